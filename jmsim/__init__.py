@@ -1,0 +1,1 @@
+"""Simulation studies of joint models of longitudinal and time-to-event data."""

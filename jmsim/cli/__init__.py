@@ -1,0 +1,1 @@
+"""Parse options, call the library, print."""

@@ -1,0 +1,1 @@
+"""The arrays that hold a batch of data sets, and users' tables."""

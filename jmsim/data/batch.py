@@ -1,0 +1,146 @@
+"""A batch of data sets of equal size: replicates, bootstrap samples, or one real data set."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from jmsim.numerics.arrays import Array, Index, Mask, Selection, members, pick
+
+Covariates = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """One marker's measurements, in strips of equal length.
+
+    A subject's visits fill one strip in time order. The rare subject with far more visits than the
+    others continues on further strips, so that nobody else's arrays grow. Slots that are not `seen`
+    hold finite values that count for nothing.
+    """
+
+    t: Array  # (visit, strip), or (visit, 1) when all share their visits
+    y: Array  # (visit, strip)
+    seen: Mask  # (visit, strip) or (visit, 1)
+    columns: Covariates = field(default_factory=dict)  # each (visit, strip): exposure, trials, weights
+    first: Index | None = None  # (subject + 1,) each subject's first strip; None for one strip each
+
+    @classmethod
+    def from_rows(cls, subjects: int, subject: Index, t: Array, y: Array, columns: Covariates) -> Self:
+        """Pack rows given in any order; `subject` numbers their owners from 0."""
+        order = np.lexsort((y, t, subject))
+        owner = subject[order]
+        counts = np.bincount(owner, minlength=subjects)
+        width = max(1, min(int(counts.max()), int(np.ceil(2 * counts.mean()))))
+        first = np.concatenate([[0], np.cumsum(np.maximum(1, -(-counts // width)))])
+        rank = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+        slots = rank % width, first[owner] + rank // width
+
+        def pack(values: Array) -> Array:
+            packed = np.full((width, first[-1]), values[order[0]] if len(order) else 0.0)
+            packed[slots] = values[order]
+            return packed
+
+        seen = np.zeros((width, first[-1]), bool)
+        seen[slots] = True
+        packed = {name: pack(values) for name, values in columns.items()}
+        return cls(pack(t), pack(y), seen, packed, None if first[-1] == subjects else first)
+
+    @property
+    def owner(self) -> Index:
+        """(strip,) the subject of each strip."""
+        if self.first is None:
+            return np.arange(self.y.shape[-1])
+        return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
+
+    def rows(self) -> tuple[Index, Array, Array, dict[str, Array]]:
+        """The inverse of `from_rows`: subject, t, y and columns, ordered by subject and time."""
+        strip, visit = np.nonzero(np.broadcast_to(self.seen, self.y.shape).T)
+
+        def unpack(values: Array) -> Array:
+            return np.broadcast_to(values, self.y.shape)[visit, strip]
+
+        columns = {name: unpack(values) for name, values in self.columns.items()}
+        return self.owner[strip], unpack(self.t), unpack(self.y), columns
+
+    def spread(self, values: Array) -> Array:
+        """(..., subject) to (..., strip)."""
+        return values if self.first is None or np.ndim(values) == 0 else pick(values, self.owner)
+
+    def collect(self, values: Array) -> Array:
+        """Sum (..., strip) to (..., subject)."""
+        if self.first is None:
+            return values
+        full = np.broadcast_to(values, (*np.shape(values)[:-1], self.y.shape[-1]))
+        return np.add.reduceat(full, self.first[:-1], axis=-1)
+
+    def counts(self) -> Array:
+        """(subject,) the number of measurements."""
+        return self.collect(np.broadcast_to(self.seen.sum(0, dtype=float), self.y.shape[-1]))
+
+    def take(self, subjects: Selection) -> Self:
+        strips, first = subjects, None
+        if self.first is not None:
+            starts, sizes = self.first[:-1][subjects], np.diff(self.first)[subjects]
+            first = np.concatenate([[0], np.cumsum(sizes)])
+            strips = np.repeat(starts - first[:-1], sizes) + np.arange(first[-1])
+        columns = {name: pick(values, strips) for name, values in self.columns.items()}
+        t, seen = pick(self.t, strips), pick(self.seen, strips)
+        return type(self)(t, _each(self.y, strips), seen, columns, first)
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """How each subject's time at risk of one event ended."""
+
+    time: Array  # (subject,)
+    observed: Mask  # (subject,) False when censored
+
+    def take(self, subjects: Selection) -> Self:
+        return type(self)(self.time[subjects], self.observed[subjects])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Data sets laid end to end along one subject axis of length `datasets * size`."""
+
+    datasets: int
+    size: int  # subjects in each data set
+    markers: Mapping[str, Measurements]
+    events: Mapping[str, FollowUp]
+    covariates: Covariates  # each (subject,); a factor holds positions in its `levels`
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the reference comes first
+    truncated: bool = True  # whether measurements stop when follow-up does
+
+    def take(self, datasets: Index) -> Self:
+        """These data sets, in this order; one may be repeated."""
+        if np.array_equal(datasets, np.arange(self.datasets)):
+            return self
+        return self.subset(members(datasets, self.size), len(datasets), self.size)
+
+    def subset(self, subjects: Selection, datasets: int, size: int) -> Self:
+        """These subjects, regarded as `datasets` data sets of `size`."""
+        return replace(
+            self,
+            datasets=datasets,
+            size=size,
+            markers={name: marker.take(subjects) for name, marker in self.markers.items()},
+            events={name: event.take(subjects) for name, event in self.events.items()},
+            covariates={name: values[subjects] for name, values in self.covariates.items()},
+        )
+
+    def spread(self, values: Array) -> Array:
+        """(..., dataset) to (..., subject)."""
+        return np.repeat(values, self.size, axis=-1)
+
+    def total(self, values: Array | Mask) -> Array:
+        """Sum (..., subject) to (..., dataset)."""
+        if values.shape[-1] == 1:
+            return np.repeat(values * float(self.size), self.datasets, axis=-1)
+        grouped = values.reshape(*values.shape[:-1], self.datasets, self.size)
+        return np.einsum("...s->...", grouped, dtype=float)
+
+
+def _each(values: Array, which: Selection) -> Array:
+    return values[..., which] if isinstance(which, slice) else values.take(which, axis=-1)

@@ -1,0 +1,1 @@
+"""Design and truth in, data out."""

@@ -1,0 +1,1 @@
+"""Estimators: data and model in, estimates out."""

@@ -1,0 +1,38 @@
+"""What a method returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jmsim.numerics.arrays import Array
+
+USABLE = ("ok", "boundary")
+
+STATUSES = {
+    "ok": "converged, with valid standard errors",
+    "boundary": "a variance is zero or a correlation is one; the estimates are valid and kept",
+    "no_events": "no subject had the event",
+    "no_measurements": "too few measurements to fit the marker",
+    "not_converged": "the optimiser did not reach a maximum",
+    "unidentified": "the data do not determine a parameter: collinearity, separation or a flat likelihood",
+    "inaccurate": "the finest quadrature rule still moved the estimates",
+    "labels_swapped": "exchangeable parameters of a curve changed places",
+    "bootstrap_failed": "over 10% of the bootstrap fits failed",
+}
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One method's results on a batch. NaN stands for a missing value, and fills a failed data set."""
+
+    parameters: tuple[str, ...]
+    estimate: Array  # (parameter, dataset), as are se, lower and upper
+    se: Array
+    lower: Array
+    upper: Array
+    status: NDArray[np.object_]  # (dataset,) keys of STATUSES
+    loglik: Array  # (dataset,) NaN where the method maximises no single likelihood
+    # Each (dataset,): iterations, nodes, failed bootstraps, the unidentified parameter, and so on.
+    diagnostics: Mapping[str, NDArray[np.generic]] = field(default_factory=dict)

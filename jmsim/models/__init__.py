@@ -1,0 +1,1 @@
+"""Families, trajectories, baselines, association terms and their likelihoods."""

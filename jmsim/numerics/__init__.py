@@ -1,0 +1,1 @@
+"""Derivatives, quadrature, Newton's method and roots. Knows no statistics."""

@@ -1,0 +1,31 @@
+"""Array types and indexing.
+
+Throughout jmsim the long axis comes last: (point, node, subject), where `subject` runs over every
+subject of every data set in a batch, and (parameter, dataset). NumPy's inner loops then always
+span thousands of numbers, however few the visits or parameters. A last axis of length one holds a
+value that all share.
+"""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Selection = Index | slice
+
+A = TypeVar("A", bound=NDArray[Any])
+
+
+def pick(values: A, which: Selection) -> A:
+    """Select along the last axis, leaving a shared value shared."""
+    if values.shape[-1] == 1:
+        return values
+    return values[..., which] if isinstance(which, slice) else values.take(which, axis=-1)  # type: ignore[return-value]
+
+
+def members(groups: Index, size: int) -> Index:
+    """The positions of all members of `groups`, when groups of `size` lie end to end."""
+    return (groups[:, None] * size + np.arange(size)).ravel()

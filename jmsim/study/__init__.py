@@ -1,0 +1,1 @@
+"""The work plan, runner, result store and performance measures."""
