@@ -1,0 +1,53 @@
+"""The `jmsim` command: finds the subcommands and turns errors into exit codes."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from jmsim.errors import InputError, JmsimError, suggest
+
+# In the order of use. Each is a module here that defines `command`.
+COMMANDS = ("init", "check", "run", "report", "status", "submit", "clean", "simulate", "fit", "summarize")
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            return import_module(f"jmsim.cli.{cmd_name}").command
+        if ctx.resilient_parsing or cmd_name.startswith("-"):
+            return None
+        ctx.fail(f"no command '{cmd_name}'; {suggest(cmd_name, COMMANDS)}")
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise BadInput(str(error)) from None
+        except BrokenPipeError:
+            raise  # The reader left, as `head` does: click ends quietly.
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from None
+        except JmsimError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="jmsim", prog_name="jmsim")
+def main() -> None:
+    """Simulation studies of joint models of longitudinal and time-to-event data.
+
+    \b
+    Example:
+      jmsim init study.yaml
+      jmsim run study.yaml
+      jmsim report results/study --format latex
+    """
