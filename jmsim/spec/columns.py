@@ -1,0 +1,37 @@
+"""The `data` block: how to read a user's table."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from jmsim.errors import InputError
+from jmsim.spec.expression import Expression
+from jmsim.spec.fields import Block, DataExpression, Invalid, Text, one_or_many
+
+
+def _comparison(expression: Expression) -> Expression:
+    if not expression.compares or not expression.names:
+        raise Invalid("must compare a column with a number, as in day <= 60")
+    return expression
+
+
+class Data(Block):
+    id: Text = "id"
+    t: Text = "t"
+    keep: Annotated[
+        tuple[Annotated[DataExpression, AfterValidator(_comparison)], ...], BeforeValidator(one_or_many)
+    ] = ()
+    factors: dict[str, Annotated[tuple[Text, ...], BeforeValidator(one_or_many)]] = Field(
+        default_factory=dict
+    )
+    after_event: Literal["error", "keep", "drop"] | None = None
+    incomplete: Literal["error", "drop"] = "error"
+
+
+def column_or_expression(text: str) -> Expression:
+    """A time may be arithmetic, as in `day / 60`; any other text is a column's name as it stands."""
+    try:
+        expression = Expression.parse(text, data=True)
+    except InputError:
+        return Expression.named(text)
+    return expression if expression.names else Expression.named(text)

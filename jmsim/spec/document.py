@@ -1,0 +1,162 @@
+"""YAML to plain data, with the line of every key."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jmsim.errors import InputError, Key
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000
+MAX_NESTING = 30
+
+_TOO_MANY = f"holds over {MAX_VALUES:,} values, counting each use of an alias; split the study"
+_TOO_DEEP = f"is nested over {MAX_NESTING} levels deep, or refers to itself"
+_QUOTE = "quote any formula or key that starts with a backtick or holds ': ', or one of , [ ] inside braces"
+
+_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {_TAG + name for name in ("str", "map", "seq", "null", "bool", "int", "float", "merge")}
+# YAML 1.1 reads 1e-3 as text, 010 as eight and 1:30 as ninety.
+_INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
+_DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WORDS = {
+    **dict.fromkeys(("", "~", "null")),
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+}
+
+
+class _Fault(Exception):
+    def __init__(self, message: str, mark: Any, key: Key = ()) -> None:
+        self.line, self.error = mark.line + 1, InputError(message, key)
+
+
+class _Loader(yaml.BaseLoader):
+    """Only composes nodes, and stops at the limits. No tag ever builds an object."""
+
+    depth = count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth, self.count = self.depth + 1, self.count + 1
+        if self.depth > MAX_NESTING or self.count > MAX_VALUES:
+            raise _Fault(_TOO_MANY if self.count > MAX_VALUES else _TOO_DEEP, self.get_mark())
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.lines: dict[Key, int] = {}
+        self.count = 0
+
+    def build(self, node: yaml.Node, key: Key = (), depth: int = 0) -> Any:
+        self.count += 1
+        if depth > MAX_NESTING or self.count > MAX_VALUES:
+            raise _Fault(_TOO_MANY if self.count > MAX_VALUES else _TOO_DEEP, node.start_mark)
+        if node.tag not in _PLAIN_TAGS:
+            raise _Fault("a file is plain data; remove the tag that starts with '!'", node.start_mark, key)
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else _scalar(node.value)
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, key, depth)
+        self.lines |= {(*key, i): item.start_mark.line + 1 for i, item in enumerate(node.value)}
+        return [self.build(item, (*key, i), depth + 1) for i, item in enumerate(node.value)]
+
+    def mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for name, value in node.value:
+            if not isinstance(name, yaml.ScalarNode):
+                raise _Fault(f"a key must be text; {_QUOTE}", name.start_mark, key)
+            path = (*key, name.value)
+            if name.value in own:
+                problem = f"duplicate key, also on line {self.lines[path]}; keep one"
+                raise _Fault(problem, name.start_mark, path)
+            if node.flow_style and value.value == "" and re.fullmatch(r"[^(]*\).*|[0-9]+", name.value):
+                problem = f"inside braces the comma before '{name.value}' starts a new key"
+                raise _Fault(f"{problem}; quote a formula, and write 0.5 for 0,5", name.start_mark, key)
+            if name.value == "<<":
+                inherited = self.merged(value, key, depth) | inherited
+            else:
+                own[name.value] = self.build(value, path, depth + 1)
+                self.lines[path] = name.start_mark.line + 1
+        return inherited | own
+
+    def merged(self, node: yaml.Node, key: Key, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for source in reversed(node.value) if isinstance(node, yaml.SequenceNode) else [node]:
+            if not isinstance(source, yaml.MappingNode):
+                raise _Fault("<< takes an alias of a mapping, as in <<: *name", node.start_mark, key)
+            merged |= self.build(source, key, depth + 1)
+        return merged
+
+
+def _scalar(text: str) -> Any:
+    if _INTEGER.fullmatch(text):
+        return int(text.replace("_", ""))
+    if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
+        return float(text)
+    return _WORDS.get(text.lower(), text)
+
+
+def parse_yaml(text: str, origin: str, numbered: bool = True) -> tuple[Any, dict[Key, int]]:
+    """The data in `text` and each key's line. Errors start with `origin`."""
+    builder = _Builder()
+    try:
+        node = yaml.compose(text, _Loader)
+        return None if node is None else builder.build(node), builder.lines
+    except _Fault as fault:
+        line, message = fault.line, str(fault.error)
+    except yaml.MarkedYAMLError as error:
+        line, message = _syntax_error(error)
+    except yaml.reader.ReaderError as error:
+        line, message = text.count("\n", 0, error.position) + 1, "holds a control character; save it as UTF-8"
+    raise InputError(f"{origin}:{line}: {message}" if numbered else f"{origin}: {message}")
+
+
+def _syntax_error(error: yaml.MarkedYAMLError) -> tuple[int, str]:
+    problem, context = error.problem or "", error.context or ""
+    # An unclosed bracket or quote is noticed lines later than it was opened.
+    opened = "flow" in context or "quoted" in context or "simple key" in context
+    mark = error.context_mark if opened else error.problem_mark
+    if "'\\t'" in problem:
+        remedy = "use spaces, not tabs"
+    elif "single document" in context:
+        remedy = "keep one scenario in a file"
+    else:
+        remedy = f"check indentation and brackets, and {_QUOTE}"
+    return mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {remedy}"
+
+
+def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{path}: is over {MAX_BYTES:,} bytes, the limit for a scenario or model file")
+        return parse_yaml(content.decode("utf-8-sig"), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: is not UTF-8 text; save it as UTF-8") from None
+
+
+def plain(value: Any, key: Key = ()) -> Any:
+    """A copy of a caller's own data in the types that a file gives."""
+    if len(key) > MAX_NESTING:
+        raise InputError(_TOO_DEEP, key[:1])
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(name): plain(entry, (*key, str(name))) for name, entry in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(entry, (*key, i)) for i, entry in enumerate(value)]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise InputError(f"must be a number, text, list or mapping, not {type(value).__name__}", key)

@@ -1,0 +1,156 @@
+"""The base class and field types of every block of a file, and their errors in plain words."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from jmsim.errors import InputError, Key, suggest
+from jmsim.spec.expression import Expression
+from jmsim.spec.formula import Formula
+
+
+class Invalid(ValueError):
+    """Raised inside a validator, so that pydantic adds the path down to `key`."""
+
+    def __init__(self, message: str, *key: str | int) -> None:
+        super().__init__(message)
+        self.key: Key = key
+
+
+class Block(BaseModel):
+    """A mapping with fixed keys, in which an empty value stands for the default."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def read(cls, value: Any) -> Self:
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            raise _explain(error.errors()[0]) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return {} if value is None else value
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in value:
+            if key not in known:
+                raise Invalid(unknown_key(key, known), key)
+        return {key: entry for key, entry in value.items() if entry is not None}
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    return f"unknown key; {'put a space after the colon' if ':' in key else suggest(key, known)}"
+
+
+def show(value: Any) -> str:
+    """A value as it would be typed, cut to fit in a message."""
+    text = f"'{value}'" if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+_EXPECTED = {
+    "float_type": "a number",
+    "finite_number": "a finite number",
+    "int_type": "a whole number",
+    "bool_type": "true or false",
+    "string_type": "text",
+    "tuple_type": "a list, such as [a, b]",
+    "dict_type": "keys with values",
+    "model_type": "keys with values",
+    "greater_than": "more than {gt:g}",
+    "greater_than_equal": "{ge:g} or more",
+    "less_than": "less than {lt:g}",
+    "less_than_equal": "at most {le:,.0f}",
+    "literal_error": "{expected}",
+    "too_short": "a list of at least {min_length}",
+    "too_long": "a list of at most {max_length:,}",
+}
+
+
+def _explain(error: ErrorDetails) -> InputError:
+    context, key = error.get("ctx", {}), tuple(error["loc"])
+    if isinstance(cause := context.get("error"), Invalid):
+        return InputError(str(cause), key + cause.key)
+    if error["type"] == "missing":
+        return InputError("is missing; add it", key)
+    if expected := _EXPECTED.get(error["type"]):
+        return InputError(f"must be {expected.format(**context)}, not {show(error['input'])}", key)
+    return InputError(error["msg"], key)
+
+
+def tagged(*kinds: type[Block]) -> BeforeValidator:
+    """Choose among blocks by their `type`."""
+    by_type = {kind.model_fields["type"].default: kind for kind in kinds}
+
+    def choose(value: Any) -> Block:
+        if isinstance(value, kinds):
+            return value
+        if not isinstance(value, dict) or "type" not in value:
+            raise Invalid(f"needs a type, as in {{type: ...}}; use one of {', '.join(by_type)}")
+        if (name := str(value["type"])) not in by_type:
+            raise Invalid(f"unknown type {show(value['type'])}; {suggest(name, by_type)}", "type")
+        return by_type[name].model_validate(value)
+
+    return BeforeValidator(choose)
+
+
+def one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        raise Invalid("YAML reads yes, no, on, off, true and false as logical values; quote it, as in 'no'")
+    if not isinstance(value, str | int | float) or not str(value).strip():
+        raise Invalid(f"must be text, not {show(value)}")
+    return str(value).strip()
+
+
+def _parsed(parse: Callable[[str], Any]) -> PlainValidator:
+    cached = lru_cache(maxsize=256)(parse)  # Every cell and method repeats the same few formulas.
+
+    def validate(value: Any) -> Any:
+        if isinstance(value, Expression | Formula):
+            return value
+        if isinstance(value, list | Mapping):
+            raise Invalid(f"must be a formula, such as a + b, not {show(value)}")
+        try:
+            return cached(_text(value))
+        except InputError as error:
+            raise Invalid(error.message) from None
+
+    return PlainValidator(validate)
+
+
+_source = PlainSerializer(lambda expression: expression.source)
+
+Number = Annotated[float, Field(strict=True)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Share = Annotated[Number, Field(ge=0, lt=1)]
+Whole = Annotated[int, Field(strict=True), BeforeValidator(_whole)]
+Flag = Annotated[bool, Field(strict=True)]
+Text = Annotated[str, BeforeValidator(_text)]
+FormulaField = Annotated[Formula, _parsed(Formula.parse), PlainSerializer(lambda formula: formula.text)]
+ExpressionField = Annotated[Expression, _parsed(Expression.parse), _source]
+DataExpression = Annotated[Expression, _parsed(lambda text: Expression.parse(text, data=True)), _source]

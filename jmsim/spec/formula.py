@@ -1,0 +1,144 @@
+"""Model formulas in R's notation: terms joined by `+`, `:` and `*`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from jmsim.errors import InputError
+from jmsim.spec.expression import FUNCTIONS, Expression
+from jmsim.spec.syntax import Node, Parser
+
+MAX_TERMS = 200
+ASSOCIATIONS = ("value", "slope", "area")
+
+
+@dataclass(frozen=True)
+class Association:
+    """A feature of a marker's true trajectory, as a covariate of an event."""
+
+    kind: str
+    marker: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.kind}({self.marker})"
+
+    @property
+    def source(self) -> str:
+        return f"{self.kind}({Expression.named(self.marker).source})"
+
+
+@dataclass(frozen=True)
+class Term:
+    """The product of its factors."""
+
+    factors: tuple[Expression | Association, ...]
+
+    @property
+    def text(self) -> str:
+        return ":".join(factor.text for factor in self.factors)
+
+    @property
+    def source(self) -> str:
+        return ":".join(factor.source for factor in self.factors)
+
+
+@dataclass(frozen=True, repr=False)
+class Formula:
+    intercept: bool = True
+    terms: tuple[Term, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        parser = _FormulaParser(text, [*FUNCTIONS, *ASSOCIATIONS])
+        intercept, terms = parser.formula()
+        return cls(intercept, terms)
+
+    @property
+    def text(self) -> str:
+        """The canonical spelling, which `parse` reads back."""
+        return " + ".join([str(int(self.intercept)), *(term.source for term in self.terms)])
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Time and the covariates that the terms use."""
+        factors = (factor for term in self.terms for factor in term.factors)
+        return frozenset(name for f in factors if isinstance(f, Expression) for name in f.names)
+
+    @property
+    def associations(self) -> tuple[Association, ...]:
+        return tuple(f for term in self.terms for f in term.factors if isinstance(f, Association))
+
+    def __repr__(self) -> str:
+        return f"Formula({self.text!r})"
+
+
+class _FormulaParser(Parser):
+    def formula(self) -> tuple[bool, tuple[Term, ...]]:
+        intercept = True
+        terms: tuple[Term, ...] = ()
+        sign = self.accept("-") or "+"
+        while sign:
+            if constant := self.accept("0", "1"):
+                intercept = (constant == "1") == (sign == "+")
+            elif sign == "-":
+                raise self.error("only 1 can be subtracted", "write a difference as I(a - b)")
+            else:
+                terms = _distinct([*terms, *self.crossing()])
+            sign = self.accept("+", "-") or ""
+        self.expect("")
+        return intercept, terms
+
+    def union(self) -> tuple[Term, ...]:
+        terms = self.crossing()
+        while self.accept("+"):
+            terms = _distinct([*terms, *self.crossing()])
+        return terms
+
+    def crossing(self) -> tuple[Term, ...]:
+        terms = self.interaction()
+        while self.accept("*"):
+            others = self.interaction()
+            terms = _distinct([*terms, *others, *_products(terms, others)])
+        return terms
+
+    def interaction(self) -> tuple[Term, ...]:
+        terms = self.operand()
+        while self.accept(":"):
+            terms = _products(terms, self.operand())
+        if self.peek() in ("^", "/"):
+            raise self.error(f"'{self.peek()}' outside I()", "write arithmetic inside it, as in I(t^2)")
+        return terms
+
+    def operand(self) -> tuple[Term, ...]:
+        if self.accept("("):
+            terms = self.nested(self.union)
+            self.expect(")")
+            return terms
+        node = self.atom()
+        if not node.names:
+            remedy = "1 and 0 stand alone, arithmetic goes inside I(), and random effects under `random`"
+            raise self.error(f"'{node.source}' is not a term", remedy)
+        if node.op in ASSOCIATIONS and node.args[0].name:
+            return (Term((Association(node.op, node.args[0].name),)),)
+        if _mentions_association(node):
+            raise self.error(f"cannot use {node.source}", "an association names one marker, as in value(z)")
+        return (Term((Expression(node),)),)
+
+
+def _mentions_association(node: Node) -> bool:
+    return node.op in ASSOCIATIONS or any(map(_mentions_association, node.args))
+
+
+def _products(left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:
+    return _distinct(Term(tuple(dict.fromkeys(a.factors + b.factors))) for a in left for b in right)
+
+
+def _distinct(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """Each term once, as first written: a:b and b:a are the same."""
+    found: dict[frozenset[str], Term] = {}
+    for term in terms:
+        found.setdefault(frozenset(factor.source for factor in term.factors), term)
+        if len(found) > MAX_TERMS:
+            raise InputError(f"the formula expands to over {MAX_TERMS} terms; remove some")
+    return tuple(found.values())

@@ -1,0 +1,178 @@
+"""One cell of a study, validated and with every override resolved."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import Field
+
+from jmsim.errors import InputError, Key, suggest, under
+from jmsim.spec.columns import Data
+from jmsim.spec.design import MAX_MEASUREMENTS, Design
+from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole, show
+from jmsim.spec.model import Model, override
+from jmsim.spec.truth import Rho, flatten, read_covariance, read_rho
+
+MAX_REPLICATES = 10_000_000
+MAX_METHODS = 100
+
+
+class File(Block):
+    """The top level of a scenario or model file."""
+
+    name: Text | None = None
+    seed: Annotated[Whole, Field(ge=0)] = 1
+    replicates: Annotated[Whole, Field(ge=1, le=MAX_REPLICATES)] = 1000
+    level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    independent_cells: Flag = False
+    data: Data = Field(default_factory=Data)
+    model: Model
+    generate: dict[str, Any] | None = None
+    truth: dict[str, Any] | None = None
+    design: Design | None = None
+    methods: Any = None
+    vary: Any = None
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    use: str
+    model: Model
+    truth: dict[str, float] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: int
+    replicates: int
+    level: float
+    independent_cells: bool
+    model: Model
+    generating: Model
+    design: Design
+    truth: dict[str, float]  # by dotted name, without rho and covariance
+    truth_keys: dict[str, Key]
+    rho: Rho | None
+    covariance: tuple[tuple[float, ...], ...] | None
+    methods: dict[str, MethodSpec]
+    data: Data
+
+    @classmethod
+    def read(cls, document: dict[str, Any]) -> Self:
+        file = File.read(document)
+        if file.truth is None or file.design is None:
+            key = "truth" if file.truth is None else "design"
+            raise InputError("is missing; add it to simulate, or give this file to `jmsim fit`", (key,))
+        with under("generate"):
+            generating = _overridden(file.model, document["model"], file.generate)
+        with under("design"):
+            _check_design(file.design, generating)
+        truth = dict(file.truth)
+        rho, covariance = truth.pop("rho", None), truth.pop("covariance", None)
+        values, keys = flatten(truth, ("truth",))
+        return cls(
+            seed=file.seed,
+            replicates=file.replicates,
+            level=file.level,
+            independent_cells=file.independent_cells,
+            model=file.model,
+            generating=generating,
+            design=file.design,
+            truth=values,
+            truth_keys=keys,
+            rho=None if rho is None else read_rho(rho, ("truth", "rho")),
+            covariance=None if covariance is None else read_covariance(covariance, ("truth", "covariance")),
+            methods=read_methods(file, document),
+            data=file.data,
+        )
+
+    def data_settings(self) -> dict[str, Any]:
+        """All that determines the data, as plain values that are equal however they were written."""
+        model = self.generating.canonical()
+        for marker in model["markers"].values():
+            marker["parameters"] = [name for name, _ in marker["parameters"]]  # Starts only guide a fit.
+        keys = {"N", "truncation", "sampler", "covariates", "censoring"}
+        design = self.design.model_dump(mode="json", include=keys, exclude_none=True)
+        design["covariates"] = [list(pair) for pair in design["covariates"].items()]  # Order matters.
+        schedules = {name: self.design.schedule(name) for name in self.generating.markers}
+        design["visits"] = {name: asdict(s) | {"times": list(s.times)} for name, s in schedules.items()}
+        rho = self.rho
+        return {
+            "seed": self.seed,
+            "independent_cells": self.independent_cells,
+            "model": model,
+            "design": design,
+            "truth": dict(sorted(self.truth.items())),
+            "rho": sorted([*sorted(pair), r] for pair, r in rho.items()) if isinstance(rho, dict) else rho,
+            "covariance": self.covariance and [list(row) for row in self.covariance],
+        }
+
+
+def _overridden(model: Model, written: dict[str, Any], changes: Any) -> Model:
+    return model if changes is None else Model.read(override(written, changes))
+
+
+def _check_design(design: Design, model: Model) -> None:
+    for name in design.markers.keys() - model.markers.keys():
+        raise InputError(f"names no marker; {suggest(name, model.markers)}", ("markers", name))
+    columns = [name for event in model.events.values() for name in (event.time, event.status)]
+    for name in design.covariates.keys() & {"id", "t", "Intercept", *model.markers, *columns}:
+        raise InputError("this name is taken by another column; choose another", ("covariates", name))
+    for name in model.markers:
+        try:
+            schedule = design.schedule(name)
+        except Invalid as error:
+            raise InputError(str(error), error.key) from None
+        if (size := design.N * len(schedule.times)) > MAX_MEASUREMENTS:
+            raise InputError(f"N x visits is {size:,}; the limit is {MAX_MEASUREMENTS:,}", ("N",))
+        room = min((b - a for a, b in pairwise(schedule.times)), default=float("inf")) / 2
+        if schedule.jitter > room * (1 + 1e-9):
+            problem = f"a jitter of {schedule.jitter:g} would reorder the visits; use at most {room:g}"
+            raise InputError(problem, ("jitter",) if design.jitter else ("visits",))
+
+
+def method_entries(methods: Any) -> dict[str, Any]:
+    """`methods` as a mapping from label to options, in whichever form it was written."""
+    if isinstance(methods, dict | None):
+        return methods or {}
+    entries: dict[str, Any] = {}
+    for position, item in enumerate(methods if isinstance(methods, list) else [methods]):
+        if not isinstance(item, str | dict) or (isinstance(item, str) and "," in item):
+            raise InputError(f"must list names, as in [jm, nts], not {show(item)}", ("methods", position))
+        for label, options in item.items() if isinstance(item, dict) else [(item, None)]:
+            if label in entries:
+                raise InputError(f"'{label}' is listed twice; keep one", ("methods", position))
+            entries[label] = options
+    return entries
+
+
+def select_methods(document: dict[str, Any], labels: Sequence[str]) -> dict[str, Any]:
+    """Keep these labels. One that the file lacks names a method with its defaults."""
+    entries = method_entries(document.get("methods"))
+    return document | {"methods": {label: entries.get(label) for label in labels}}
+
+
+def default_method(model: Model) -> str:
+    return "jm" if model.events else "mixed"
+
+
+def read_methods(file: File, document: dict[str, Any]) -> dict[str, MethodSpec]:
+    entries = method_entries(file.methods) or {default_method(file.model): None}
+    if len(entries) > MAX_METHODS:
+        raise InputError(f"lists {len(entries)} methods; the limit is {MAX_METHODS}", ("methods",))
+    methods = {}
+    for label, entry in entries.items():
+        with under("methods", label):
+            if not label.strip() or "," in label or not label.isprintable():
+                raise InputError("a label must be one line of text without commas")
+            if not isinstance(entry, dict | None):
+                raise InputError(f"must be empty or hold options, as in {{use: jm}}, not {show(entry)}")
+            options = {key: value for key, value in (entry or {}).items() if value is not None}
+            use = str(options.pop("use", label))
+            with under("model"):
+                model = _overridden(file.model, document["model"], options.pop("model", None))
+            truth, _ = flatten(options.pop("truth", None), ("truth",))
+        methods[label] = MethodSpec(use, model, truth, options)
+    return methods

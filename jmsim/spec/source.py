@@ -1,0 +1,75 @@
+"""Where a scenario came from, so that an error can point at the line or option at fault."""
+
+import os
+import pathlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from jmsim.errors import InputError, Key
+from jmsim.spec.document import plain, read_yaml
+from jmsim.spec.paths import Path, path_text, starts_with
+
+FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A value put at a path by `vary` or, when it has no `origin` in the file, by `--set`."""
+
+    path: Path
+    value: Any
+    origin: Key | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    file: pathlib.Path | None
+    data: dict[str, Any]
+    lines: dict[Key, int]
+
+    @classmethod
+    def open(cls, source: FileOrMapping) -> Self:
+        if isinstance(source, Mapping):
+            return cls(None, plain(source), {})
+        data, lines = read_yaml(file := pathlib.Path(source))
+        if not isinstance(data, dict):
+            raise InputError(f"{file}:1: is not a scenario or model file; `jmsim init` writes an example")
+        return cls(file, data, lines)
+
+    @contextmanager
+    def blame(self, changes: Sequence[Change] = (), suffix: str = "") -> Iterator[None]:
+        """Rewrite an InputError that has a key as "file:line: key: message"."""
+        try:
+            yield
+        except InputError as error:
+            if not error.key:
+                raise
+            key = self._as_written(error.key, changes)
+            parts = [self._place(key, changes), ".".join(map(str, key)), error.message + suffix]
+            raise InputError(": ".join(filter(None, parts))) from None
+
+    def _as_written(self, key: Key, changes: Sequence[Change]) -> Key:
+        """Without the steps that validation adds, such as the position of a lone mechanism."""
+        if key[:2] == ("design", "visits") and key[2:3] == ("times",) and key[:3] not in self.lines:
+            return key[:2] + key[3:]
+        if key[:3] == ("design", "censoring", 0):
+            design = self.data.get("design")
+            written = [design.get("censoring") if isinstance(design, dict) else None]
+            written += [change.value for change in changes if change.path == key[:2]]
+            if not isinstance(written[-1], list):
+                return key[:2] + key[3:]
+        return key
+
+    def _place(self, key: Key, changes: Sequence[Change]) -> str:
+        for change in reversed(changes):
+            created = starts_with(change.path, key) and key not in self.lines
+            if created or starts_with(key, change.path):
+                if change.origin is None:
+                    return f"{self.file or 'scenario'}, --set {path_text(change.path)}"
+                key = change.origin
+                break
+        while key and key not in self.lines:
+            key = key[:-1]
+        return f"{self.file}:{self.lines.get(key, 1)}" if self.file else ""
