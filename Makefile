@@ -1,0 +1,41 @@
+# Every target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+# Compiling every module of SciPy and Arrow would take longer than the first study does.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
+
+.PHONY: run test lint thesis bench test-slurm
+
+run: .venv/has-jmsim
+	$(BIN)/jmsim run configs/lme_cox.yaml
+
+test: .venv/has-dev
+	$(BIN)/python -m pytest -q
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+thesis: .venv/has-jmsim
+	$(BIN)/jmsim run configs/thesis/*.yaml --out results/thesis
+
+# Some rows only: make bench ARGS="jm-linear help"
+bench: .venv/has-jmsim
+	$(BIN)/python -m benchmarks $(ARGS)
+
+test-slurm: .venv/has-dev
+	PATH="$$PWD/$(BIN):$$PATH" tests/slurm/run
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jmsim needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-jmsim: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/has-dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/has-jmsim
