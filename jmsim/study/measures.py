@@ -13,6 +13,13 @@ from jmsim.methods.estimates import USABLE
 from jmsim.numerics.arrays import Array, Index, Mask
 
 MEASURES = ("estimate", "se", "sample_se", "bias", "coverage", "model_se", "rmse", "power")
+COUNTS = ("replicates", "used", "used_se", "used_interval", "boundary", "failures")
+COLUMNS = (
+    "truth",
+    *MEASURES,
+    *(f"{name}_mcse" for name in MEASURES),
+    *COUNTS,
+)  # of a summary, after its keys
 NO_ESTIMATE = "no_estimate"  # The failure of a row that has no finite estimate and gives no reason.
 
 
