@@ -70,7 +70,8 @@ class _Builder:
     def mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
-        for name, value in node.value:
+        # Merges go first, so that a key's line is that of the entry that wins.
+        for name, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
             if not isinstance(name, yaml.ScalarNode):
                 raise _Fault(f"a key must be text; {_QUOTE}", name.start_mark, key)
             path = (*key, name.value)

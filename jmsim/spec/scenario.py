@@ -118,7 +118,15 @@ def _check_design(design: Design, model: Model) -> None:
     for name in design.markers.keys() - model.markers.keys():
         raise InputError(f"names no marker; {suggest(name, model.markers)}", ("markers", name))
     columns = [name for event in model.events.values() for name in (event.time, event.status)]
-    for name in design.covariates.keys() & {"id", "t", "Intercept", *model.markers, *columns}:
+    for name in design.covariates.keys() & {
+        "id",
+        "t",
+        "time",
+        "status",
+        "Intercept",
+        *model.markers,
+        *columns,
+    }:
         raise InputError("this name is taken by another column; choose another", ("covariates", name))
     for name in model.markers:
         try:

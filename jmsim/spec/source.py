@@ -22,6 +22,11 @@ class Change:
     value: Any
     origin: Key | None = None
 
+    @property
+    def as_varied(self) -> Path | None:
+        """For a path below `vary`, whose keys are themselves whole paths."""
+        return ("vary", path_text(self.path[1:])) if self.path[0] == "vary" and self.path[1:] else None
+
 
 @dataclass(frozen=True)
 class Source:
@@ -47,7 +52,9 @@ class Source:
             if not error.key:
                 raise
             key = self._as_written(error.key, changes)
-            parts = [self._place(key, changes), ".".join(map(str, key)), error.message + suffix]
+            was_set = any(starts_with(error.key, change.path) for change in changes)
+            place, path = self._place(error.key if was_set else key, changes), ".".join(map(str, key))
+            parts = [place, "" if place.endswith(f"--set {path}") else path, error.message + suffix]
             raise InputError(": ".join(filter(None, parts))) from None
 
     def _as_written(self, key: Key, changes: Sequence[Change]) -> Key:
@@ -65,11 +72,10 @@ class Source:
     def _place(self, key: Key, changes: Sequence[Change]) -> str:
         for change in reversed(changes):
             created = starts_with(change.path, key) and key not in self.lines
-            if created or starts_with(key, change.path):
+            if created or starts_with(key, change.path) or key[:2] == change.as_varied:
                 if change.origin is None:
                     return f"{self.file or 'scenario'}, --set {path_text(change.path)}"
-                key = change.origin
-                break
+                return self._place(change.origin, [c for c in changes if c.path[0] == "vary"])
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.file}:{self.lines.get(key, 1)}" if self.file else ""

@@ -12,7 +12,7 @@ from jmsim.spec.fields import show
 from jmsim.spec.paths import assign, parse_settings, path_text
 from jmsim.spec.scenario import Scenario, method_entries, select_methods
 from jmsim.spec.source import Change, FileOrMapping, Source
-from jmsim.spec.vary import Choice, cross, override_axis, read_axes
+from jmsim.spec.vary import Choice, cross, is_axis_of, override_axis, read_axes
 
 Settings = Sequence[str] | Mapping[str, Any]
 
@@ -23,6 +23,11 @@ class Cell:
     settings: dict[str, Any]  # by dotted path: what `vary` and `--set` gave it
     scenario: Scenario
     varied: Choice = field(default=(), repr=False, compare=False)
+
+    @property
+    def description(self) -> str:
+        """What sets it apart from the study's other cells."""
+        return _describe(self.varied) or "as written"
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ def load_study(
             }
             cell = Cell(_identify(scenario, choice), given, scenario, choice)
             if cell.id in cells:
-                twin = _describe(cells[cell.id].varied) or "with no changes"
+                twin = cells[cell.id].description
                 raise InputError(f"repeats the data of the cell {twin}; remove one", ("vary",))
             cells[cell.id] = cell
     document = (select_methods(base, methods) if methods else base) | {"name": name}
@@ -91,14 +96,14 @@ def _resolve(data: dict[str, Any], changes: Sequence[Change]) -> tuple[dict[str,
     """The file's data with `--set` applied and without `vary`, and each cell's own changes."""
     for change in changes:
         if change.path[0] == "vary":
-            inner = (path_text(change.path[1:]),) if change.path[1:] else ()
-            data = assign(data, ("vary", *inner), change.value)
+            listed = isinstance(data.get("vary"), list)
+            data = assign(data, change.path if listed else change.as_varied or change.path, change.value)
     axes = read_axes(data.get("vary"))
     base = {key: value for key, value in data.items() if key != "vary"}
     for change in changes:
         if change.path[0] != "vary":
             axes = [override_axis(axis, change) for axis in axes]
-            if not any(all(c and c[0].path == change.path for c in axis) for axis in axes):
+            if not any(is_axis_of(axis, change.path) for axis in axes):
                 base = apply(base, [change])
     return base, cross(axes)
 
@@ -107,7 +112,7 @@ def _name(written: Any, source: Source) -> str:
     """The study's name, which is also that of its results folder."""
     name = str(written) if written is not None else source.file.stem if source.file else "study"
     plain = name.isprintable() and name.strip() and not set(name) & set("/\\") and name[0] != "."
-    if not plain or len(name.encode()) > 200:
+    if not plain or len(name.encode()) > 100:
         raise InputError(f"{show(name)} cannot name a folder; give a short name without slashes", ("name",))
     return name
 

@@ -1,6 +1,5 @@
 """The `truth` block: a number for each parameter's dotted name."""
 
-import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -51,7 +50,7 @@ def _factor(text: str) -> str:
 
 
 def _number(value: Any, key: Key) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e308:
         raise InputError(f"must be a number, not {show(value)}", key)
     return float(value) + 0.0  # Adding zero turns -0.0 into 0.0, which names the same cell.
 

@@ -58,13 +58,17 @@ def override_axis(axis: Axis, setting: Change) -> Axis:
     changes = [change for choice in axis for change in choice]
     if not any(_overlap(change.path, setting.path) for change in changes):
         return axis
-    if all(len(choice) == 1 and choice[0].path == setting.path for choice in axis):
+    if is_axis_of(axis, setting.path):
         return [(Change(setting.path, value),) for value in _values(setting.value, changes[0].value)]
     distinct: dict[str, Choice] = {}
     for choice in axis:
         kept = tuple(_overridden(c, setting) for c in choice if not starts_with(c.path, setting.path))
         distinct.setdefault(repr([(change.path, change.value) for change in kept]), kept)
     return list(distinct.values())
+
+
+def is_axis_of(axis: Axis, path: Path) -> bool:
+    return all(len(choice) == 1 and choice[0].path == path for choice in axis)
 
 
 def _overlap(a: Path, b: Path) -> bool:

@@ -1,0 +1,128 @@
+"""Validate a file, and preview the study that it describes."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tabulate import tabulate
+from threadpoolctl import threadpool_limits
+
+from jmsim.api.fit import table_layout
+from jmsim.methods.estimates import STATUSES, USABLE
+from jmsim.report import text
+from jmsim.report.layout import Items, Paragraph, one_line
+from jmsim.spec.model_file import load_model
+from jmsim.spec.source import FileOrMapping, Source
+from jmsim.spec.study import Settings, Study, load_study
+from jmsim.study.cell import Outcome, PreparedCell, prepare
+
+PREVIEW_SUBJECTS = 10_000
+TIMING_SECONDS = 0.5  # Timed batches grow until one takes this long.
+SLOWEST_TIMED = 10.0  # Seconds a replicate, past which the methods' rough costs stand in for a timing.
+
+
+def check(
+    file: FileOrMapping,
+    *,
+    settings: Settings = (),
+    methods: Sequence[str] | None = None,
+    replicates: int | None = None,
+) -> str:
+    """Raise InputError, or return what `jmsim check` prints."""
+    if not Source.open(file).data.keys() & {"truth", "design"}:
+        return _check_model(file, settings, methods)
+    study = load_study(file, settings, methods, replicates)
+    with threadpool_limits(1):
+        cells = []
+        for cell in study.cells:
+            with study.blame(cell):
+                cells.append(prepare(cell))
+        table = _preview(cells)
+        timing = _time(cells[0])
+    notes = dict.fromkeys(note for cell in cells for note in cell.notes)
+    facts = [*notes, *timing.failures, _run_time(cells, timing)]
+    return "\n".join([text.write([Paragraph(_outline(study))]), table, text.write([Items(facts)])])
+
+
+def _check_model(file: FileOrMapping, settings: Settings, methods: Sequence[str] | None) -> str:
+    columns: dict[str, object] = {}
+    labels: Sequence[str | None] = methods or (None,)
+    for label in labels:
+        model = load_model(file, settings, label)
+        with model.blame():
+            columns |= table_layout(model.method.model, model.data).wanted()
+    return text.write(
+        [
+            Paragraph("This is a model file: it has no `truth` and `design` to simulate from."),
+            Paragraph(
+                f"`jmsim fit` will look for the columns {', '.join(columns)}, and check the rest then."
+            ),
+        ]
+    )
+
+
+def _outline(study: Study) -> str:
+    labels = dict.fromkeys(label for cell in study.cells for label in cell.scenario.methods)
+    cells = f"{len(study.cells):,} cell{'s' * (len(study.cells) > 1)}"
+    return f"{study.name} is valid: {cells}, fitted by {', '.join(labels)}. A data set holds on average:"
+
+
+def _preview(cells: list[PreparedCell]) -> str:
+    rows = []
+    for number, prepared in enumerate(cells, 1):
+        cell, size = prepared.cell, prepared.cell.scenario.design.N
+        data = prepared.run(range(1, -(-PREVIEW_SUBJECTS // max(size, 50)) + 1), [])
+        model = cell.scenario.generating
+        rows.append(
+            [
+                one_line(f"{number}  {cell.description}" if len(cells) > 1 else "1"),
+                f"{cell.scenario.replicates:,}",
+                f"{size:,}",
+                f"{data.events.mean():,.1f}" if model.events else "-",
+                f"{data.censored.mean():.1%}" if model.events else "-",
+                f"{data.visits.mean():.1f}" if model.markers else "-",
+            ]
+        )
+    headers = ["Cell", "Replicates", "Subjects", "Events", "Censored", "Visits per subject"]
+    return tabulate(rows, headers, disable_numparse=True, colalign=["left", *["right"] * 5]) + "\n"
+
+
+@dataclass(frozen=True)
+class Timing:
+    replicates: int  # how many were timed, if any
+    pace: float  # seconds taken for each second of rough cost
+    failures: tuple[str, ...] = ()
+
+
+def _cost(cell: PreparedCell) -> float:
+    return sum(method.cost for method in cell.methods.values())
+
+
+def _time(cell: PreparedCell) -> Timing:
+    """A study fits many replicates at once, so a timing of one alone would mislead."""
+    if _cost(cell) > SLOWEST_TIMED:
+        return Timing(0, 1.0)
+    count, planned = 1, cell.cell.scenario.replicates
+    while True:
+        start = time.perf_counter()
+        outcome = cell.run(range(1, count + 1), list(cell.methods))
+        seconds = time.perf_counter() - start
+        if count == planned or seconds > (TIMING_SECONDS if count > 1 else 4 * TIMING_SECONDS):
+            return Timing(count, seconds / count / _cost(cell), tuple(_failures(outcome, count)))
+        count = min(4 * count, planned)
+
+
+def _failures(outcome: Outcome, count: int) -> Iterator[str]:
+    for label, estimates in outcome.estimates.items():
+        for status, times in Counter(estimates.status).items():
+            if status not in USABLE:
+                yield f"{label} failed in {times} of {count} trial replicates of cell 1: {STATUSES[status]}."
+
+
+def _run_time(cells: list[PreparedCell], timing: Timing) -> str:
+    seconds = timing.pace * sum(_cost(cell) * cell.cell.scenario.replicates for cell in cells)
+    units = (86400, "days"), (3600, "hours"), (60, "minutes")
+    size, unit = next(((size, unit) for size, unit in units if seconds >= 2 * size), (1, "seconds"))
+    basis = f"timed on {timing.replicates:,} of cell 1's replicates" if timing.replicates else "not timed"
+    return f"Expected run time: about {max(seconds / size, 2):,.0f} {unit} on one core ({basis})."

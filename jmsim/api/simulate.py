@@ -1,0 +1,73 @@
+"""The data of one replicate."""
+
+import io
+from pathlib import Path
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from jmsim.data.table_export import to_table
+from jmsim.data.table_files import OTHER_FORMATS, is_parquet
+from jmsim.errors import InputError
+from jmsim.report import csv
+from jmsim.spec.columns import column_or_expression
+from jmsim.spec.scenario import MAX_REPLICATES, Scenario
+from jmsim.spec.source import FileOrMapping
+from jmsim.spec.study import Cell, Settings, Study, load_study
+from jmsim.study.cell import prepare
+
+
+def simulate(
+    scenario: FileOrMapping, replicate: int = 1, *, settings: Settings = (), cell: int | str = 1
+) -> pa.Table:
+    """Exactly the data that a study fits in this replicate, with a row for each visit.
+
+    `scenario` is a file or its content as a mapping, and `settings` replace values at dotted paths.
+    Replicates and cells count from 1; `cell` may also be an id from the results.
+    """
+    study = load_study(scenario, settings)
+    return simulate_cell(study, choose_cell(study, cell), replicate)
+
+
+def choose_cell(study: Study, choice: int | str) -> Cell:
+    for number, cell in enumerate(study.cells, 1):
+        if str(choice) in (str(number), cell.id):
+            return cell
+    raise InputError(
+        f"there is no cell '{choice}'; give a number from 1 to {len(study.cells)}, or a cell's id"
+    )
+
+
+def simulate_cell(study: Study, cell: Cell, replicate: int) -> pa.Table:
+    if replicate not in range(1, MAX_REPLICATES + 1):
+        raise InputError(f"the replicate must be from 1 to {MAX_REPLICATES:,}, not {replicate}")
+    with study.blame(cell), threadpool_limits(1):
+        table = to_table(prepare(cell).simulate([int(replicate)]))
+    return _as_the_file_reads_it(table, cell.scenario)
+
+
+def _as_the_file_reads_it(table: pa.Table, scenario: Scenario) -> pa.Table:
+    """Use the scenario's own column names and status code, so that it is a model file for this table."""
+    model = scenario.generating
+    names = {"id": scenario.data.id, "t": column_or_expression(scenario.data.t).column}
+    names |= {name: marker.response.column for name, marker in model.markers.items() if marker.response}
+    for event in model.events.values():
+        names |= {"time": column_or_expression(event.time).column, "status": event.status}
+        if event.code not in (None, True, "1"):
+            labels = pa.array(["censored", str(event.code)])
+            table = table.set_column(table.num_columns - 1, "status", labels.take(table["status"]))
+    renamed = [names.get(name) or name for name in table.column_names]
+    return table.rename_columns(renamed) if len(set(renamed)) == len(renamed) else table
+
+
+def table_bytes(table: pa.Table, path: Path | None) -> bytes:
+    """The content of a Parquet file if the name asks for one, and otherwise of a CSV file."""
+    if path and path.suffix.lower() in (*OTHER_FORMATS, ".tsv", ".gz", ".zip"):
+        raise InputError(f"{path}: only CSV and Parquet can be written; end the name in .csv or .parquet")
+    if path and is_parquet(path):
+        import pyarrow.parquet as pq
+
+        pq.write_table(table, buffer := io.BytesIO())
+        return buffer.getvalue()
+    rows = (row for batch in table.to_batches(10_000) for row in batch.to_pylist())
+    return csv.write(table.column_names, rows).encode()

@@ -1,0 +1,50 @@
+"""`jmsim simulate`."""
+
+from pathlib import Path
+
+import click
+
+from jmsim.cli.options import set_option
+from jmsim.cli.output import check_destination, save
+
+
+@click.command("simulate")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--replicate", type=int, default=1, show_default=True, metavar="K", help="Counting from 1.")
+@click.option(
+    "--cell",
+    metavar="C",
+    help="The cell's number in `jmsim check`, or its id in the results.  [default: 1]",
+)
+@set_option
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .csv or .parquet file, in place of CSV on standard output.",
+)
+def command(
+    file: Path, replicate: int, cell: str | None, settings: tuple[str, ...], out: Path | None
+) -> None:
+    """Write exactly the data that one replicate of a study fits.
+
+    There is a row for each visit: id, t, the marker, covariates, time and status.
+
+    \b
+    Example:
+      jmsim simulate study.yaml --replicate 7 --out data.csv
+    """
+    from jmsim.api.simulate import choose_cell, simulate_cell, table_bytes
+    from jmsim.spec.study import load_study
+
+    if out:
+        check_destination(out, [file])
+    study = load_study(file, settings)
+    chosen = choose_cell(study, cell or 1)
+    if cell is None and len(study.cells) > 1:
+        first = f"This is the first of {len(study.cells)} cells, {chosen.description}"
+        click.echo(f"{first}; choose another with --cell or --set.", err=True)
+    content = table_bytes(simulate_cell(study, chosen, replicate), out)
+    if out:
+        save(out, content)
+    else:
+        click.echo(content, nl=False)

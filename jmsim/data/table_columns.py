@@ -1,0 +1,138 @@
+"""A user's table as columns of text, and what that text means as numbers, levels or a status."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from jmsim.errors import InputError
+from jmsim.numerics.arrays import Array, Index, Mask
+
+MAX_LEVELS = 200
+MAX_UNDECLARED_LEVELS = 20
+
+MISSING = frozenset(("", ".", "na", "n/a", "#n/a", "nan", "null"))
+_LOGICAL = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(("false", "f", "no", "n"), 0.0)
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_DATE = re.compile(r"\d{1,4}[-/. ]?(\d{1,2}|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d{1,2}[A-Za-z]{3}\d{2,4}")
+_QUANTITY = re.compile(r"[-+]?[0-9]+[.,][0-9]")
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    texts = [text if len(text := str(item)) <= 40 else text[:37] + "..." for item in items]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more
+
+
+@dataclass(frozen=True)
+class Column:
+    """Each distinct text is held, and so interpreted, once."""
+
+    name: str
+    texts: Sequence[str]  # a missing value is ""
+    codes: Index  # (row,) positions in `texts`
+    rows: Index  # (row,) each row's number, as the user would find it
+    place: str  # what comes before that number in a message, such as "data.csv:"
+    decimal_comma: bool = False
+    order: tuple[str, ...] | None = None  # the levels, where the table itself says that it is a factor
+
+    def take(self, rows: Mask) -> Self:
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return replace(self, texts=[self.texts[i] for i in used], codes=codes, rows=self.rows[rows])
+
+    def text(self, row: int) -> str:
+        return self.texts[self.codes[row]]
+
+    def at(self, row: int) -> str:
+        return f"{self.place}{self.rows[row]}"
+
+    def error(self, bad: Mask, problem: str) -> InputError:
+        """Name the first of the `bad` rows and its value."""
+        row = int(bad.argmax())
+        value = f"'{listing([self.text(row)])}'" if self.text(row) else "missing"
+        others = f" (and in {bad.sum() - 1:,} more rows)" if bad.sum() > 1 else ""
+        return InputError(f"{self.at(row)}: {self.name} is {value}{others}; {problem}")
+
+    def each(self, meaning: Callable[[str], float]) -> Array:
+        """(row,) what each row's text means, or NaN where it is missing."""
+        return np.array([meaning(text) if text else math.nan for text in self.texts], float)[self.codes]
+
+    @cached_property
+    def present(self) -> Mask:
+        return np.array([bool(text) for text in self.texts], bool)[self.codes]
+
+    @cached_property
+    def found(self) -> list[str]:
+        """The distinct texts in alphabetical order."""
+        return sorted(set(self.texts) - {""}, key=lambda text: (text.casefold(), text))
+
+    @cached_property
+    def _parsed(self) -> Array:
+        return self.each(self._number)
+
+    def _number(self, text: str) -> float:
+        if self.decimal_comma:
+            text = "" if "." in text else text.replace(",", ".")
+        text = text.replace("\N{MINUS SIGN}", "-")
+        return float(text) if _NUMBER.fullmatch(text) else math.nan
+
+    @property
+    def is_text(self) -> bool:
+        """Whether no value is a number, a decimal with a unit, or a date."""
+        numeric = np.isfinite(self._parsed).any()
+        return not numeric and not any(_QUANTITY.match(text) or _DATE.match(text) for text in self.found)
+
+    def numbers(self, remedy: str = "correct it, or leave it blank if it is unknown") -> Array:
+        if (bad := self.present & ~np.isfinite(self._parsed)).any():
+            raise self.error(
+                bad, _why_not_a_number(self.text(int(bad.argmax()))) or f"not a number; {remedy}"
+            )
+        return self._parsed
+
+    def factor(self, first: Sequence[str] = ()) -> tuple[Array, tuple[str, ...]]:
+        """Each row's position among the levels, and the levels, which start with those of `first`."""
+        remedy = f"list its levels under data.factors.{self.name}"
+        if first and first[0] not in self.found:
+            problem = f"{self.name} has no level '{first[0]}'; use one of {listing(self.found)}"
+            raise InputError(problem, ("data", "factors", self.name))
+        if len(self.found) > (MAX_LEVELS if first or self.order else MAX_UNDECLARED_LEVELS):
+            problem = f"the column holds {len(self.found):,} different texts; if it is a factor"
+            raise self.error(self.present, f"{problem} of at most {MAX_LEVELS} levels, {remedy}")
+        ordered = dict.fromkeys([*first, *(self.order or ()), *self.found])
+        levels = tuple(level for level in ordered if level in self.found)
+        spellings: dict[str, str] = {}
+        for level in levels:
+            twin = spellings.setdefault(" ".join(level.casefold().split()), level)
+            if twin != level and level not in first:
+                problem = f"other rows say '{twin}'; spell them alike or, if they differ, {remedy}"
+                raise self.error(self.each(level.__eq__) == 1, problem)
+        return self.each(levels.index), levels
+
+    def logical(self) -> Array | None:
+        """The column as 0 and 1, if it holds only 0/1, true/false or yes/no."""
+        values = self.each(self._meaning)
+        return values if np.isin(values[self.present], (0, 1)).all() else None
+
+    def _meaning(self, text: str) -> float:
+        return _LOGICAL.get(text.casefold(), self._number(text))
+
+    def equals(self, code: str | bool) -> Array:
+        """1 where the column holds `code`, however a number or a yes is spelt, and 0 elsewhere."""
+        if isinstance(code, bool):
+            return self.each(lambda text: self._meaning(text) == code)
+        number = float(code) if _NUMBER.fullmatch(code) else math.nan
+        return self.each(lambda text: text.casefold() == code.casefold() or self._number(text) == number)
+
+
+def _why_not_a_number(text: str) -> str | None:
+    if text[0] in "<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}":
+        return "not a number, and there is no setting for a detection limit; put a number in its place"
+    if _NUMBER.fullmatch(re.sub(r"[,.'\s]", "", text)) and not _DATE.match(text):
+        return "not a plain number; use one decimal mark throughout the table, and no thousands separator"
+    if _DATE.match(text):
+        return "a date, where a number belongs; give times as durations since the subject's entry"
+    return None
