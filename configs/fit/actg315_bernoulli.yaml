@@ -8,6 +8,4 @@ model:
   markers:
     high: {family: bernoulli, response: cd4 >= 200, fixed: 1 + t, random: 1 + t}
 
-methods:
-  mixed:                          # the exact likelihood
-  thesis: {use: mixed, nodes: 1}  # Laplace
+methods: mixed

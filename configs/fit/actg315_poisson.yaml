@@ -8,6 +8,4 @@ model:
   markers:
     count: {family: poisson, response: round(cd4 / 100), fixed: 1 + t, random: 1}
 
-methods:
-  mixed:                          # the exact likelihood
-  thesis: {use: mixed, nodes: 1}  # Laplace
+methods: mixed

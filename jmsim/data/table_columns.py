@@ -22,10 +22,10 @@ _DATE = re.compile(r"\d{1,4}[-/. ]?(\d{1,2}|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d{1,2}[
 _QUANTITY = re.compile(r"[-+]?[0-9]+[.,][0-9]")
 
 
-def listing(items: Iterable[object], limit: int = 8) -> str:
-    texts = [text if len(text := str(item)) <= 40 else text[:37] + "..." for item in items]
+def listing(items: Iterable[str], limit: int = 8) -> str:
+    texts = [item if item.isprintable() else repr(item)[1:-1] for item in items]
     more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
-    return ", ".join(texts[:limit]) + more
+    return ", ".join(text if len(text) <= 40 else text[:37] + "..." for text in texts[:limit]) + more
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,17 @@ class Column:
     def text(self, row: int) -> str:
         return self.texts[self.codes[row]]
 
+    def shown(self, row: int) -> str:
+        return f"'{listing([self.text(row)])}'" if self.text(row) else "missing"
+
     def at(self, row: int) -> str:
         return f"{self.place}{self.rows[row]}"
 
     def error(self, bad: Mask, problem: str) -> InputError:
         """Name the first of the `bad` rows and its value."""
         row = int(bad.argmax())
-        value = f"'{listing([self.text(row)])}'" if self.text(row) else "missing"
         others = f" (and in {bad.sum() - 1:,} more rows)" if bad.sum() > 1 else ""
-        return InputError(f"{self.at(row)}: {self.name} is {value}{others}; {problem}")
+        return InputError(f"{self.at(row)}: {self.name} is {self.shown(row)}{others}; {problem}")
 
     def each(self, meaning: Callable[[str], float]) -> Array:
         """(row,) what each row's text means, or NaN where it is missing."""

@@ -3,9 +3,11 @@
 import csv
 import os
 import re
+import unicodedata
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -28,24 +30,28 @@ _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _GUARDED = ("'=", "'+", "'-", "'@")
 
 Wanted = dict[str, Key]  # each column's name, and the key of the model file that asks for it
+Locate = Callable[[Sequence[str]], dict[str, int]]  # a header to the positions of the columns to read
 
 
 def describe(source: Any) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "the table"
 
 
-def read_columns(source: Any, wanted: Wanted, encoding: str | None = None) -> dict[str, Column]:
+def read_columns(
+    source: Any, wanted: Wanted, encoding: str | None = None, optional: Sequence[str] = ()
+) -> dict[str, Column]:
     """`source` is a path, or anything that Arrow can make a table of. The first wanted column is the id."""
+    locate = partial(_locate, wanted=wanted, optional=optional, origin=describe(source))
     if not isinstance(source, str | os.PathLike):
         try:
-            return _from_arrow(pa.table(source), wanted, describe(source))
+            return _from_arrow(pa.table(source), locate, describe(source))
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise InputError(f"the data must be a path or a table with one type a column: {error}") from None
     path = Path(source)
     if path.suffix.lower() in OTHER_FORMATS:
         raise InputError(f"{path}: only delimited text and Parquet can be read; save the table as CSV")
     try:
-        return _from_parquet(path, wanted) if is_parquet(path) else _from_text(path, wanted, encoding)
+        return _from_parquet(path, locate) if is_parquet(path) else _from_text(path, wanted, locate, encoding)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
 
@@ -60,10 +66,11 @@ def _clean(text: str) -> str:
 
 
 def _cell(text: str | None) -> str:
-    return "" if text is None or (text := _clean(text)).casefold() in MISSING else text
+    text = unicodedata.normalize("NFC", _clean(text or ""))  # An accent has two encodings that look alike.
+    return "" if text.casefold() in MISSING else text
 
 
-def _matches(header: Sequence[str], wanted: Wanted) -> dict[str, list[int]]:
+def _matches(header: Sequence[str], wanted: Collection[str]) -> dict[str, list[int]]:
     """Each name's positions in a header. Letter case matters only where it tells columns apart."""
     names = [_clean(name) for name in header]
     return {
@@ -73,8 +80,9 @@ def _matches(header: Sequence[str], wanted: Wanted) -> dict[str, list[int]]:
     }
 
 
-def _locate(header: Sequence[str], wanted: Wanted, origin: str) -> dict[str, int]:
-    matches = _matches(header, wanted)
+def _locate(header: Sequence[str], wanted: Wanted, optional: Sequence[str], origin: str) -> dict[str, int]:
+    every = _matches(header, [*wanted, *optional])
+    matches = {name: positions for name, positions in every.items() if positions or name in wanted}
     taken = [i for positions in matches.values() for i in positions]
     for name, positions in matches.items():
         if not positions:
@@ -93,7 +101,7 @@ def _check_size(rows: int, origin: str) -> None:
         raise InputError(f"{origin} has over {MAX_ROWS:,} rows, which is the limit")
 
 
-def _from_parquet(path: Path, wanted: Wanted) -> dict[str, Column]:
+def _from_parquet(path: Path, locate: Locate) -> dict[str, Column]:
     import pyarrow.parquet as pq
 
     try:
@@ -101,16 +109,16 @@ def _from_parquet(path: Path, wanted: Wanted) -> dict[str, Column]:
             file = pq.ParquetFile(stream)
             _check_size(file.metadata.num_rows, str(path))
             header = file.schema_arrow.names
-            names = [header[i] for i in _locate(header, wanted, str(path)).values()]
-            return _from_arrow(file.read(names), wanted, str(path))
+            names = [header[i] for i in locate(header).values()]
+            return _from_arrow(file.read(names), locate, str(path))
     except pa.ArrowException as error:
         raise InputError(f"{path}: cannot be read as Parquet: {error}") from None
 
 
-def _from_arrow(table: pa.Table, wanted: Wanted, origin: str) -> dict[str, Column]:
+def _from_arrow(table: pa.Table, locate: Locate, origin: str) -> dict[str, Column]:
     _check_size(table.num_rows, origin)
     columns, rows = {}, np.arange(1, table.num_rows + 1)
-    for name, position in _locate(table.column_names, wanted, origin).items():
+    for name, position in locate(table.column_names).items():
         values, order = table.column(position).combine_chunks(), None
         if pa.types.is_duration(values.type):
             raise InputError(f"{origin}: {name} holds durations; make them numbers, in a unit of your choice")
@@ -125,12 +133,12 @@ def _from_arrow(table: pa.Table, wanted: Wanted, origin: str) -> dict[str, Colum
     return columns
 
 
-def _from_text(path: Path, wanted: Wanted, encoding: str | None) -> dict[str, Column]:
+def _from_text(path: Path, wanted: Wanted, locate: Locate, encoding: str | None) -> dict[str, Column]:
     try:
         with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
             top = list(islice(file, MAX_TITLE_ROWS))
             start, separator, header = _find_header(top, wanted, path)
-            positions = _locate(header, wanted, str(path))
+            positions = locate(header)
             records = _records(chain(top[start + 1 :], file), separator, header, path, start + 1)
             columns = _collect(records, positions, path)
     except UnicodeError:
@@ -174,7 +182,7 @@ def _records(
         for cells in reader:
             if "".join(cells).strip():
                 if len(cells) < width or "".join(cells[len(header) :]).strip():
-                    problem = f"has {len(cells)} fields, and the header has {width}"
+                    problem = f"the header has {width} fields and this row has {len(cells)}"
                     raise InputError(f"{path}:{line}: {problem}; remove notes, and check commas and quotes")
                 if reader.line_num + skipped > line:
                     _refuse_swallowed_rows(cells, separator, width, f"{path}:{line}")

@@ -45,7 +45,7 @@ class Subjects:
         if (differs := low < high).any():
             own = self.of_row == differs.argmax()
             rows = sorted(int((own & (values == end[differs.argmax()])).argmax()) for end in (low, high))
-            both = f"'{column.text(rows[0])}' here and '{column.text(rows[1])}' at {column.at(rows[1])}"
+            both = f"{column.shown(rows[0])} here and {column.shown(rows[1])} at {column.at(rows[1])}"
             problem = f"{column.name} differs between the rows of {self.naming(differs)}: {both}"
             raise InputError(f"{column.at(rows[0])}: {problem}; {remedy}")
         return low

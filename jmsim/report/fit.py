@@ -117,8 +117,9 @@ def _outcome(fit: Fit) -> Iterator[str]:
     yield f"Status {fit.status}: {fit.message}."
     if fit.loglik is not None:
         yield f"Log-likelihood {fit.loglik:.3f}."
-    known = {name: value for name, value in fit.diagnostics.items() if value not in (None, "")}
-    if shown := [
-        f"{name.replace('_', ' ')} {value}" for name, value in known.items() if name != "unidentified"
-    ]:
+    if dropped := fit.diagnostics.get("dropped"):
+        yield f"This method left out {dropped:,} subjects who have no measurement that it can use."
+    told = ("unidentified", "dropped")
+    known = {name: value for name, value in fit.diagnostics.items() if value and name not in told}
+    if shown := [f"{name.replace('_', ' ')} {value}" for name, value in known.items()]:
         yield f"Computation: {', '.join(shown)}."

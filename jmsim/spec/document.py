@@ -114,17 +114,19 @@ def parse_yaml(text: str, origin: str, numbered: bool = True) -> tuple[Any, dict
     except _Fault as fault:
         line, message = fault.line, str(fault.error)
     except yaml.MarkedYAMLError as error:
-        line, message = _syntax_error(error)
+        line, message = _syntax_error(error, text)
     except yaml.reader.ReaderError as error:
         line, message = text.count("\n", 0, error.position) + 1, "holds a control character; save it as UTF-8"
     raise InputError(f"{origin}:{line}: {message}" if numbered else f"{origin}: {message}")
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> tuple[int, str]:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     problem, context = error.problem or "", error.context or ""
     # An unclosed bracket or quote is noticed lines later than it was opened.
     opened = "flow" in context or "quoted" in context or "simple key" in context
     mark = error.context_mark if opened else error.problem_mark
+    if odd := re.search(r"(?m)^[^#\n]*\xa0", text):
+        return text.count("\n", 0, odd.end()) + 1, "holds a non-breaking space; retype it as a plain one"
     if "'\\t'" in problem:
         remedy = "use spaces, not tabs"
     elif "single document" in context:

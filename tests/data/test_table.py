@@ -204,6 +204,11 @@ def test_an_offset_may_change_from_visit_to_visit(read):
     assert set(batch.covariates) == {"age", "drug"}
 
 
+def test_two_encodings_of_an_accent_are_one_level(read):
+    content = BASE.replace("4,old", "4,e\u0301").replace("old", "\u00e9")
+    assert read(content)[0].levels == {"drug": ("new", "\u00e9")}
+
+
 def test_another_encoding_is_named_and_never_guessed(read):
     content = BASE.replace("old", "âgé").encode("cp1252")
     with pytest.raises(InputError, match=r"not UTF-8.*--encoding"):
@@ -216,8 +221,8 @@ FAULTS = [
     (BASE.splitlines()[0], "", "no rows"),
     (BASE.replace("drug", "drugs"), "", "terms: .*no column 'drug'; did you mean 'drugs'"),
     (with_column("x", "123456").replace(",x", ",z"), "", "more than one column could be 'z'"),
-    (BASE.replace("0,4,", "0,4,5,"), "", "d.csv:5: has 8 fields"),
-    (BASE + "Source: registry\n", "", "d.csv:8: has 1 fields"),
+    (BASE.replace("0,4,", "0,4,5,"), "", "d.csv:5: .*this row has 8"),
+    (BASE + "Source: registry\n", "", "d.csv:8: .*this row has 1"),
     (with_column("note", "abcdef").replace(",b", ',"b'), "", "d.csv:3: a quote opens"),
     (BASE.replace("A7,", ","), "", "d.csv:5: id is missing"),
     (BASE.replace("7,1,2.5", "7,,2.5"), "", "d.csv:3: t is missing"),
