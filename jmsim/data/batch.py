@@ -1,6 +1,6 @@
 """A batch of data sets of equal size: replicates, bootstrap samples, or one real data set."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -68,6 +68,11 @@ class Measurements:
         """(..., subject) to (..., strip)."""
         return values if self.first is None or np.ndim(values) == 0 else pick(values, self.owner)
 
+    def context(self, covariates: Covariates) -> Covariates:
+        """What a formula may use at these visits, shaped to broadcast to (visit, 1, strip)."""
+        own = {name: values[:, None] for name, values in self.columns.items()}
+        return {name: self.spread(values) for name, values in covariates.items()} | own
+
     def collect(self, values: Array) -> Array:
         """Sum (..., strip) to (..., subject)."""
         if self.first is None:
@@ -78,6 +83,22 @@ class Measurements:
     def counts(self) -> Array:
         """(subject,) the number of measurements."""
         return self.collect(np.broadcast_to(self.seen.sum(0, dtype=float), self.y.shape[-1]))
+
+    def schedule(self) -> Array:
+        """(visit, subject) each subject's visit times, padded with infinity."""
+        subject, t, _, _ = self.rows()
+        counts = self.counts().astype(np.intp)
+        times = np.full((max(1, counts.max()), len(counts)), np.inf)
+        times[np.arange(len(t)) - (np.cumsum(counts) - counts)[subject], subject] = t
+        return times
+
+    def latest(self, time: Array) -> Array:
+        """(subject,) the last value at or before each subject's `time`; NaN if there is none."""
+        eligible = self.seen & (self.t <= self.spread(time))
+        strips, last = np.arange(self.y.shape[-1]), len(eligible) - 1 - eligible[::-1].argmax(axis=0)
+        if self.first is not None:
+            strips = np.maximum.reduceat(strips * eligible.any(axis=0), self.first[:-1]).clip(self.first[:-1])
+        return np.where(eligible[last[strips], strips], self.y[last[strips], strips], np.nan)
 
     def take(self, subjects: Selection) -> Self:
         strips, first = subjects, None
@@ -113,6 +134,12 @@ class Batch:
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the reference comes first
     truncated: bool = True  # whether measurements stop when follow-up does
 
+    @property
+    def known(self) -> dict[str, tuple[str, ...] | None]:
+        """The names that a formula may use, each with its levels if it is a factor."""
+        names = [*self.covariates, *(name for marker in self.markers.values() for name in marker.columns)]
+        return {name: self.levels.get(name) for name in names}
+
     def take(self, datasets: Index) -> Self:
         """These data sets, in this order; one may be repeated."""
         if np.array_equal(datasets, np.arange(self.datasets)):
@@ -127,8 +154,18 @@ class Batch:
             size=size,
             markers={name: marker.take(subjects) for name, marker in self.markers.items()},
             events={name: event.take(subjects) for name, event in self.events.items()},
-            covariates={name: values[subjects] for name, values in self.covariates.items()},
+            covariates={name: _each(values, subjects) for name, values in self.covariates.items()},
         )
+
+    def pieces(self, limit: int) -> Iterator[tuple[slice, slice, Self]]:
+        """Parts of at most `limit` subjects, each whole data sets or some of one: their places and data."""
+        count, size = max(1, limit // self.size), -(-self.size // -(-self.size // max(1, limit)))
+        for first in range(0, self.datasets, count):
+            last = min(first + count, self.datasets)
+            for start in range(0, self.size, size):
+                stop = min(start + size, self.size)
+                subjects = slice(first * self.size + start, (last - 1) * self.size + stop)
+                yield slice(first, last), subjects, self.subset(subjects, last - first, stop - start)
 
     def spread(self, values: Array) -> Array:
         """(..., dataset) to (..., subject)."""

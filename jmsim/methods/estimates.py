@@ -1,7 +1,8 @@
 """What a method returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,3 +37,13 @@ class Estimates:
     loglik: Array  # (dataset,) NaN where the method maximises no single likelihood
     # Each (dataset,): iterations, nodes, failed bootstraps, the unidentified parameter, and so on.
     diagnostics: Mapping[str, NDArray[np.generic]] = field(default_factory=dict)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Batches end to end."""
+        arrays = ("estimate", "se", "lower", "upper", "status", "loglik")
+        joined = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays}
+        diagnostics = {
+            key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics
+        }
+        return cls(parts[0].parameters, **joined, diagnostics=diagnostics)

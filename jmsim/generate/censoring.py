@@ -1,0 +1,83 @@
+"""A design's censoring mechanisms, and the parameter that gives a wanted censored share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError, under
+from jmsim.models.columns import indicator
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.roots import bisect
+from jmsim.numerics.streams import Streams
+from jmsim.spec.design import AdministrativeCensoring, Censoring, ExponentialCensoring, UniformCensoring
+
+Random = ExponentialCensoring | UniformCensoring
+
+
+def censoring_times(mechanisms: Sequence[Censoring], batch: Batch, streams: Streams) -> Array:
+    """(subject,) the earliest time by all mechanisms whose parameters are settled."""
+    earliest = np.full(batch.datasets * batch.size, np.inf)
+    for number, mechanism in enumerate(mechanisms):
+        purpose = f"censoring {number}"
+        if isinstance(mechanism, AdministrativeCensoring):
+            earliest = np.minimum(earliest, mechanism.at)
+        elif isinstance(mechanism, Random) and mechanism.fraction is None:
+            if isinstance(mechanism, ExponentialCensoring):
+                times = streams.exponential(purpose) / np.float64(mechanism.rate)
+            else:
+                times = mechanism.min + (np.float64(mechanism.max) - mechanism.min) * (
+                    1 - streams.uniform(purpose)
+                )
+            earliest = np.minimum(earliest, times / _haste(mechanism, number, batch))
+    return earliest
+
+
+def stop_at_share(first_event: Array, fraction: float, batch: Batch) -> Array:
+    """(subject,) the event time that leaves `fraction` of its data set censored, or else its last."""
+    ordered = np.sort(first_event.reshape(batch.datasets, batch.size), axis=1)
+    wanted = ordered[:, : max(1, round((1 - fraction) * batch.size))]
+    last = np.max(wanted, axis=1, where=np.isfinite(wanted), initial=0.0)
+    return batch.spread(np.where(last > 0, last, np.inf))
+
+
+def solve_fraction(mechanism: Random, number: int, first_event: Array, batch: Batch) -> Random:
+    """The mechanism with its own parameter in place of `fraction`.
+
+    `first_event` is that of a large population, and infinite where the other mechanisms come first.
+    """
+    wanted, haste = mechanism.fraction or 0.0, _haste(mechanism, number, batch)
+    events = (first_event * haste)[np.isfinite(first_event)]
+    earliest = getattr(mechanism, "min", 0.0)
+    least = 1 - len(events) / len(first_event)
+    most = 1 - np.count_nonzero(events <= earliest) / len(first_event)
+    if wanted == least == 0:
+        return ExponentialCensoring(rate=0.0)
+    if not least < wanted < most:
+        cause = (
+            f"{least:.1%} are censored without it"
+            if wanted <= least
+            else f"at most {most:.1%} can be censored"
+        )
+        problem = f"{wanted:g} cannot be reached, as {cause}; choose between {least:.3g} and {most:.3g}"
+        raise InputError(problem, (number, "fraction"))
+    exposed = np.maximum(events - earliest, 0)
+
+    def excess(log_rate: Array) -> Array:
+        load = np.exp(log_rate) * exposed
+        chance = -np.expm1(-load) if isinstance(mechanism, ExponentialCensoring) else np.minimum(load, 1)
+        return least + chance.sum() / len(first_event) - wanted
+
+    # Six digits are far finer than the population's own noise, and are the same on every machine.
+    rate = float(f"{np.exp(bisect(excess, np.array(-200.0), np.array(200.0), steps=36)):.6g}")
+    solved = {"rate": rate} if isinstance(mechanism, ExponentialCensoring) else {"max": earliest + 1 / rate}
+    return mechanism.model_copy(update={"fraction": None, **solved})
+
+
+def _haste(mechanism: Random, number: int, batch: Batch) -> Array:
+    """The factor by which censoring comes sooner for each subject."""
+    total = np.zeros(1)
+    for name, coefficient in mechanism.terms.items():
+        with under(number, "terms", name):
+            total = total + coefficient * indicator(name, batch.known).weight(batch.covariates)
+    return np.exp(total)

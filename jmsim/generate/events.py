@@ -1,0 +1,105 @@
+"""Event times: when each subject's clock passes its threshold."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from jmsim.data.batch import Covariates
+from jmsim.models.event import EventModel
+from jmsim.models.parameters import Values
+from jmsim.numerics.arrays import Array, Index, Selection, pick
+from jmsim.numerics.roots import bisect, invert_integral
+
+_PIECE_POINTS = 14  # between two breaks
+_SUBJECTS = 8192  # in hand at once
+
+# Log2 of the times, relative to a typical one, at which the plugin rule looks for its first root.
+_SCAN = np.concatenate([np.arange(-200, -12, 2), np.arange(-12, 12, 1 / 16), np.arange(12, 100, 2)])
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """What drives an event, for each subject."""
+
+    event: EventModel
+    values: Values
+    covariates: Covariates
+
+    def take(self, which: Selection) -> Self:
+        values = {name: [pick(value, which) for value in own] for name, own in self.values.items()}
+        return type(self)(self.event, values, {name: pick(x, which) for name, x in self.covariates.items()})
+
+    def clock(self, start: Array | float, end: Array, points: int) -> tuple[Array, Array]:
+        return self.event.clock(self.values, self.covariates, start, end, points)
+
+
+def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: Array, sampler: str) -> Array:
+    """(subject,) the times at which H(T) = `exponential`; infinity if that is not reached by `limit`.
+
+    `typical` is a time of the right order, from which the search starts.
+    """
+    threshold = subjects.event.baseline.threshold(subjects.event.own(subjects.values), exponential)
+    solve, step = (_exact, _SUBJECTS) if sampler == "exact" else (_plugin, _SUBJECTS // 16)
+    times = np.empty(len(threshold))
+    for first in range(0, len(times), step):
+        some = slice(first, first + step)
+        times[some] = solve(subjects.take(some), threshold[some], typical[some], limit[some])
+    return times
+
+
+def _exact(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -> Array:
+    endless = np.flatnonzero(np.isinf(limit))
+    if len(endless):
+        limit = limit.copy()
+        limit[endless] = _horizon(subjects.take(endless), threshold[endless], typical[endless])
+    edges = subjects.event.edges(subjects.covariates, len(limit))
+    if edges is None:
+        return _invert(subjects, 0.0, threshold, typical, limit)
+    start, end, threshold = _last_piece(subjects, threshold, edges, limit)
+    return _invert(subjects, start, threshold, typical, end)
+
+
+def _invert(subjects: Subjects, start: Array | float, threshold: Array, typical: Array, end: Array) -> Array:
+    def integral(elapsed: Array, which: Index, points: int) -> tuple[Array, Array]:
+        some = subjects if len(which) == len(end) else subjects.take(which)
+        origin = start if isinstance(start, float) else start[which]
+        return some.clock(origin, origin + elapsed, points)
+
+    return start + invert_integral(integral, threshold, typical, end - start)
+
+
+def _horizon(subjects: Subjects, threshold: Array, typical: Array) -> Array:
+    """A time after which the clock all but stands still, as it does when the total hazard is finite."""
+    t = typical * 4.0 ** np.arange(50)[:, None]
+    gains = subjects.event.log_speed(subjects.values, subjects.covariates, t[:, None])[:, 0] + np.log(t)
+    return np.max(4 * t, axis=0, where=~(gains < np.log(1e-12 * threshold)), initial=0.0).clip(min=typical)
+
+
+def _last_piece(
+    subjects: Subjects, threshold: Array, edges: Array, limit: Array
+) -> tuple[Array, Array, Array]:
+    """The piece between breaks in which the clock passes the threshold, and how far it still has to run."""
+    start, end, threshold = np.zeros(len(limit)), limit.copy(), threshold.copy()
+    for edge in np.sort(edges, axis=0):
+        which = np.flatnonzero((edge > start) & (edge < end))
+        run = subjects.take(which).clock(start[which], edge[which], _PIECE_POINTS)[0]
+        passed = run < threshold[which]
+        start[which[passed]], end[which[~passed]] = edge[which[passed]], edge[which[~passed]]
+        threshold[which[passed]] -= run[passed]
+    return start, end, threshold
+
+
+def _plugin(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -> Array:
+    """Ye's (2012) rule: the first root, with the terms' current values where their integral belongs."""
+
+    def gap(exponent: Array) -> Array:
+        t = (typical * np.exp2(exponent))[:, None]
+        return subjects.event.frozen_log_clock(subjects.values, subjects.covariates, t)[:, 0] - np.log(
+            threshold
+        )
+
+    passed = gap(_SCAN[:, None]) >= 0
+    first = passed.argmax(axis=0)[None]
+    times = typical * np.exp2(bisect(gap, _SCAN[np.maximum(first - 1, 0)], _SCAN[first], steps=40)[0])
+    return np.where(passed.any(axis=0) & (times <= limit), times, np.inf)

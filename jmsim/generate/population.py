@@ -1,0 +1,129 @@
+"""The population that a scenario describes, from which its replicates are drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError, under
+from jmsim.generate.censoring import Random, censoring_times, solve_fraction, stop_at_share
+from jmsim.generate.design import plan
+from jmsim.generate.outcomes import Cohort
+from jmsim.generate.truth import true_theta
+from jmsim.models.baselines.unspecified import Unspecified
+from jmsim.models.checks import check_model
+from jmsim.models.joint import JointModel
+from jmsim.models.parameters import Values
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.streams import Streams
+from jmsim.spec.design import Censoring, Design, QuantileCensoring
+from jmsim.spec.scenario import Scenario
+
+VERSION = 1  # rises whenever the same scenario and seed would give other data
+
+_SAMPLE = 500  # subjects drawn to check the scenario and find its time scale
+_CENSUS = 50_000  # subjects drawn to settle the censoring: the share is then right to about 0.002
+
+
+@dataclass(frozen=True)
+class Population:
+    model: JointModel
+    theta: Array  # (parameter, 1)
+    truth: dict[str, float]
+    design: Design
+    censoring: tuple[Censoring, ...]  # with any `fraction` solved
+    typical: float = 1.0  # event time
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self:
+        design, root = scenario.design, "model" if scenario.generating == scenario.model else "generate"
+        with under(root):
+            declared = JointModel.build(
+                scenario.generating, {name: design.levels.get(name) for name in design.covariates}
+            )
+            for event in (e for e in declared.events if isinstance(e.baseline, Unspecified)):
+                remedy = f"add `generate: {{events: {{{event.name}: {{baseline: weibull}}}}}}`"
+                raise InputError(f"there is none to draw from; {remedy}", ("events", event.name, "baseline"))
+        model = replace(declared, blocks=None)  # the truth may correlate what is fitted as independent
+        theta, truth = true_theta(model, scenario, len(declared.loadings) > len(declared.effects))
+        population = cls(model, theta, truth, design, design.censoring)
+        with np.errstate(all="ignore"):
+            with under(root):
+                check_model(model, population._survey(_SAMPLE).plan)
+            with under("design", "censoring"):
+                population = population._calibrated()
+        population._check_finite()
+        return population
+
+    def draw(self, streams: Streams) -> tuple[Batch, Values]:
+        """One data set for each run of the streams, and the true values behind each subject."""
+        with np.errstate(all="ignore"):
+            cohort = self._cohort(streams)
+            times, end = self._follow(cohort, self.censoring)
+            share = next((m.fraction for m in self.censoring if isinstance(m, QuantileCensoring)), None)
+            if self.model.events and (share is not None or np.isinf(end).any()):
+                # With no censoring at all, the very rare subject who never has an event stays until the last.
+                end = np.minimum(end, stop_at_share(times.min(axis=0), share or 0.0, cohort.plan))
+                end[np.isinf(end)] = self.typical
+            return cohort.observe(times, end), cohort.values
+
+    def sample(self) -> Batch:
+        """A data set that belongs to no replicate, for checking models against."""
+        return self.draw(self._survey(_SAMPLE).streams)[0]
+
+    def _cohort(self, streams: Streams) -> Cohort:
+        markers = [marker.name for marker in self.model.markers]
+        return Cohort(self.model, self.theta, plan(self.design, markers, streams), streams)
+
+    def _survey(self, size: int) -> Cohort:
+        return self._cohort(Streams(0, [(0,)], [size]))
+
+    def _follow(self, cohort: Cohort, censoring: Sequence[Censoring]) -> tuple[Array, Array]:
+        end = censoring_times(censoring, cohort.plan, cohort.streams)
+        return cohort.event_times(np.full(len(end), self.typical), end, self.design.sampler), end
+
+    def _calibrated(self) -> Self:
+        """With its time scale found and its censoring solved."""
+        times, end = self._follow(self._survey(_SAMPLE), self.censoring)
+        finite = times[np.isfinite(times) & (times > 0)]
+        scaled = replace(self, typical=float(f"{np.median(finite):.2g}") if len(finite) else 1.0)
+        unsolved = {
+            n: m for n, m in enumerate(self.censoring) if isinstance(m, Random) and m.fraction is not None
+        }
+        if unsolved and not self.model.events:
+            raise InputError(
+                "the model has no event, so nobody is censored; give a rate", (*unsolved, "fraction")
+            )
+        stops = np.isfinite(end).all() or any(isinstance(m, QuantileCensoring) for m in self.censoring)
+        if not self.model.events or (stops and not unsolved):
+            return scaled
+        streams = Streams(0, [(0,)], [_CENSUS])
+        cohort = Cohort(self.model, self.theta, plan(self.design, (), streams), streams)
+        first = scaled._follow(cohort, self.censoring)[0].min(axis=0)
+        if not unsolved and np.isinf(first).any():
+            problem = f"follow-up never ends for {100 * np.isinf(first).mean():.2g}% of subjects, whose total hazard is finite"
+            raise InputError(
+                f"{problem}; add censoring, such as {{type: administrative, at: {5 * scaled.typical:g}}}"
+            )
+        solved = {
+            number: solve_fraction(mechanism, number, first, cohort.plan)
+            for number, mechanism in unsolved.items()
+        }
+        return replace(scaled, censoring=tuple(solved.get(n, m) for n, m in enumerate(self.censoring)))
+
+    def _check_finite(self) -> None:
+        batch = self.sample()
+        for name in (name for name, values in batch.covariates.items() if not np.isfinite(values).all()):
+            raise InputError(
+                "is not finite for some subjects; change it", ("design", "covariates", name, "mean")
+            )
+        for name in (name for name, data in batch.markers.items() if not np.isfinite(data.y).all()):
+            raise InputError(
+                "gives some subjects values that are not finite; narrow their spread", ("truth", name)
+            )
+        for name in (name for name, data in batch.events.items() if not (data.time > 1e-200).all()):
+            raise InputError(
+                "gives event times of zero, as the hazard overflows; use smaller values", ("truth", name)
+            )

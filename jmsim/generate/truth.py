@@ -1,0 +1,91 @@
+"""A scenario's true values, checked against the model that generates its data."""
+
+from itertools import combinations
+
+import numpy as np
+
+from jmsim.errors import InputError, Key, suggest
+from jmsim.models.joint import JointModel
+from jmsim.models.parameters import Scale
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.matrices import cholesky
+from jmsim.spec.scenario import Scenario
+
+
+def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple[Array, dict[str, float]]:
+    """theta (parameter, 1), and the true values by name. `correlated` is whether `rho` is called for."""
+    taus = [model.tau(j) for j in range(len(model.effects))]
+    _check_names([p.name for p in model.parameters], taus, scenario)
+    truth = dict(scenario.truth)
+    for parameter in model.parameters:
+        if parameter.scale is Scale.LOG and truth[parameter.name] <= 0:
+            raise InputError("must be more than 0", scenario.truth_keys[parameter.name])
+    if scenario.covariance is None:
+        for name in (name for name in taus if truth[name] < 0):
+            raise InputError("is a standard deviation, so must be 0 or more", scenario.truth_keys[name])
+        sd, correlation = np.array([truth[name] for name in taus]), _correlation(model, scenario, correlated)
+    else:
+        sd, correlation = _split(np.array(scenario.covariance), model)
+    if len(sd) and np.linalg.eigvalsh(correlation)[0] < 1e-12:
+        key = ("truth", "rho" if scenario.covariance is None else "covariance")
+        raise InputError(
+            "the random effects' covariance is not positive definite; weaken the correlations", key
+        )
+    truth |= dict(zip(taus, sd.tolist(), strict=True))
+    pairs = [(k, j) for k, j in combinations(range(len(sd)), 2) if sd[k] and sd[j]]
+    truth |= {model.rho(k, j): float(correlation[k, j]) for k, j in pairs}
+    stored = [p.stored.forward(np.array(truth[p.name])) for p in model.parameters]
+    return model.pack(stored, sd[:, None] * cholesky(correlation))[:, None], truth
+
+
+def _check_names(parameters: list[str], taus: list[str], scenario: Scenario) -> None:
+    needed = parameters + (taus if scenario.covariance is None else [])
+    missing = [name for name in needed if name not in scenario.truth]
+    for name in (name for name in scenario.truth if name not in needed):
+        if name in taus:
+            raise InputError(
+                "`covariance` takes the place of tau and rho; keep one", scenario.truth_keys[name]
+            )
+        problem = f"the model has no such parameter; {suggest(name, missing)}"
+        raise InputError(problem, scenario.truth_keys[name])
+    if missing:
+        raise InputError(f"has no value for {', '.join(missing)}; add it", _nearest_key(missing[0], scenario))
+    if scenario.rho is not None and (scenario.covariance is not None or len(taus) < 2):
+        reason = "there are no two random effects" if len(taus) < 2 else "`covariance` takes its place"
+        raise InputError(f"{reason}; remove it", ("truth", "rho"))
+
+
+def _nearest_key(name: str, scenario: Scenario) -> Key:
+    """The deepest part of `truth` under which the missing name belongs."""
+    prefixes = [key[:depth] for key in scenario.truth_keys.values() for depth in range(2, len(key))]
+    above = [key for key in prefixes if name.startswith(".".join(map(str, key[1:])) + ".")]
+    return max(above, key=len, default=("truth",))
+
+
+def _correlation(model: JointModel, scenario: Scenario, needed: bool) -> Array:
+    names, rho = [effect.name for effect in model.effects], scenario.rho
+    if rho is None and needed:
+        raise InputError(
+            "has no value for rho, the random effects' correlation; add `rho: 0` for none", ("truth",)
+        )
+    if not isinstance(rho, dict):
+        return np.where(np.eye(len(names)), 1.0, rho or 0.0)
+    matrix = np.eye(len(names))
+    for pair, value in rho.items():
+        for name in (name for name in pair if name not in names):
+            raise InputError(f"'{name}' is not a random effect; {suggest(name, names)}", ("truth", "rho"))
+        j, k = map(names.index, pair)
+        matrix[j, k] = matrix[k, j] = value
+    return matrix
+
+
+def _split(covariance: Array, model: JointModel) -> tuple[Array, Array]:
+    key, names = ("truth", "covariance"), [effect.name for effect in model.effects]
+    if covariance.shape != (len(names), len(names)):
+        raise InputError(f"needs {len(names)} rows and columns, for {', '.join(names) or 'no effects'}", key)
+    for j, k in np.argwhere(~np.isclose(covariance, covariance.T, rtol=1e-9, atol=0)):
+        raise InputError(f"row {j + 1}, column {k + 1} differs from its mirror image; make them equal", key)
+    if (np.diag(covariance) <= 0).any():
+        raise InputError("is not positive definite; every variance on its diagonal must be more than 0", key)
+    sd = np.sqrt(np.diag(covariance))
+    return sd, covariance / np.outer(sd, sd)

@@ -1,0 +1,108 @@
+"""Fitting a marker through a working linear mixed model: Lindstrom-Bates for curves, PQL for other families."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.methods.fitted import Fit
+from jmsim.methods.linear_fit import fit_linear
+from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.models.families import Gaussian, UnitGaussian
+from jmsim.models.joint import JointModel
+from jmsim.models.marker import WEIGHT, MarkerModel
+from jmsim.models.parameters import Input
+from jmsim.models.posterior import modes
+from jmsim.models.symmetry import relabel
+from jmsim.models.trajectories import Tangent, hidden
+from jmsim.numerics.arrays import Array, members
+from jmsim.numerics.matrices import diagonal
+
+_TOLERANCE = 1e-3  # standard errors by which one more round may move an estimate
+_ROUNDS = 100
+_UNDAMPED = 10  # rounds, after which the iteration is probably swinging and takes half steps
+
+
+def working_marker(marker: MarkerModel, dispersion: bool) -> MarkerModel:
+    """The Gaussian, linear stand-in. `dispersion` gives a count or binary marker a free sigma."""
+    family = Gaussian() if dispersion or marker.family.dispersion else UnitGaussian()
+    path = marker.trajectory
+    return replace(
+        marker, family=family, trials=None, trajectory=path if path.linear else Tangent(path, _anchor(marker))
+    )
+
+
+def working_batch(marker: MarkerModel, batch: Batch, coefficients: Array | None) -> Batch:
+    """The stand-in's data near `coefficients` (coefficient, subject), or near the measurements themselves."""
+    data, covariates = batch.markers[marker.name], dict(batch.covariates)
+    if coefficients is not None:
+        covariates[_anchor(marker)] = coefficients
+    if not isinstance(marker.family, Gaussian):
+        observed = marker.observe(batch)[3]
+        m = (
+            marker.family.rough(observed)
+            if coefficients is None
+            else marker.linearise(batch, list(coefficients))[0]
+        )
+        residual, weights = marker.family.working(m, observed)
+        data = replace(data, y=(m + residual)[:, 0], columns={**data.columns, WEIGHT: weights[:, 0]})
+    return replace(batch, markers={**batch.markers, marker.name: data}, covariates=covariates)
+
+
+def first_round(model: JointModel, batch: Batch, dispersion: bool, near: Array | None = None) -> Fit:
+    """The working model's fit at the roughest of starts; `near` (coefficient, dataset) may replace a curve's."""
+    (marker,) = model.markers
+    working = replace(model, markers=(working_marker(marker, dispersion),))
+    if marker.starts is None:
+        return fit_linear(working, working_batch(marker, batch, None))
+    near = _pooled(marker, batch) if near is None else near
+    return fit_linear(working, working_batch(marker, batch, batch.spread(near)), near=near)
+
+
+def fit_linearised(
+    model: JointModel, batch: Batch, dispersion: bool, reml: bool = False, near: Array | None = None
+) -> tuple[Fit, Array]:
+    """The last working model's fit, and the subjects' coefficients (coefficient, subject) that it is taken about."""
+    (marker,) = model.markers
+    fit = first_round(model, batch, dispersion, near)
+    fixed = sum(c.parameter is not None for c in marker.coefficients)
+    anchors, pending = _predict(model, fit, batch), np.flatnonzero(fit.ok)
+    for round_ in range(_ROUNDS):
+        if not len(pending):
+            break
+        some, subjects, old = batch.take(pending), members(pending, batch.size), fit.theta[:, pending]
+        new = fit_linear(fit.model, working_batch(marker, some, anchors[:, subjects]), reml, near=old[:fixed])
+        fit.put(pending, new)
+        step = _predict(model, new, some) - anchors[:, subjects]
+        anchors[:, subjects] += step if round_ < _UNDAMPED else step / 2
+        # The signs of L's columns are arbitrary.
+        change = np.abs(np.abs(new.theta) - np.abs(old)) / np.sqrt(diagonal(new.covariance))
+        pending = pending[new.ok & ~(change.max(axis=0) < _TOLERANCE)]
+    if not isinstance(marker.family, Gaussian):
+        fit.loglik[:] = np.nan  # that of a working response is no likelihood of the data
+    return fit.failing(np.isin(np.arange(batch.datasets), pending), "not_converged"), anchors
+
+
+def _anchor(marker: MarkerModel) -> str:
+    return hidden(marker.name, "anchor")
+
+
+def _predict(model: JointModel, fit: Fit, batch: Batch) -> Array:
+    """(coefficient, subject) at the posterior modes."""
+    (marker,) = model.markers
+    if marker.starts is not None and model.effects and fit.model.size == model.size:
+        # The working model's prediction is one unguarded step towards the mode, and can overshoot.
+        fit = replace(fit, u=modes(model, batch, batch.spread(fit.usable_theta), fit.u, 1, 1e-6).x)
+    return np.array(fit.values(batch)[marker.name][: len(marker.coefficients)])
+
+
+def _pooled(marker: MarkerModel, batch: Batch) -> Array:
+    """(coefficient, dataset) of one curve through everybody, or the user's starts if there is none."""
+    starts = np.repeat(np.array(marker.starts)[:, None], batch.datasets, axis=1)
+    common = replace(marker, coefficients=tuple(Input(c.parameter) for c in marker.coefficients))
+    start = starts
+    if marker.family.dispersion:
+        squares = batch.total(marker.squares(batch, list(starts[:, :1])).rr)
+        start = np.vstack([starts, 0.5 * np.log(squares / batch.total(batch.markers[marker.name].counts()))])
+    fit = maximum_likelihood(JointModel((common,)), batch, start)
+    return np.where(fit.ok, relabel(marker, fit.theta[: len(starts)]), starts)

@@ -1,0 +1,75 @@
+"""What a method is, and what it is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import Field
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError
+from jmsim.methods.estimates import Estimates
+from jmsim.models.joint import JointModel
+from jmsim.models.parameters import Parameter, Values
+from jmsim.numerics.streams import Streams
+from jmsim.spec.fields import Block, Whole
+
+T = TypeVar("T")
+
+Nodes = Annotated[Whole, Field(ge=3, le=200)] | None  # a dimension; None chooses them for each data set
+Ties = Literal["efron", "breslow"]
+Dispersion = Literal["estimated", "fixed"]
+
+
+@dataclass
+class Work:
+    """A batch, and the fits to it that methods have in common."""
+
+    batch: Batch
+    streams: Streams  # one run for each data set
+    level: float
+    truth: tuple[JointModel, Values] | None = None  # given only to a method that `sees_truth`
+    done: list[tuple[object, Any]] = field(default_factory=list)
+
+    def once(self, key: object, compute: Callable[[], T]) -> T:
+        for known, result in self.done:
+            if known == key:
+                return result
+        result = compute()
+        self.done.append((key, result))
+        return result
+
+    def shared(self, function: Callable[..., T], model: JointModel, *options: object) -> T:
+        """function(model, batch, *options), worked out once."""
+        return self.once((function, model, options), lambda: function(model, self.batch, *options))
+
+
+class Method(Block):
+    """An estimator. Its fields are its options, as a scenario gives them."""
+
+    summary: ClassVar[str]
+    caution: ClassVar[str | None] = None
+    version: ClassVar[int] = 1  # rises whenever the same data would give other results
+    sees_truth: ClassVar[bool] = False
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        """What it will report. Raises InputError if it cannot fit this model."""
+        raise NotImplementedError
+
+    def incomparable(self, model: JointModel) -> set[str]:
+        """Names that it reports with another meaning than the model gives them."""
+        return set()
+
+    def cost(self, model: JointModel) -> float:
+        """Very roughly, seconds a subject with ten visits."""
+        raise NotImplementedError
+
+    def fit(self, model: JointModel, work: Work) -> Estimates:
+        raise NotImplementedError
+
+
+def require(model: JointModel, markers: bool = True, events: bool = True) -> None:
+    if markers and not model.markers:
+        raise InputError("needs a marker; add one to the model, or use `two_stage` for the event alone")
+    if events and not model.events:
+        raise InputError("needs an event; add one to the model, or use `mixed` for the marker alone")

@@ -1,0 +1,72 @@
+"""What every baseline provides.
+
+Both forms run a clock, V(t) = integral of exp(log_rate(s) + sign * eta(s)) ds, and the event comes
+when the clock passes a random threshold. Under proportional hazards the baseline is the rate and the
+threshold is unit exponential. Under accelerated failure time the rate is one and the baseline is the
+threshold's distribution.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jmsim.data.batch import Batch, Covariates, FollowUp
+from jmsim.models.parameters import Parameter
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.expansion import Expansion
+from jmsim.numerics.jet import Quantity
+
+Own = Sequence[Quantity]  # the baseline's parameters, on their stored scales
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The defaults are those of proportional hazards."""
+
+    form = "ph"
+    sign = 1.0
+    intercept = False  # whether the event's terms start with one
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Named without the event's prefix."""
+        return ()
+
+    def log_rate(self, own: Own, t: Array, covariates: Covariates) -> Expansion:
+        raise NotImplementedError
+
+    def log_clock(self, own: Own, t: Array, covariates: Covariates) -> Quantity:
+        """log V(t) when eta is zero."""
+        raise NotImplementedError
+
+    def ending(self, own: Own, clock: Quantity, observed: Array) -> Quantity:
+        """The threshold's log density at the clock where `observed` is 1, and log survival where 0."""
+        return -clock
+
+    def threshold(self, own: Own, exponential: Array) -> Array:
+        """The threshold whose cumulative hazard is `exponential`."""
+        return exponential
+
+    def order(self, own: Own) -> Array | float:
+        """k, if the rate behaves like t^(k - 1) near zero."""
+        return 1.0
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        """Times at which the rate jumps or bends."""
+        return []
+
+    def start(self, batch: Batch, follow_up: FollowUp) -> list[Array]:
+        """Rough values, each (dataset,), for the intercept if there is one and the parameters."""
+        raise NotImplementedError
+
+
+def rough_weibull(batch: Batch, follow_up: FollowUp) -> tuple[Array, Array]:
+    """Log rate and shape (dataset,) of a Weibull with no covariates, from the spread of log event times."""
+    log_time, events = np.log(follow_up.time), batch.total(follow_up.observed)
+    mean = batch.total(follow_up.observed * log_time) / events
+    centred = log_time - batch.spread(mean)
+    # One event's worth of the exponential's variance keeps the shape sane when events are few or tied.
+    variance = (batch.total(follow_up.observed * centred**2) + 0.1 * np.pi**2 / 6) / (events - 0.9)
+    shape = np.minimum(np.pi / np.sqrt(6 * variance), 10)
+    return np.log(events / batch.total(np.exp(batch.spread(shape) * centred))) - shape * mean, shape

@@ -1,0 +1,169 @@
+"""Markers and events tied together by normal random effects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Literal, Self
+
+import numpy as np
+
+from jmsim.errors import InputError, suggest, under
+from jmsim.models.columns import Known
+from jmsim.models.event import EventModel
+from jmsim.models.marker import MarkerModel
+from jmsim.models.parameters import Component, Effect, Input, Parameter, Scale, Values
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.jet import Jet, Quantity
+from jmsim.spec.model import Model
+
+
+@dataclass(frozen=True)
+class JointModel:
+    """A model's parameter vector, theta, is its `parameters` on their stored scales, then the `loadings`.
+
+    The random effects are b = L u with u standard normal, so a singular covariance is an ordinary point.
+    """
+
+    markers: tuple[MarkerModel, ...] = ()
+    events: tuple[EventModel, ...] = ()
+    blocks: tuple[frozenset[Effect], ...] | None = None  # of correlated effects; None for all together
+
+    @classmethod
+    def build(cls, spec: Model, known: Known) -> Self:
+        markers, events = {}, []
+        for name, marker in spec.markers.items():
+            with under("markers", name):
+                markers[name] = MarkerModel.build(name, marker, known)
+        for name, event in spec.events.items():
+            with under("events", name):
+                events.append(EventModel.build(name, event, markers, known))
+        model = cls(tuple(markers.values()), tuple(events))
+        if spec.correlated is None:
+            return model
+        with under("correlated"):
+            return replace(model, blocks=_blocks(spec.correlated, model.effects))
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        return (*self.markers, *self.events)
+
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        """Of all components in turn. An input's position is its number as a jet's variable."""
+        return tuple(item for component in self.components for item in component.inputs)
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(dict.fromkeys(item.parameter for item in self.inputs if item.parameter))
+
+    @cached_property
+    def effects(self) -> tuple[Effect, ...]:
+        return tuple(dict.fromkeys(item.effect for item in self.inputs if item.effect))
+
+    @cached_property
+    def loadings(self) -> tuple[tuple[int, int], ...]:
+        """The row and column of each free entry of L."""
+        pairs = [(j, k) for j in range(len(self.effects)) for k in range(j + 1)]
+        return tuple((j, k) for j, k in pairs if j == k or self._together(j, k))
+
+    @cached_property
+    def sources(self) -> tuple[tuple[int | None, int | None], ...]:
+        """For each input, the positions of its parameter and its effect."""
+        return tuple(
+            (
+                self.parameters.index(item.parameter) if item.parameter else None,
+                self.effects.index(item.effect) if item.effect else None,
+            )
+            for item in self.inputs
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.parameters) + len(self.loadings)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """A name for each entry of theta; a loading takes that of its effect's SD."""
+        return (*(p.name for p in self.parameters), *(self.tau(j) for j, _ in self.loadings))
+
+    def tau(self, j: int) -> str:
+        return f"{self.effects[j].owner}.tau.{self.effects[j].column}"
+
+    def rho(self, k: int, j: int) -> str:
+        return f"rho({self.effects[k].name}, {self.effects[j].name})"
+
+    def factor(self, theta: Array) -> Array:
+        """L (effect, effect, ...) from theta (parameter, ...)."""
+        lower = np.zeros((len(self.effects), len(self.effects), *theta.shape[1:]))
+        for (j, k), entry in zip(self.loadings, theta[len(self.parameters) :], strict=True):
+            lower[j, k] = entry
+        return lower
+
+    def pack(self, parameters: Sequence[Array], lower: Array) -> Array:
+        """theta (parameter, ...) from the stored parameters and L."""
+        return np.array([*parameters, *(lower[entry] for entry in self.loadings)])
+
+    def values(
+        self, theta: Array, b: Array | None = None, vary: Literal["all", "effects"] | None = None
+    ) -> Values:
+        """The components' inputs from theta (parameter, subject) and effects b (effect, ..., subject).
+
+        `vary` makes jets of all inputs, or of those that hold a random effect.
+        """
+        flat: list[Quantity] = []
+        for number, (parameter, effect) in enumerate(self.sources):
+            value = np.zeros(1) if parameter is None else theta[parameter]
+            if effect is not None and b is not None:
+                value = value + b[effect]
+            varies = vary == "all" or (vary == "effects" and effect is not None)
+            flat.append(Jet.variable(value, number) if varies else value)
+        rest = iter(flat)
+        return {part.name: [next(rest) for _ in part.inputs] for part in self.components}
+
+    def natural(self, theta: Sequence[Quantity]) -> dict[Parameter, Quantity]:
+        """The parameters as tables show them, from the entries of theta."""
+        found = {p: p.stored.back(value) for p, value in zip(self.parameters, theta, strict=False)}
+        lower = dict(zip(self.loadings, theta[len(self.parameters) :], strict=True))
+
+        def covariance(j: int, k: int) -> Quantity:
+            return sum(lower[j, i] * lower[k, i] for i in range(j + 1) if (j, i) in lower and (k, i) in lower)
+
+        tau = [np.sqrt(covariance(j, j)) for j in range(len(self.effects))]
+        found |= {Parameter(self.tau(j), Scale.LOG): sd for j, sd in enumerate(tau)}
+        for k, j in combinations(range(len(tau)), 2):
+            if (j, k) in lower:
+                found[Parameter(self.rho(k, j), Scale.FISHER)] = covariance(k, j) / (tau[j] * tau[k])
+        return dict(sorted(found.items(), key=lambda item: self._place(item[0])))
+
+    @cached_property
+    def reported(self) -> tuple[Parameter, ...]:
+        return tuple(self.natural([np.float64(1)] * self.size))
+
+    def _place(self, parameter: Parameter) -> tuple[float, int]:
+        """Markers, correlations, events; within each, coefficients, then random effects, then the rest."""
+        for position, component in enumerate(self.components):
+            if parameter.name.startswith(f"{component.name}."):
+                kind = parameter.name.removeprefix(f"{component.name}.").split(".")[0]
+                return position, {"coef": 0, "tau": 1}.get(kind, 2)
+        return len(self.markers) - 0.5, 0
+
+    def _together(self, j: int, k: int) -> bool:
+        return self.blocks is None or any(
+            {self.effects[j], self.effects[k]} <= block for block in self.blocks
+        )
+
+
+def _blocks(listed: Sequence[Sequence[str]], effects: Sequence[Effect]) -> tuple[frozenset[Effect], ...]:
+    meanings = {e.name: {e} for e in effects} | {
+        e.owner: {o for o in effects if o.owner == e.owner} for e in effects
+    }
+    blocks: list[frozenset[Effect]] = []
+    for names in listed:
+        for name in names:
+            if name not in meanings:
+                raise InputError(f"'{name}' is not a random effect; {suggest(name, meanings)}")
+            if any(meanings[name] & block for block in blocks):
+                raise InputError(f"'{name}' is in two blocks; merge them, or keep it in one")
+        blocks.append(frozenset(effect for name in names for effect in meanings[name]))
+    return tuple(blocks)

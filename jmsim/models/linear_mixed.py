@@ -1,0 +1,164 @@
+"""The likelihood of a linear mixed model in closed form, by ML or REML.
+
+The effects' covariance is sigma^2 R, with R = F F'. The coefficients and sigma are profiled out, which
+leaves the entries of F. For a subject with slopes C (the columns of X and Z), residuals r and
+V = I + Z R Z', everything follows from W = C' V^-1 C and s = C' V^-1 r.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jmsim.models.joint import JointModel
+from jmsim.models.marker import Squares
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.matrices import act, cholesky, diagonal, inner, invert, product, transpose
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The profile likelihood at one F. The last axis is the data set."""
+
+    value: Array
+    coefficients: Array  # (fixed, dataset), measured from where the residuals were taken
+    covariance: Array  # (fixed, fixed, dataset) theirs, (X' V^-1 X)^-1 sigma^2
+    variance: Array  # sigma^2
+    scores: Array  # (effect, dataset, subject) Z' V^-1 r: R times this predicts the effects
+    seen: Array  # (effect, effect, dataset) the scores' cross-products over sigma^2
+    wzx: Array  # (effect, fixed, dataset, subject) Z' V^-1 X
+    wzz: Array  # (effect, effect, dataset, subject) Z' V^-1 Z
+    freedom: Array
+
+
+class LinearMixed:
+    def __init__(self, model: JointModel, squares: Squares, counts: Array, size: int, reml: bool) -> None:
+        """`model` has one marker; `counts` (dataset,) are its measurements, and `size` the subjects in each."""
+        (marker,) = model.markers
+        self.fixed = slice(0, sum(c.parameter is not None for c in marker.coefficients))
+        self.random = [j for j, c in enumerate(marker.coefficients) if c.effect]
+        self.model, self.size, self.reml = model, size, reml
+        self.scaled = bool(marker.family.dispersion)
+        self.freedom = counts - reml * self.fixed.stop
+        shared = squares.xx.shape[-1] == 1
+        self.xx = squares.xx[..., None] if shared else squares.xx.reshape(*squares.xx.shape[:2], -1, size)
+        self.xr = squares.xr.reshape(len(squares.xr), -1, size)
+        self.rr = squares.rr.reshape(-1, size).sum(axis=-1)
+
+    def factor(self, entries: Array) -> Array:
+        return self.model.factor(
+            np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries])
+        )
+
+    def directions(self, lower: Array) -> Array:
+        """(entry, effect, effect, dataset) the slope of R in each entry of F."""
+        slopes = np.zeros((len(self.model.loadings), *lower.shape))
+        for slope, (j, k) in zip(slopes, self.model.loadings, strict=True):
+            slope[j] += lower[:, k]
+            slope[:, j] += lower[:, k]
+        return slopes
+
+    def derivatives(self, lower: Array, profile: Profile) -> tuple[Array, Array]:
+        """The gradient and Hessian in the entries of F."""
+        directions, (rows, columns) = self.directions(lower), self._entries()
+        slope = self._slope(profile)
+        bend = 2 * slope[rows][:, rows] * (columns[:, None] == columns)[..., None]
+        return _along(directions, slope), _between(directions, self._curvature(profile)) + bend
+
+    def start(self) -> Array:
+        """Entries of F from one scoring step in R and sigma^2, which lands on the maximum in balanced data."""
+        rows, columns = self._entries()
+        datasets, effects = np.arange(len(self.rr)), len(self.random)
+        unit = self.size / self._total(diagonal(self.xx)[self.random]) * np.ones(len(datasets))
+        relative = np.eye(effects)[..., None] * unit
+        profile = self.profile(np.sqrt(relative), datasets)
+        directions = self.directions(np.eye(effects)[..., None] * np.ones(len(datasets)))
+        traces = _along(directions, self._total(profile.wzz)) * self.scaled
+        information = _between(directions, self._traces(profile.wzz, profile.wzz))
+        information -= traces * traces[:, None] / self.freedom
+        step = act(invert(information / 2)[0], _along(directions, self._slope(profile)))
+        step /= np.maximum(1 - inner(traces, step) / self.freedom, 1e-8)
+        guess = relative + np.einsum("p...,pij...->ij...", step, directions)
+        guess = np.where(np.isfinite(guess).all(axis=(0, 1)), guess, relative)
+        # Zero is a stationary point in F, so keep clear of it.
+        floor = 0.01 * np.maximum(diagonal(guess), unit)
+        return cholesky(guess, floor)[rows, columns]
+
+    def profile(self, lower: Array, datasets: Index) -> Profile:
+        whole = len(datasets) == len(self.rr)
+        xx = self.xx if whole or self.xx.shape[-2] == 1 else self.xx[:, :, datasets]
+        xr, freedom = self.xr if whole else self.xr[:, datasets], self.freedom[datasets]
+        x, z, back = self.fixed, self.random, transpose(lower)[..., None]
+        loaded = product(back, xx[z])
+        precision = product(loaded[:, z], transpose(back))
+        diagonal(precision)[:] += 1
+        inverse, pivots = invert(precision)
+        w = xx - product(transpose(loaded), product(inverse, loaded))
+        projected = act(back, xr[z])
+        solved = act(inverse, projected)
+        s = xr - act(transpose(loaded), solved)
+        spread, fixed_pivots = invert(self._total(w[x, x]))
+        sums = self._total(s[x])
+        coefficients = act(spread, sums)
+        squares = self.rr[datasets] - np.einsum("ids,ids->d", projected, solved) - inner(coefficients, sums)
+        variance = squares / freedom if self.scaled else np.ones(len(datasets))
+        logs = self._total(np.log(pivots).sum(axis=0)) + (
+            np.log(fixed_pivots).sum(axis=0) if self.reml else 0
+        )
+        value = -0.5 * (freedom * np.log(2 * np.pi * variance) + squares / variance + logs)
+        wzx, wzz = w[z][:, x], w[z][:, z]
+        scores = s[z] - act(wzx, coefficients[..., None])
+        seen = self._pooled(scores, scores) / variance
+        return Profile(value, coefficients, spread * variance, variance, scores, seen, wzx, wzz, freedom)
+
+    def _slope(self, at: Profile) -> Array:
+        """(effect, effect, dataset) of the value in R."""
+        slope = at.seen - self._total(at.wzz)
+        return 0.5 * (slope + self._total(self._leverage(at)) if self.reml else slope)
+
+    def _curvature(self, at: Profile) -> Array:
+        """(effect, effect, effect, effect, dataset) of the value in R."""
+        spread = at.covariance / at.variance
+        shift = self._pooled(at.wzx, at.scores)  # how the coefficients' equations move with R
+        moved = np.einsum("kn...,lnm...->klm...", spread / at.variance, shift)
+        curvature = np.einsum("ikj...,klm...->ijlm...", shift, moved) + 0.5 * self._traces(at.wzz, at.wzz)
+        curvature -= self._traces(at.wzz, at.scores * at.scores[:, None]) / at.variance
+        if self.scaled:
+            curvature += at.seen * at.seen[:, :, None, None] / (2 * at.freedom)
+        if self.reml:
+            change = np.einsum("ab...,ibjc...->aijc...", spread, self._pooled(at.wzx, at.wzx))
+            curvature += 0.5 * np.einsum("aijc...,ckla...->ijkl...", change, change)
+            curvature -= self._traces(at.wzz, self._leverage(at))
+        return curvature
+
+    def _leverage(self, at: Profile) -> Array:
+        """What estimating the coefficients takes from each subject's Z' V^-1 Z."""
+        return product(at.wzx, product((at.covariance / at.variance)[..., None], transpose(at.wzx)))
+
+    def _entries(self) -> tuple[Index, Index]:
+        rows, columns = np.array(self.model.loadings, dtype=np.intp).reshape(-1, 2).T
+        return rows, columns
+
+    def _total(self, values: Array) -> Array:
+        """Sum over subjects, of whom one may stand for all."""
+        return values[..., 0] * self.size if values.shape[-1] == 1 else np.einsum("...s->...", values)
+
+    def _pooled(self, a: Array, b: Array) -> Array:
+        """The sum over subjects of the outer product of a and b, as (*a's axes, *b's axes, dataset)."""
+        shape = (*a.shape[:-2], *b.shape[:-2], b.shape[-2])
+        left, right = a.reshape(-1, *a.shape[-2:]), b.reshape(-1, *b.shape[-2:])
+        if a.shape[-1] == 1:
+            return (left[:, None, :, 0] * self._total(right)).reshape(shape)
+        return (left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)).transpose(1, 2, 0).reshape(shape)
+
+    def _traces(self, a: Array, b: Array) -> Array:
+        """The form that takes symmetric E and G to the sum over subjects of trace(E a G b)."""
+        return self._pooled(a, b).swapaxes(1, 2)
+
+
+def _along(directions: Array, slope: Array) -> Array:
+    return np.einsum("pij...,ij...->p...", directions, slope)
+
+
+def _between(directions: Array, form: Array) -> Array:
+    half = np.einsum("pij...,ijkl...->pkl...", directions, form)
+    return np.einsum("pkl...,qkl...->pq...", half, directions)

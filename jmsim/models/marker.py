@@ -1,0 +1,174 @@
+"""A marker's part of the likelihood: a family around a trajectory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from jmsim.data.batch import Batch, Covariates, Measurements
+from jmsim.errors import InputError, under
+from jmsim.models.columns import Known, check_names, columns
+from jmsim.models.families import Family, Gaussian, Observed, family
+from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, positive
+from jmsim.models.trajectories import Curve, Linear, Trajectory
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.expansion import Expansion, PointSums
+from jmsim.numerics.jet import ONE, Jet, Quantity, times, transform, value_of
+from jmsim.numerics.matrices import inner
+from jmsim.spec.expression import Expression
+from jmsim.spec.model import Marker
+
+WEIGHT = "`weight"  # the column of a working response that holds its weights
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Weighted cross-products of a subject's slopes X and residuals r: all that a Gaussian marker needs."""
+
+    xx: Array  # (coefficient, coefficient, subject), with one subject if all have the same
+    xr: Array  # (coefficient, subject)
+    rr: Array  # (subject,)
+
+    @classmethod
+    def of(cls, data: Measurements, slopes: Sequence[Array], residual: Array, weights: Array) -> Self:
+        """Slopes, residuals and weights are (visit, 1, strip)."""
+
+        def total(a: Array, b: Array) -> Array:
+            return data.collect(inner(a, b)[0])
+
+        weighted = [weights * slope for slope in slopes]
+        pairs = {(j, k): total(weighted[j], slopes[k]) for j in range(len(slopes)) for k in range(j + 1)}
+        xx = np.empty((len(slopes), len(slopes), max(map(len, pairs.values()))))
+        for (j, k), entry in pairs.items():
+            xx[j, k] = xx[k, j] = entry
+        xr = np.array([total(column, residual) for column in weighted])
+        return cls(xx, xr, total(weights * residual, residual))
+
+
+@dataclass(frozen=True)
+class MarkerModel:
+    """Its inputs are the trajectory's coefficients, then the family's dispersion."""
+
+    name: str
+    family: Family
+    trajectory: Trajectory
+    coefficients: tuple[Input, ...]
+    starts: tuple[float, ...] | None = None  # a curve's
+    offset: Expression | None = None
+    trials: Expression | None = None
+
+    @classmethod
+    def build(cls, name: str, spec: Marker, known: Known) -> Self:
+        distribution = family(spec.family)
+        if (spec.trials is None) == (spec.family == "binomial"):
+            raise InputError("`family: binomial` and `trials` go together; give both or neither", ("family",))
+        for key, expression in (("offset", spec.offset), ("trials", spec.trials)):
+            if expression is not None:
+                with under(key):
+                    check_names(expression, known)
+        trajectory, names, fixed, random = _linear(spec, known) if spec.curve is None else _curve(spec, known)
+        coefficients = tuple(
+            Input(
+                Parameter(f"{name}.coef.{c}") if c in fixed else None,
+                Effect(name, c) if c in random else None,
+            )
+            for c in names
+        )
+        starts = None if spec.curve is None else tuple(spec.parameters.values())
+        return cls(name, distribution, trajectory, coefficients, starts, spec.offset, spec.trials)
+
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        return (*self.coefficients, *(Input(positive(f"{self.name}.{d}")) for d in self.family.dispersion))
+
+    def extras(self, t: Array, context: Covariates) -> tuple[Expansion, Quantity]:
+        """The offset and the size of measurements at times `t` (visit, 1, strip)."""
+        values = {**context, "t": t}
+        size = context.get(WEIGHT, ONE) if self.trials is None else self.trials.evaluate(values)
+        if self.offset is None:
+            return Expansion(), size
+        return Expansion(terms={"offset": (ONE, self.offset.evaluate(values) + 0 * t)}), size
+
+    def observe(self, batch: Batch) -> tuple[Array, Covariates, Expansion, Observed]:
+        """Visit times, what formulas may use at them, the offset, and the measurements."""
+        data = batch.markers[self.name]
+        t, context = data.t[:, None], data.context(batch.covariates)
+        offset, size = self.extras(t, context)
+        return t, context, offset, Observed(data.y[:, None], data.seen[:, None].astype(float), size)
+
+    def linearise(self, batch: Batch, at: Sequence[Array]) -> tuple[Array, list[Array], Observed]:
+        """m with its offset and its slopes at the visits, for coefficients `at`, each (subject,)."""
+        t, context, offset, observed = self.observe(batch)
+        m, slopes = self.trajectory.tangent(t, context, [batch.markers[self.name].spread(c) for c in at])
+        return m if self.offset is None else m + offset.evaluate(), slopes, observed
+
+    def squares(self, batch: Batch, at: Sequence[Array]) -> Squares:
+        """The Gaussian problem that stands in for this marker near coefficients `at`."""
+        m, slopes, observed = self.linearise(batch, at)
+        residual, weights = self.family.working(m, observed)
+        return Squares.of(batch.markers[self.name], slopes, residual, times(observed.seen, weights))
+
+    def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
+        data, count = batch.markers[self.name], len(self.coefficients)
+        if isinstance(self.family, Gaussian) and self.trajectory.linear:
+            gaussian, centre = self.family, near[self.name][:count]
+            squares, visits = self.squares(batch, centre), data.counts()
+            return lambda values: gaussian.from_squares(
+                _half_squares(squares, centre, values[self.name][:count]), visits, values[self.name][count:]
+            )
+        t, context, offset, observed = self.observe(batch)
+        path = self.trajectory.bind(t, context)
+
+        def loglik(values: Values) -> Quantity:
+            own = [transform(data.spread, value) for value in values[self.name]]
+            m = PointSums(path(own[:count]) + offset)
+            return transform(data.collect, m.finish(self.family.loglik(m, observed, own[count:])))
+
+        return loglik
+
+    def constant(self, batch: Batch) -> Array:
+        observed = self.observe(batch)[3]
+        each = observed.seen * self.family.constant(observed)
+        return batch.markers[self.name].collect(each.sum(axis=0)[0])
+
+
+def _half_squares(squares: Squares, centre: Sequence[Array], coefficients: Sequence[Quantity]) -> Quantity:
+    """Half the residual sum of squares, a quadratic in the coefficients' distance from `centre`."""
+    shifts = [value_of(c) - origin for c, origin in zip(coefficients, centre, strict=True)]
+    value, slopes = squares.rr, []
+    for j, shift in enumerate(shifts):
+        slopes.append(sum((squares.xx[j, k] * other for k, other in enumerate(shifts)), -squares.xr[j]))
+        value = value + shift * (slopes[j] - squares.xr[j])
+    jets = {-1 - j: c for j, c in enumerate(coefficients) if isinstance(c, Jet)}
+    if not jets:
+        return 0.5 * value
+    hess = {(i, j): squares.xx[-1 - i, -1 - j] for i in jets for j in jets if i <= j}
+    return Jet(0.5 * value, {i: slopes[-1 - i] for i in jets}, hess).substitute(jets)
+
+
+_Layout = tuple[Trajectory, list[str], list[str], list[str]]  # and the names: all, fixed, random
+
+
+def _linear(spec: Marker, known: Known) -> _Layout:
+    found = {}
+    for key, formula in (("fixed", spec.fixed), ("random", spec.random)):
+        with under(key):
+            found[key] = () if formula is None else columns(formula, known)
+    if not found["fixed"]:
+        raise InputError("a marker needs at least one fixed term; write `1` for a constant mean", ("fixed",))
+    union = {column.name: column for column in (*found["fixed"], *found["random"])}
+    fixed, random = ([column.name for column in found[key]] for key in ("fixed", "random"))
+    return Linear(tuple(union.values())), list(union), fixed, random
+
+
+def _curve(spec: Marker, known: Known) -> _Layout:
+    assert spec.curve is not None
+    names, random = list(spec.parameters), [term.factors[0].text for term in spec.random.terms]
+    with under("curve"):
+        check_names(spec.curve, known, also=("t", *names))
+    for name in names:
+        if name in known:
+            raise InputError(f"'{name}' is also the name of data; rename the parameter", ("parameters", name))
+    return Curve(spec.curve, tuple(names)), names, names, random

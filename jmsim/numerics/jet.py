@@ -1,0 +1,207 @@
+"""Exact first and second derivatives by forward propagation.
+
+A formula written with arithmetic and NumPy's functions gives values when fed arrays, and values
+with derivatives when fed jets. Derivatives that are zero are not stored, and each one keeps the
+smallest shape that broadcasts, so a jet costs about what hand-written derivatives would.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from jmsim.numerics.arrays import Array
+
+Quantity: TypeAlias = Any  # a float, an array or a Jet
+Derivatives = tuple[Array, Array, Array]  # of a scalar function: value, first, second
+
+K = TypeVar("K", bound=Hashable)
+
+ONE = 1.0  # recognised by identity, to skip a multiplication
+
+
+def times(a: Quantity, b: Quantity) -> Quantity:
+    return b if a is ONE else a if b is ONE else a * b
+
+
+def accumulate(into: dict[K, Any], key: K, term: Quantity) -> None:
+    # Never in place: entries are shared between jets.
+    into[key] = into[key] + term if key in into else term
+
+
+class Jet:
+    """A value with its gradient and the upper triangle of its Hessian, by numbered variable."""
+
+    __slots__ = ("grad", "hess", "value")
+
+    def __init__(self, value: Any, grad: dict[int, Any], hess: dict[tuple[int, int], Any]) -> None:
+        self.value, self.grad, self.hess = value, grad, hess
+
+    @classmethod
+    def variable(cls, value: Array, number: int) -> "Jet":
+        return cls(value, {number: ONE}, {})
+
+    def map(self, linear: Callable[[Any], Any]) -> "Jet":
+        """Apply a linear operation, such as a sum or a selection."""
+        grad = {i: linear(g) for i, g in self.grad.items()}
+        return Jet(linear(self.value), grad, {ij: linear(h) for ij, h in self.hess.items()})
+
+    def chain(self, value: Array, first: Array, second: Array) -> "Jet":
+        """f(self), given f and its derivatives at this value."""
+        hess = {ij: times(first, h) for ij, h in self.hess.items()}
+        entries = sorted(self.grad.items())
+        for position, (i, gi) in enumerate(entries):
+            row = times(second, gi)
+            for j, gj in entries[position:]:
+                accumulate(hess, (i, j), times(row, gj))
+        return Jet(value, {i: times(first, g) for i, g in entries}, hess)
+
+    def substitute(self, inner: Mapping[int, "Jet"]) -> "Jet":
+        """The chain rule, where some of this jet's variables are themselves jets."""
+        slopes = {i: inner[i].grad if i in inner else {i: ONE} for i in self.grad}
+        grad: dict[int, Any] = {}
+        hess: dict[tuple[int, int], Any] = {}
+        for i, g in self.grad.items():
+            row: dict[int, Any] = {}
+            last = min(slopes[i], default=0)
+            for j in self.grad:
+                if (h := self.hess.get((min(i, j), max(i, j)))) is not None:
+                    for b, slope in slopes[j].items():
+                        if b >= last:
+                            accumulate(row, b, times(h, slope))
+            for a, slope in slopes[i].items():
+                accumulate(grad, a, times(g, slope))
+                for b, h in row.items():
+                    if a <= b:
+                        accumulate(hess, (a, b), times(h, slope))
+            for ab, h in inner[i].hess.items() if i in inner else ():
+                accumulate(hess, ab, times(g, h))
+        return Jet(self.value, grad, hess)
+
+    def __add__(self, other: Quantity) -> "Jet":
+        if not isinstance(other, Jet):
+            return Jet(self.value + other, self.grad, self.hess)
+        grad, hess = dict(self.grad), dict(self.hess)
+        for i, g in other.grad.items():
+            accumulate(grad, i, g)
+        for ij, h in other.hess.items():
+            accumulate(hess, ij, h)
+        return Jet(self.value + other.value, grad, hess)
+
+    def __mul__(self, other: Quantity) -> "Jet":
+        if not isinstance(other, Jet):
+            return self.map(lambda entry: times(entry, other))
+        product = self * other.value
+        for j, gj in other.grad.items():
+            accumulate(product.grad, j, times(self.value, gj))
+            for i, gi in self.grad.items():
+                cross = times(gi, gj)
+                accumulate(product.hess, (min(i, j), max(i, j)), 2 * cross if i == j else cross)
+        for ij, h in other.hess.items():
+            accumulate(product.hess, ij, times(self.value, h))
+        return product
+
+    def __neg__(self) -> "Jet":
+        return self.map(np.negative)
+
+    def __sub__(self, other: Quantity) -> "Jet":
+        return self + -other
+
+    def __rsub__(self, other: Quantity) -> "Jet":
+        return -self + other
+
+    def __truediv__(self, other: Quantity) -> "Jet":
+        return self * (other**-1.0 if isinstance(other, Jet) else 1 / other)
+
+    def __rtruediv__(self, other: Quantity) -> "Jet":
+        return self**-1.0 * other
+
+    def __pow__(self, power: Quantity) -> "Jet":
+        if isinstance(power, Jet):
+            return np.exp(power * np.log(self))  # type: ignore[call-overload]
+        x = self.value
+        second = np.where(power == 1, 0, power * (power - 1) * x ** (power - 2.0))
+        return self.chain(x**power, power * x ** (power - 1.0), second)
+
+    def __rpow__(self, base: Quantity) -> "Jet":
+        # Zero to a positive power is flat in the power: t^a at t = 0.
+        value, rate = base**self.value, np.log(np.where(base == 0, 1.0, base))
+        return self.chain(value, value * rate, value * rate**2)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Quantity) -> "Jet":
+        if ufunc in _UNARY:
+            return self.chain(*_UNARY[ufunc](self.value))
+        left, right = inputs
+        if ufunc is np.logaddexp:
+            gap = left - right
+            return gap.chain(*softplus(gap.value)) + right
+        name = _BINARY[ufunc]
+        return getattr(self, f"__{name}__")(right) if left is self else getattr(self, f"__r{name}__")(left)
+
+
+def value_of(x: Quantity) -> Array:
+    return x.value if isinstance(x, Jet) else x
+
+
+def as_jet(x: Quantity) -> Jet:
+    return x if isinstance(x, Jet) else Jet(x, {}, {})
+
+
+def apply(function: Callable[[Array], Derivatives], x: Quantity) -> Quantity:
+    """A scalar function given with its derivatives, of an array or a jet."""
+    return x.chain(*function(x.value)) if isinstance(x, Jet) else function(x)[0]
+
+
+def transform(linear: Callable[[Any], Any], x: Quantity) -> Quantity:
+    """A linear operation on an array or a jet."""
+    return x.map(linear) if isinstance(x, Jet) else linear(x)
+
+
+def softplus(x: Array) -> Derivatives:
+    """log(1 + e^x), accurate in both tails."""
+    grown = np.exp(np.minimum(x, 40.0))
+    complement = 1 / (1 + grown)
+    chance = grown * complement
+    return np.maximum(np.log1p(grown), x), chance, chance * complement
+
+
+def _exp(x: Array) -> Derivatives:
+    value = np.exp(x)
+    return value, value, value
+
+
+def _log(x: Array) -> Derivatives:
+    slope = 1 / x
+    return np.log(x), slope, -slope * slope
+
+
+def _sqrt(x: Array) -> Derivatives:
+    value = np.sqrt(x)
+    return value, 0.5 / value, -0.25 / (value * x)
+
+
+def _tanh(x: Array) -> Derivatives:
+    value = np.tanh(x)
+    return value, 1 - value**2, -2 * value * (1 - value**2)
+
+
+_UNARY: dict[np.ufunc, Callable[[Array], Any]] = {
+    np.exp: _exp,
+    np.log: _log,
+    np.sqrt: _sqrt,
+    np.tanh: _tanh,
+    np.negative: lambda x: (-x, -1.0, 0.0),
+    np.expm1: lambda x: (np.expm1(x), *_exp(x)[1:]),
+    np.log1p: lambda x: (np.log1p(x), *_log(1 + x)[1:]),
+    np.sin: lambda x: (np.sin(x), np.cos(x), -np.sin(x)),
+    np.cos: lambda x: (np.cos(x), -np.sin(x), -np.cos(x)),
+}
+_BINARY: dict[np.ufunc, str] = {
+    np.add: "add",
+    np.subtract: "sub",
+    np.multiply: "mul",
+    np.true_divide: "truediv",
+    np.power: "pow",
+}

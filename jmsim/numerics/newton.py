@@ -1,0 +1,170 @@
+"""Newton's method for many independent maximisations at once.
+
+Each problem has its own step length, convergence test and outcome, and leaves the batch when it is
+done, so no problem's answer depends on its neighbours.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.matrices import act, diagonal, inner, invert
+
+# From points (parameter, problem) and those problems' numbers to value, gradient and Hessian.
+Objective = Callable[[Array, Index], tuple[Array, Array, Array]]
+
+_SINGULAR = 1e-12  # the smallest pivot or eigenvalue, relative to the diagonal, that is not rounding
+_FLAT = 1e-8  # a decrement below which curvature that is still vanishing means a maximum at infinity
+
+
+class Outcome(IntEnum):
+    CONVERGED = 0
+    UNFINISHED = 1
+    FLAT = 2  # no unique finite maximum
+
+
+@dataclass
+class Maximum:
+    """The last axis of every field is the problem."""
+
+    x: Array  # (parameter, problem)
+    value: Array
+    covariance: Array  # (parameter, parameter, problem): the inverse of minus the Hessian
+    outcome: Index
+    evaluations: Index
+    flattest: Index  # the parameter most to blame for a FLAT outcome
+
+    @classmethod
+    def empty(cls, size: int, count: int) -> Self:
+        x, value, covariance = np.zeros((size, count)), np.zeros(count), np.zeros((size, size, count))
+        return cls(x, value, covariance, np.full(count, Outcome.UNFINISHED), *np.zeros((2, count), np.intp))
+
+    def put(self, which: Index, other: Self) -> None:
+        for item in fields(self):
+            getattr(self, item.name)[..., which] = getattr(other, item.name)
+
+
+@dataclass
+class _Point:
+    """A point with the step that Newton's method proposes from it."""
+
+    x: Array
+    value: Array
+    step: Array
+    decrement: Array  # gradient . step: the squared distance left, in standard errors
+    covariance: Array
+    concave: Mask
+    singular: Mask
+
+    def take(self, which: Index) -> "_Point":
+        return _Point(*(getattr(self, item.name).take(which, axis=-1) for item in fields(self)))
+
+    def keep(self, which: Index, old: "_Point") -> None:
+        for item in fields(self):
+            getattr(self, item.name)[..., which] = getattr(old, item.name)[..., which]
+
+
+def maximise(
+    objective: Objective, start: Array, tolerance: float = 1e-6, noise: float = 1e-9, limit: int = 100
+) -> Maximum:
+    """Maximise from `start` (parameter, problem) until the decrement is below `tolerance`.
+
+    The last step is taken but not evaluated, which leaves an error of the order of `tolerance`
+    standard errors. `noise` is the fall in value that an inexact objective may show on a good step.
+    """
+    size, count = start.shape
+    active = np.arange(count)
+    result = Maximum.empty(size, count)
+    point = _propose(start.copy(), *objective(start, active))
+    growth, length = np.ones((size, count)), np.ones(count)
+    for evaluations in range(1, limit + 1):
+        near, settled = point.decrement < tolerance, growth.max(axis=0, initial=0) < 1.5
+        converged = near & point.concave & settled
+        flat = (near & point.singular) | ((point.decrement < _FLAT) & point.concave & ~settled)
+        stuck = ~np.isfinite(point.decrement) | (length < 1e-10) | (evaluations == limit)
+        done = converged | flat | stuck
+        if done.any():
+            outcome = np.where(converged, Outcome.CONVERGED, np.where(flat, Outcome.FLAT, Outcome.UNFINISHED))
+            which = np.flatnonzero(done)
+            finished = point if len(which) == len(done) else point.take(which)
+            last = _conclude(finished, outcome[which], growth.take(which, axis=1), evaluations)
+            if len(which) == count:
+                return last
+            result.put(active[which], last)
+            if len(which) == len(done):
+                break
+            rest = np.flatnonzero(~done)
+            point, active, length = point.take(rest), active[rest], length[rest]
+            growth = growth.take(rest, axis=1)
+        point, growth, length = _advance(objective, point, growth, length, active, noise)
+    return result
+
+
+def _advance(
+    objective: Objective, point: _Point, growth: Array, length: Array, active: Index, noise: float
+) -> tuple[_Point, Array, Array]:
+    """Try each step; where it fails, stay and shorten it. `growth` is that of the variances."""
+    x = point.x + length * point.step
+    trial = _propose(x, *objective(x, active))
+    gain = trial.value - point.value
+    closer = trial.concave & (trial.decrement < point.decrement) & (gain > -100 * noise)
+    accepted = np.isfinite(trial.decrement) & ((gain > -noise - 1e-13 * np.abs(point.value)) | closer)
+    grown = diagonal(trial.covariance) / diagonal(point.covariance)
+    if accepted.all():
+        return trial, grown, np.ones_like(length)
+    # The peak of the parabola through the old value, the old slope and the new value.
+    promised = length * point.decrement
+    shrink = np.clip(np.nan_to_num(0.5 * promised / (promised - gain)), 0.1, 0.5)
+    trial.keep(np.flatnonzero(~accepted), point)
+    return trial, np.where(accepted, grown, growth), np.where(accepted, 1.0, length * shrink)
+
+
+def _propose(x: Array, value: Array, gradient: Array, hessian: Array) -> _Point:
+    information = -hessian
+    covariance, pivots = invert(information)
+    concave = (pivots > _SINGULAR * np.abs(diagonal(information))).all(axis=0)
+    step, singular = act(covariance, gradient), np.zeros(len(value), bool)
+    if not concave.all():
+        finite = np.isfinite(information.sum(axis=(0, 1)) + gradient.sum(axis=0))
+        odd = np.flatnonzero(~concave & finite)
+        covariance[..., odd], step[:, odd], singular[odd] = _uphill(gradient[:, odd], information[..., odd])
+    decrement = np.where(np.isfinite(value), inner(gradient, step), np.nan)
+    return _Point(x, value, step, decrement, covariance, concave, singular)
+
+
+def _uphill(gradient: Array, information: Array) -> tuple[Array, Array, Mask]:
+    """Where the surface is not concave, use each principal curvature's size and ignore its sign."""
+    scale = np.sqrt(np.abs(diagonal(information)))
+    scale[scale < 1e-150] = 1.0
+    curvatures, axes = np.linalg.eigh((information / scale / scale[:, None]).transpose(2, 0, 1))
+    whitened = axes.transpose(1, 2, 0) / scale[:, None] / np.sqrt(np.maximum(np.abs(curvatures.T), 1e-10))
+    moves = np.einsum("ij...,i...->j...", whitened, gradient)
+    # At a saddle the gradient vanishes, yet the way on is along the upward curve.
+    saddle = curvatures[:, 0] < -1e-9
+    moves[0] = np.where(saddle & (np.abs(moves[0]) < 0.1), np.copysign(0.1, moves[0]), moves[0])
+    return np.einsum("ik...,jk...->ij...", whitened, whitened), act(whitened, moves), ~saddle
+
+
+def _conclude(point: _Point, outcome: Index, growth: Array, evaluations: int) -> Maximum:
+    converged = outcome == Outcome.CONVERGED
+    flattest = np.zeros(len(outcome), np.intp)
+    for problem in np.flatnonzero(outcome == Outcome.FLAT):
+        blame = growth[:, problem]
+        if point.singular[problem]:  # the variance inflation of each parameter
+            covariance = point.covariance[..., problem]
+            spread = np.sqrt(np.diag(covariance))
+            blame = np.diag(np.linalg.pinv(covariance / np.outer(spread, spread), rcond=0))
+            blame = blame if blame.max() > 1e6 else spread
+        flattest[problem] = np.flatnonzero(~(blame < 0.9 * blame.max()))[-1]
+    return Maximum(
+        np.where(converged, point.x + point.step, point.x),
+        np.where(converged, point.value + point.decrement / 2, point.value),
+        point.covariance,
+        outcome,
+        np.full(len(outcome), evaluations),
+        flattest,
+    )

@@ -1,0 +1,134 @@
+"""A cell made ready to run: its population, and its methods with their truths."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError, under
+from jmsim.generate.population import VERSION, Population
+from jmsim.methods.estimates import Estimates
+from jmsim.methods.method import Work
+from jmsim.methods.registry import Estimator
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.memory import retain_heap
+from jmsim.numerics.streams import Streams
+from jmsim.spec.study import Cell
+from jmsim.study.scoring import truths
+
+_MEASUREMENTS = 280_000  # planned in one batch of replicates
+
+PLUGIN_NOTE = (
+    "Event times come from the plugin sampler, which puts the marker's current value where its integral "
+    "belongs, so the fitted models are not the true one."
+)
+
+
+@dataclass(frozen=True)
+class PreparedMethod:
+    estimator: Estimator
+    truths: tuple[float | None, ...]
+    fingerprint: dict[str, Any]  # all that determines its results, beyond the cell
+    cost: float  # very roughly, seconds a replicate
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.estimator.parameters
+
+
+@dataclass(frozen=True)
+class Outcome:
+    estimates: dict[str, Estimates]
+    events: Array  # (replicate,) their number
+    censored: Array  # (replicate,) share of the subjects
+    visits: Array  # (replicate,) mean number a subject
+
+
+@dataclass(frozen=True)
+class PreparedCell:
+    cell: Cell
+    population: Population
+    methods: Mapping[str, PreparedMethod]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (PLUGIN_NOTE,) if self.population.design.sampler == "plugin" else ()
+
+    def simulate(self, replicates: Sequence[int]) -> Batch:
+        return self.population.draw(self._streams(replicates))[0]
+
+    def run(self, replicates: Sequence[int], labels: Sequence[str]) -> Outcome:
+        """Generate these replicates and apply these methods, a batch at a time."""
+        retain_heap()
+        step = max(1, _MEASUREMENTS // _measurements(self.cell))
+        parts = [
+            self._run(replicates[start : start + step], labels) for start in range(0, len(replicates), step)
+        ]
+        estimates = {label: Estimates.join([part.estimates[label] for part in parts]) for label in labels}
+        tallies = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("events", "censored", "visits")
+        )
+        return Outcome(estimates, *tallies)
+
+    def _run(self, replicates: Sequence[int], labels: Sequence[str]) -> Outcome:
+        streams = self._streams(replicates)
+        batch, values = self.population.draw(streams)
+        work, estimates = Work(batch, streams, self.cell.scenario.level), {}
+        for label in labels:
+            estimator = self.methods[label].estimator
+            truth = (self.population.model, values) if estimator.method.sees_truth else None
+            estimates[label] = estimator.fit(replace(work, truth=truth))
+        nothing = np.zeros(batch.datasets)
+        events = sum((batch.total(event.observed) for event in batch.events.values()), nothing)
+        visits = sum((batch.total(marker.counts()) for marker in batch.markers.values()), nothing)
+        return Outcome(
+            estimates, events, 1 - events / batch.size, visits / batch.size / max(1, len(batch.markers))
+        )
+
+    def _streams(self, replicates: Sequence[int]) -> Streams:
+        scenario = self.cell.scenario
+        salt = tuple(self.cell.id.encode()) if scenario.independent_cells else ()
+        return Streams(
+            scenario.seed, [(int(r), *salt) for r in replicates], [scenario.design.N] * len(replicates)
+        )
+
+
+def prepare(cell: Cell) -> PreparedCell:
+    """Check all that the file's shape could not show, and settle the censoring."""
+    scenario, population = cell.scenario, Population.of(cell.scenario)
+    sample, methods = population.sample(), {}
+    for label, spec in scenario.methods.items():
+        estimator = Estimator.build(label, spec, sample, overridden=spec.model != scenario.model)
+        with under("methods", label):
+            _check_measurements(estimator, sample)
+            scored = truths(estimator, spec, scenario.generating, population.truth)
+        fingerprint = {
+            "generator": VERSION,
+            "use": spec.use,
+            "version": estimator.method.version,
+            "options": estimator.method.model_dump(mode="json"),
+            "model": spec.model.canonical(),
+            "level": scenario.level,
+            "truths": [None if value is None else float(f"{value:.12g}") for value in scored],
+        }
+        cost = (estimator.method.cost(estimator.model) + 1e-6) * _measurements(cell) / 10
+        methods[label] = PreparedMethod(estimator, scored, fingerprint, float(f"{cost:.3g}"))
+    return PreparedCell(cell, population, methods)
+
+
+def _measurements(cell: Cell) -> int:
+    design = cell.scenario.design
+    return design.N * max(
+        10, sum(len(design.schedule(name).times) for name in cell.scenario.generating.markers)
+    )
+
+
+def _check_measurements(estimator: Estimator, sample: Batch) -> None:
+    for marker in estimator.model.markers:
+        observed = marker.observe(sample)[3]
+        if (marker.family.invalid(observed.y, observed.size) & (observed.seen > 0)).any():
+            problem = f"fits '{marker.name}' with a family that needs {marker.family.expects}"
+            raise InputError(f"{problem}, which the generated values are not; change the family")
