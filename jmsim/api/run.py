@@ -1,0 +1,62 @@
+"""Run a simulation study."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+
+from jmsim.errors import InputError
+from jmsim.spec.source import FileOrMapping
+from jmsim.spec.study import Settings
+from jmsim.study import dask
+from jmsim.study.job import Job
+from jmsim.study.results import Results, refresh
+from jmsim.study.runner import Backend, execute
+from jmsim.study.schedule import Shard
+from jmsim.study.workers import locally
+
+
+def run(
+    scenario: FileOrMapping,
+    *,
+    out: str | os.PathLike[str] = "results",
+    settings: Settings = (),
+    methods: Sequence[str] | None = None,
+    replicates: int | None = None,
+    jobs: int | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run what `out/<name>` lacks of a scenario, and return all that is stored there.
+
+    `scenario` is a file or a mapping of the same shape. `settings` replace values in it, as in
+    `{"design.N": 200}`. `jobs` is the number of workers (by default, one for each usable CPU), `shard`
+    is "I/K", and `scheduler` is the address of a Dask cluster to compute on.
+    """
+    job = Job.load(scenario, Path(out), settings, methods, replicates)
+    list(run_jobs([job], jobs, shard, scheduler, progress))
+    return refresh(job.store)
+
+
+def run_jobs(
+    queue: Sequence[Job], jobs: int | None, shard: str | None, scheduler: str | None, progress: bool = True
+) -> Iterator[Job]:
+    """Run jobs in turn. Yield each once it has run, unless other shards have work left in its study."""
+    part = Shard() if shard is None else Shard.parse(shard)
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"jobs must be a whole number from 1, not {jobs!r}; leave it out to use every CPU")
+    files: dict[str, str | None] = {}
+    for job in queue:
+        if files.setdefault(job.plan.name, job.plan.file) != job.plan.file:
+            raise InputError(
+                f"{files[job.plan.name]} and {job.plan.file} would both be stored in {job.store.path}; "
+                "give each its own `name`"
+            )
+    backend: AbstractContextManager[Backend]
+    backend = nullcontext(partial(locally, jobs=jobs)) if scheduler is None else dask.connect(scheduler)
+    with backend as workers:
+        for job in queue:
+            if execute(job, workers, part, progress) or part.count == 1:
+                yield job

@@ -1,0 +1,55 @@
+"""`jmsim status`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command(short_help="Show what is done, missing and failed.")
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+def command(folder: Path) -> None:
+    """Count the replicates done, missing and failed in a study, or in all studies below DIR.
+
+    A failed replicate is done: its method gave no estimate, and would give none again. An unfinished
+    study ends with the command that finishes it. Nothing is changed.
+
+    \b
+    Example:
+      jmsim status results/lme_cox
+    """
+    from tabulate import tabulate
+
+    from jmsim.report.summary import describe
+    from jmsim.study.results import find_studies
+    from jmsim.study.status import status
+
+    sections = []
+    for study in map(status, find_studies(folder)):
+        rows = [
+            [
+                f"{row.cell} {describe(row.settings)}",
+                row.method,
+                row.done,
+                row.missing,
+                sum(row.failed.values()),
+                ", ".join(f"{reason}: {count}" for reason, count in row.failed.items()),
+            ]
+            for row in study.progress
+        ]
+        done, missing = sum(row.done for row in study.progress), sum(row.missing for row in study.progress)
+        state = (
+            f"unfinished, {done:,} fits done and {missing:,} missing"
+            if missing
+            else f"finished, {done:,} fits"
+        )
+        headers, align = (
+            ("cell", "method", "done", "missing", "failed", ""),
+            ("left", "left", *["right"] * 3, "left"),
+        )
+        sections += [
+            f"{study.name}: {state}",
+            tabulate(rows, headers, "plain", disable_numparse=True, colalign=align),
+        ]
+        if study.commands:
+            sections.append("\n  ".join(["To finish it:", *study.commands]))
+    click.echo("\n\n".join(sections))

@@ -1,0 +1,73 @@
+"""`jmsim submit`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from jmsim.cli.options import methods_option, replicates_option, set_option
+from jmsim.cli.run import results_option
+
+
+@click.command(short_help="Run a study as a SLURM job array.")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--shards", type=click.IntRange(1, 100_000), required=True, metavar="K", help="Jobs in the array."
+)
+@results_option
+@replicates_option
+@methods_option
+@set_option
+@click.option(
+    "--cpus", type=click.IntRange(min=1), default=1, metavar="C", help="For each shard.  [default: 1]"
+)
+@click.option("--at-once", type=click.IntRange(min=1), metavar="N", help="Run at most N shards at a time.")
+@click.option("--partition", metavar="NAME", help="As for sbatch.")
+@click.option("--time", metavar="LIMIT", help="For each job, as for sbatch: 2:00:00.")
+@click.option("--memory", "--mem", metavar="SIZE", help="For each job, as for sbatch's --mem: 4G.")
+@click.option(
+    "--sbatch", "extra", metavar="OPTION", multiple=True, help="Any other sbatch option. May be repeated."
+)
+@click.option("--dry-run", is_flag=True, help="Print the scripts; write and submit nothing.")
+def command(
+    file: Path,
+    shards: int,
+    out: Path,
+    replicates: int | None,
+    methods: tuple[str, ...] | None,
+    settings: tuple[str, ...],
+    cpus: int,
+    at_once: int | None,
+    partition: str | None,
+    time: str | None,
+    memory: str | None,
+    extra: tuple[str, ...],
+    dry_run: bool,
+) -> None:
+    """Submit the scenario FILE to SLURM as an array of K shards, and a job that then writes the report.
+
+    Submitting again does only what is missing.
+
+    \b
+    Example:
+      jmsim submit study.yaml --shards 50 --cpus 4 --time 2:00:00 --sbatch=--account=lab
+    """
+    from jmsim.study.job import Job
+    from jmsim.study.slurm import Resources, scripts, submit
+
+    resources = Resources(shards, cpus, at_once, partition, time, memory, extra)
+    job = Job.load(file, out, settings, methods, replicates)
+    if dry_run:
+        array, report = scripts(job, resources, file).values()
+        click.echo(f"{array}\n{report}", nl=False)
+        click.echo(
+            "Nothing was submitted. A real submission runs a stored copy of the scenario, "
+            "and gives the second script --dependency=afterany:<the array's id>.",
+            err=True,
+        )
+        return
+    submission = submit(job, resources)
+    click.echo(f"Submitted array {submission.array} of {shards} shards, and report job {submission.report}.")
+    click.echo(f"Scripts and logs: {submission.folder}")
+    click.echo(f"Report, when done: {job.store.path / 'report.txt'}")
+    click.echo(f"Progress: jmsim status {shlex.quote(str(job.store.path))}")

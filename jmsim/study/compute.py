@@ -1,0 +1,60 @@
+"""What a worker does. Workers only compute: they import no Parquet writer and touch no file."""
+
+import os
+import platform
+import threading
+import time
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+
+from threadpoolctl import ThreadpoolController
+
+from jmsim.errors import JmsimError
+from jmsim.study.cell import Outcome
+from jmsim.study.schedule import Task
+
+
+@dataclass(frozen=True)
+class Computed:
+    outcome: Outcome
+    seconds: float
+    packages: dict[str, list[str]]
+
+
+def compute(task: Task, planner: str) -> Computed:
+    """Run a task that was planned by that release of jmsim."""
+    if planner != release():
+        raise JmsimError(f"a worker has jmsim {release()}, not {planner}; install one version everywhere")
+    start = time.perf_counter()
+    with _thread_pools().limit(limits=1):
+        outcome = task.cell.run(task.replicates, task.labels)
+    return Computed(outcome, time.perf_counter() - start, versions())
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def versions() -> dict[str, list[str]]:
+    """The versions that can change a number."""
+    return {"python": [platform.python_version()]} | {
+        name: [version(name)] for name in ("jmsim", "numpy", "scipy")
+    }
+
+
+def release() -> str:
+    return versions()["jmsim"][0]
+
+
+def follow(parent: int) -> None:
+    """End this worker when its parent ends, even by a signal that the parent cannot catch."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

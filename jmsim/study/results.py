@@ -1,0 +1,213 @@
+"""Opening a stored study: one row for each replicate, and an up-to-date summary."""
+
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from jmsim.errors import InputError
+from jmsim.study import spans
+from jmsim.study.measures import summarize
+from jmsim.study.pieces import SCHEMA, Footer, Piece, Series, packages
+from jmsim.study.plans import Wanted
+from jmsim.study.settings import cell_settings, column
+from jmsim.study.store import Contents, Store, patiently
+
+READERS = 2  # Threads. Each holds one method's rows of one cell.
+LOOKS = 3
+
+log = logging.getLogger("jmsim")
+
+
+@dataclass(frozen=True)
+class CellInfo:
+    settings: dict[str, Any]
+    notes: tuple[str, ...]
+    censored: float | None  # The achieved share; None until a replicate is stored.
+    replicates: int  # As planned.
+
+
+@dataclass(frozen=True)
+class Results:
+    """A study as it is stored at `path`."""
+
+    name: str
+    path: Path
+    summary: pa.Table = field(repr=False)
+    settings: tuple[str, ...]  # The summary's columns that tell cells apart.
+    cells: dict[str, CellInfo] = field(repr=False)
+    unfinished: str | None  # A sentence that says how much is missing.
+    level: float
+
+    def estimates(self) -> pa.Table:
+        """Every stored row, by cell, method and replicate."""
+        store = Store(self.path, writes=False)
+        series = patiently(lambda: [store.load(pieces) for pieces in store.contents().pieces.values()])
+        return pa.concat_tables([SCHEMA.empty_table(), *(found[0].cast(SCHEMA) for found in series if found)])
+
+
+@dataclass(frozen=True)
+class Summarised:
+    """What is kept of a series once its rows have been let go."""
+
+    pieces: list[Piece]
+    measures: pa.Table
+    footer: Footer
+    censored: float
+
+    @property
+    def replicates(self) -> list[range]:
+        return [piece.replicates for piece in self.pieces]
+
+
+def find_studies(folder: str | os.PathLike[str]) -> list[Path]:
+    """The study at `folder`, or else all those below it."""
+    found = []
+    for parent, children, _ in os.walk(folder, followlinks=False):
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        if Store(Path(parent)).is_study():
+            found.append(Path(parent))
+            children.clear()
+        # Studies are often linked in from scratch space; the walk itself follows no link, so cannot loop.
+        links = (Path(parent, child) for child in children)
+        found += [link for link in links if link.is_symlink() and Store(link).is_study()]
+    if not found:
+        problem = "holds no study" if os.path.isdir(folder) else "is not a folder"
+        raise InputError(f"{folder}: {problem}; give a folder that `jmsim run` wrote, such as results")
+    return sorted(found)
+
+
+def open_results(folder: str | os.PathLike[str]) -> Results:
+    """Merge what the study's jobs stored and refresh its summary. A read-only folder is only read."""
+    store = Store(Path(folder), forgiving=True)
+    store.check()
+    return refresh(store)
+
+
+def refresh(store: Store) -> Results:
+    known: dict[Series, Summarised] = {}
+    # Another job may finish meanwhile. Looking again keeps its newer summary from giving way to ours.
+    for _ in range(LOOKS):
+        contents = patiently(lambda: _summarise(store, known))
+        results = _results(store.path, contents, known)
+        _publish(store, results, known)
+        after = store.contents()
+        if after.wanted.keys() == contents.wanted.keys() and not _changed(after, known):
+            break
+    return results
+
+
+def _changed(contents: Contents, known: dict[Series, Summarised]) -> list[Series]:
+    return [
+        series
+        for series, pieces in contents.pieces.items()
+        if set(pieces) != set(known[series].pieces if series in known else ())
+    ]
+
+
+def _summarise(store: Store, known: dict[Series, Summarised]) -> Contents:
+    """Bring `known` up to date with the folder."""
+    contents = store.arrange()
+    for series in known.keys() - contents.wanted.keys():
+        del known[series]
+
+    def update(series: Series) -> None:
+        known.pop(series, None)
+        if found := store.load(contents.pieces[series]):
+            rows, footer, pieces = found
+            known[series] = Summarised(
+                pieces, _measures(rows, contents.wanted[series]), footer, pc.mean(rows["censored"]).as_py()
+            )
+
+    pool = ThreadPoolExecutor(READERS)
+    try:
+        list(pool.map(update, _changed(contents, known)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return contents
+
+
+def _measures(rows: pa.Table, wanted: Wanted) -> pa.Table:
+    """Grouping by parameter alone is quicker, and a series has one cell and one method."""
+    measures = summarize(rows, wanted.cell.level, by=("parameter",))
+    for name, value in (("method", wanted.method), ("cell", wanted.series.cell)):
+        measures = measures.add_column(0, name, pa.repeat(value, len(measures)))
+    return measures
+
+
+def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) -> Results:
+    settings = cell_settings(contents.wanted.values())
+    names = tuple(dict.fromkeys(name for own in settings.values() for name in own))
+    members: dict[str, list[Wanted]] = {cell: [] for cell in settings}
+    for wanted in contents.wanted.values():
+        members[wanted.series.cell].append(wanted)
+    tables = [known[series].measures for series in contents.wanted if series in known]
+    summary = pa.concat_tables(tables or [summarize(SCHEMA.empty_table())]).combine_chunks()
+    positions = pc.index_in(summary["cell"], pa.array(list(settings), pa.string()))
+    for name in reversed(names):
+        summary = summary.add_column(
+            1, name, column([own.get(name) for own in settings.values()]).take(positions)
+        )
+    latest = contents.latest
+    return Results(
+        name=latest.name,
+        path=path,
+        summary=summary.add_column(0, "scenario", pa.repeat(latest.name, len(summary))),
+        settings=names,
+        cells={cell: _cell_info(settings[cell], study, known) for cell, study in members.items()},
+        unfinished=_unfinished(contents, known),
+        level=next(iter(latest.cells.values())).level,
+    )
+
+
+def _cell_info(
+    settings: dict[str, Any], study: Sequence[Wanted], known: dict[Series, Summarised]
+) -> CellInfo:
+    stored = [known[wanted.series] for wanted in study if wanted.series in known]
+    fullest = max(stored, key=lambda series: spans.count(series.replicates), default=None)
+    return CellInfo(
+        settings=settings,
+        notes=tuple(dict.fromkeys(note for wanted in study for note in wanted.cell.notes)),
+        censored=fullest.censored if fullest else None,
+        replicates=max(wanted.cell.replicates for wanted in study),
+    )
+
+
+def _unfinished(contents: Contents, known: dict[Series, Summarised]) -> str | None:
+    planned = missing = 0
+    for series, wanted in contents.wanted.items():
+        planned += len(wanted.replicates)
+        missing += spans.count(
+            spans.missing(wanted.replicates, known[series].replicates if series in known else ())
+        )
+    if not missing:
+        return None
+    return (
+        f"The study {contents.latest.name} is unfinished: {missing:,} of its {planned:,} fits are missing. "
+        "jmsim status gives the command that finishes it."
+    )
+
+
+def _publish(store: Store, results: Results, known: dict[Series, Summarised]) -> None:
+    sink = pa.BufferOutputStream()
+    pq.write_table(results.summary, sink, compression="none")
+    store.update(store.path / "summary.parquet", sink.getvalue().to_pybytes())
+    seconds = dict.fromkeys(results.cells, 0.0)
+    for series, summarised in known.items():
+        seconds[series.cell] += summarised.footer.seconds
+    if used := packages(summarised.footer for summarised in known.values()):
+        by_cell = {cell: round(spent, 3) for cell, spent in seconds.items()}
+        timings = {"compute_seconds": round(sum(seconds.values()), 3), "by_cell": by_cell}
+        store.write_manifest(results.name, dict(sorted(used.items())), timings=timings)
+    if len(used.get("numpy", ())) > 1:
+        log.warning(
+            f"{results.name} was computed with NumPy {' and '.join(used['numpy'])}, whose random numbers may "
+            "differ. Each replicate is valid, but repeating it exactly needs the version that made it"
+        )

@@ -1,0 +1,108 @@
+"""Running what a job's results folder lacks."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from tqdm import tqdm
+
+from jmsim.errors import JmsimError
+from jmsim.study import spans
+from jmsim.study.compute import Computed
+from jmsim.study.job import Job, series
+from jmsim.study.pieces import Footer, Piece, failures, tabulate
+from jmsim.study.schedule import Shard, Task, schedule, undone
+from jmsim.study.store import Store, overlapping, patiently
+from jmsim.study.workers import Finished
+
+Backend = Callable[[Sequence[Task]], Finished]
+
+BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
+
+log = logging.getLogger("jmsim")
+
+
+def execute(job: Job, backend: Backend, shard: Shard, progress: bool = True) -> bool:
+    """Compute and store the shard's missing pieces. True if the whole study is then stored."""
+    job.record()
+    planned = schedule(job.cells, shard)
+    tasks = patiently(lambda: _missing(job, planned))
+    name = job.plan.name + (f", shard {shard.index}/{shard.count}" if shard.count > 1 else "")
+    if tasks:
+        _work(job.store, tasks, backend, name if progress else None)
+    elif progress:
+        log.warning(f"{name}: nothing to run; its results are in {job.store.path}")
+    return patiently(lambda: _resolve_overlaps(job.store))
+
+
+def _missing(job: Job, tasks: Sequence[Task]) -> list[Task]:
+    """What is left of the tasks, once the pieces that they rely on have been checked."""
+    pieces = job.store.arrange().pieces
+    by_cell: dict[str, list[Task]] = {}
+    for task in tasks:
+        by_cell.setdefault(task.cell.cell.id, []).append(task)
+    left = []
+    for own in by_cell.values():
+        cell, ranges = own[0].cell, spans.union(task.replicates for task in own)
+        stored = {
+            label: _checked(job.store, pieces.get(series(cell, label), []), ranges) for label in cell.methods
+        }
+        left += [rest for task in own for rest in undone(task, stored)]
+    return left
+
+
+def _checked(store: Store, pieces: Sequence[Piece], ranges: Sequence[range]) -> list[range]:
+    relevant = (piece for piece in pieces if any(spans.overlap(piece.replicates, span) for span in ranges))
+    return spans.union(piece.replicates for piece, _ in store.whole(relevant, Piece.content))
+
+
+def _work(store: Store, tasks: Sequence[Task], backend: Backend, name: str | None) -> None:
+    """A task that fails holds up no other, and is reported at the end."""
+    lost: list[tuple[Task, BaseException]] = []
+    bar = tqdm(
+        desc=name,
+        total=sum(task.microseconds for task in tasks),
+        bar_format=BAR,
+        disable=name is None,
+        smoothing=0,
+        miniters=1,
+        mininterval=0.1 if sys.stderr.isatty() else 30,  # Keeps a cluster job's log short.
+    )
+    with bar, closing(backend(tasks)) as finished:
+        for task, result in finished:
+            if isinstance(result, BaseException):
+                lost.append((task, result.with_traceback(None)))  # Its frames would keep their arrays alive.
+            else:
+                save(store, task, result)
+            bar.update(task.microseconds)
+    if lost:
+        task, error = lost[0]
+        reason = error if isinstance(error, JmsimError) else f"{type(error).__name__}: {error}"
+        raise JmsimError(
+            f"{len(lost)} of {len(tasks)} tasks could not be computed, first {task}: {reason}. "
+            f"All other work is kept in {store.path}; the same command tries these again"
+        ) from error
+
+
+def save(store: Store, task: Task, computed: Computed) -> None:
+    """Store one piece for each of the task's methods."""
+    for label in task.labels:
+        method, estimates = task.cell.methods[label], computed.outcome.estimates[label]
+        own = series(task.cell, label)
+        rows = tabulate(own.cell, label, task.replicates, method.truths, estimates, computed.outcome.censored)
+        footer = Footer(
+            method=label,
+            failed=failures(task.replicates, estimates),
+            seconds=computed.seconds / len(task.labels),
+            packages=computed.packages,
+        )
+        Piece.write(store.estimates, own, task.replicates, rows, footer)
+
+
+def _resolve_overlaps(store: Store) -> bool:
+    """Merge what jobs that ran at the same time have both stored. True if nothing is missing."""
+    contents = store.arrange()
+    for pieces in filter(overlapping, contents.pieces.values()):
+        store.load(pieces)
+    return not any(map(contents.missing, contents.wanted))

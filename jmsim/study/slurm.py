@@ -1,0 +1,125 @@
+"""A study as a SLURM job array, and a job that reports on it afterwards."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from secrets import token_hex
+
+from jmsim.errors import InputError, JmsimError
+from jmsim.study import files
+from jmsim.study.job import Job
+
+
+@dataclass(frozen=True)
+class Resources:
+    shards: int
+    cpus: int = 1
+    at_once: int | None = None
+    partition: str | None = None
+    time: str | None = None
+    memory: str | None = None
+    extra: Sequence[str] = ()  # Each as it would be typed after `sbatch`.
+
+    def shared(self) -> list[list[str]]:
+        """The directives of both jobs."""
+        named = {"--partition": self.partition, "--time": self.time, "--mem": self.memory}
+        return [*([f"{name}={value}"] for name, value in named.items() if value), *map(_words, self.extra)]
+
+
+@dataclass(frozen=True)
+class Submission:
+    array: str  # Job ids.
+    report: str
+    folder: Path  # Holds the scripts and their logs.
+
+
+def scripts(job: Job, resources: Resources, scenario: Path) -> dict[str, str]:
+    """The two scripts by file name. Paths are absolute, and the Python is the one that runs this."""
+    study, jmsim = job.store.path.absolute(), [sys.executable, "-m", "jmsim"]
+    run = [*jmsim, "run", str(scenario.absolute()), "--out", str(study.parent), *job.plan.request.arguments()]
+    report = [*jmsim, "report", str(study), "--out", str(study / "report.txt")]
+    name = re.sub(r"[^\w.-]", "_", job.plan.name)
+    limit = f"%{resources.at_once}" if resources.at_once else ""
+    array = [f"--array=1-{resources.shards}{limit}", f"--cpus-per-task={resources.cpus}"]
+    return {
+        "array.sh": _script(
+            [f"--job-name={name}", *array, "--output=shard-%a.log"],
+            resources,
+            f'{shlex.join(run)} --shard "$SLURM_ARRAY_TASK_ID/{resources.shards}"',
+        ),
+        "report.sh": _script(
+            [f"--job-name={name}-report", "--output=report.log"], resources, shlex.join(report)
+        ),
+    }
+
+
+def submit(job: Job, resources: Resources) -> Submission:
+    """The jobs read a stored copy of the scenario, so that editing it cannot split a queued array."""
+    texts = scripts(job, resources, job.store.source_path(job.plan))
+    if (sbatch := shutil.which("sbatch")) is None:
+        raise JmsimError(
+            "sbatch is not on PATH; submit from a SLURM login node, or see the scripts with --dry-run"
+        )
+    job.record()
+    folder = job.store.path / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(2)}"
+    for name, text in texts.items():
+        files.write(folder / name, text.encode(errors="surrogateescape"))
+    array = _sbatch(sbatch, folder / "array.sh")
+    try:
+        # After any outcome: if a shard is killed, the report says what is missing and does not wait for ever.
+        report = _sbatch(sbatch, folder / "report.sh", f"--dependency=afterany:{array}")
+    except JmsimError as error:
+        raise JmsimError(
+            f"{error}\nThe array is queued as job {array}; run `jmsim report` when it ends"
+        ) from None
+    return Submission(array, report, folder)
+
+
+def _script(own: Sequence[str], resources: Resources, command: str) -> str:
+    directives = [*([option] for option in ("--nodes=1", "--ntasks=1", *own)), *resources.shared()]
+    # `exec` makes jmsim the process that SLURM signals.
+    return "\n".join(["#!/bin/sh", *map(_directive, directives), "", f"exec {command}", ""])
+
+
+def _directive(words: Sequence[str]) -> str:
+    for word in words:
+        if not word.isprintable():
+            raise InputError(f"the SLURM option {word!r} has a line break or control character; remove it")
+    # sbatch reads quotes as a shell does, except that a backslash escapes inside single quotes too.
+    return "#SBATCH " + shlex.join(word.replace("\\", "\\\\") for word in words)
+
+
+def _words(option: str) -> list[str]:
+    try:
+        words = shlex.split(option)
+    except ValueError as error:
+        raise InputError(
+            f"--sbatch {option!r}: {str(error).lower()}; write it as you would for sbatch"
+        ) from None
+    if not words or not words[0].startswith("-"):
+        raise InputError(f"--sbatch {option!r} is not an option; write, for example, --sbatch=--account=lab")
+    if any(word.startswith(("-a", "--ar")) for word in words):
+        raise InputError(f"--sbatch {option!r}: the array is set by --shards and --at-once; remove it")
+    return words
+
+
+def _sbatch(sbatch: str, script: Path, *options: str) -> str:
+    """Submit from the script's folder, where its logs then go. Returns the job's id."""
+    done = subprocess.run(
+        [Path(sbatch).absolute(), "--parsable", *options, script.absolute()],
+        cwd=script.parent,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode or not (match := re.search(r"(?m)^([0-9]+)(;.*)?$", done.stdout)):
+        raise JmsimError(f"sbatch did not accept {script}: {(done.stderr or done.stdout).strip()}")
+    sys.stderr.write(done.stderr)
+    return match[1]

@@ -1,0 +1,241 @@
+"""A study's results folder, which any number of jobs share without locks. docs/results.md has the format.
+
+Two rules make that safe. A file appears whole or not at all. And a piece is deleted only after a whole
+piece that outranks it, and holds all of its replicates, is on disk: since rank is a strict order, jobs
+that tidy at the same moment can never each delete the other's copy.
+"""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pydantic import ValidationError
+
+from jmsim.errors import InputError, JmsimError
+from jmsim.study import files, spans
+from jmsim.study.pieces import Footer, Piece, Series, join
+from jmsim.study.plans import FORMAT, Plan, Wanted, current, wanted
+
+MOST_PIECES = 8  # A series in more files than this is worth rewriting as one.
+PLAN_NAME = f"{'[0-9a-f]' * 8}*.json"
+RESERVED = {
+    "manifest.json",
+    "scenario.yaml",
+    "summary.parquet",
+    "estimates",
+    "superseded",
+    "damaged",
+    "plans",
+}
+
+T = TypeVar("T")
+log = logging.getLogger("jmsim")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The folder at one moment, as its file names and plans tell it."""
+
+    plans: list[Plan]
+    wanted: dict[Series, Wanted]
+    pieces: dict[Series, list[Piece]]  # Of each wanted series.
+    unused: list[Piece]
+    strays: list[Path]  # In `estimates`, but not pieces.
+
+    @property
+    def latest(self) -> Plan:
+        return current(self.plans)[-1]
+
+    def missing(self, series: Series) -> int:
+        stored = (piece.replicates for piece in self.pieces[series])
+        return spans.count(spans.missing(self.wanted[series].replicates, stored))
+
+
+class Store:
+    def __init__(self, path: Path, *, writes: bool = True, forgiving: bool = False) -> None:
+        """A `forgiving` store goes on without writing once it finds that it cannot write."""
+        self.path, self.writes, self.forgiving = path, writes, forgiving
+        self.estimates, self.superseded = path / "estimates", path / "superseded"
+        self.damaged, self.plans, self.manifest = path / "damaged", path / "plans", path / "manifest.json"
+        self.found_damaged: set[Path] = set()
+
+    def check(self) -> None:
+        """Refuse a folder in a newer format, or one where writing would replace somebody's own files."""
+        if any(path.exists() and not path.is_dir() for path in (self.path, *self.path.parents)):
+            raise InputError(f"{self.path} cannot be a folder, as a file is in the way; choose another --out")
+        taken = RESERVED.intersection(files.visible(self.path))
+        if taken and not self.is_study():
+            raise InputError(
+                f"{self.path} has its own '{min(taken)}' and is not a results folder; "
+                "choose another --out, or another `name` in the scenario"
+            )
+        with suppress(files.Vanished, files.Damaged):
+            _record(self.manifest)
+        self.read_plans()
+
+    def is_study(self) -> bool:
+        """Either sign will do: the manifest is written first, and can be written again from the plans."""
+        with suppress(files.Vanished, files.Damaged, OSError):
+            if "jmsim" in _record(self.manifest).get("packages", ()):
+                return True
+        return any(self.plans.glob(f"{'[0-9a-f]' * 16}/{PLAN_NAME}"))
+
+    def plan_path(self, plan: Plan) -> Path:
+        return self.plans / plan.edition / f"{plan.request.id}{'-kept' if plan.kept else ''}.json"
+
+    def source_path(self, plan: Plan) -> Path:
+        """The scenario before any request was applied to it."""
+        return self.plans / plan.edition / f"{plan.name}.yaml"
+
+    def read_plans(self) -> list[Plan]:
+        plans = []
+        for path in sorted(self.plans.glob(f"*/{PLAN_NAME}")):
+            try:
+                plans.append(Plan.model_validate(_record(path)))
+            except files.Vanished:
+                continue
+            except (files.Damaged, ValidationError):
+                self.set_aside(path, "is damaged; repeat the command that it recorded")
+        return plans
+
+    def contents(self) -> Contents:
+        # Pieces before plans: a job writes its plan first, so no listed piece is newer than the plans read.
+        paths = [
+            folder / name for folder in (self.superseded, self.estimates) for name in files.visible(folder)
+        ]
+        plans = self.read_plans()
+        if not plans:
+            raise InputError(f"{self.path} has no record of a study; run its scenario with `jmsim run`")
+        study = wanted(plans)
+        contents = Contents(plans, study, {series: [] for series in study}, [], [])
+        for path in paths:
+            if path in self.found_damaged and not self.writes:
+                continue
+            if piece := Piece.named(path):
+                contents.pieces.get(piece.series, contents.unused).append(piece)
+            elif path.parent == self.estimates:
+                contents.strays.append(path)
+        return contents
+
+    def arrange(self) -> Contents:
+        """Leave in `estimates` the pieces of the current study, all of them and nothing else."""
+        contents = self.contents()
+        for path in contents.strays:
+            self.set_aside(path, "is not a piece of this study")
+        leaving = [piece for piece in contents.unused if piece.path.parent == self.estimates]
+        returning = [
+            p for pieces in contents.pieces.values() for p in pieces if p.path.parent != self.estimates
+        ]
+        if not (self.writes and (leaving or returning)):
+            return contents
+        with self.changing():
+            for piece in returning:
+                files.move(piece.path, self.estimates / piece.path.name)
+            for piece in leaving:
+                files.move(piece.path, self.superseded / piece.path.name)
+            if leaving:
+                log.warning(f"Results that the scenario no longer asks for are kept in {self.superseded}")
+        return self.contents()
+
+    def whole(self, pieces: Iterable[Piece], read: Callable[[Piece], T]) -> Iterator[tuple[Piece, T]]:
+        """Read each piece, naming and leaving out those that are damaged."""
+        for piece in pieces:
+            try:
+                yield piece, read(piece)
+            except files.Damaged:
+                self.set_aside(piece.path, "is damaged; `jmsim run` redoes its replicates")
+
+    def load(self, pieces: Sequence[Piece]) -> tuple[pa.Table, Footer, list[Piece]] | None:
+        """A series' rows with no replicate twice, and the pieces that hold them after any merging."""
+        ordered = sorted(pieces, key=lambda p: (p.replicates.start, -p.replicates.stop, p.path.name))
+        parts = [(piece, *content) for piece, content in self.whole(ordered, Piece.read)]
+        if not parts:
+            return None
+        pieces = [piece for piece, _, _ in parts]
+        if self.writes and (overlapping(pieces) or len(pieces) > MOST_PIECES):
+            with self.changing():
+                runs = spans.union(piece.replicates for piece in pieces)
+                pieces = [
+                    self._merge(run, [p for p in parts if p[0].replicates.start in run]) for run in runs
+                ]
+        return *join(parts), pieces
+
+    def _merge(self, run: range, parts: Sequence[tuple[Piece, pa.Table, Footer]]) -> Piece:
+        """Replace pieces by one. The longer piece outranks the shorter, and then the name decides."""
+        best = parts[0][0]
+        if best.replicates != run:
+            best = Piece.write(self.estimates, best.series, run, *join(parts))
+            files.sync(self.estimates)
+        for piece, _, _ in parts:
+            if piece.path.name != best.path.name:
+                files.remove(piece.path)
+        return best
+
+    def set_aside(self, path: Path, why: str) -> None:
+        if path not in self.found_damaged:
+            log.warning(f"{path} {why}{f'. Moved to {self.damaged}' if self.writes else ''}")
+        self.found_damaged.add(path)
+        if self.writes:
+            target = self.damaged / path.name
+            while target.exists():
+                target = target.with_name(f"0{target.name}")
+            with self.changing():
+                files.move(path, target)
+
+    def write_manifest(self, name: str, packages: dict[str, list[str]], **more: object) -> None:
+        manifest = {"format_version": FORMAT, "name": name, "packages": packages, **more}
+        self.update(self.manifest, f"{json.dumps(manifest, indent=2)}\n".encode())
+
+    def update(self, path: Path, content: bytes) -> None:
+        with suppress(files.Vanished):
+            if files.read(path) == content:
+                return
+        if self.writes:
+            with self.changing():
+                files.write(path, content)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        try:
+            yield
+        except files.WriteError as error:
+            if not self.forgiving:
+                raise
+            if self.writes:
+                cause = getattr(error.__cause__, "strerror", error)
+                log.warning(f"Reading {self.path} without updating its files: {cause}")
+            self.writes = False
+
+
+def overlapping(pieces: Sequence[Piece]) -> bool:
+    return spans.count(piece.replicates for piece in pieces) < sum(len(piece.replicates) for piece in pieces)
+
+
+def patiently(action: Callable[[], T]) -> T:
+    """Repeat `action`, which must list the folder afresh, while other jobs move the files that it lists."""
+    for _ in range(50):
+        try:
+            return action()
+        except files.Vanished as error:
+            cause = error.__cause__
+    raise JmsimError(f"a stored file keeps going missing ({cause}); try again when other jobs have ended")
+
+
+def _record(path: Path) -> dict[str, Any]:
+    """Read a manifest or a plan."""
+    try:
+        record = json.loads(files.read(path))
+        newer = record["format_version"] > FORMAT
+    except (ValueError, KeyError, TypeError) as error:
+        raise files.Damaged from error
+    if newer:
+        raise InputError(
+            f"{path} is in results format version {record['format_version']}, newer than this jmsim reads "
+            f"(version {FORMAT}); upgrade jmsim"
+        )
+    return record
