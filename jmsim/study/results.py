@@ -32,6 +32,8 @@ class CellInfo:
     notes: tuple[str, ...]
     censored: float | None  # The achieved share; None until a replicate is stored.
     replicates: int  # As planned.
+    given: tuple[str, ...]  # The settings that `vary` or --set gave this cell itself.
+    level: float
 
 
 @dataclass(frozen=True)
@@ -177,6 +179,8 @@ def _cell_info(
         notes=tuple(dict.fromkeys(note for wanted in study for note in wanted.cell.notes)),
         censored=fullest.censored if fullest else None,
         replicates=max(wanted.cell.replicates for wanted in study),
+        given=tuple(name for name in settings if any(name in wanted.cell.settings for wanted in study)),
+        level=study[0].cell.level,
     )
 
 
