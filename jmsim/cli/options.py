@@ -1,9 +1,19 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 import click
 
+from jmsim.cli.output import save
+from jmsim.errors import InputError
 
-def _split(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
+
+
+def split_names(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> tuple[str, ...] | None:
     """Read `a,b` as two names."""
     if text is None:
         return None
@@ -23,9 +33,31 @@ set_option = click.option(
 methods_option = click.option(
     "--methods",
     metavar="A,B",
-    callback=_split,
+    callback=split_names,
     help="Only these methods: labels from the file, or any registered method with its defaults.",
 )
 replicates_option = click.option(
     "--replicates", type=click.IntRange(min=1), metavar="R", help="Replicates a cell, in place of the file's."
 )
+format_option = click.option(
+    "--format",
+    type=click.Choice(list(dict.fromkeys(FORMATS.values()))),
+    help="By default text, or what the ending of --out implies.",
+)
+out_option = click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file instead of printing."
+)
+
+
+def chosen_format(format: str | None, out: Path | None) -> str:
+    return format or FORMATS.get(out.suffix.lower() if out else "", "text")
+
+
+def deliver(text: str, out: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Print a report, or write it to a file that is none of those it was made from."""
+    if out is None:
+        click.echo(text, nl=False)
+        return
+    if out.suffix.lower() == ".parquet":
+        raise InputError(f"{out}: a report is text; end the name in one of {', '.join(FORMATS)}")
+    save(out, text.encode(), filter(None, inputs))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from jmsim.report.layout import Block, Element, Entry, Heading, Items, Paragraph, Table, one_line
 
 # What the standard article class holds at \footnotesize: characters across, and rows down.
-WIDTH, HEIGHT = 84, 46
+WIDTH, HEIGHT = 92, 46
 FLOATS = 8  # LaTeX stops at 52 waiting tables, and older releases at 18.
 
 GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa mu nu xi pi rho sigma tau phi chi psi omega"
@@ -50,7 +50,8 @@ def write(elements: Sequence[Element]) -> str:
 
 
 def escape(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", one_line(text).translate(ESCAPES))
+    text = re.sub("-(?=-)", "-{}", one_line(text).translate(ESCAPES))
+    return re.sub(r"(?<=[ =])-(?=\d)", "$-$", text)
 
 
 def _pages(table: Table) -> Iterator[Table]:
@@ -76,7 +77,7 @@ def _lines(table: Table) -> Iterator[str]:
         return " & ".join([f"\\quad {escape(label)}", *parts]) + r" \\"
 
     yield from (r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}")
-    yield f"\\caption{{{escape(table.caption)}}}"
+    yield f"\\caption{{{escape(table.caption)}}}\\smallskip"
     yield r"\begin{tabular}{l" + r"@{\ }".join(alignment) * columns + "}"
     yield r"\toprule"
     yield "".join(f" & \\multicolumn{{{span}}}{{c}}{{{escape(name)}}}" for name in table.columns) + r" \\"

@@ -40,8 +40,11 @@ def render_summary(summary: pa.Table, level: float, format: str) -> str:
     keys = [name for name in summary.column_names if name not in (*COLUMNS, "method", "parameter")]
     records = [{"parameter": "Parameter"} | record for record in summary.to_pylist()]
     cells = grouped(records, lambda record: describe({key: record[key] for key in keys}))
-    tables = [summary_table(caption, rows) for caption, rows in cells.items()]
-    return WRITERS[format]([*tables, *legend(records, level)])
+    tables = [
+        summary_table(f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows)
+        for cell, rows in cells.items()
+    ]
+    return WRITERS[format]([*tables, *legend(records)])
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -92,10 +95,12 @@ def summary_table(caption: str, records: Sequence[Record]) -> Table:
     return Table(caption, list(methods), [*blocks, Block("Replicates", counts)])
 
 
-def legend(records: Sequence[Record], level: float) -> list[Element]:
+def legend(records: Sequence[Record]) -> list[Element]:
+    if not records:
+        return []
     sentences = [
         "Monte Carlo SEs are in parentheses. Estimate and SE are means over the replicates used;",
-        f"Sample SE is the SD of the estimates; coverage is of {100 * level:g}% intervals.",
+        "Sample SE is the SD of the estimates.",
     ]
     if any(record["boundary"] for record in records):
         sentences.append(f"On the boundary: {STATUSES['boundary']}.")

@@ -1,0 +1,115 @@
+"""Performance measures of estimates made by any program."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jmsim.data.table_columns import Column
+from jmsim.data.table_files import read_columns
+from jmsim.errors import InputError, suggest
+from jmsim.numerics.arrays import Array
+from jmsim.study import measures
+
+KEYS = ("scenario", "cell", "method", "parameter")
+NUMBERS = ("truth", "estimate", "se", "lower", "upper")
+COLUMNS = ("replicate", *KEYS, *NUMBERS, "status")
+INFINITE = {"inf": np.inf, "-inf": -np.inf}
+
+
+def summarize(
+    table: Any,
+    *,
+    by: Sequence[str] = (),
+    level: float = 0.95,
+    truth: float | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> pa.Table:
+    """Bias, standard errors, coverage and the rest, each with its Monte Carlo SE.
+
+    `table` is a CSV or Parquet file, a folder of Parquet files, or a table in memory. It has a row for
+    each replicate, with `replicate`, `method` and `estimate`, and perhaps `truth`, `se`, `lower`, `upper`
+    and `status`. Rows are grouped by `by`, and by whichever of `scenario`, `cell`, `method` and
+    `parameter` it has. `columns` gives other names, as in {"estimate": "b"}; `truth` stands in for a
+    column; and missing limits are estimate +- z se at `level`.
+    """
+    by = [by] if isinstance(by, str) else list(by)
+    if not 0 < level < 1:
+        raise InputError(f"the level must lie between 0 and 1, as in 0.95, not {level}")
+    found = _read(table, by, dict(columns or {}))
+    keys = [name for name in dict.fromkeys([*KEYS[:2], *by, *KEYS[2:]]) if name in found]
+    data = {name: _texts(found[name]) for name in (*keys, "replicate", "status") if name in found}
+    data |= {name: _numbers(found[name]) for name in NUMBERS if name in found}
+    if truth is not None:
+        if "truth" in found or not np.isfinite(truth):
+            raise InputError("give the truth once: as a column, or as one finite number for every row")
+        data["truth"] = np.full(len(data["estimate"]), truth)
+    estimates = pa.table(data)
+    _check(estimates, found, keys)
+    return measures.summarize(estimates, level, keys)
+
+
+def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str]) -> dict[str, Column]:
+    """The columns that the table has, under our names."""
+    for name in renamed:
+        if name not in COLUMNS:
+            raise InputError(f"'{name}' is not a column of estimates; {suggest(name, COLUMNS)}")
+    for name in by:
+        if name in (*COLUMNS, *measures.COLUMNS) and name not in KEYS:
+            raise InputError(f"cannot group by a column called '{name}'; copy it under another name")
+    names = {name: renamed.get(name, name) for name in (*COLUMNS, *by)}
+    names = {
+        ours: theirs for ours, theirs in names.items() if ours in renamed or ours not in renamed.values()
+    }
+    required = [renamed.get(name, name) for name in ("replicate", "method", "estimate", *by, *renamed)]
+    optional = [name for name in names.values() if name not in required]
+    found = read_columns(_opened(table), dict.fromkeys(required, ()), optional=optional)
+    return {ours: found[theirs] for ours, theirs in names.items() if theirs in found}
+
+
+def _texts(column: Column) -> pa.Array:
+    return pa.array(column.texts, pa.string()).take(column.codes)
+
+
+def _numbers(column: Column) -> Array:
+    """Unlike measurements, these may be infinite: a one-sided interval, or a fit that diverged."""
+    finite = replace(column, texts=["" if text.casefold() in INFINITE else text for text in column.texts])
+    infinite = column.each(lambda text: INFINITE.get(text.casefold(), np.nan))
+    return np.where(finite.present, finite.numbers(), infinite)
+
+
+def _opened(table: Any) -> Any:
+    """A folder is a Parquet dataset, as a study's `estimates` is."""
+    if not (isinstance(table, str | os.PathLike) and os.path.isdir(table)):
+        return table
+    try:
+        return pq.read_table(table)
+    except pa.ArrowException:
+        remedy = "for a study, give its `estimates` folder or use `jmsim report`"
+        raise InputError(f"{table} is not a folder of Parquet files; {remedy}") from None
+
+
+def _check(estimates: pa.Table, found: Mapping[str, Column], keys: Sequence[str]) -> None:
+    for name in ("replicate", "method"):
+        if not found[name].present.all():
+            raise found[name].error(~found[name].present, "every row needs one")
+    groups = measures.Groups.of(estimates, [*keys, "replicate"])
+    if (repeated := groups.first[groups.group] != np.arange(len(estimates))).any():
+        remedy = "remove the repeat, or name the columns that tell the rows apart with --by"
+        raise found["replicate"].error(
+            repeated, f"an earlier row has it for the same {', '.join(keys)}; {remedy}"
+        )
+    if "se" in found and (negative := estimates["se"].to_numpy() < 0).any():
+        raise found["se"].error(negative, "a standard error cannot be negative")
+    if {"lower", "upper"} <= set(found) and (
+        crossed := estimates["lower"].to_numpy() > estimates["upper"].to_numpy()
+    ).any():
+        raise found["lower"].error(crossed, "it is above the upper limit")
+    if "truth" in found:
+        groups, known = measures.Groups.of(estimates, keys), found["truth"].present
+        if (gaps := ~known & found["estimate"].present & (groups.count(known) > 0)[groups.group]).any():
+            raise found["truth"].error(gaps, "other replicates have one; fill it in")

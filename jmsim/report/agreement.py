@@ -1,0 +1,137 @@
+"""Find our counterpart of each published row, and measure the difference in Monte Carlo SEs."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jmsim.data.table_columns import listing
+from jmsim.errors import InputError, suggest
+from jmsim.report.published import Published
+from jmsim.report.summary import SHARES, Record, describe, grouped
+from jmsim.study.measures import MEASURES
+from jmsim.study.results import CellInfo, Results
+
+AGREE = 3  # Two simulations agree when they differ by at most this many Monte Carlo SEs.
+
+
+@dataclass(frozen=True)
+class Difference:
+    ours: float | None
+    ours_mcse: float | None
+    theirs: float | None
+    theirs_mcse: float | None
+
+    @property
+    def z(self) -> float | None:
+        """Ours less theirs, over the Monte Carlo SE of that difference."""
+        if self.ours is None or self.theirs is None or self.ours_mcse is None or self.theirs_mcse is None:
+            return None
+        gap, error = self.ours - self.theirs, math.hypot(self.ours_mcse, self.theirs_mcse)
+        return gap / error if error else math.copysign(math.inf, gap) if gap else 0.0
+
+    @property
+    def disagrees(self) -> bool:
+        return abs(self.z or 0) > AGREE
+
+
+@dataclass(frozen=True)
+class Comparison:
+    published: Published
+    ours: Record = field(default_factory=dict)
+    differences: Mapping[str, Difference] = field(default_factory=dict)  # by measure
+    unmatched: str | None = None  # why we have no counterpart
+
+
+class _NoMatch(Exception):
+    pass
+
+
+def compare(results: Sequence[Results], published: Sequence[Published]) -> list[Comparison]:
+    """One comparison for each published row, in order."""
+    records = {study.path: grouped(study.summary.to_pylist(), lambda r: r["cell"]) for study in results}
+    comparisons = []
+    for row in published:
+        try:
+            study = _study(row, results)
+            ours = _record(row, records[study.path].get(_cell(row, study), []))
+        except _NoMatch as reason:
+            comparisons.append(Comparison(row, unmatched=str(reason)))
+            continue
+        differences = {
+            name: Difference(
+                ours[name], ours[f"{name}_mcse"], row.numbers[name], _their_mcse(name, row, ours)
+            )
+            for name in MEASURES
+            if name in row.numbers
+        }
+        comparisons.append(Comparison(row, ours, differences))
+    return comparisons
+
+
+def _their_mcse(measure: str, row: Published, ours: Record) -> float | None:
+    """As printed; or from what else they print; or else ours, rescaled to their replicates."""
+    numbers, n = row.numbers, row.replicates
+    if f"{measure}_mcse" in numbers:
+        return numbers[f"{measure}_mcse"]
+    if measure in SHARES:
+        return math.sqrt(numbers[measure] * (1 - numbers[measure]) / n)
+    if measure == "sample_se":
+        return numbers[measure] / math.sqrt(2 * (n - 1))
+    if measure in ("estimate", "bias") and "sample_se" in numbers:
+        return numbers["sample_se"] / math.sqrt(n)
+    error, used = ours[f"{measure}_mcse"], ours["used_se" if measure in ("se", "model_se") else "used"]
+    return None if error is None else error * math.sqrt(used / n)
+
+
+def _study(row: Published, results: Sequence[Results]) -> Results:
+    found = [study for study in results if row.study in (None, study.name)]
+    if not found:
+        raise _NoMatch(f"no study '{row.study}'; {suggest(row.study or '', (s.name for s in results))}")
+    if len(found) > 1:
+        raise _NoMatch(
+            "several studies could be meant; name one in the design column, or report on its folder"
+        )
+    return found[0]
+
+
+def _cell(row: Published, study: Results) -> str:
+    if not row.theirs["setting"] and len(study.cells) == 1:
+        return next(iter(study.cells))
+    try:
+        wanted = row.parsed_settings()
+    except InputError:
+        raise _NoMatch(f"the setting '{row.theirs['setting']}' is not path=value") from None
+    found = [cell for cell, info in study.cells.items() if _is_cell(wanted, info)]
+    if len(found) != 1:
+        own = ({path: info.settings[path] for path in info.given} for info in study.cells.values())
+        problem = f"{study.name} has {'several cells' if found else 'no cell'} '{describe(wanted) or 'base'}'"
+        raise _NoMatch(f"{problem}; it has {listing(repr(describe(cell) or 'base') for cell in own)}")
+    return found[0]
+
+
+def _is_cell(wanted: Mapping[str, Any], cell: CellInfo) -> bool:
+    """A cell that was given other settings besides is another experiment."""
+    full = {_full_name(path, cell.settings): value for path, value in wanted.items()}
+    return full.items() <= cell.settings.items() and full.keys() >= set(cell.given)
+
+
+def _record(row: Published, records: Sequence[Record]) -> Record:
+    methods = grouped(records, lambda record: record["method"])
+    if row.method not in methods:
+        remedy = suggest(row.method, methods) if methods else "run the cell"
+        raise _NoMatch(f"no results of a method '{row.method}'; {remedy}")
+    parameters = {record["parameter"]: record for record in methods[row.method]}
+    if (name := _full_name(row.parameter, parameters)) not in parameters:
+        raise _NoMatch(f"{row.method} has no parameter '{name}'; {suggest(name, parameters)}")
+    ours, theirs = parameters[name]["truth"], row.numbers.get("truth")
+    # A wrong translation usually shows here. The margin is for a truth printed to two digits.
+    if ours is not None and theirs is not None and not math.isclose(ours, theirs, rel_tol=0.05):
+        raise _NoMatch(f"their truth is {theirs:g}, but ours of {name} is {ours:g}")
+    return parameters[name]
+
+
+def _full_name(name: str, known: Collection[str]) -> str:
+    """`N` stands for `design.N` when no other dotted name ends that way."""
+    endings = [other for other in known if other.endswith(f".{name}")]
+    return endings[0] if name not in known and len(endings) == 1 else name

@@ -1,0 +1,129 @@
+"""The report of our results beside a paper's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from jmsim.report import csv
+from jmsim.report.agreement import AGREE, Comparison, Difference, compare
+from jmsim.report.layout import Block, Element, Entry, Heading, Items, Paragraph, Row, Table
+from jmsim.report.numbers import number
+from jmsim.report.published import Published
+from jmsim.report.study import warnings
+from jmsim.report.summary import LABELS, WRITERS, decimals_for, grouped, on_scale
+from jmsim.study.results import Results
+
+
+def render_comparison(results: Sequence[Results], published: Sequence[Published], format: str) -> str:
+    comparisons = compare(results, published)
+    if format == "csv":
+        rows = [row for comparison in comparisons for row in _tidy(comparison)]
+        return csv.write(list(rows[0]), rows)
+    matched = [comparison for comparison in comparisons if not comparison.unmatched]
+    cells = {comparison.ours["cell"] for comparison in matched}
+    notes = {
+        note: None
+        for study in results
+        for cell in study.cells
+        if cell in cells
+        for note in study.cells[cell].notes
+    }
+    tables = grouped(matched, lambda c: (c.published.theirs["table"], c.ours["scenario"], c.ours["cell"]))
+    elements: list[Element] = [
+        *warnings(results),
+        Heading("Comparison with published results"),
+        Paragraph(_overview(comparisons)),
+        *map(Paragraph, notes),
+        *map(_table, tables.values()),
+        *_unmatched(comparisons),
+    ]
+    return WRITERS[format](elements)
+
+
+def _overview(comparisons: Sequence[Comparison]) -> str:
+    differences = [d for comparison in comparisons for d in comparison.differences.values()]
+    tested = [difference for difference in differences if difference.z is not None]
+    matched = sum(not comparison.unmatched for comparison in comparisons)
+    text = f"{matched} of {len(comparisons)} published rows are matched."
+    if tested:
+        text += (
+            f" Of {len(tested)} numbers compared, {sum(not d.disagrees for d in tested)} agree to within {AGREE}"
+            " Monte Carlo SEs; the others are starred. z is ours less theirs, over the Monte Carlo SE of"
+            " that difference."
+        )
+    if len(tested) < len(differences):
+        text += f" For {len(differences) - len(tested)} more we have no value, or no Monte Carlo SE."
+    return text
+
+
+def _table(comparisons: Sequence[Comparison]) -> Table:
+    """One published table's rows for one cell."""
+    first = comparisons[0].published.theirs
+    measures = [name for name in LABELS if any(name in c.differences for c in comparisons)] or ["estimate"]
+    blocks = []
+    for (theirs, ours), rows in grouped(comparisons, lambda c: _names(c, "parameter")).items():
+        decimals, truth = decimals_for([row.ours for row in rows]), rows[0].ours["truth"]
+        title = (ours if ours == theirs else f"{theirs}: {ours}") + (
+            "" if truth is None else f" = {truth:.6g}"
+        )
+        blocks.append(Block(title, [_row(row, measures, decimals) for row in rows]))
+    where = ", ".join(
+        filter(None, [first["table"] and f"Table {first['table']}", first["design"], first["setting"]])
+    )
+    ours, theirs = (
+        _span([c.ours["used"] for c in comparisons]),
+        _span([c.published.replicates for c in comparisons]),
+    )
+    renamed = [pair for pair in grouped(comparisons, lambda c: _names(c, "method")) if pair[0] != pair[1]]
+    caption = f"{where or comparisons[0].ours['scenario']}: {ours} replicates used here, {theirs} there."
+    caption += "".join(f" Their {theirs} is our {ours}." for theirs, ours in renamed)
+    return Table(caption, [LABELS[name] for name in measures], blocks, parts=("ours", "theirs", "z "))
+
+
+def _names(comparison: Comparison, kind: str) -> tuple[str, str]:
+    return comparison.published.theirs[kind], comparison.ours[kind]
+
+
+def _span(counts: Sequence[int]) -> str:
+    return f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
+
+
+def _row(comparison: Comparison, measures: Sequence[str], decimals: int) -> Row:
+    def entry(measure: str) -> Entry:
+        if (difference := comparison.differences.get(measure)) is None:
+            return ()
+        ours, theirs = (number(*on_scale(measure, x, decimals)) for x in (difference.ours, difference.theirs))
+        return ours, theirs, number(difference.z, 1) + ("*" if difference.disagrees else " ")
+
+    return Row(comparison.ours["method"], [entry(measure) for measure in measures])
+
+
+def _unmatched(comparisons: Sequence[Comparison]) -> list[Element]:
+    items = [
+        f"{c.published.place} ({', '.join(filter(None, c.published.theirs.values()))}): {c.unmatched}"
+        for c in comparisons
+        if c.unmatched
+    ]
+    remedy = "Where the paper's names are not the study's, translate them with --names."
+    return [Heading("Published rows with no match", 2), Paragraph(remedy), Items(items)] if items else []
+
+
+def _tidy(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    """A row for each published number, and at least one for each published row."""
+    published = comparison.published
+    ours = {
+        f"our_{name}": comparison.ours.get(name)
+        for name in ("scenario", "cell", "parameter", "method", "used")
+    }
+    for measure in [name for name in LABELS if name in published.numbers] or ["estimate"]:
+        alone = Difference(None, None, published.numbers.get(measure), None)
+        difference = comparison.differences.get(measure, alone)
+        yield {
+            **published.theirs,
+            "replicates": published.replicates,
+            **ours,
+            "measure": measure,
+            **asdict(difference),
+            "z": difference.z,
+            "unmatched": comparison.unmatched,
+        }
