@@ -15,6 +15,8 @@ from jmsim.errors import InputError, JmsimError
 from jmsim.study import files
 from jmsim.study.job import Job
 
+SHARD_LOG, REPORT_LOG = "shard-%a.log", "report.log"
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -49,12 +51,12 @@ def scripts(job: Job, resources: Resources, scenario: Path) -> dict[str, str]:
     array = [f"--array=1-{resources.shards}{limit}", f"--cpus-per-task={resources.cpus}"]
     return {
         "array.sh": _script(
-            [f"--job-name={name}", *array, "--output=shard-%a.log"],
+            [f"--job-name={name}", *array, f"--output={SHARD_LOG}"],
             resources,
             f'{shlex.join(run)} --shard "$SLURM_ARRAY_TASK_ID/{resources.shards}"',
         ),
         "report.sh": _script(
-            [f"--job-name={name}-report", "--output=report.log"], resources, shlex.join(report)
+            [f"--job-name={name}-report", f"--output={REPORT_LOG}"], resources, shlex.join(report)
         ),
     }
 
@@ -70,10 +72,11 @@ def submit(job: Job, resources: Resources) -> Submission:
     folder = job.store.path / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(2)}"
     for name, text in texts.items():
         files.write(folder / name, text.encode(errors="surrogateescape"))
-    array = _sbatch(sbatch, folder / "array.sh")
+    array = _sbatch(sbatch, folder / "array.sh", *_log_options(folder, SHARD_LOG))
     try:
         # After any outcome: if a shard is killed, the report says what is missing and does not wait for ever.
-        report = _sbatch(sbatch, folder / "report.sh", f"--dependency=afterany:{array}")
+        after = f"--dependency=afterany:{array}"
+        report = _sbatch(sbatch, folder / "report.sh", after, *_log_options(folder, REPORT_LOG))
     except JmsimError as error:
         raise JmsimError(
             f"{error}\nThe array is queued as job {array}; run `jmsim report` when it ends"
@@ -107,6 +110,14 @@ def _words(option: str) -> list[str]:
     if any(word.startswith(("-a", "--ar")) for word in words):
         raise InputError(f"--sbatch {option!r}: the array is set by --shards and --at-once; remove it")
     return words
+
+
+def _log_options(folder: Path, name: str) -> list[str]:
+    """SLURM reads the whole of a log's path as a pattern, and fails a job whose log it cannot then open."""
+    place = str(folder.resolve())
+    if "\\" in place:  # This turns patterns off, so the shards share one log.
+        return ["--open-mode=append", "--output=" + place.replace("\\", "\\\\") + f"/{name}"]
+    return [f"--output={place.replace('%', '%%')}/{name}"] if "%" in place else []
 
 
 def _sbatch(sbatch: str, script: Path, *options: str) -> str:

@@ -80,8 +80,8 @@ class Store:
 
     def is_study(self) -> bool:
         """Either sign will do: the manifest is written first, and can be written again from the plans."""
-        with suppress(files.Vanished, files.Damaged, OSError):
-            if "jmsim" in _record(self.manifest).get("packages", ()):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            if "jmsim" in json.loads(self.manifest.read_bytes())["packages"]:
                 return True
         return any(self.plans.glob(f"{'[0-9a-f]' * 16}/{PLAN_NAME}"))
 
