@@ -2,22 +2,26 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from jmsim.api.fit import table_layout
+from jmsim.errors import InputError, suggest, under
 from jmsim.methods.estimates import STATUSES, USABLE
+from jmsim.methods.registry import METHODS
+from jmsim.models.joint import JointModel
 from jmsim.report import text
 from jmsim.report.layout import Items, Paragraph, one_line
 from jmsim.spec.model_file import load_model
+from jmsim.spec.scenario import MethodSpec
 from jmsim.spec.source import FileOrMapping, Source
 from jmsim.spec.study import Settings, Study, load_study
 from jmsim.study.cell import Outcome, PreparedCell, prepare
 
-PREVIEW_SUBJECTS = 10_000
+PREVIEW_MEASUREMENTS = 1_000_000  # Shared among up to 20 cells; further cells get as many each.
 TIMING_SECONDS = 0.5  # Timed batches grow until one takes this long.
 SLOWEST_TIMED = 10.0  # Seconds a replicate, past which the methods' rough costs stand in for a timing.
 
@@ -47,11 +51,12 @@ def check(
 
 def _check_model(file: FileOrMapping, settings: Settings, methods: Sequence[str] | None) -> str:
     columns: dict[str, object] = {}
-    labels: Sequence[str | None] = methods or (None,)
-    for label in labels:
+    for label in methods or load_model(file, settings).labels:
         model = load_model(file, settings, label)
         with model.blame():
-            columns |= table_layout(model.method.model, model.data).wanted()
+            wanted = table_layout(model.method.model, model.data).wanted()
+            _check_method(label, model.method, wanted.keys() - {"t"})
+        columns |= wanted
     return text.write(
         [
             Paragraph("This is a model file: it has no `truth` and `design` to simulate from."),
@@ -60,6 +65,16 @@ def _check_model(file: FileOrMapping, settings: Settings, methods: Sequence[str]
             ),
         ]
     )
+
+
+def _check_method(label: str, spec: MethodSpec, columns: Iterable[str]) -> None:
+    """As far as can be without data, by taking every column for a number."""
+    with under("model"):
+        model = JointModel.build(spec.model, dict.fromkeys(columns))
+    with under("methods", label):
+        if spec.use not in METHODS:
+            raise InputError(f"unknown method '{spec.use}'; {suggest(spec.use, METHODS)}")
+        METHODS[spec.use].read(spec.options).parameters(model)
 
 
 def _outline(study: Study) -> str:
@@ -72,8 +87,10 @@ def _preview(cells: list[PreparedCell]) -> str:
     rows = []
     for number, prepared in enumerate(cells, 1):
         cell, size = prepared.cell, prepared.cell.scenario.design.N
-        data = prepared.run(range(1, -(-PREVIEW_SUBJECTS // max(size, 50)) + 1), [])
         model = cell.scenario.generating
+        visits = sum(len(cell.scenario.design.schedule(name).times) for name in model.markers)
+        count = PREVIEW_MEASUREMENTS // min(len(cells), 20) // max(size * visits, size * 10, 500)
+        data = prepared.run(range(1, max(count, 1) + 1), [])
         rows.append(
             [
                 one_line(f"{number}  {cell.description}" if len(cells) > 1 else "1"),
@@ -105,9 +122,9 @@ def _time(cell: PreparedCell) -> Timing:
         return Timing(0, 1.0)
     count, planned = 1, cell.cell.scenario.replicates
     while True:
-        start = time.perf_counter()
+        start = time.process_time()
         outcome = cell.run(range(1, count + 1), list(cell.methods))
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         if count == planned or seconds > (TIMING_SECONDS if count > 1 else 4 * TIMING_SECONDS):
             return Timing(count, seconds / count / _cost(cell), tuple(_failures(outcome, count)))
         count = min(4 * count, planned)

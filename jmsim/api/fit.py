@@ -36,7 +36,7 @@ def fit(
     file = load_model(model, settings, method)
     with file.blame(), threadpool_limits(1):
         batch, reading = read_table(data, table_layout(file.method.model, file.data), encoding)
-        estimates = fit_data(file.method, batch, seed=file.seed, level=file.level)
+        estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
     return _result(file, reading, estimates)
 
 

@@ -64,7 +64,7 @@ class _Table:
 
     def require_complete(self) -> None:
         """Every subject needs follow-up and covariates, on at least one of their rows."""
-        follow_up = [name for e in self.layout.events.values() for name in (*e.time.names - {"t"}, e.status)]
+        follow_up = [name for e in self.layout.events.values() for name in (*sorted(e.time.names), e.status)]
         for name in [*follow_up, *self.layout.covariates]:
             if not (lacking := ~self.subjects.having(self.columns[name].present)).any():
                 continue

@@ -17,7 +17,7 @@ MAX_UNDECLARED_LEVELS = 20
 
 MISSING = frozenset(("", ".", "na", "n/a", "#n/a", "nan", "null"))
 _LOGICAL = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(("false", "f", "no", "n"), 0.0)
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _DATE = re.compile(r"\d{1,4}[-/. ]?(\d{1,2}|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d{1,2}[A-Za-z]{3}\d{2,4}")
 _QUANTITY = re.compile(r"[-+]?[0-9]+[.,][0-9]")
 

@@ -88,6 +88,9 @@ def _locate(header: Sequence[str], wanted: Wanted, optional: Sequence[str], orig
         if not positions:
             others = [_clean(found) for i, found in enumerate(header) if i not in taken and found.strip()]
             remedy = suggest(name, others) if others else f"it has only {listing(header)}"
+            for other in others:  # Such as follow-up, which was read as a subtraction.
+                if name in re.split(r"[-+*/]", other):
+                    remedy = f'for the column {other}, write "`{other}`" with the quotes'
             raise InputError(f"{origin} has no column '{name}'; {remedy}", wanted[name])
         if len(positions) > 1 or taken.count(positions[0]) > 1:
             raise InputError(f"{origin}: more than one column could be '{name}'; rename one")

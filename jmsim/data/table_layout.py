@@ -40,7 +40,7 @@ class EventLayout:
 
 @dataclass(frozen=True)
 class Layout:
-    """In every expression but `t` itself, the name `t` means the model's time."""
+    """In every expression but the two times, the name `t` means the model's time."""
 
     id: str
     t: Derived
@@ -55,17 +55,17 @@ class Layout:
     def wanted(self) -> Wanted:
         wanted: Wanted = {self.id: ("data", "id")}
 
-        def add(derived: Derived | None, *key: str) -> None:
+        def add(derived: Derived | None, *key: str, is_time: bool = False) -> None:
             for name in sorted(derived.names if derived else ()):
-                if name != "t" or derived is self.t:
+                if name != "t" or is_time:
                     wanted.setdefault(name, key)
 
-        add(self.t if self.markers else None, "data", "t")
+        add(self.t if self.markers else None, "data", "t", is_time=True)
         for name, marker in self.markers.items():
             for part in "response", "offset", "trials":
                 add(getattr(marker, part), "model", "markers", name, part)
         for name, event in self.events.items():
-            add(event.time, "model", "events", name, "time")
+            add(event.time, "model", "events", name, "time", is_time=True)
             wanted.setdefault(event.status, ("model", "events", name, "status"))
         for condition in self.keep:
             add(condition, "data", "keep")

@@ -59,10 +59,7 @@ def evaluate(derived: Derived, values: Mapping[str, Array], size: int) -> Any:
 def read_follow_up(
     name: str, event: EventLayout, columns: Mapping[str, Column], subjects: Subjects
 ) -> tuple[FollowUp, str]:
-    """The event's follow-up, and which status marks it."""
-    if "t" in event.time.names:
-        problem = "`t` is the time of a visit; name the column that holds the length of follow-up"
-        raise InputError(problem, ("model", "events", name, "time"))
+    """The event's follow-up, and which values of the status do and do not mark it."""
     parts = {part: subjects.single(columns[part], columns[part].numbers()) for part in event.time.names}
     time = evaluate(event.time, parts, len(subjects))
     if (bad := ~(np.isfinite(time) & (time > 0))).any():
@@ -75,8 +72,8 @@ def read_follow_up(
         key = ("model", "events", name, "code")
         raise InputError(f"{problem}; set `code` to the one that marks the event", key)
     observed = subjects.single(column, status) == 1
-    marks = listing(sorted({column.texts[code] for code in np.unique(column.codes[status == 1])}))
-    return FollowUp(time, observed), f"{column.name} = {marks or 1}"
+    marks, others = (listing(column.take(status == value).found) or "none" for value in (1, 0))
+    return FollowUp(time, observed), f"{column.name} = {marks}, against {others}"
 
 
 def read_covariate(

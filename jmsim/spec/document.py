@@ -22,7 +22,7 @@ _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ("str", "map", "seq", "null", "bool", "int", "float", "merge")}
 # YAML 1.1 reads 1e-3 as text, 010 as eight and 1:30 as ninety.
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}")
-_DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_DECIMAL = re.compile(r"[-+]?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {
     **dict.fromkeys(("", "~", "null")),
     **dict.fromkeys(("true", "yes", "on"), True),

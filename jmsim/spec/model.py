@@ -19,7 +19,7 @@ from jmsim.spec.fields import (
 )
 from jmsim.spec.formula import Formula
 
-RESERVED = ("rho", "covariance", "t", "id", "time")
+RESERVED = ("rho", "covariance", "t")
 
 
 class Marker(Block):

@@ -1,8 +1,8 @@
 """A model file, or a scenario in that role: what `fit` needs to read a table and fit it."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
 
 from jmsim.errors import InputError, suggest
 from jmsim.spec.columns import Data
@@ -13,7 +13,8 @@ from jmsim.spec.study import Settings, apply, read_changes
 
 @dataclass(frozen=True)
 class ModelFile:
-    label: str
+    labels: tuple[str, ...]  # all that the file has
+    label: str  # the chosen one
     method: MethodSpec
     data: Data  # with what a scenario's design implies
     seed: int
@@ -32,10 +33,11 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
         document = apply(origin.data, changes)
         file = File.read(document)
         label = method or _usual_method(file)
-        _check_factors(file, document)
+        listed = read_methods(file, document)
+        _check_factors(file, listed.values())
         document = select_methods(document, [label])
         spec = read_methods(File.read(document), document)[label]
-    return ModelFile(label, spec, _implied(file), file.seed, file.level, origin, changes)
+    return ModelFile(tuple(listed), label, spec, _implied(file), file.seed, file.level, origin, changes)
 
 
 def _usual_method(file: File) -> str:
@@ -44,8 +46,8 @@ def _usual_method(file: File) -> str:
     return labels[0] if labels else default_method(file.model)
 
 
-def _check_factors(file: File, document: dict[str, Any]) -> None:
-    models = [file.model, *(method.model for method in read_methods(file, document).values())]
+def _check_factors(file: File, methods: Iterable[MethodSpec]) -> None:
+    models = [file.model, *(method.model for method in methods)]
     used = {name for model in models for name in model.covariates}
     used |= {m.response.text if m.response else name for model in models for name, m in model.markers.items()}
     for name in file.data.factors.keys() - used:

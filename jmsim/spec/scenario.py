@@ -17,6 +17,8 @@ from jmsim.spec.truth import Rho, flatten, read_covariance, read_rho
 MAX_REPLICATES = 10_000_000
 MAX_METHODS = 100
 
+_TAKEN = "another column of the simulated data has this name; choose another"
+
 
 class File(Block):
     """The top level of a scenario or model file."""
@@ -67,6 +69,8 @@ class Scenario:
             raise InputError("is missing; add it to simulate, or give this file to `jmsim fit`", (key,))
         with under("generate"):
             generating = _overridden(file.model, document["model"], file.generate)
+        for name in generating.markers.keys() & {"id", "time", "status"}:
+            raise InputError(_TAKEN, ("model", "markers", name))
         with under("design"):
             _check_design(file.design, generating)
         truth = dict(file.truth)
@@ -127,7 +131,7 @@ def _check_design(design: Design, model: Model) -> None:
         *model.markers,
         *columns,
     }:
-        raise InputError("this name is taken by another column; choose another", ("covariates", name))
+        raise InputError(_TAKEN, ("covariates", name))
     for name in model.markers:
         try:
             schedule = design.schedule(name)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from jmsim.errors import InputError, Key
 from jmsim.spec.document import plain, read_yaml
+from jmsim.spec.fields import one_or_many
 from jmsim.spec.paths import Path, path_text, starts_with
 
 FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
@@ -76,6 +77,12 @@ class Source:
                 if change.origin is None:
                     return f"{self.file or 'scenario'}, --set {path_text(change.path)}"
                 return self._place(change.origin, [c for c in changes if c.path[0] == "vary"])
+        if key[0] == "methods" and key[1:] and key[:2] not in self.lines:
+            listed = one_or_many(self.data.get("methods"))
+            if key[1] in listed:
+                key = ("methods", listed.index(key[1]))
+            elif not any(isinstance(item, dict) and key[1] in item for item in listed):
+                return str(self.file or "")  # It was named on the command line, or is the default.
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.file}:{self.lines.get(key, 1)}" if self.file else ""

@@ -17,7 +17,7 @@ MAX_DEPTH = 60
 COMPARISONS = ("<=", ">=", "==", "!=", "<", ">")
 _NAME = r"[^\W\d]\w*"
 _TOKEN = re.compile(
-    rf"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{_NAME}|`[^`]+`)"
+    rf"(?P<number>(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{_NAME}|`[^`]+`)"
     r"|(?P<symbol>\*\*|[<>=!]=|\S)"
 )
 _BINDING = dict.fromkeys(COMPARISONS, 0) | {"+": 1, "-": 1, "*": 2, "/": 2, "negate": 3, "^": 4}

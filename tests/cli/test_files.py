@@ -73,6 +73,16 @@ def test_check_says_which_columns_a_model_file_needs(file):
     assert re.search(r"columns (id, day|patient, obstime)", run("check", file).stdout)
 
 
+@pytest.mark.parametrize(
+    ("setting", "meant"),
+    [("model.events.death.baseline=weibul", "weibull"), ("methods={jm: {}, nts: {rml: true}}", "reml")],
+)
+def test_check_finds_a_model_files_misspellings_without_data(setting, meant):
+    assert (
+        f"did you mean '{meant}'" in run("check", CONFIGS / "fit/aids.yaml", "--set", setting, code=2).stderr
+    )
+
+
 def test_simulate_writes_every_digit():
     run("simulate", "s.yaml", "--replicate", 3, "--out", "d.csv")
     written = [{name: float(value) for name, value in row.items()} for row in rows("d.csv")]

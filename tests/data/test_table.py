@@ -141,6 +141,16 @@ def test_another_status_coding_is_read_through_code(read, values, code):
     assert contents(read(with_column("status", values), f"model.events.death.code={code}")) == EXPECTED
 
 
+def test_the_values_that_count_as_censored_are_shown(read):
+    _, reading = read(with_column("status", "222011"), "model.events.death.code=2")
+    assert reading.codings["death"] == "status = 2, against 0, 1"
+
+
+def test_follow_up_may_be_in_a_column_called_t(read):
+    content = BASE.replace("id,t,", "id,visit,").replace("time", "t")
+    assert contents(read(content, "data.t=visit", "model.events.death.time=t")) == EXPECTED
+
+
 def test_names_with_spaces_and_dots_are_usable(read):
     content = BASE.replace("id,t,z,drug,age", "Patient ID,visit (y),z.1,drug,age at entry")
     settings = "data={id: Patient ID, t: visit (y)}", "model.markers.z.response='`z.1`'"
@@ -249,6 +259,7 @@ FAULTS = [
     (BASE, "data.factors.drug=placebo", "no level 'placebo'; use one of new, old"),
     (BASE, "data.factors.drg=old", "did you mean 'drug'"),
     (BASE, "data.keep=age > 99", "nothing is left"),
+    (BASE.replace("time", "follow-up"), "model.events.death.time=follow-up", "write .`follow-up`."),
     (BASE, "data.keep=age", "must compare"),
     (BASE, "model.markers.z.response=log(z)", r"d.csv:6: z is '-1'; log\(z\) is then not a finite"),
     (with_column("z", [1, 2, 2.5, 0, 0, 0]), "model.markers.z.family=poisson", "d.csv:4: z is '2.5'.*whole"),

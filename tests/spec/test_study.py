@@ -250,6 +250,7 @@ def test_an_error_gives_file_line_key_and_remedy(write, old, new, message):
     ("setting", "message"),
     [
         ("design.NN=3", "--set design.NN: unknown key; did you mean 'N'"),
+        pytest.param("model.markers.z.fixed=" + "1" * 100_000 + "x", "the limit is 4,000", id="long"),
         ("design.N", "write path=value"),
         ("design.N.x=1", "has no keys"),
         ("design..N=1", "is not a path"),
@@ -267,6 +268,13 @@ def test_errors_from_later_layers_get_their_line_too(write):
     for key, line in (("truth", "z", "sigma"), 23), (("truth", "z", "tau", "x"), 10):
         with pytest.raises(InputError, match=f"s.yaml:{line}: .*sigma=-1"), study.blame(study.cells[1]):
             raise InputError("wrong", key)
+
+
+@pytest.mark.parametrize(("label", "place"), [("mts", "s.yaml:23"), ("nts", "s.yaml")])
+def test_a_method_is_blamed_on_a_line_only_if_the_file_lists_it(write, label, place):
+    study = load_study(write(old="[jm, mts]", new="\n- jm\n- mts"), methods=[label])
+    with pytest.raises(InputError, match=f"{place}: methods.{label}: wrong"), study.blame():
+        raise InputError("wrong", ("methods", label))
 
 
 def test_too_many_cells_are_refused_before_any_is_built(write):
