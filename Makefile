@@ -21,7 +21,7 @@ lint: .venv/has-dev
 thesis: .venv/has-jmsim
 	$(BIN)/jmsim run configs/thesis/*.yaml --out results/thesis
 
-# Some rows only: make bench ARGS="jm-linear help"
+# Some rows only: make bench ARGS="jm help"
 bench: .venv/has-jmsim
 	$(BIN)/python -m benchmarks $(ARGS)
 

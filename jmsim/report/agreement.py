@@ -111,9 +111,10 @@ def _cell(row: Published, study: Results) -> str:
 
 
 def _is_cell(wanted: Mapping[str, Any], cell: CellInfo) -> bool:
-    """A cell that was given other settings besides is another experiment."""
+    """A cell given other settings besides, but for a seed or a method's options, is another experiment."""
     full = {_full_name(path, cell.settings): value for path, value in wanted.items()}
-    return full.items() <= cell.settings.items() and full.keys() >= set(cell.given)
+    given = {path for path in cell.given if path.partition(".")[0] not in ("seed", "methods")}
+    return full.items() <= cell.settings.items() and full.keys() >= given
 
 
 def _record(row: Published, records: Sequence[Record]) -> Record:

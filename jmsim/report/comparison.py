@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from decimal import Decimal
 from typing import Any
 
 from jmsim.report import csv
@@ -47,9 +48,9 @@ def _overview(comparisons: Sequence[Comparison]) -> str:
     text = f"{matched} of {len(comparisons)} published rows are matched."
     if tested:
         text += (
-            f" Of {len(tested)} numbers compared, {sum(not d.disagrees for d in tested)} agree to within {AGREE}"
-            " Monte Carlo SEs; the others are starred. z is ours less theirs, over the Monte Carlo SE of"
-            " that difference."
+            f" Of {len(tested)} numbers compared, {sum(not d.disagrees for d in tested)} agree to within"
+            f" {AGREE} Monte Carlo SEs; the others are starred. z is ours less theirs, over the Monte Carlo"
+            " SE of that difference."
         )
     if len(tested) < len(differences):
         text += f" For {len(differences) - len(tested)} more we have no value, or no Monte Carlo SE."
@@ -62,7 +63,7 @@ def _table(comparisons: Sequence[Comparison]) -> Table:
     measures = [name for name in LABELS if any(name in c.differences for c in comparisons)] or ["estimate"]
     blocks = []
     for (theirs, ours), rows in grouped(comparisons, lambda c: _names(c, "parameter")).items():
-        decimals, truth = decimals_for([row.ours for row in rows]), rows[0].ours["truth"]
+        decimals, truth = _decimals(rows), rows[0].ours["truth"]
         title = (ours if ours == theirs else f"{theirs}: {ours}") + (
             "" if truth is None else f" = {truth:.6g}"
         )
@@ -78,6 +79,12 @@ def _table(comparisons: Sequence[Comparison]) -> Table:
     caption = f"{where or comparisons[0].ours['scenario']}: {ours} replicates used here, {theirs} there."
     caption += "".join(f" Their {theirs} is our {ours}." for theirs, ours in renamed)
     return Table(caption, [LABELS[name] for name in measures], blocks, parts=("ours", "theirs", "z "))
+
+
+def _decimals(rows: Sequence[Comparison]) -> int:
+    """Few more places than the paper prints, where zeros would pass for its precision."""
+    printed = (Decimal(repr(x)).as_tuple().exponent for row in rows for x in row.published.numbers.values())
+    return min(decimals_for([row.ours for row in rows]), max([3, *(-int(exponent) for exponent in printed)]))
 
 
 def _names(comparison: Comparison, kind: str) -> tuple[str, str]:
@@ -100,7 +107,7 @@ def _row(comparison: Comparison, measures: Sequence[str], decimals: int) -> Row:
 
 def _unmatched(comparisons: Sequence[Comparison]) -> list[Element]:
     items = [
-        f"{c.published.place} ({', '.join(filter(None, c.published.theirs.values()))}): {c.unmatched}"
+        f"Line {c.published.line} ({', '.join(filter(None, c.published.theirs.values()))}): {c.unmatched}"
         for c in comparisons
         if c.unmatched
     ]

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from jmsim.report.layout import Block, Element, Entry, Heading, Items, Paragraph, Table, one_line
+from jmsim.report.layout import Block, Element, Entry, Heading, Items, Paragraph, Row, Table, one_line
 
 # What the standard article class holds at \footnotesize: characters across, and rows down.
 WIDTH, HEIGHT = 92, 46
@@ -57,7 +57,7 @@ def escape(text: str) -> str:
 def _pages(table: Table) -> Iterator[Table]:
     """A tabular cannot break, so cut the table into pieces that each fit on a page."""
     caption = table.caption
-    for panel in table.panels(WIDTH):
+    for panel in _with_powers(table).panels(WIDTH):
         pages: list[list[Block]] = [[]]
         for block in panel.blocks:
             if pages[-1] and sum(1.5 + len(b.rows) for b in [*pages[-1], block]) > HEIGHT:
@@ -66,6 +66,15 @@ def _pages(table: Table) -> Iterator[Table]:
         for blocks in pages:
             yield replace(panel, caption=caption, blocks=blocks)
             caption = f"{table.caption} (continued)".strip()
+
+
+def _with_powers(table: Table) -> Table:
+    """Write 1e-7 as 1x10^-7, which also counts about as many characters as it takes room."""
+
+    def row(old: Row) -> Row:
+        return Row(old.label, [tuple(re.sub(r"(?<=\d)e", "x10^", part) for part in e) for e in old.entries])
+
+    return replace(table, blocks=[Block(block.title, list(map(row, block.rows))) for block in table.blocks])
 
 
 def _lines(table: Table) -> Iterator[str]:
@@ -92,5 +101,5 @@ def _lines(table: Table) -> Iterator[str]:
 
 def _number(text: str) -> str:
     """Set a number with a true minus sign and power of ten."""
-    text = re.sub(r"(?<=\d)e(-?\d+)", r"{\\cdot}10^{\1}", text).replace("*", "^*")
+    text = re.sub(r"x10\^(-?\d+)", r"{\\cdot}10^{\1}", text).replace("*", "^*")
     return f"${text}$" if re.search(r"\d|\*", text) else escape(text)

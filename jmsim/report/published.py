@@ -46,7 +46,7 @@ class Names(Translations):
 class Published:
     """One row of a paper's table."""
 
-    place: str  # file and line
+    line: int
     theirs: dict[str, str]  # by NAMES, as printed
     numbers: dict[str, float]  # those of the truth, MEASURES and ERRORS that the row gives
     replicates: int
@@ -73,7 +73,7 @@ def read_published(path: Path, names_file: Path | None = None) -> list[Published
         ours = names.within(theirs["design"])
         rows.append(
             Published(
-                place=columns["method"].at(row),
+                line=int(columns["method"].rows[row]),
                 theirs=theirs,
                 numbers={
                     name: float(values[row]) for name, values in numbers.items() if not np.isnan(values[row])

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from jmsim.report.layout import GAP, Element, Entry, Heading, Items, Paragraph, Table, one_line
 
 WIDTH = 100
+SCREEN = 24  # In a table with more rows the header scrolls out of sight, so it is repeated at the foot.
 
 
 def write(elements: Sequence[Element]) -> str:
@@ -38,7 +39,8 @@ def _lines(table: Table) -> Iterator[str]:
         return gap.join([label.ljust(stub), *map(str.center, texts, widths)])
 
     rule = "-" * len(line("", [""] * len(widths)))
-    yield line("", [one_line(name) for name in table.columns])
+    header = line("", [one_line(name) for name in table.columns])
+    yield header
     if table.parts:
         yield line("", [_entry(table.parts, sizes) for sizes in parts])
     yield rule
@@ -49,6 +51,8 @@ def _lines(table: Table) -> Iterator[str]:
         for row in block.rows:
             yield line(" " * GAP + one_line(row.label), list(map(_entry, row.entries, parts)))
     yield rule
+    if len(table.rows) > SCREEN:
+        yield header
 
 
 def _entry(entry: Entry, widths: Sequence[int]) -> str:

@@ -1,0 +1,1 @@
+"""Speed and memory, beside R. docs/performance.md describes the method."""

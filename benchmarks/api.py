@@ -1,0 +1,42 @@
+"""Timings through the Python API, each in a process of its own: `python -m benchmarks.api TASK JSON`."""
+
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jmsim import fit, run, simulate
+
+
+def study(scenario: str, **options: Any) -> dict[str, Any]:
+    start = time.process_time()
+    summary = run(scenario, jobs=1, progress=False, **options).summary
+    seconds = time.process_time() - start
+    return {"seconds": seconds, "usable": pc.min(summary["used"]).as_py() / options["replicates"]}
+
+
+def one_fit(scenario: str, data: str) -> dict[str, Any]:
+    times = []
+    for _ in range(5):
+        start = time.process_time()
+        result = fit(scenario, data)
+        times.append(time.process_time() - start)
+    return {"seconds": statistics.median(times), "usable": float(result.ok)}
+
+
+def export(scenario: str, settings: list[str], count: int, folder: str) -> list[str]:
+    """The study's first data sets, for the peer."""
+    paths = [str(Path(folder, f"{replicate}.csv")) for replicate in range(1, count + 1)]
+    for replicate, path in enumerate(paths, 1):
+        pyarrow.csv.write_csv(simulate(scenario, replicate, settings=settings), path)
+    return paths
+
+
+if __name__ == "__main__":
+    task = {"study": study, "one_fit": one_fit, "export": export}[sys.argv[1]]
+    print(json.dumps(task(**json.loads(sys.argv[2]))))

@@ -1,0 +1,115 @@
+# The same work in R. Usage: Rscript peers.R PEER DATA.csv...
+# Prints the CPU seconds that PEER took on each data set, or NA where it failed, and exits with 3
+# when a package is missing. Loading packages and reading data are not timed.
+
+needs <- function(package) {
+  if (!suppressMessages(require(package, character.only = TRUE, quietly = TRUE))) {
+    cat(package)
+    quit(status = 3)
+  }
+}
+
+seconds <- function(work) sum(system.time(work, gcFirst = FALSE)[c("user.self", "sys.self")])
+
+subjects <- function(data) data[!duplicated(data$id), ]
+
+line <- function(data, fixed = z ~ t) {
+  lme(fixed, random = ~ t | id, data = data, method = "ML", control = lmeControl(returnObject = TRUE))
+}
+
+joint <- function(data, fixed = z ~ t, event = Surv(time, status) ~ 1) {
+  cox <- coxph(event, data = subjects(data), x = TRUE)
+  summary(jointModel(line(data, fixed), cox, timeVar = "t", method = "weibull-PH-aGH"))
+}
+
+# Weibull regression on a time-fixed covariate, as log rate, association and shape of a hazard.
+weibull <- function(ends, covariate) {
+  fit <- survreg(Surv(time, status) ~ covariate, data = ends)
+  unname(c(-coef(fit), 1) / fit$scale)
+}
+
+naive <- function(data) {
+  before <- data[data$t <= data$time, ]
+  last <- before[!duplicated(before$id, fromLast = TRUE), ]
+  weibull(last, last$z)
+}
+
+nts <- function(data) {
+  marker <- line(data)
+  ends <- subjects(data)
+  lines <- coef(marker)[as.character(ends$id), ]
+  list(marker = marker, event = weibull(ends, lines[, 1] + lines[, 2] * ends$time))
+}
+
+# A data set like `data`, with new random effects, measurements and event times from an `nts` fit.
+regenerate <- function(data, fit, censoring) {
+  ends <- subjects(data)
+  lines <- mvrnorm(nrow(ends), fixef(fit$marker), unclass(getVarCov(fit$marker)))
+  shape <- fit$event[3]
+  limit <- 5 * max(ends$time)
+  event <- apply(lines, 1, function(b) {
+    hazard <- function(t) shape * t^(shape - 1) * exp(fit$event[1] + fit$event[2] * (b[1] + b[2] * t))
+    target <- rexp(1)
+    gap <- function(t) integrate(hazard, 0, t, stop.on.error = FALSE)$value - target
+    if (gap(limit) < 0) limit else uniroot(gap, c(1e-8, limit))$root
+  })
+  censored <- c(censoring$time, limit)[1 + findInterval(-runif(nrow(ends)), -censoring$surv)]
+  row <- match(data$id, ends$id)
+  data$z <- lines[row, 1] + lines[row, 2] * data$t + rnorm(nrow(data), sd = sigma(fit$marker))
+  data$time <- pmin(event, censored)[row]
+  data$status <- (event < censored)[row]
+  data
+}
+
+# One replicate of lme_cox, with the time of its 500 bootstraps scaled from a few.
+replicate_seconds <- function(data, bootstraps = 500, sampled = 20) {
+  once <- seconds({
+    joint(data)
+    naive(data)
+    fit <- nts(data)
+    censoring <- survfit(Surv(time, 1 - status) ~ 1, data = subjects(data))
+  })
+  again <- seconds(for (k in seq_len(sampled)) try(nts(regenerate(data, fit, censoring)), silent = TRUE))
+  once + again * (bootstraps + 1) / sampled # The extra one stands for generating the replicate itself.
+}
+
+aids_joint <- function(data) {
+  data <- setNames(data, c("id", "t", "z", "drug", "time", "status"))
+  joint(data, z ~ t + t:drug, Surv(time, status) ~ drug)
+}
+
+glmm <- function(data, family) vcov(glmer(z ~ t + (1 | id), data = data, family = family))
+
+decay <- function(data) {
+  nlme(z ~ log10(exp(a1 - a2 * t) + exp(a3 - a4 * t)),
+    fixed = a1 + a2 + a3 + a4 ~ 1, random = a1 + a3 + a4 ~ 1 | id, data = data,
+    start = c(a1 = 12, a2 = 25, a3 = 7, a4 = 1)
+  )
+}
+
+timed <- function(fit, ...) function(data) seconds(fit(data, ...))
+
+peers <- list(
+  joint = list("JM", timed(joint)),
+  study = list("JM", replicate_seconds),
+  trial = list("JM", timed(joint, z ~ t + t:arm, Surv(time, status) ~ arm + age)),
+  aids = list("JM", timed(aids_joint)),
+  poisson = list("lme4", timed(glmm, poisson)),
+  bernoulli = list("lme4", timed(glmm, binomial)),
+  decay = list("nlme", timed(decay))
+)
+
+arguments <- commandArgs(trailingOnly = TRUE)
+if (arguments[1] == "export-aids") {
+  needs("JM")
+  write.csv(aids[c("patient", "obstime", "CD4", "drug", "Time", "death")], arguments[2], row.names = FALSE)
+  quit()
+}
+peer <- peers[[arguments[1]]]
+needs(peer[[1]])
+set.seed(1)
+options(warn = -1)
+for (file in arguments[-1]) {
+  data <- read.csv(file)
+  cat(tryCatch(suppressMessages(peer[[2]](data)), error = function(error) NA), "\n")
+}

@@ -1,0 +1,163 @@
+"""Our time beside R's for the same work on the same data."""
+
+import json
+import shutil
+import statistics
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.process import JMSIM, measure
+
+HEADER = ("Name", "Work", "API", "Command", "Peer", "Peer's time", "Ratio: API", "Ratio: command", "Target")
+PEERS = {
+    "joint": "JM",
+    "trial": "JM",
+    "aids": "JM",
+    "study": "JM, lme, survreg",
+    "poisson": "glmer",
+    "bernoulli": "glmer",
+    "decay": "nlme",
+}
+MISSING_PACKAGE = 3  # peers.R's exit code
+
+PeerTimes = dict[tuple[Any, ...], list[float | None]]  # Kept, so that rows with the same data share them.
+
+
+class NoPeer(Exception):
+    """Why the peer has no time."""
+
+
+@dataclass(frozen=True)
+class Study:
+    """One method's time a replicate within a study or, with no method, the whole study's."""
+
+    work: str
+    scenario: str
+    method: str | None
+    replicates: int
+    peer: str
+    sample: int  # data sets that the peer fits
+    target: float | None = None
+    settings: tuple[str, ...] = ()
+
+    def __call__(self, folder: Path, peers: PeerTimes) -> list[str]:
+        file = f"configs/{self.scenario}.yaml"
+        methods = [self.method] if self.method else None
+        options = {"settings": self.settings, "methods": methods, "replicates": self.replicates}
+        api = _api("study", scenario=file, out=str(folder / "api"), **options)
+        flags = [f"--set={setting}" for setting in self.settings] + [f"--methods={m}" for m in methods or ()]
+        flags += [f"--replicates={self.replicates}", "--jobs=1", f"--out={folder / 'command'}"]
+        command = measure(*JMSIM, "run", file, *flags)
+        fits, repeats = (self.replicates, 1) if self.method else (1, self.replicates)
+        work = f"{self.work}, {self.replicates:,} replicates{_failures(api)}"
+        ours = api["seconds"] / fits, command.cpu / fits
+        try:
+            peer = _typical(self._peer_times(folder, peers, file), repeats)
+        except NoPeer as reason:
+            peer = None, str(reason)
+        return [work, *_ratios(ours, self.peer, *peer, self.target)]
+
+    def _peer_times(self, folder: Path, peers: PeerTimes, file: str) -> list[float | None]:
+        key = self.peer, file, self.settings, self.sample
+        if key not in peers:
+            data = _api(
+                "export", scenario=file, settings=self.settings, count=self.sample, folder=str(folder)
+            )
+            peers[key] = _times(self.peer, data)
+        return peers[key]
+
+
+def aids(folder: Path, peers: PeerTimes) -> list[str]:
+    """One fit to real data, which come with R's JM."""
+    work, data, file = (
+        "`fit`, the AIDS trial (467 subjects)",
+        str(folder / "aids.csv"),
+        "configs/fit/aids.yaml",
+    )
+    try:
+        _r("export-aids", data)
+        peer = _typical(_times("aids", [data] * 3), 1)
+    except NoPeer as reason:
+        return [work, "", "", "JM", str(reason), "", "", ""]
+    api = _api("one_fit", scenario=file, data=data)
+    command = measure(*JMSIM, "fit", file, data)
+    return [work + _failures(api), *_ratios((api["seconds"], command.cpu), "aids", *peer, None)]
+
+
+def _api(task: str, **arguments: Any) -> Any:
+    return json.loads(measure(sys.executable, "-m", "benchmarks.api", task, json.dumps(arguments)).output)
+
+
+def _r(*arguments: str) -> str:
+    if not shutil.which("Rscript"):
+        raise NoPeer("R is not installed")
+    finished = measure("Rscript", "benchmarks/peers.R", *arguments, tolerated=MISSING_PACKAGE)
+    if finished.code:
+        raise NoPeer(f"{finished.output} is not installed")
+    return finished.output
+
+
+def _times(peer: str, data: list[str]) -> list[float | None]:
+    return [None if word == "NA" else float(word) for word in _r(peer, *data).split()]
+
+
+def _typical(times: list[float | None], repeats: int) -> tuple[float, str]:
+    """The median, which spares the peer its warm-up and its slowest fits, and a note of its failures."""
+    known = [seconds for seconds in times if seconds is not None]
+    if not known:
+        raise NoPeer("every fit failed")
+    failed = len(times) - len(known)
+    return repeats * statistics.median(known), f"({failed} of {len(times)} failed)" if failed else ""
+
+
+def _failures(api: dict[str, float]) -> str:
+    return f" ({1 - api['usable']:.1%} failed)" if api["usable"] < 1 else ""
+
+
+def _ratios(
+    ours: tuple[float, float], peer: str, theirs: float | None, note: str, target: float | None
+) -> list[str]:
+    goal = f"{target:g}x" if target else ""
+    if theirs is None:
+        return [*map(duration, ours), PEERS[peer], note, "", "", goal]
+    ratios = [theirs / seconds for seconds in ours]
+    if target:
+        goal += (
+            ", met"
+            if min(ratios) >= target
+            else ", met by the API only"
+            if ratios[0] >= target
+            else ", missed"
+        )
+    shown = [f"{ratio:.{0 if ratio >= 10 else 1}f}x" for ratio in ratios]
+    return [*map(duration, ours), PEERS[peer], f"{duration(theirs)} {note}".strip(), *shown, goal]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{1000 * seconds:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 600 else f"{seconds / 60:.0f} min"
+
+
+POISSON = ("truth.z.tau.Intercept=0.6",)  # The middle one of the file's cells.
+IRREGULAR = ("design.truncation=true", "design.jitter=0.04", "design.missed=0.1")
+
+ROWS = {
+    "jm": Study("`jm` in `lme_cox`", "lme_cox", "jm", 3000, "joint", 15, 100),
+    "study": Study("All of `lme_cox`, 500 bootstraps", "lme_cox", None, 500, "study", 7, 250),
+    "jm-500": Study("`jm`, N = 500", "lme_cox", "jm", 300, "joint", 5, 40, ("design.N=500",)),
+    "nts-poisson": Study("`nts`, Poisson", "poisson_aft", "nts", 10000, "poisson", 31, 100, POISSON),
+    "jm-poisson": Study("`jm`, Poisson", "poisson_aft", "jm", 3000, "poisson", 31, 25, POISSON),
+    "nts-bernoulli": Study("`nts`, Bernoulli", "bernoulli_aft", "nts", 6000, "bernoulli", 31, 100),
+    "jm-bernoulli": Study("`jm`, Bernoulli", "bernoulli_aft", "jm", 2000, "bernoulli", 31, 25),
+    "jm_linear-curve": Study("`jm_linear`, nonlinear", "nlme_aft", "jm_linear", 200, "decay", 11, 15),
+    "jm-curve": Study("`jm`, nonlinear", "nlme_aft", "jm", 30, "decay", 11, 2),
+    "trial": Study("`jm` in `trial`", "trial", "jm", 100, "trial", 3),
+    "irregular": Study(
+        "`jm`, truncated and irregular visits", "lme_cox", "jm", 1000, "joint", 9, None, IRREGULAR
+    ),
+    "jm-5000": Study("`jm`, N = 5,000", "lme_cox", "jm", 10, "joint", 1, None, ("design.N=5000",)),
+    "aids": aids,
+}

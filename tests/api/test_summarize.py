@@ -1,0 +1,90 @@
+import csv
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+import jmsim
+from jmsim.cli.main import main
+
+HEADER = "replicate,method,truth,estimate,se"
+
+
+@pytest.fixture
+def summarize(tmp_path):
+    def invoke(lines, *options):
+        (tmp_path / "sims.csv").write_text("\n".join(lines))
+        return CliRunner().invoke(main, ["summarize", str(tmp_path / "sims.csv"), *map(str, options)])
+
+    return invoke
+
+
+def rows(result):
+    assert result.exit_code == 0, result.output
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def test_five_columns_suffice_and_rows_without_an_estimate_are_failures(summarize):
+    lines = [HEADER, "1,a,2,1,1", "2,a,2,5,1", "3,a,2,NA,NA", "4,a,2,Inf,Inf"]
+    (row,) = rows(summarize(lines, "--format", "csv"))
+    assert [row[name] for name in ("bias", "coverage", "used", "failures")] == [
+        "1.0",
+        "0.5",
+        "2",
+        "no_estimate: 2",
+    ]
+    assert "Failed: no_estimate" in summarize(lines).stdout
+
+
+def test_other_programs_columns_can_be_named_and_grouped(summarize):
+    lines = ["run,n,model,b,se", "1,50,a,1,1", "2,50,a,2,1", "1,100,a,3,1", "2,100,a,5,1"]
+    options = [
+        "--column=replicate=run",
+        "--column=method=model",
+        "--column=estimate=b",
+        "--truth=1",
+        "--by=n",
+    ]
+    found = rows(summarize(lines, *options, "--format=csv"))
+    assert [(row["n"], row["bias"]) for row in found] == [("50", "0.5"), ("100", "3.0")]
+    assert "n=100: 95% intervals" in summarize(lines, *options).stdout
+
+
+def test_a_table_a_file_and_a_folder_give_the_same_summary(tmp_path):
+    table = pa.table({"replicate": [1, 2, 3], "method": ["a"] * 3, "estimate": [0.1, 1 / 3, None]})
+    pq.write_table(table, tmp_path / "part.parquet")
+    summary = jmsim.summarize(table)
+    assert summary["estimate"].to_pylist() == [(0.1 + 1 / 3) / 2]
+    assert jmsim.summarize(tmp_path / "part.parquet") == jmsim.summarize(tmp_path) == summary
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "message"),
+    [
+        ([HEADER, "1,a,0,1,1", "1,a,0,2,1"], [], "sims.csv:3: replicate is '1'; an earlier row"),
+        ([HEADER, "1,a,0,1,-1"], [], "sims.csv:2: se is '-1'"),
+        ([HEADER, "1,a,0,big,1"], [], "sims.csv:2: estimate is 'big'"),
+        ([HEADER, "1,a,0,1,1", "2,a,,1,1"], [], "sims.csv:3: truth is missing"),
+        ([HEADER, "1,,0,1,1"], [], "sims.csv:2: method is missing"),
+        ([f"{HEADER},lower,upper", "1,a,0,1,1,3,2"], [], "above the upper limit"),
+        (["replicate,method,estimates", "1,a,1"], [], "did you mean 'estimates'"),
+        ([HEADER, "1,a,0,1,1"], ["--level=95"], "between 0 and 1"),
+        ([HEADER, "1,a,0,1,1"], ["--truth=1"], "give the truth once"),
+        ([HEADER, "1,a,0,1,1"], ["--column=estimat=b"], "did you mean 'estimate'"),
+        ([HEADER, "1,a,0,1,1"], ["--by=se"], "cannot group by"),
+    ],
+)
+def test_bad_input_is_named(summarize, lines, options, message):
+    result = summarize(lines, *options)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_out_takes_its_format_from_its_name_and_never_replaces_the_input(summarize, tmp_path):
+    lines = [HEADER, "1,a,0,1,1"]
+    assert summarize(lines, "--out", tmp_path / "table.tex").stdout == ""
+    assert r"\toprule" in (tmp_path / "table.tex").read_text()
+    assert summarize(lines, "--out", tmp_path / "sims.csv").exit_code == 2
+    assert (tmp_path / "sims.csv").read_text() == "\n".join(lines)

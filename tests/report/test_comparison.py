@@ -1,0 +1,131 @@
+import csv
+import io
+import math
+
+import pytest
+
+from jmsim.errors import InputError
+from jmsim.report.agreement import compare
+from jmsim.report.comparison import render_comparison
+from jmsim.report.published import read_published
+
+CELLS = [{}, {"design.N": 100}, {"design.truncation": True}]
+
+
+@pytest.fixture
+def paper(tmp_path):
+    def read(*lines, names=None):
+        (tmp_path / "paper.csv").write_text("\n".join(lines))
+        (tmp_path / "names.yaml").write_text(names or "")
+        return read_published(tmp_path / "paper.csv", names and tmp_path / "names.yaml")
+
+    return read
+
+
+def test_the_difference_counts_both_monte_carlo_errors(study, paper):
+    # Ours, from 4 replicates: estimate -0.9, SD^2 1/15, coverage 3/4.
+    published = paper(
+        "parameter,method,estimate,sample_se,coverage,replicates", "death.coef.value(z),jm,-1.5,0.5,0.9,100"
+    )
+    (found,) = compare([study()], published)
+    assert {name: difference.z for name, difference in found.differences.items()} == pytest.approx(
+        {
+            "estimate": 0.6 / math.sqrt(1 / 60 + 0.25 / 100),
+            "sample_se": (math.sqrt(1 / 15) - 0.5) / math.sqrt(1 / 90 + 0.25 / 198),
+            "coverage": -0.15 / math.sqrt(3 / 64 + 0.09 / 100),
+        }
+    )
+    text = render_comparison([study()], published, "text")
+    assert "4.3*" in text
+    assert "Of 3 numbers compared, 2 agree" in text
+
+
+def test_their_error_is_as_printed_or_else_ours_at_their_replicates(study, paper):
+    published = paper(
+        "parameter,method,bias,bias_mcse,replicates", "z.coef.t,jm,0,0.01,16", "z.coef.t,jm,0,,16"
+    )
+    printed, scaled = (found.differences["bias"] for found in compare([study()], published))
+    assert printed.theirs_mcse == 0.01
+    assert scaled.theirs_mcse == pytest.approx(scaled.ours_mcse / 2)
+
+
+@pytest.mark.parametrize(
+    ("setting", "cell"),
+    [("base", "c0"), ("", "c0"), ("N=50", "c0"), ("design.N = 1e2", "c1"), ("N=50; truncation=true", "c2")]
+    + [(setting, None) for setting in ("N=70", "N=100; truncation=true", "large")],
+)
+def test_a_setting_finds_its_own_cell_and_no_other(study, paper, setting, cell):
+    published = paper("setting,parameter,method,estimate,replicates", f"{setting},z.coef.t,jm,2,100")
+    (found,) = compare([study(cells=CELLS)], published)
+    assert found.ours.get("cell") == cell
+
+
+def test_base_is_not_matched_to_the_only_cell_when_that_was_changed(study, paper):
+    published = paper("setting,parameter,method,estimate,replicates", "base,z.coef.t,jm,2,100")
+    (found,) = compare([study(cells=CELLS[1:2])], published)
+    assert found.unmatched == "demo has no cell 'base'; it has 'design.N=100'"
+
+
+def test_names_are_translated_and_a_designs_own_win(study, paper):
+    published = paper(
+        "design,setting,parameter,method,estimate,replicates",
+        "A,cut,slope,JM,2,100",
+        "B,n=100,slope,JM,2,100",
+        names="""
+            settings: {cut: design.truncation=true, n: design.N}
+            parameters: {slope: z.coef.t}
+            methods: {JM: jm}
+            designs: {A: {study: demo}, B: {study: demo, methods: {JM: jm_linear}}}
+        """,
+    )
+    found = compare([study(["jm", "jm_linear"], cells=CELLS), study(name="other")], published)
+    assert [(c.ours["cell"], c.ours["method"]) for c in found] == [("c2", "jm"), ("c1", "jm_linear")]
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "latex", "csv"])
+def test_every_unmatched_row_is_listed_with_its_reason(study, paper, format):
+    published = paper(
+        "design,parameter,true,method,estimate,replicates",
+        "demo,z.coef.t,2,jm,2,100",
+        "dem,z.coef.t,2,jm,2,100",
+        "demo,z.coef.tt,2,jm,2,100",
+        "demo,z.coef.t,2,nts,2,100",
+        "demo,z.coef.t,5,jm,2,100",
+    )
+    text = " ".join(render_comparison([study()], published, format).split())
+    for reason in "did you mean 'demo'", "did you mean 'z.coef.t'", "a method 'nts'", "their truth is 5":
+        assert reason in text
+
+
+def test_csv_has_a_row_for_each_published_number(study, paper):
+    published = paper("table,parameter,method,estimate,se,replicates", "4.10,t,jm,2,,9", "4.10,t,x,2,0.1,9")
+    rows = list(csv.DictReader(io.StringIO(render_comparison([study()], published, "csv"))))
+    assert [(row["table"], row["measure"], row["theirs"], bool(row["z"])) for row in rows] == [
+        ("4.10", "estimate", "2.0", True),
+        ("4.10", "estimate", "2.0", False),
+        ("4.10", "se", "0.1", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("lines", "names", "message"),
+    [
+        (
+            ["parameter,method,coverage,replicates", "a,jm,95,9"],
+            None,
+            r"paper.csv:2: coverage is '95'.*proportion",
+        ),
+        (["parameter,method,se,replicates", "a,jm,1,"], None, r"paper.csv:2: replicates is missing"),
+        (["parameter,method,se,replicates", "a,jm,-1,9"], None, r"paper.csv:2: se is '-1'.*negative"),
+        (["parameter,method,se", "a,jm,1"], None, "no column 'replicates'"),
+        (["parameter,method,replicates", "a,jm,9"], None, "nothing to compare"),
+        (
+            ["parameter,method,se,replicates", "a,jm,1,9"],
+            "\nmethod: {}",
+            r"names.yaml:2: .*did you mean 'methods'",
+        ),
+    ],
+)
+def test_a_bad_table_is_refused_by_line(paper, lines, names, message):
+    with pytest.raises(InputError, match=message):
+        paper(*lines, names=names)
