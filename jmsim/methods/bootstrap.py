@@ -10,8 +10,8 @@ from jmsim.data.batch import Batch
 from jmsim.generate.outcomes import Cohort
 from jmsim.generate.resampling import reverse_kaplan_meier, untruncated
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.fitted import Fit, with_intervals
-from jmsim.methods.marker_fit import fit_marker, marker_cost, off_the_boundary
+from jmsim.methods.fitted import Fit, joint_theta, with_intervals
+from jmsim.methods.marker_fit import fit_marker, marker_cost
 from jmsim.methods.method import Work
 from jmsim.methods.regression import regress
 from jmsim.methods.two_step import Nts, at_own_end, two_step_estimates
@@ -66,8 +66,7 @@ class Mts(Nts):
         end = batch.events[model.events[0].name].time.reshape(batch.datasets, -1)
         censored = ~np.any([f.observed for f in batch.events.values()], axis=0).reshape(end.shape)
         censoring = [reverse_kaplan_meier(*data) for data in zip(end, censored, strict=True)]
-        count = len(first.model.parameters)
-        theta = np.vstack([first.theta[:count], *(second.theta for second in seconds), first.theta[count:]])
+        theta = joint_theta(first, seconds)
         drawable = [
             self._drawable(event, batch, first, second)
             for event, second in zip(model.events, seconds, strict=True)
@@ -105,9 +104,7 @@ class Mts(Nts):
 
     def _refit(self, model: JointModel, data: Batch, parent_fits: list[Fit], parents: Index) -> Array:
         """`nts` on each sample, started from the estimates that generated it."""
-        first = fit_marker(
-            parent_fits[0].model, data, self.reml, off_the_boundary(parent_fits[0])[:, parents]
-        )
+        first = fit_marker(parent_fits[0].model, data, self.reml, parent_fits[0].take(parents))
         values, fits = first.values(data), [first]
         for event, parent in zip(model.events, parent_fits[1:], strict=True):
             fits.append(

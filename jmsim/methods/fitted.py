@@ -12,6 +12,7 @@ from jmsim.data.batch import Batch
 from jmsim.methods.estimates import Estimates
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Scale, Values
+from jmsim.models.rotation import on_boundary
 from jmsim.numerics.arrays import Array, Index, Mask, members
 from jmsim.numerics.jet import Jet
 from jmsim.numerics.matrices import act, diagonal
@@ -20,7 +21,6 @@ from jmsim.numerics.newton import Maximum, Outcome
 Statuses = NDArray[np.object_]
 
 _STATUS = np.array(["ok", "not_converged", "unidentified"], dtype=object)  # by Outcome
-_AT_ZERO = 0.01  # standard errors within which a loading is on the boundary
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,17 @@ class Fit:
         return np.array(list(self.model.natural(list(self.theta)).values())).reshape(-1, len(self.status))
 
 
+def joint_theta(markers: Fit, events: Sequence[Fit]) -> Array:
+    """The joint model's theta that fits of its parts amount to."""
+    theta, count = markers.usable_theta, len(markers.model.parameters)
+    return np.vstack([theta[:count], *(event.usable_theta for event in events), theta[count:]])
+
+
+def distance(theta: Array, other: Array, covariance: Array) -> Array:
+    """(dataset,) the most standard errors by which two parameter vectors differ in any entry."""
+    return (np.abs(theta - other) / np.sqrt(diagonal(covariance))).max(axis=0)
+
+
 def summarise(fits: Sequence[Fit], level: float) -> Estimates:
     """The estimates of fits that make up one method. The last failure among them names its status."""
     parts = [_delta_method(fit) for fit in fits]
@@ -120,15 +131,8 @@ def with_intervals(
 def _delta_method(fit: Fit) -> tuple[Array, Array, Mask]:
     """Estimates and standard errors (reported parameter, dataset), and which data sets lie on a boundary."""
     model, first = fit.model, len(fit.model.parameters)
-    small = np.abs(fit.theta[first:]) < _AT_ZERO * np.sqrt(diagonal(fit.covariance)[first:])
-    small_rows = [
-        small[[j == row for row, _ in model.loadings]].all(axis=0) for j in range(len(model.effects))
-    ]
-    vanished = np.array(
-        [small[n] if j == k else small_rows[j] for n, (j, k) in enumerate(model.loadings)], bool
-    )
     theta = fit.theta.copy()
-    theta[first:][vanished.reshape(small.shape)] = 0.0
+    theta[first:], boundary = on_boundary(model.loadings, theta[first:], fit.covariance[first:, first:])
     natural = model.natural([Jet.variable(value, number) for number, value in enumerate(theta)])
     estimate, se = np.empty((2, len(natural), len(fit.status)))
     for row, (parameter, jet) in enumerate(natural.items()):
@@ -140,4 +144,4 @@ def _delta_method(fit: Fit) -> tuple[Array, Array, Mask]:
         if parameter.scale is Scale.FISHER:
             extreme = np.abs(jet.value) > 1 - 1e-12
             estimate[row, extreme], se[row, extreme] = np.sign(jet.value[extreme]), np.nan
-    return estimate, se, vanished.reshape(small.shape).any(axis=0)
+    return estimate, se, boundary

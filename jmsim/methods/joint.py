@@ -8,14 +8,13 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.fitted import Fit, summarise
+from jmsim.methods.fitted import Fit, joint_theta, summarise
 from jmsim.methods.linearised import fit_linearised, working_batch, working_marker
 from jmsim.methods.marker_fit import (
     check_marker_fit,
     closed_form,
     fit_marker,
     inheriting,
-    off_the_boundary,
     rough_marker_fit,
     screened,
 )
@@ -94,11 +93,9 @@ class JmLinear(Jm):
 
 def fit_joint(model: JointModel, batch: Batch, first: Fit, nodes: int | None) -> Fit:
     """Start from `first`, a fit of the markers alone, and the two-stage fit of each event."""
-    values, count = first.values(batch), len(first.model.parameters)
+    values = first.values(batch)
     seconds = [regress(*following(event, batch, values)) for event in model.events]
-    markers = off_the_boundary(first)
-    start = np.vstack([markers[:count], *(second.usable_theta for second in seconds), markers[count:]])
-    fit = maximum_likelihood(model, batch, start, np.nan_to_num(first.u), nodes)
+    fit = maximum_likelihood(model, batch, joint_theta(first, seconds), first.u, nodes)
     for earlier in (*seconds, first):
         fit = inheriting(fit, earlier)
     return screened(fit, batch)

@@ -8,13 +8,19 @@ from jmsim.data.batch import Batch
 from jmsim.methods.fitted import Fit
 from jmsim.models.joint import JointModel
 from jmsim.models.linear_mixed import LinearMixed, Profile
+from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act, diagonal, invert, product, transpose
 from jmsim.numerics.newton import maximise
 
 
-def fit_linear(model: JointModel, batch: Batch, reml: bool = False, near: Array | None = None) -> Fit:
-    """`near` (fixed, dataset) are rough coefficients; residuals from them keep sums of squares exact."""
+def fit_linear(
+    model: JointModel, batch: Batch, reml: bool = False, near: Array | None = None, warm: Array | None = None
+) -> Fit:
+    """`near` (fixed, dataset) are rough coefficients; residuals from them keep sums of squares exact.
+
+    `warm` is a theta that fits nearly the same data, to start from.
+    """
     (marker,) = model.markers
     near, aliased = _least_squares(model, batch) if near is None else (near, np.full(batch.datasets, -1))
     counts = batch.total(batch.markers[marker.name].counts())
@@ -25,9 +31,12 @@ def fit_linear(model: JointModel, batch: Batch, reml: bool = False, near: Array 
     def objective(entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
         lower = mixed.factor(entries)
         profile = mixed.profile(lower, datasets)
-        return profile.value, *mixed.derivatives(lower, profile)
+        gradient, hessian = mixed.derivatives(lower, profile)
+        return profile.value, gradient, steadied(model.loadings, entries, hessian)
 
-    found = maximise(objective, mixed.start())
+    first = len(model.parameters)
+    start = mixed.start() if warm is None else warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
+    found = maximise(objective, start)
     lower = mixed.factor(found.x)
     profile = mixed.profile(lower, np.arange(batch.datasets))
     sigma, size = np.sqrt(profile.variance), len(near)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.methods.fitted import Fit
+from jmsim.methods.fitted import Fit, distance
 from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.maximum_likelihood import maximum_likelihood
 from jmsim.models.families import Gaussian, UnitGaussian
@@ -16,7 +16,6 @@ from jmsim.models.posterior import modes
 from jmsim.models.symmetry import relabel
 from jmsim.models.trajectories import Tangent, hidden
 from jmsim.numerics.arrays import Array, members
-from jmsim.numerics.matrices import diagonal
 
 _TOLERANCE = 1e-3  # standard errors by which one more round may move an estimate
 _ROUNDS = 100
@@ -71,13 +70,11 @@ def fit_linearised(
         if not len(pending):
             break
         some, subjects, old = batch.take(pending), members(pending, batch.size), fit.theta[:, pending]
-        new = fit_linear(fit.model, working_batch(marker, some, anchors[:, subjects]), reml, near=old[:fixed])
+        new = fit_linear(fit.model, working_batch(marker, some, anchors[:, subjects]), reml, old[:fixed], old)
         fit.put(pending, new)
         step = _predict(model, new, some) - anchors[:, subjects]
         anchors[:, subjects] += step if round_ < _UNDAMPED else step / 2
-        # The signs of L's columns are arbitrary.
-        change = np.abs(np.abs(new.theta) - np.abs(old)) / np.sqrt(diagonal(new.covariance))
-        pending = pending[new.ok & ~(change.max(axis=0) < _TOLERANCE)]
+        pending = pending[new.ok & ~(distance(new.theta, old, new.covariance) < _TOLERANCE)]
     if not isinstance(marker.family, Gaussian):
         fit.loglik[:] = np.nan  # that of a working response is no likelihood of the data
     return fit.failing(np.isin(np.arange(batch.datasets), pending), "not_converged"), anchors

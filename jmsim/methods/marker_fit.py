@@ -14,7 +14,6 @@ from jmsim.models.families import Gaussian
 from jmsim.models.joint import JointModel
 from jmsim.models.marker import MarkerModel
 from jmsim.models.symmetry import relabel, swaps
-from jmsim.numerics.arrays import Array
 
 
 def closed_form(marker: MarkerModel) -> bool:
@@ -40,10 +39,10 @@ def marker_cost(model: JointModel) -> float:
     return sum(costs)
 
 
-def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: Array | None = None) -> Fit:
-    """Exact ML for a linear predictor and Lindstrom-Bates for a curve. `near` is a theta to start from."""
+def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: Fit | None = None) -> Fit:
+    """Exact ML for a linear predictor and Lindstrom-Bates for a curve. `near` is a fit to similar data."""
     (marker,) = model.markers
-    fixed = None if near is None else near[: sum(c.parameter is not None for c in marker.coefficients)]
+    fixed = None if near is None else near.theta[: sum(c.parameter is not None for c in marker.coefficients)]
     if closed_form(marker):
         return screened(fit_linear(model, batch, reml, fixed), batch)
     if marker.trajectory.linear:
@@ -51,12 +50,10 @@ def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: Array 
     return screened(replace(fit_linearised(model, batch, False, reml, fixed)[0], model=model), batch)
 
 
-def fit_exact(model: JointModel, batch: Batch, near: Array | None = None, nodes: int | None = None) -> Fit:
-    if near is not None:
-        return screened(maximum_likelihood(model, batch, near, None, nodes), batch)
-    rough = rough_marker_fit(model, batch)
-    fit = maximum_likelihood(model, batch, off_the_boundary(rough), np.nan_to_num(rough.u), nodes)
-    return screened(inheriting(fit, rough), batch)
+def fit_exact(model: JointModel, batch: Batch, near: Fit | None = None, nodes: int | None = None) -> Fit:
+    start = near or rough_marker_fit(model, batch)
+    fit = maximum_likelihood(model, batch, start.usable_theta, None if near else start.u, nodes)
+    return screened(inheriting(fit, start), batch)
 
 
 def rough_marker_fit(model: JointModel, batch: Batch) -> Fit:
@@ -67,19 +64,6 @@ def rough_marker_fit(model: JointModel, batch: Batch) -> Fit:
         # An iteration that never settles is still swinging about a good start.
         return replace(fit, model=model).failing(np.isfinite(fit.theta).all(axis=0), "ok")
     return replace(first_round(model, batch, dispersion=False), model=model)
-
-
-def off_the_boundary(fit: Fit) -> Array:
-    """Its theta, with L's diagonal moved clear of zero, where every likelihood is stationary."""
-    theta = fit.usable_theta
-    for position, (j, k) in enumerate(fit.model.loadings, len(fit.model.parameters)):
-        if j == k:
-            margin = 0.3 * np.sqrt(fit.covariance[position, position])
-            margin = np.minimum(
-                margin, np.maximum(np.abs(theta[len(fit.model.parameters) :]).max(axis=0), 0.3 * margin)
-            )
-            theta[position] = np.copysign(np.maximum(np.abs(theta[position]), margin), theta[position])
-    return theta
 
 
 def inheriting(fit: Fit, start: Fit) -> Fit:

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.methods.fitted import Fit
+from jmsim.methods.fitted import Fit, distance
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import Likelihood, Rule
+from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.matrices import diagonal
 from jmsim.numerics.newton import Maximum, Outcome, maximise
 
 # Nodes a dimension in successive rules, by the number of random effects.
@@ -23,13 +23,18 @@ LADDERS = {
     5: (3, 4, 5, 7),
     6: (3, 4, 5),
 }
+_SKEWED = {1: (7, 13, 25, 49, 97, 193), 2: LADDERS[2][1:]}
 _POINTS = (5, 8, 12, 18, 28, 42, 64, 96, 160)
 _MOVEMENT = 0.02  # standard errors by which a finer rule may move an estimate
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
 
 
 def maximum_likelihood(
-    model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
+    model: JointModel,
+    batch: Batch,
+    start: Array,
+    u: Array | None = None,
+    nodes: int | None = None,
 ) -> Fit:
     """Fit from `start` (parameter, dataset) and modes `u`. Each data set climbs the ladder as far as it needs."""
     likelihood, ladder = Likelihood(model, batch, u), _ladder(model, nodes)
@@ -51,7 +56,7 @@ def maximum_likelihood(
         found = _solve(likelihood, start, pending, count, grid, rough)
         previous, shrinking = best.outcome[pending], moved[pending]
         converged = found.outcome == Outcome.CONVERGED
-        change = (np.abs(found.x - start[:, pending]) / np.sqrt(diagonal(found.covariance))).max(axis=0)
+        change = distance(found.x, start[:, pending], found.covariance)
         moved[pending] = np.where(converged & (previous == Outcome.CONVERGED), change, np.inf)
         found.evaluations += best.evaluations[pending]
         best.put(pending, found)
@@ -73,9 +78,7 @@ def maximum_likelihood(
 def _ladder(model: JointModel, nodes: int | None) -> tuple[int, ...]:
     if nodes and model.effects:
         return nodes, nodes
-    ladder = LADDERS[len(model.effects)]
-    skewed = 0 < len(model.effects) <= 2 and not all(marker.family.smooth for marker in model.markers)
-    return ladder[1:] if skewed else ladder
+    return (model.skewed and _SKEWED.get(len(model.effects))) or LADDERS[len(model.effects)]
 
 
 def _integrates_time(model: JointModel) -> bool:
@@ -98,10 +101,16 @@ def _refine(likelihood: Likelihood, theta: Array, pending: Index, grid: Index, t
 
 
 def _solve(
-    likelihood: Likelihood, start: Array, pending: Index, nodes: int, grid: Index, rough: bool
+    likelihood: Likelihood,
+    start: Array,
+    pending: Index,
+    nodes: int,
+    grid: Index,
+    rough: bool,
 ) -> Maximum:
     def objective(rule: Rule, group: Index, theta: Array, active: Index) -> tuple[Array, Array, Array]:
-        return likelihood(theta, group[active], rule)
+        value, gradient, hessian = likelihood(theta, group[active], rule)
+        return value, gradient, steadied(likelihood.model.loadings, theta, hessian)
 
     # Quadrature's score is not quite the slope of its value, so a good step may lose a little.
     inexact = bool(likelihood.model.effects)
@@ -111,5 +120,14 @@ def _solve(
         which = np.flatnonzero(grid[pending] == place)
         group = pending[which]
         function = partial(objective, Rule(nodes, _POINTS[place]), group)
-        found.put(which, maximise(function, start[:, group], tolerance, noise, limit=25 if rough else 60))
+        found.put(
+            which,
+            maximise(
+                function,
+                start[:, group],
+                tolerance,
+                noise,
+                25 if rough else 60,
+            ),
+        )
     return found

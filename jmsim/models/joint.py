@@ -63,8 +63,8 @@ class JointModel:
 
     @cached_property
     def loadings(self) -> tuple[tuple[int, int], ...]:
-        """The row and column of each free entry of L."""
-        pairs = [(j, k) for j in range(len(self.effects)) for k in range(j + 1)]
+        """The row and column of each entry of L within the blocks."""
+        pairs = [(j, k) for j in range(len(self.effects)) for k in range(len(self.effects))]
         return tuple((j, k) for j, k in pairs if j == k or self._together(j, k))
 
     @cached_property
@@ -77,6 +77,11 @@ class JointModel:
             )
             for item in self.inputs
         )
+
+    @property
+    def skewed(self) -> bool:
+        """Whether a subject's posterior may be far from a bell."""
+        return not all(marker.family.smooth for marker in self.markers)
 
     @property
     def size(self) -> int:
@@ -127,7 +132,11 @@ class JointModel:
         lower = dict(zip(self.loadings, theta[len(self.parameters) :], strict=True))
 
         def covariance(j: int, k: int) -> Quantity:
-            return sum(lower[j, i] * lower[k, i] for i in range(j + 1) if (j, i) in lower and (k, i) in lower)
+            return sum(
+                lower[j, i] * lower[k, i]
+                for i in range(len(self.effects))
+                if (j, i) in lower and (k, i) in lower
+            )
 
         tau = [np.sqrt(covariance(j, j)) for j in range(len(self.effects))]
         found |= {Parameter(self.tau(j), Scale.LOG): sd for j, sd in enumerate(tau)}

@@ -67,21 +67,22 @@ class LinearMixed:
     def start(self) -> Array:
         """Entries of F from one scoring step in R and sigma^2, which lands on the maximum in balanced data."""
         rows, columns = self._entries()
-        datasets, effects = np.arange(len(self.rr)), len(self.random)
+        datasets, identity = (
+            np.arange(len(self.rr)),
+            np.eye(len(self.random))[..., None] * np.ones(len(self.rr)),
+        )
         unit = self.size / self._total(diagonal(self.xx)[self.random]) * np.ones(len(datasets))
-        relative = np.eye(effects)[..., None] * unit
-        profile = self.profile(np.sqrt(relative), datasets)
-        directions = self.directions(np.eye(effects)[..., None] * np.ones(len(datasets)))
+        profile = self.profile(identity * np.sqrt(unit), datasets)
+        directions = self.directions(identity)[rows >= columns]
         traces = _along(directions, self._total(profile.wzz)) * self.scaled
         information = _between(directions, self._traces(profile.wzz, profile.wzz))
         information -= traces * traces[:, None] / self.freedom
         step = act(invert(information / 2)[0], _along(directions, self._slope(profile)))
         step /= np.maximum(1 - inner(traces, step) / self.freedom, 1e-8)
-        guess = relative + np.einsum("p...,pij...->ij...", step, directions)
-        guess = np.where(np.isfinite(guess).all(axis=(0, 1)), guess, relative)
+        guess = identity * unit + np.einsum("p...,pij...->ij...", step, directions)
+        guess = np.where(np.isfinite(guess).all(axis=(0, 1)), guess, identity * unit)
         # Zero is a stationary point in F, so keep clear of it.
-        floor = 0.01 * np.maximum(diagonal(guess), unit)
-        return cholesky(guess, floor)[rows, columns]
+        return cholesky(guess, 0.01 * np.maximum(diagonal(guess), unit))[rows, columns]
 
     def profile(self, lower: Array, datasets: Index) -> Profile:
         whole = len(datasets) == len(self.rr)

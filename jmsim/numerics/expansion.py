@@ -13,7 +13,19 @@ from typing import Any
 import numpy as np
 
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.jet import ONE, Derivatives, Jet, Quantity, accumulate, as_jet, times, value_of
+from jmsim.numerics.jet import (
+    ONE,
+    Derivatives,
+    Gradient,
+    Hessian,
+    Jet,
+    Quantity,
+    accumulate,
+    as_jet,
+    pairings,
+    times,
+    value_of,
+)
 
 _CONSTANT = -1  # coefficients are numbered downwards from here, clear of the caller's variables
 
@@ -68,7 +80,7 @@ class PointSums:
         rest = None if expansion.rest is None else as_jet(expansion.rest)
         self._rest = None if rest is None else rest.value
         self._slopes: dict[int, Any] = dict(rest.grad) if rest else {}
-        self._curvatures = rest.hess if rest else {}
+        self._bent = rest or Jet(None, {}, {})
         self._terms = [(value_of(coefficient), basis) for coefficient, basis in expansion.terms.values()]
         self._constant = None if expansion.constant is None else value_of(expansion.constant)
         self._inner: dict[int, Jet] = {}
@@ -83,8 +95,11 @@ class PointSums:
     def linear(self, weights: Array, points: slice = slice(None)) -> Quantity:
         """The weighted sum of the function itself over `points`, to which the weights belong."""
 
+        def some(values: Any) -> Any:
+            return values[points] if np.ndim(values) == 3 and len(values) > 1 else values
+
         def total(values: Any) -> Array:
-            return _contract(weights, values[points] if _varies(values) else values)
+            return _contract(weights, some(values))
 
         parts = [coefficient * total(basis) for coefficient, basis in self._terms]
         parts += [] if self._rest is None else [total(self._rest)]
@@ -93,7 +108,7 @@ class PointSums:
         if not self._slopes:
             return value
         grad = {i: total(slope) for i, slope in self._slopes.items()}
-        return Jet(value, grad, {ij: total(h) for ij, h in self._curvatures.items()})
+        return Jet(value, grad, self._curvature(weights, some))
 
     def of(self, function: Callable[[Array], Derivatives], weights: Array) -> Quantity:
         """The weighted sum of `function` of the function."""
@@ -120,7 +135,7 @@ class PointSums:
         jet = jet if factor is ONE else jet * factor
         if _CONSTANT in self._slopes:
             jet.grad[_CONSTANT] = jet.value
-            jet.hess |= {(min(i, _CONSTANT), max(i, _CONSTANT)): g for i, g in jet.grad.items()}
+            jet.hess.update({(min(i, _CONSTANT), max(i, _CONSTANT)): g for i, g in jet.grad.items()})
         return jet
 
     def _varying(self, weights: Array) -> Array:
@@ -130,19 +145,30 @@ class PointSums:
     def _moments(self, value: Array, first: Array, second: Array, slopes: dict[int, Any]) -> Jet:
         """The jet of a sum whose summands have these derivatives with respect to the function."""
         grad = {i: _contract(first, slope) for i, slope in slopes.items()}
-        hess = {ij: _contract(first, h) for ij, h in self._curvatures.items()}
-        entries = sorted(slopes.items())
-        for position, (i, si) in enumerate(entries):
-            # Multiply the two smallest arrays first.
-            row = times(second, si) if np.size(si) >= second.size else None
-            for j, sj in entries[position:]:
-                term = _contract(second, times(si, sj)) if row is None else _contract(row, sj)
-                accumulate(hess, (i, j), term)
+        hess = self._curvature(first, lambda values: values)
+        _add_product(hess, second, slopes, None)
         return Jet(value, grad, hess)
 
+    def _curvature(self, weights: Array, some: Callable[[Any], Any]) -> Hessian:
+        """The weighted sum of the function's own Hessian, over the points that `some` selects."""
+        hess = {ij: _contract(weights, some(h)) for ij, h in self._bent.entries.items()}
+        for weight, *sides in self._bent.products:
+            left, right = (side and {i: some(g) for i, g in side.items()} for side in sides)
+            _add_product(hess, times(weights, some(weight)), left, right)
+        return hess
 
-def _varies(values: Any) -> bool:
-    return np.ndim(values) == 3 and len(values) > 1
+
+def _add_product(hess: Hessian, weights: Array, left: Gradient, right: Gradient | None) -> None:
+    for i, slope, partners in pairings(left, right):
+        row = None
+        for j, other in partners:
+            # Multiply slopes first where that keeps the node axis out of it.
+            if max(np.size(slope), np.size(other)) < weights.size:
+                term = _contract(weights, times(slope, other))
+            else:
+                row = times(weights, slope) if row is None else row
+                term = _contract(row, other)
+            accumulate(hess, (min(i, j), max(i, j)), term)
 
 
 def _contract(a: Array, b: Any) -> Array:

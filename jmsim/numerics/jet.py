@@ -5,7 +5,7 @@ with derivatives when fed jets. Derivatives that are zero are not stored, and ea
 smallest shape that broadcasts, so a jet costs about what hand-written derivatives would.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -14,6 +14,10 @@ from jmsim.numerics.arrays import Array
 
 Quantity: TypeAlias = Any  # a float, an array or a Jet
 Derivatives = tuple[Array, Array, Array]  # of a scalar function: value, first, second
+
+Gradient = dict[int, Any]
+Hessian = dict[tuple[int, int], Any]
+Product = tuple[Any, Gradient, Gradient | None]
 
 K = TypeVar("K", bound=Hashable)
 
@@ -30,12 +34,30 @@ def accumulate(into: dict[K, Any], key: K, term: Quantity) -> None:
 
 
 class Jet:
-    """A value with its gradient and the upper triangle of its Hessian, by numbered variable."""
+    """A value with its gradient and the upper triangle of its Hessian, by numbered variable.
 
-    __slots__ = ("grad", "hess", "value")
+    The Hessian is `entries` plus `products`, each (w, a, b) standing for w (a b' + b a'), or for w a a'
+    when b is None. Products stay unexpanded until needed, since scaling one is a single multiplication.
+    """
 
-    def __init__(self, value: Any, grad: dict[int, Any], hess: dict[tuple[int, int], Any]) -> None:
-        self.value, self.grad, self.hess = value, grad, hess
+    __slots__ = ("entries", "grad", "products", "value")
+
+    def __init__(
+        self, value: Any, grad: Gradient, entries: Hessian, products: Sequence[Product] = ()
+    ) -> None:
+        self.value, self.grad, self.entries, self.products = value, grad, entries, products
+
+    @property
+    def hess(self) -> Hessian:
+        if self.products:
+            self.entries = dict(self.entries)
+            for weight, left, right in self.products:
+                for i, slope, partners in pairings(left, right):
+                    row = times(weight, slope)
+                    for j, other in partners:
+                        accumulate(self.entries, (min(i, j), max(i, j)), times(row, other))
+            self.products = ()
+        return self.entries
 
     @classmethod
     def variable(cls, value: Array, number: int) -> "Jet":
@@ -48,13 +70,9 @@ class Jet:
 
     def chain(self, value: Array, first: Array, second: Array) -> "Jet":
         """f(self), given f and its derivatives at this value."""
-        hess = {ij: times(first, h) for ij, h in self.hess.items()}
-        entries = sorted(self.grad.items())
-        for position, (i, gi) in enumerate(entries):
-            row = times(second, gi)
-            for j, gj in entries[position:]:
-                accumulate(hess, (i, j), times(row, gj))
-        return Jet(value, {i: times(first, g) for i, g in entries}, hess)
+        scaled = self._scaled(value, first)
+        scaled.products = (*scaled.products, (second, self.grad, None))
+        return scaled
 
     def substitute(self, inner: Mapping[int, "Jet"]) -> "Jet":
         """The chain rule, where some of this jet's variables are themselves jets."""
@@ -78,37 +96,40 @@ class Jet:
                 accumulate(hess, ab, times(g, h))
         return Jet(self.value, grad, hess)
 
-    def __add__(self, other: Quantity) -> "Jet":
-        if not isinstance(other, Jet):
-            return Jet(self.value + other, self.grad, self.hess)
-        grad, hess = dict(self.grad), dict(self.hess)
+    def _scaled(self, value: Any, factor: Any) -> "Jet":
+        """The derivatives times `factor`, with a new value."""
+        grad = {i: times(factor, g) for i, g in self.grad.items()}
+        entries = {ij: times(factor, h) for ij, h in self.entries.items()}
+        return Jet(value, grad, entries, [(times(factor, w), a, b) for w, a, b in self.products])
+
+    def _joined(self, value: Any, other: "Jet") -> "Jet":
+        """The sum of the derivatives, with a new value."""
+        grad, entries = dict(self.grad), dict(self.entries)
         for i, g in other.grad.items():
             accumulate(grad, i, g)
-        for ij, h in other.hess.items():
-            accumulate(hess, ij, h)
-        return Jet(self.value + other.value, grad, hess)
+        for ij, h in other.entries.items():
+            accumulate(entries, ij, h)
+        return Jet(value, grad, entries, (*self.products, *other.products))
+
+    def __add__(self, other: Quantity) -> "Jet":
+        return self._joined(self.value + value_of(other), as_jet(other))
+
+    def __sub__(self, other: Quantity) -> "Jet":
+        return self._joined(self.value - value_of(other), as_jet(other)._scaled(None, -1.0))
 
     def __mul__(self, other: Quantity) -> "Jet":
         if not isinstance(other, Jet):
-            return self.map(lambda entry: times(entry, other))
-        product = self * other.value
-        for j, gj in other.grad.items():
-            accumulate(product.grad, j, times(self.value, gj))
-            for i, gi in self.grad.items():
-                cross = times(gi, gj)
-                accumulate(product.hess, (min(i, j), max(i, j)), 2 * cross if i == j else cross)
-        for ij, h in other.hess.items():
-            accumulate(product.hess, ij, times(self.value, h))
+            return self._scaled(times(self.value, other), other)
+        value = self.value * other.value
+        product = self._scaled(value, other.value)._joined(value, other._scaled(value, self.value))
+        product.products = (*product.products, (ONE, self.grad, other.grad))
         return product
 
     def __neg__(self) -> "Jet":
-        return self.map(np.negative)
-
-    def __sub__(self, other: Quantity) -> "Jet":
-        return self + -other
+        return self * -1.0
 
     def __rsub__(self, other: Quantity) -> "Jet":
-        return -self + other
+        return self._scaled(other - self.value, -1.0)
 
     def __truediv__(self, other: Quantity) -> "Jet":
         return self * (other**-1.0 if isinstance(other, Jet) else 1 / other)
@@ -133,12 +154,25 @@ class Jet:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Quantity) -> "Jet":
         if ufunc in _UNARY:
             return self.chain(*_UNARY[ufunc](self.value))
+        if ufunc is np.negative:
+            return -self
         left, right = inputs
         if ufunc is np.logaddexp:
             gap = left - right
             return gap.chain(*softplus(gap.value)) + right
         name = _BINARY[ufunc]
         return getattr(self, f"__{name}__")(right) if left is self else getattr(self, f"__r{name}__")(left)
+
+
+def pairings(left: Gradient, right: Gradient | None) -> Iterator[tuple[int, Any, list[tuple[int, Any]]]]:
+    """The upper triangle of a product, as each variable of `left`, its slope, and the slopes that it multiplies."""
+    items = list(left.items())
+    for position, (i, slope) in enumerate(items):
+        yield (
+            i,
+            slope,
+            items[position:] if right is None else [(j, 2 * g if i == j else g) for j, g in right.items()],
+        )
 
 
 def value_of(x: Quantity) -> Array:
@@ -192,7 +226,6 @@ _UNARY: dict[np.ufunc, Callable[[Array], Any]] = {
     np.log: _log,
     np.sqrt: _sqrt,
     np.tanh: _tanh,
-    np.negative: lambda x: (-x, -1.0, 0.0),
     np.expm1: lambda x: (np.expm1(x), *_exp(x)[1:]),
     np.log1p: lambda x: (np.log1p(x), *_log(1 + x)[1:]),
     np.sin: lambda x: (np.sin(x), np.cos(x), -np.sin(x)),

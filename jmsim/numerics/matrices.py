@@ -44,17 +44,21 @@ def invert(matrix: Array) -> tuple[Array, Array]:
     return np.negative(swept, out=swept), pivots
 
 
-def cholesky(matrix: Array, floor: Array | float = 0.0) -> Array:
-    """The lower triangular factor, with pivots below `floor` (row, ...) raised to it.
+def cholesky(matrix: Array, floor: Array | None = None) -> Array:
+    """The lower triangular factor. Under a zero pivot the column is zero.
 
-    Under a zero pivot the column is zero, so a singular covariance has a factor too.
+    With a `floor` (row, ...) on the pivots, it factors a positive definite matrix near any symmetric one.
     """
     lower = np.zeros_like(matrix)
-    floors = np.broadcast_to(floor, matrix.shape[1:])
     for k in range(len(matrix)):
         column = matrix[k:, k] - act(lower[k:, :k], lower[k, :k])
-        lower[k, k] = np.sqrt(np.maximum(column[0], floors[k]))
+        lower[k, k] = np.sqrt(np.maximum(column[0], 0 if floor is None else floor[k]))
         np.divide(column[1:], lower[k, k], out=lower[k + 1 :, k], where=lower[k, k] > 0)
+        if floor is not None:
+            room = np.sqrt(
+                np.maximum(diagonal(matrix)[k + 1 :] - (lower[k + 1 :, :k] ** 2).sum(axis=1), floor[k + 1 :])
+            )
+            np.clip(lower[k + 1 :, k], -room, room, out=lower[k + 1 :, k])
     return lower
 
 

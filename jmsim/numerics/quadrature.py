@@ -1,5 +1,6 @@
 """Quadrature rules over normal variables and over time."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 
@@ -8,6 +9,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
 
 from jmsim.numerics.arrays import Array
+from jmsim.numerics.matrices import act, diagonal, inner
 
 
 @cache
@@ -53,3 +55,35 @@ def time_rule(
             t[rows] += low
     t[-1], w[-1] = end, 0.0
     return t[:, None], w[:, None]
+
+
+_PROBE = 2.25  # standard deviations from the mode at which a density's lean is measured
+_BEND = 1.25  # the z over which the spacing of the nodes changes from one side's to the other's
+
+
+def adapted_rule(
+    nodes: int, mode: Array, frame: Array, log_density: Callable[[Array], Array] | None = None
+) -> tuple[Array, Array]:
+    """Points (dimension, node, subject) and log weights (node, subject) for an integral over (2 pi)^(d/2).
+
+    The integrand peaks at `mode` (dimension, subject) with covariance `frame` times its transpose. Given its
+    `log_density`, the nodes also crowd on each axis's steep side and spread on its long one, which cuts
+    the error tenfold or more when one side is a wall.
+    """
+    z, weights = normal_rule(len(mode), nodes)
+    log_weights = (np.log(weights) + 0.5 * inner(z, z))[:, None] + np.log(diagonal(frame)).sum(axis=0)
+    if log_density is None:
+        return mode[:, None] + np.matmul(z.T, frame), log_weights
+    probes = mode[:, None] + _PROBE * np.concatenate([np.zeros_like(frame[:, :1]), -frame, frame], axis=1)
+    values = log_density(probes)
+    # Where a normal density would have fallen as far; x = scale z + lean (hyperbola in z) passes through both.
+    fallen = np.sqrt(2 * np.fmax(np.fmin(values[0] - values[1:], 200), 0.02))
+    (low, high), (left, right) = (
+        x.reshape(2, len(mode), 1, -1) for x in (fallen, np.hypot(fallen, _BEND) - _BEND)
+    )
+    scale = _PROBE * (left + right) / (high * left + low * right)
+    lean = scale * np.clip((low - high) / (left + right), -0.95, 0.95)
+    radius = np.hypot(z, _BEND)[..., None]
+    x = scale * z[..., None] + lean * (radius - _BEND)
+    stretch = scale + lean * (z[..., None] / radius)
+    return mode[:, None] + act(frame[:, :, None], x), log_weights + np.log(stretch).sum(axis=0)
