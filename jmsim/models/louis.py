@@ -1,0 +1,173 @@
+"""Derivatives of a marginal likelihood from the conditional one's at quadrature nodes.
+
+Over each subject's posterior, the score is E[s] and the Hessian E[H] + Var[s] (Louis 1982). If the
+standardised effects u stood still while theta moved, a well measured subject's E[H] and Var[s] would
+both be huge and nearly cancel, which magnifies quadrature error. So the nodes drift as the posterior
+does: when theta shifts the inputs by d(u), u becomes u - K d(u), with K = (I + L'AL)^-1 L'A and A the
+mean curvature in those inputs. That is a change of variables, exact for any K. With this K the
+scores hardly vary between nodes, and nothing cancels.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.models.joint import JointModel
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.jet import Jet
+from jmsim.numerics.matrices import act, diagonal, gram, invert, product, transpose
+
+Derivatives = tuple[Array, Array, Array]  # value, gradient and Hessian; the last axis is the data set
+
+
+class Links:
+    """The ways in which theta enters the inputs: theta[p] is added to input i times (1, u)[m].
+
+    Inputs are renumbered so that those that hold a random effect come first.
+    """
+
+    def __init__(self, model: JointModel) -> None:
+        order = sorted(range(len(model.sources)), key=lambda i: model.sources[i][1] is None)
+        sources = [model.sources[i] for i in order]
+        self.place = {number: position for position, number in enumerate(order)}
+        self.effects = [effect for _, effect in sources if effect is not None]
+        links = [(p, i, 0) for i, (p, _) in enumerate(sources) if p is not None]
+        for p, (j, k) in enumerate(model.loadings, len(model.parameters)):
+            links += [(p, i, 1 + k) for i, effect in enumerate(self.effects) if effect == j]
+        targets, self.input, self.multiplier = np.array(links, dtype=np.intp).reshape(-1, 3).T
+        self._gather = np.eye(model.size)[:, targets]
+
+    def gather(self, gradient: Array, hessian: Array) -> tuple[Array, Array]:
+        """From derivatives by link to derivatives by parameter."""
+        return self._gather @ gradient, self._gather @ np.tensordot(self._gather, hessian, axes=1)
+
+
+@dataclass
+class Table:
+    """A conditional log-likelihood and its derivatives by input, each (node, subject)."""
+
+    links: Links
+    rows: Array  # the value, the gradient, the Hessian's rows for inputs with effects, and `others`
+    others: list[tuple[int, int]]  # the Hessian's remaining entries that are not zero
+
+    @classmethod
+    def like(cls, links: Links, jet: Jet, nodes: int, subjects: int) -> "Table":
+        size, count = len(links.place), len(links.effects)
+        pairs = ((links.place[i], links.place[j]) for i, j in jet.hess)
+        others = [pair for pair in pairs if min(pair) >= count]
+        return cls(links, np.zeros((1 + size + count * size + len(others), nodes, subjects)), others)
+
+    @property
+    def gradient(self) -> Array:
+        return self.rows[1 : 1 + len(self.links.place)]
+
+    @property
+    def hessian(self) -> Array:
+        return self.rows[1 + len(self.links.place) :]
+
+    @property
+    def leading(self) -> Array:
+        """(input with an effect, input, node, subject)."""
+        size, count = len(self.links.place), len(self.links.effects)
+        return self.hessian[: count * size].reshape(count, size, *self.rows.shape[1:])
+
+    def fill(self, nodes: slice, jet: Jet) -> None:
+        place, gradient, leading = self.links.place, self.gradient, self.leading
+        others = iter(self.hessian[len(leading) * len(place) :])
+        self.rows[0, nodes] = jet.value
+        for i, slope in jet.grad.items():
+            gradient[place[i], nodes] = slope
+        for pair, entry in jet.hess.items():
+            i, j = sorted(place[number] for number in pair)
+            if i >= len(leading):
+                next(others)[nodes] = entry
+                continue
+            leading[i, j, nodes] = entry
+            if i < j < len(leading):
+                leading[j, i, nodes] = entry
+
+
+def louis(table: Table, nodes: Array, log_weights: Array, lower: Array, batch: Batch) -> Derivatives:
+    """By link. `nodes` are u (effect, node, subject) and `lower` is L (effect, effect, subject)."""
+    links = table.links
+    log_mass, weights = _normalise(table, log_weights + table.rows[0])
+    moments, pair = _moments(nodes, weights)
+    pull = np.einsum("ins,mns->ims", table.gradient[: len(links.effects)], moments[: len(nodes) + 1])
+    drift = _drift(table, nodes, weights, lower[links.effects])
+    scores = table.gradient[links.input]
+    for score, multiplier in zip(scores, links.multiplier, strict=True):
+        if multiplier:
+            score *= nodes[multiplier - 1]
+    mean = np.einsum("lns,ns->ls", scores, weights)
+    scores -= mean[:, None]
+    scores *= np.sqrt(weights)
+    hessian = gram(scores, scores, batch.datasets) + _expected(table, moments, pair, batch.datasets)
+    gradient = batch.total(mean)
+    # What the drift adds through its Jacobian, and through L and u changing together.
+    moved = np.flatnonzero(links.input < len(links.effects))
+    i, m = links.input[moved], links.multiplier[moved]
+    padded = np.concatenate([np.zeros((1, *drift.shape[1:])), drift])  # by multiplier: 1 does not drift
+    gradient[moved] -= batch.total(padded[m, i])
+    flat, turned = padded.reshape(-1, 1, padded.shape[-1]), pull + 0.5 * transpose(padded)
+    cross = gram(turned.reshape(flat.shape), flat, batch.datasets).reshape(
+        *turned.shape[:2], *padded.shape[:2], -1
+    )
+    bend = cross[i[:, None], m, m[:, None], i]
+    hessian[np.ix_(moved, moved)] -= bend + transpose(bend)
+    return batch.total(log_mass), gradient, hessian
+
+
+def _normalise(table: Table, log_weights: Array) -> tuple[Array, Array]:
+    """Each subject's log integral, and their posterior weights (node, subject)."""
+    peak = np.fmax.reduce(log_weights, axis=0)
+    log_weights -= peak
+    if not log_weights.min() > -600:  # a node with no weight may hold an overflow
+        lost = ~(log_weights > -600)
+        log_weights[lost], table.rows[:, lost] = -np.inf, 0.0
+    weights = np.exp(log_weights)
+    mass = weights.sum(axis=0)
+    return peak + np.log(mass), weights / mass
+
+
+def _moments(nodes: Array, weights: Array) -> tuple[Array, Array]:
+    """The weights times each product of two of (1, u), and the row that holds each pair."""
+    pairs = list(combinations_with_replacement(range(len(nodes) + 1), 2))
+    moments, place = np.empty((len(pairs), *weights.shape)), np.empty((len(nodes) + 1,) * 2, np.intp)
+    moments[0] = weights
+    for position, (m, n) in enumerate(pairs):
+        place[m, n] = place[n, m] = position
+        if n:
+            np.multiply(moments[m], nodes[n - 1], out=moments[position])
+    return moments, place
+
+
+def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> Array:
+    """Turn the table's derivatives into those along the drift, and return K (effect, input, subject)."""
+    count, leading = len(lower), table.leading
+    loaded = product(transpose(lower), -np.einsum("ijns,ns->ijs", leading[:, :count], weights))
+    precision = product(loaded, lower)
+    diagonal(precision)[:] += 1
+    inverse, pivots = invert(precision)
+    drift = np.where((pivots > 0.1).all(axis=0), product(inverse, loaded), 0.0)
+    left = -transpose(product(lower, drift))
+    diagonal(left)[:] += 1
+    left, back = left[:, :, None], transpose(drift)[:, :, None]
+    table.gradient[:count] = act(left, table.gradient[:count]) + act(back, nodes)
+    leading[:] = product(left, leading)
+    leading[:, :count] = product(leading[:, :count], transpose(left)) - product(back, transpose(back))
+    return drift
+
+
+def _expected(table: Table, moments: Array, pair: Array, datasets: int) -> Array:
+    """E[H] by link."""
+    links, (count, size) = table.links, table.leading.shape[:2]
+    rows = np.full((size, size), -1)
+    rows[:count] = np.arange(count * size).reshape(count, size)
+    rows[count:, :count] = rows[:count, count:].T
+    for position, (i, j) in enumerate(table.others, count * size):
+        rows[i, j] = rows[j, i] = position
+    entry = rows[links.input][:, links.input]
+    sums = gram(table.hessian, moments, datasets)
+    return sums[entry, pair[links.multiplier][:, links.multiplier]] * (entry >= 0)[..., None]
