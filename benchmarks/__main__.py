@@ -34,7 +34,7 @@ def main(names: tuple[str, ...]) -> None:
                 _row([name, *row])
     if "scale" in chosen:
         click.echo()
-        sys.exit(subprocess.run([sys.executable, "benchmarks/scale.py"], cwd=ROOT).returncode)
+        sys.exit(subprocess.run([sys.executable, "-m", "benchmarks.scale"], cwd=ROOT).returncode)
 
 
 def _table(header: tuple[str, ...], names: list[str]) -> list[str]:

@@ -16,8 +16,8 @@ from jmsim.numerics.arrays import Array
 from jmsim.study import measures
 
 KEYS = ("scenario", "cell", "method", "parameter")
-NUMBERS = ("truth", "estimate", "se", "lower", "upper")
-COLUMNS = ("replicate", *KEYS, *NUMBERS, "status")
+NUMBERS = ("estimate", "se", "lower", "upper")
+COLUMNS = ("replicate", *KEYS, "truth", *NUMBERS, "status")
 INFINITE = {"inf": np.inf, "-inf": -np.inf}
 
 
@@ -44,6 +44,8 @@ def summarize(
     keys = [name for name in dict.fromkeys([*KEYS[:2], *by, *KEYS[2:]]) if name in found]
     data = {name: _texts(found[name]) for name in (*keys, "replicate", "status") if name in found}
     data |= {name: _numbers(found[name]) for name in NUMBERS if name in found}
+    if "truth" in found:
+        data["truth"] = found["truth"].numbers()
     if truth is not None:
         if "truth" in found or not np.isfinite(truth):
             raise InputError("give the truth once: as a column, or as one finite number for every row")

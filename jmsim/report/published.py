@@ -19,7 +19,9 @@ from jmsim.study.measures import MEASURES
 NAMES = ("table", "design", "setting", "parameter", "method")
 REQUIRED = ("parameter", "method", "replicates")
 ERRORS = tuple(f"{measure}_mcse" for measure in MEASURES)
-SYNONYMS = {"true": "truth", "scenario": "design"}
+SYNONYMS = {"true": "truth", "scenario": "design"} | {
+    name.replace("_", " "): name for name in (*MEASURES, *ERRORS) if "_" in name
+}
 MAX_ROWS = 100_000
 
 

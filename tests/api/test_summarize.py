@@ -67,6 +67,7 @@ def test_a_table_a_file_and_a_folder_give_the_same_summary(tmp_path):
         ([HEADER, "1,a,0,1,-1"], [], "sims.csv:2: se is '-1'"),
         ([HEADER, "1,a,0,big,1"], [], "sims.csv:2: estimate is 'big'"),
         ([HEADER, "1,a,0,1,1", "2,a,,1,1"], [], "sims.csv:3: truth is missing"),
+        ([HEADER, "1,a,Inf,1,1"], [], "sims.csv:2: truth is 'Inf'"),
         ([HEADER, "1,,0,1,1"], [], "sims.csv:2: method is missing"),
         ([f"{HEADER},lower,upper", "1,a,0,1,1,3,2"], [], "above the upper limit"),
         (["replicate,method,estimates", "1,a,1"], [], "did you mean 'estimates'"),

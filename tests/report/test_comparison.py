@@ -25,7 +25,7 @@ def paper(tmp_path):
 def test_the_difference_counts_both_monte_carlo_errors(study, paper):
     # Ours, from 4 replicates: estimate -0.9, SD^2 1/15, coverage 3/4.
     published = paper(
-        "parameter,method,estimate,sample_se,coverage,replicates", "death.coef.value(z),jm,-1.5,0.5,0.9,100"
+        "parameter,method,Estimate,Sample SE,coverage,replicates", "death.coef.value(z),jm,-1.5,0.5,0.9,100"
     )
     (found,) = compare([study()], published)
     assert {name: difference.z for name, difference in found.differences.items()} == pytest.approx(
