@@ -1,12 +1,12 @@
 """A batch of data sets of equal size: replicates, bootstrap samples, or one real data set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from jmsim.numerics.arrays import Array, Index, Mask, Selection, members, pick
+from jmsim.numerics.arrays import Array, Index, Mask, Selection, members, pick, select
 
 Covariates = Mapping[str, Array]
 
@@ -108,7 +108,7 @@ class Measurements:
             strips = np.repeat(starts - first[:-1], sizes) + np.arange(first[-1])
         columns = {name: pick(values, strips) for name, values in self.columns.items()}
         t, seen = pick(self.t, strips), pick(self.seen, strips)
-        return type(self)(t, _each(self.y, strips), seen, columns, first)
+        return type(self)(t, select(self.y, strips), seen, columns, first)
 
 
 @dataclass(frozen=True)
@@ -154,18 +154,8 @@ class Batch:
             size=size,
             markers={name: marker.take(subjects) for name, marker in self.markers.items()},
             events={name: event.take(subjects) for name, event in self.events.items()},
-            covariates={name: _each(values, subjects) for name, values in self.covariates.items()},
+            covariates={name: select(values, subjects) for name, values in self.covariates.items()},
         )
-
-    def pieces(self, limit: int) -> Iterator[tuple[slice, slice, Self]]:
-        """Parts of at most `limit` subjects, each whole data sets or some of one: their places and data."""
-        count, size = max(1, limit // self.size), -(-self.size // -(-self.size // max(1, limit)))
-        for first in range(0, self.datasets, count):
-            last = min(first + count, self.datasets)
-            for start in range(0, self.size, size):
-                stop = min(start + size, self.size)
-                subjects = slice(first * self.size + start, (last - 1) * self.size + stop)
-                yield slice(first, last), subjects, self.subset(subjects, last - first, stop - start)
 
     def spread(self, values: Array) -> Array:
         """(..., dataset) to (..., subject)."""
@@ -177,7 +167,3 @@ class Batch:
             return np.repeat(values * float(self.size), self.datasets, axis=-1)
         grouped = values.reshape(*values.shape[:-1], self.datasets, self.size)
         return np.einsum("...s->...", grouped, dtype=float)
-
-
-def _each(values: Array, which: Selection) -> Array:
-    return values[..., which] if isinstance(which, slice) else values.take(which, axis=-1)

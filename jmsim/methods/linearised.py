@@ -12,7 +12,7 @@ from jmsim.models.families import Gaussian, UnitGaussian
 from jmsim.models.joint import JointModel
 from jmsim.models.marker import WEIGHT, MarkerModel
 from jmsim.models.parameters import Input
-from jmsim.models.posterior import modes
+from jmsim.models.posterior import Posterior
 from jmsim.models.symmetry import relabel
 from jmsim.models.trajectories import Tangent, hidden
 from jmsim.numerics.arrays import Array, members
@@ -89,7 +89,9 @@ def _predict(model: JointModel, fit: Fit, batch: Batch) -> Array:
     (marker,) = model.markers
     if marker.starts is not None and model.effects and fit.model.size == model.size:
         # The working model's prediction is one unguarded step towards the mode, and can overshoot.
-        fit = replace(fit, u=modes(model, batch, batch.spread(fit.usable_theta), fit.u, 1, 1e-6).x)
+        fit = replace(
+            fit, u=Posterior(model, batch, batch.spread(fit.usable_theta), fit.u, 1).at_mode(1e-6).u
+        )
     return np.array(fit.values(batch)[marker.name][: len(marker.coefficients)])
 
 

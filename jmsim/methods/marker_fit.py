@@ -9,9 +9,10 @@ from jmsim.errors import InputError
 from jmsim.methods.fitted import Fit
 from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.linearised import first_round, fit_linearised
-from jmsim.methods.maximum_likelihood import LADDERS, maximum_likelihood
+from jmsim.methods.maximum_likelihood import maximum_likelihood
 from jmsim.models.families import Gaussian
 from jmsim.models.joint import JointModel
+from jmsim.models.likelihood import NODES
 from jmsim.models.marker import MarkerModel
 from jmsim.models.symmetry import relabel, swaps
 
@@ -24,10 +25,8 @@ def check_marker_fit(model: JointModel, reml: bool, exact: bool) -> None:
     """`exact` is whether the likelihood is to be integrated numerically."""
     if reml and exact:
         raise InputError("REML needs a Gaussian marker, or a linearised fit; remove it", ("reml",))
-    if exact and len(model.effects) not in LADDERS:
-        raise InputError(
-            f"it takes at most {max(LADDERS)} random effects, not {len(model.effects)}; drop some"
-        )
+    if exact and len(model.effects) not in NODES:
+        raise InputError(f"it takes at most {max(NODES)} random effects, not {len(model.effects)}; drop some")
 
 
 def marker_cost(model: JointModel) -> float:

@@ -1,133 +1,87 @@
-"""Maximum likelihood, with the quadrature refined until refining it further changes nothing."""
+"""Maximum likelihood, with the quadrature refined until refining it further would change nothing."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.methods.fitted import Fit, distance
 from jmsim.models.joint import JointModel
-from jmsim.models.likelihood import Likelihood, Rule
+from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.newton import Maximum, Outcome, maximise
 
-# Nodes a dimension in successive rules, by the number of random effects.
-LADDERS = {
-    0: (1, 1),
-    1: (5, 9, 17, 33, 65, 129),
-    2: (3, 5, 8, 13, 21, 34, 55, 89, 144),
-    3: (3, 5, 7, 11, 17, 25),
-    4: (3, 4, 6, 8, 11),
-    5: (3, 4, 5, 7),
-    6: (3, 4, 5),
-}
-_SKEWED = {1: (7, 13, 25, 49, 97, 193), 2: LADDERS[2][1:]}
-_POINTS = (5, 8, 12, 18, 28, 42, 64, 96, 160)
-_MOVEMENT = 0.02  # standard errors by which a finer rule may move an estimate
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
+_FAR = 1.0  # standard errors of movement after which the rules are checked again
+_DOUBT = 0.1  # in a data set's log-likelihood, beyond which the finest rule is not good enough
+_ROUNDS = 5
 
 
 def maximum_likelihood(
-    model: JointModel,
-    batch: Batch,
-    start: Array,
-    u: Array | None = None,
-    nodes: int | None = None,
+    model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
 ) -> Fit:
-    """Fit from `start` (parameter, dataset) and modes `u`. Each data set climbs the ladder as far as it needs."""
-    likelihood, ladder = Likelihood(model, batch, u), _ladder(model, nodes)
-    start, pending = start.copy(), np.arange(batch.datasets)
-    used, grid, moved = (
-        np.zeros(batch.datasets, np.intp),
-        np.zeros(batch.datasets, np.intp),
-        np.full(batch.datasets, np.inf),
-    )
-    best = Maximum.empty(*start.shape)
-    for rung, count in enumerate(ladder):
-        rough = rung == 0 and count != ladder[1]
-        before = grid[pending]
-        _refine(likelihood, start, pending, grid, 1e-3 if rough else _TIME_ERROR)
-        if rung and count == ladder[rung - 1]:
-            pending = pending[grid[pending] > before]
+    """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
+    likelihood, pending = Likelihood(model, batch, u, nodes), np.arange(batch.datasets)
+    gain, doubt = np.zeros((2, batch.datasets))
+    if not model.effects:
+        best = _plain(likelihood, start)
+    else:
+        best = _rough(likelihood, start)
+        # Errors in subjects' log-likelihoods move an estimate by about their sum over sqrt(N), in standard errors.
+        tolerance = (0.002 if len(model.effects) <= 2 else 0.004) / np.sqrt(batch.size)
+        for _ in range(_ROUNDS):
+            theta = best.x[:, pending]
+            likelihood.refine_time(theta, pending, _TIME_ERROR)
+            gain[pending], doubt[pending] = likelihood.refine_nodes(theta, pending, tolerance)
+            found = _solve(likelihood, theta, pending, tolerance=1e-4, noise=1e-3, limit=25)
+            found.evaluations += best.evaluations[pending]
+            best.put(pending, found)
+            # A search that has not ended goes on only while the rules are up to it.
+            unfinished = (
+                (found.outcome == Outcome.UNFINISHED) & np.isfinite(found.value) & (doubt[pending] < _DOUBT)
+            )
+            far = (found.outcome == Outcome.CONVERGED) & (distance(found.x, theta, found.covariance) > _FAR)
+            if not len(pending := pending[unfinished | far]):
+                break
+    fit = Fit.at(model, replace(best, value=best.value + gain + likelihood.constant()), likelihood.u)
+    if model.effects:
+        fit.diagnostics["nodes"] = np.array(likelihood.ladder)[
+            likelihood.rung.reshape(batch.datasets, -1).max(axis=1)
+        ]
+    if likelihood.timed:
+        fit.diagnostics["points"] = np.array(POINTS)[likelihood.grid.reshape(batch.datasets, -1).max(axis=1)]
+    return fit.failing(fit.ok & (doubt > _DOUBT), "inaccurate")
+
+
+def _plain(likelihood: Likelihood, start: Array) -> Maximum:
+    """With no random effects: solve, then again for any data set whose rules in time prove too coarse."""
+    pending = np.arange(start.shape[-1])
+    best = _solve(likelihood, start, pending, tolerance=1e-6, noise=1e-9, limit=100)
+    for _ in range(_ROUNDS * likelihood.timed):
+        before = likelihood.grid.copy()
+        likelihood.refine_time(best.x[:, pending], pending, _TIME_ERROR)
+        pending = np.flatnonzero((likelihood.grid > before).reshape(start.shape[-1], -1).any(axis=1))
         if not len(pending):
             break
-        found = _solve(likelihood, start, pending, count, grid, rough)
-        previous, shrinking = best.outcome[pending], moved[pending]
-        converged = found.outcome == Outcome.CONVERGED
-        change = distance(found.x, start[:, pending], found.covariance)
-        moved[pending] = np.where(converged & (previous == Outcome.CONVERGED), change, np.inf)
-        found.evaluations += best.evaluations[pending]
-        best.put(pending, found)
-        used[pending], start[:, pending[converged]] = count, found.x[:, converged]
-        # A coarse rule can fail where a finer one succeeds, so a failure must repeat to count.
-        hopeless = ~converged & (
-            ~np.isfinite(found.value) | (count == ladder[-1]) | ((previous != Outcome.CONVERGED) & (rung > 1))
-        )
-        settled = moved[pending] < _MOVEMENT
-        if rung == len(ladder) - 1:  # no finer rule is left: judge by how fast the changes shrink
-            settled |= (count == ladder[0]) | (moved[pending] ** 2 < _MOVEMENT * np.minimum(shrinking, 0.5))
-        pending = pending[~(settled | hopeless)]
-    fit = Fit.at(model, replace(best, value=best.value + likelihood.constant()), likelihood.u)
-    fit.diagnostics.update({"nodes": used} if model.effects else {})
-    fit.diagnostics.update({"points": np.array(_POINTS)[grid]} if _integrates_time(model) else {})
-    return fit.failing(np.isin(np.arange(batch.datasets), pending), "inaccurate")
+        theta = np.where(best.outcome == Outcome.CONVERGED, best.x, start)[:, pending]
+        best.put(pending, _solve(likelihood, theta, pending, tolerance=1e-6, noise=1e-9, limit=100))
+    return best
 
 
-def _ladder(model: JointModel, nodes: int | None) -> tuple[int, ...]:
-    if nodes and model.effects:
-        return nodes, nodes
-    return (model.skewed and _SKEWED.get(len(model.effects))) or LADDERS[len(model.effects)]
-
-
-def _integrates_time(model: JointModel) -> bool:
-    return not all(event.steady for event in model.events)
-
-
-def _refine(likelihood: Likelihood, theta: Array, pending: Index, grid: Index, tolerance: float) -> None:
-    """Raise each data set's place in the list of time rules until the next rule agrees with it."""
-    if not _integrates_time(likelihood.model):
-        return
-    unsure = np.ones(len(pending), bool)
-    for place in range(len(_POINTS) - 1):
-        which = np.flatnonzero(unsure & (grid[pending] == place))
-        if len(which):
-            group = pending[which]
-            unsure[which] = (
-                likelihood.time_error(theta[:, group], group, *_POINTS[place : place + 2]) > tolerance
-            )
-            grid[group] += unsure[which]
+def _rough(likelihood: Likelihood, start: Array) -> Maximum:
+    """Most of the way, on the coarsest nodes. Where those mislead, the search starts afresh."""
+    datasets = np.arange(start.shape[-1])
+    likelihood.refine_time(start, datasets, 1e-3)
+    found = _solve(likelihood, start, datasets, tolerance=0.3, noise=0.05, limit=15)
+    return replace(found, x=np.where(found.outcome == Outcome.CONVERGED, found.x, start))
 
 
 def _solve(
-    likelihood: Likelihood,
-    start: Array,
-    pending: Index,
-    nodes: int,
-    grid: Index,
-    rough: bool,
+    likelihood: Likelihood, start: Array, datasets: Index, tolerance: float, noise: float, limit: int
 ) -> Maximum:
-    def objective(rule: Rule, group: Index, theta: Array, active: Index) -> tuple[Array, Array, Array]:
-        value, gradient, hessian = likelihood(theta, group[active], rule)
+    def objective(theta: Array, active: Index) -> tuple[Array, Array, Array]:
+        value, gradient, hessian = likelihood(theta, datasets[active])
         return value, gradient, steadied(likelihood.model.loadings, theta, hessian)
 
-    # Quadrature's score is not quite the slope of its value, so a good step may lose a little.
-    inexact = bool(likelihood.model.effects)
-    tolerance, noise = (1e-2, 1e-2) if rough else (1e-4, 1e-3) if inexact else (1e-6, 1e-6)
-    found = Maximum.empty(len(start), len(pending))
-    for place in np.unique(grid[pending]):
-        which = np.flatnonzero(grid[pending] == place)
-        group = pending[which]
-        function = partial(objective, Rule(nodes, _POINTS[place]), group)
-        found.put(
-            which,
-            maximise(
-                function,
-                start[:, group],
-                tolerance,
-                noise,
-                25 if rough else 60,
-            ),
-        )
-    return found
+    return maximise(objective, start, tolerance, noise, limit)

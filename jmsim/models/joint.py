@@ -81,7 +81,7 @@ class JointModel:
     @property
     def skewed(self) -> bool:
         """Whether a subject's posterior may be far from a bell."""
-        return not all(marker.family.smooth for marker in self.markers)
+        return not all(marker.family.smooth and marker.trajectory.linear for marker in self.markers)
 
     @property
     def size(self) -> int:

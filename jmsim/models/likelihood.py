@@ -1,123 +1,172 @@
-"""The marginal likelihood of any model, by adaptive Gauss-Hermite quadrature, with exact derivatives."""
+"""The marginal likelihood of any model, by adaptive quadrature, with exact derivatives.
 
-from dataclasses import dataclass
+Each subject has their own rules, over the random effects and over time. A few need fine ones, such as
+a subject whose binary marker never changes, and the rest do not pay for them.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.joint import JointModel
-from jmsim.models.louis import Derivatives, Links, Table, louis
-from jmsim.models.posterior import bind, modes
-from jmsim.numerics.arrays import Array, Index, members
+from jmsim.models.louis import Derivatives, Links
+from jmsim.models.posterior import Posterior, bind
+from jmsim.numerics.arrays import Array, Index, compact, members, select
 from jmsim.numerics.jet import as_jet
-from jmsim.numerics.matrices import act, cholesky, inner
-from jmsim.numerics.quadrature import adapted_rule, normal_rule
+from jmsim.numerics.quadrature import normal_rule
+from jmsim.numerics.segments import Segments
 
-# Sizes of the work in hand, in numbers an array: large enough to hide NumPy's overhead, and no
-# larger, so that arrays stay in the cache and memory does not grow with the data.
-_SUBJECTS = 8192
-_NODES = 24_000
-_POINTS = 100_000
-_RUN = 200  # the fewest subjects worth looping over
+# Nodes a dimension in successive rules, by the number of random effects.
+NODES = {
+    0: (1,),
+    1: (5, 8, 13, 21, 34, 55, 89, 144),
+    2: (3, 5, 8, 13, 21, 34, 55, 89, 144),
+    3: (3, 4, 6, 9, 14, 21, 32),
+    4: (3, 4, 6, 8, 12),
+    5: (3, 4, 5, 7),
+    6: (3, 4, 5),
+}
+POINTS = (6, 10, 18, 32, 56, 100, 180)  # in each piece of follow-up
 
-
-@dataclass(frozen=True)
-class Rule:
-    """How finely to integrate."""
-
-    nodes: int  # for each random effect
-    points: int  # for each piece of follow-up
+_NUMBERS = 200_000  # of points times subjects in hand at once, so that memory does not grow with the data
+_NODES = 24_000  # likewise of nodes times subjects
 
 
 class Likelihood:
-    """It remembers each subject's posterior mode, from which the next search starts."""
+    """It remembers each subject's rules, and the posterior mode from which the next search starts."""
 
-    def __init__(self, model: JointModel, batch: Batch, u: Array | None = None) -> None:
+    def __init__(
+        self, model: JointModel, batch: Batch, u: Array | None = None, nodes: int | None = None
+    ) -> None:
+        subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
-        self.u = np.zeros((len(model.effects), batch.datasets * batch.size)) if u is None else u.copy()
+        self.ladder = (nodes,) if nodes and model.effects else NODES[len(model.effects)]
+        self.timed = not all(event.steady for event in model.events)
+        self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
+        self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
         self._best = np.full(batch.datasets, -np.inf)
         self._links = Links(model)
 
-    def __call__(self, theta: Array, datasets: Index, rule: Rule) -> Derivatives:
+    def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         """Value (without constants), gradient and Hessian of these data sets at theta (parameter, dataset)."""
-        batch, links = self.batch.take(datasets), len(self._links.input)
-        value = np.zeros(len(datasets))
-        gradient, hessian = np.zeros((links, len(datasets))), np.zeros((links, links, len(datasets)))
-        subjects = members(datasets, batch.size) if self.model.effects else np.arange(0)
-        u = self.u[:, subjects]
-        limit = _SUBJECTS * (3 if all(e.steady for e in self.model.events) and not self.model.markers else 1)
-        for where, who, piece in batch.pieces(min(limit, max(_RUN, 2 * _POINTS // rule.points))):
-            own = piece.spread(theta[:, where])
-            parts = self._integrate(piece, own, u[:, who], rule) if len(u) else self._plain(piece, own, rule)
-            for total, part in zip((value, gradient, hessian), parts, strict=True):
-                total[..., where] += part
+        size, count = len(self._links.input), len(datasets)
+        totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
+        subjects = members(datasets, self.batch.size)
+        u = np.empty((len(self.u), len(subjects)))
+        for places, posterior in self._posteriors(theta, subjects):
+            u[:, compact(places)] = posterior.u
+            for nodes, some in self._by_rule(self.rung[subjects[places]]):
+                groups = Segments.of(places[some], self.batch.size)
+                part = posterior.take(some)
+                found = part.derivatives(nodes, self._links, groups) if len(u) else _plain(part, groups)
+                for total, term in zip(totals, found, strict=True):
+                    total[..., groups.groups] += term
+        if not len(u):
+            return totals
         # The modes at a rejected step would be a poor start for the next.
-        good = value > self._best[datasets] - 2
-        self._best[datasets[good]] = value[good]
-        kept = np.repeat(good, batch.size)[: len(subjects)]
-        self.u[:, subjects[kept]] = u[:, kept]
-        return (value, *self._links.gather(gradient, hessian)) if len(u) else (value, gradient, hessian)
+        good = totals[0] > self._best[datasets] - 2
+        self._best[datasets[good]] = totals[0][good]
+        kept = np.flatnonzero(np.repeat(good, self.batch.size))
+        self.u[:, subjects[kept]] = select(u, kept)
+        return totals[0], *self._links.gather(*totals[1:])
 
     def constant(self) -> Array:
         """(dataset,) what the value leaves out."""
-        return sum(self.batch.total(part.constant(self.batch)) for part in self.model.components)  # type: ignore[return-value]
+        parts = (self.batch.total(part.constant(self.batch)) for part in self.model.components)
+        return sum(parts, np.zeros(self.batch.datasets))
 
-    def time_error(self, theta: Array, datasets: Index, points: int, finer: int) -> Array:
-        """(dataset,) how much a finer rule in time changes a subject's log-likelihood at the mode, on average."""
-        batch, error = self.batch.take(datasets), np.zeros(len(datasets))
-        u = self.u[:, members(datasets, batch.size)]
-        for where, who, piece in batch.pieces(max(_RUN, _POINTS // finer)):
-            own = piece.spread(theta[:, where])
-            values = self.model.values(own, act(self.model.factor(own), u[:, who]))
-            coarse, fine = (bind(self.model.events, piece, values, n)(values) for n in (points, finer))
-            error[where] += piece.total(np.abs(coarse - fine).ravel())
-        return error / batch.size
+    def refine_time(self, theta: Array, datasets: Index, tolerance: float) -> None:
+        """Give each subject a rule in time within `tolerance` of the next, at their present mode."""
+        subjects = members(datasets, self.batch.size)
+        for places, posterior in self._posteriors(theta, subjects, adapt=False) if self.timed else ():
+            who, first = subjects[places], POINTS.index(posterior.points)
+            value = _events(posterior, POINTS[first])
+            for points in POINTS[first + 1 :]:
+                finer = _events(posterior, points)
+                unsure = np.flatnonzero(np.abs(finer - value) > tolerance)
+                if not len(unsure):
+                    break
+                who, posterior, value = who[unsure], posterior.take(unsure), finer[unsure]
+                self.grid[who] += 1
 
-    def _plain(self, batch: Batch, theta: Array, rule: Rule) -> Derivatives:
-        """With no random effects there is nothing to integrate."""
-        model = self.model
-        conditional = bind(model.components, batch, model.values(theta), rule.points)
-        jet, size = as_jet(conditional(model.values(theta, vary="all"))), len(model.inputs)
-        gradient, hessian = np.zeros((size, batch.datasets)), np.zeros((size, size, batch.datasets))
-        for i, slope in jet.grad.items():
-            gradient[i] = batch.total(np.ravel(slope))
-        for (i, j), entry in jet.hess.items():
-            hessian[i, j] = hessian[j, i] = batch.total(np.ravel(entry))
-        return batch.total(np.ravel(jet.value)), gradient, hessian
+    def refine_nodes(self, theta: Array, datasets: Index, tolerance: float) -> tuple[Array, Array]:
+        """Give each subject nodes whose log-likelihood is within `tolerance` of the next rule's.
 
-    def _integrate(self, batch: Batch, theta: Array, u: Array, rule: Rule) -> Derivatives:
-        """Adapt the nodes to each subject, updating the modes `u` in place, and sum over them."""
-        found = modes(self.model, batch, theta, u, rule.points, tolerance=1e-4)
-        u[:] = found.x
-        frame = cholesky(found.covariance)
-        count, links = len(normal_rule(len(u), rule.nodes)[1]), len(self._links.input)
-        totals = (
-            np.zeros(batch.datasets),
-            np.zeros((links, batch.datasets)),
-            np.zeros((links, links, batch.datasets)),
-        )
-        for where, who, piece in batch.pieces(max(_NODES // count, min(_RUN, 4 * _NODES // count))):
-            for total, part in zip(
-                totals, self._sum(piece, theta[:, who], u[:, who], frame[..., who], rule), strict=True
+        Returns, for each data set, what those next rules would add, and the doubt left by subjects for
+        whom even the finest rule differed from the one before.
+        """
+        subjects = members(datasets, self.batch.size)
+        gain, doubt = np.zeros((2, len(subjects)))
+        for places, posterior in self._posteriors(theta, subjects) if len(self.ladder) > 1 else ():
+            who = subjects[places]
+            self.u[:, who] = posterior.u
+            rung = np.minimum(self.rung[who], len(self.ladder) - 2)
+            value, unsure = self._log_mass(posterior, rung), np.arange(len(who))
+            while len(unsure):
+                change = self._log_mass(posterior.take(unsure), rung[unsure] + 1) - value[unsure]
+                rising = np.abs(change) > tolerance
+                rung[unsure] += rising
+                value[unsure] += change
+                gain[places[unsure]] = np.where(rising, 0.0, change)
+                topped = rising & (rung[unsure] == len(self.ladder) - 1)
+                doubt[places[unsure[topped]]] = np.abs(change[topped])
+                unsure = unsure[rising & ~topped]
+            self.rung[who] = rung
+        return gain.reshape(len(datasets), -1).sum(axis=1), doubt.reshape(len(datasets), -1).sum(axis=1)
+
+    def _log_mass(self, posterior: Posterior, rung: Index) -> Array:
+        value = np.empty(len(rung))
+        for nodes, some in self._by_rule(rung):
+            value[some] = posterior.take(some).log_mass(nodes)
+        return value
+
+    def _posteriors(
+        self, theta: Array, subjects: Index, adapt: bool = True
+    ) -> Iterator[tuple[Index, Posterior]]:
+        """Groups that share a rule in time: their places among `subjects`, and their posteriors."""
+        for grid, group in _alike(self.grid[compact(subjects)]):
+            for places in _parts(
+                group, _NUMBERS // (POINTS[grid] + 10 if self.timed or self.model.markers else 6)
             ):
-                total[..., where] += part
-        return totals
+                who, owners = compact(subjects[places]), Segments.of(places, self.batch.size)
+                own = np.repeat(theta[:, owners.groups], np.diff(owners.edges), axis=1)
+                batch = self.batch.subset(who, 1, len(places))
+                posterior = Posterior(self.model, batch, own, select(self.u, who), POINTS[grid])
+                yield places, posterior.at_mode() if adapt and len(self.u) else posterior
 
-    def _sum(self, batch: Batch, theta: Array, mode: Array, frame: Array, rule: Rule) -> Derivatives:
-        model, lower = self.model, self.model.factor(theta)
-        conditional = bind(model.components, batch, model.values(theta, act(lower, mode)), rule.points)
+    def _by_rule(self, rungs: Index) -> Iterator[tuple[int, Index]]:
+        """Groups that share their nodes: how many a dimension, and the group's places."""
+        for rung, group in _alike(rungs):
+            count = len(normal_rule(len(self.u), self.ladder[rung])[1])
+            limit = max(_NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
+            # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
+            for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):
+                yield self.ladder[rung], some
 
-        def log_posterior(u: Array) -> Array:
-            return conditional(model.values(theta, act(lower[:, :, None], u))) - 0.5 * inner(u, u)
 
-        nodes, log_weights = adapted_rule(rule.nodes, mode, frame, log_posterior if model.skewed else None)
-        b, count = act(lower[:, :, None], nodes), len(log_weights)
-        rounds = -(-count // max(1, _POINTS // (rule.points * theta.shape[-1])))
-        step = -(-count // rounds)
-        for first in range(0, count, step):
-            some = slice(first, first + step)
-            jet = as_jet(conditional(model.values(theta, b[:, some], "all")))
-            if first == 0:
-                table = Table.like(self._links, jet, *b.shape[1:])
-            table.fill(some, jet)
-        return louis(table, nodes, log_weights - 0.5 * inner(nodes, nodes), lower, batch)
+def _alike(keys: Index) -> Iterator[tuple[int, Index]]:
+    for key in range(keys.min(), keys.max() + 1):
+        if len(group := np.flatnonzero(keys == key)):
+            yield key, group
+
+
+def _parts(group: Index, limit: int) -> list[Index]:
+    return np.array_split(group, -(-len(group) // limit))
+
+
+def _events(posterior: Posterior, points: int) -> Array:
+    """(subject,) the events' log-likelihood at the mode."""
+    return np.ravel(bind(posterior.model.events, posterior.batch, posterior.near, points)(posterior.near))
+
+
+def _plain(posterior: Posterior, datasets: Segments) -> Derivatives:
+    """With no random effects there is nothing to integrate."""
+    jet = as_jet(posterior.conditional(posterior.model.values(posterior.theta, vary="all")))
+    size, count = len(posterior.theta), len(datasets.groups)
+    gradient, hessian = np.zeros((size, count)), np.zeros((size, size, count))
+    for i, slope in jet.grad.items():
+        gradient[i] = datasets.total(np.ravel(slope))
+    for (i, j), entry in jet.hess.items():
+        hessian[i, j] = hessian[j, i] = datasets.total(np.ravel(entry))
+    return datasets.total(np.ravel(jet.value)), gradient, hessian

@@ -13,11 +13,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from jmsim.data.batch import Batch
 from jmsim.models.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.jet import Jet
-from jmsim.numerics.matrices import act, diagonal, gram, invert, product, transpose
+from jmsim.numerics.matrices import act, diagonal, invert, product, transpose
+from jmsim.numerics.segments import Segments
 
 Derivatives = tuple[Array, Array, Array]  # value, gradient and Hessian; the last axis is the data set
 
@@ -89,7 +89,7 @@ class Table:
                 leading[j, i, nodes] = entry
 
 
-def louis(table: Table, nodes: Array, log_weights: Array, lower: Array, batch: Batch) -> Derivatives:
+def louis(table: Table, nodes: Array, log_weights: Array, lower: Array, datasets: Segments) -> Derivatives:
     """By link. `nodes` are u (effect, node, subject) and `lower` is L (effect, effect, subject)."""
     links = table.links
     log_mass, weights = _normalise(table, log_weights + table.rows[0])
@@ -103,20 +103,18 @@ def louis(table: Table, nodes: Array, log_weights: Array, lower: Array, batch: B
     mean = np.einsum("lns,ns->ls", scores, weights)
     scores -= mean[:, None]
     scores *= np.sqrt(weights)
-    hessian = gram(scores, scores, batch.datasets) + _expected(table, moments, pair, batch.datasets)
-    gradient = batch.total(mean)
+    hessian = datasets.gram(scores, scores) + _expected(table, moments, pair, datasets)
+    gradient = datasets.total(mean)
     # What the drift adds through its Jacobian, and through L and u changing together.
     moved = np.flatnonzero(links.input < len(links.effects))
     i, m = links.input[moved], links.multiplier[moved]
     padded = np.concatenate([np.zeros((1, *drift.shape[1:])), drift])  # by multiplier: 1 does not drift
-    gradient[moved] -= batch.total(padded[m, i])
+    gradient[moved] -= datasets.total(padded[m, i])
     flat, turned = padded.reshape(-1, 1, padded.shape[-1]), pull + 0.5 * transpose(padded)
-    cross = gram(turned.reshape(flat.shape), flat, batch.datasets).reshape(
-        *turned.shape[:2], *padded.shape[:2], -1
-    )
+    cross = datasets.gram(turned.reshape(flat.shape), flat).reshape(*turned.shape[:2], *padded.shape[:2], -1)
     bend = cross[i[:, None], m, m[:, None], i]
     hessian[np.ix_(moved, moved)] -= bend + transpose(bend)
-    return batch.total(log_mass), gradient, hessian
+    return datasets.total(log_mass), gradient, hessian
 
 
 def _normalise(table: Table, log_weights: Array) -> tuple[Array, Array]:
@@ -160,7 +158,7 @@ def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> Array:
     return drift
 
 
-def _expected(table: Table, moments: Array, pair: Array, datasets: int) -> Array:
+def _expected(table: Table, moments: Array, pair: Array, datasets: Segments) -> Array:
     """E[H] by link."""
     links, (count, size) = table.links, table.leading.shape[:2]
     rows = np.full((size, size), -1)
@@ -169,5 +167,5 @@ def _expected(table: Table, moments: Array, pair: Array, datasets: int) -> Array
     for position, (i, j) in enumerate(table.others, count * size):
         rows[i, j] = rows[j, i] = position
     entry = rows[links.input][:, links.input]
-    sums = gram(table.hessian, moments, datasets)
+    sums = datasets.gram(table.hessian, moments)
     return sums[entry, pair[links.multiplier][:, links.multiplier]] * (entry >= 0)[..., None]

@@ -1,18 +1,27 @@
-"""Each subject's random effects given their data: the mode, and the curvature there."""
+"""Some subjects' random effects given their data: the mode, the shape there, and sums over the whole."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from operator import add
+from typing import Literal, Self
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.joint import JointModel
+from jmsim.models.louis import Derivatives, Links, Table, louis
 from jmsim.models.parameters import Component, Conditional, Values
-from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.jet import as_jet
-from jmsim.numerics.matrices import act, diagonal, inner, product, transpose
-from jmsim.numerics.newton import Maximum, maximise
+from jmsim.numerics.arrays import Array, Index, compact, select
+from jmsim.numerics.jet import Quantity, as_jet
+from jmsim.numerics.matrices import act, cholesky, diagonal, inner, principal_axes, product, transpose
+from jmsim.numerics.newton import maximise
+from jmsim.numerics.quadrature import adapted_rule
+from jmsim.numerics.segments import Segments
+
+_NUMBERS = (
+    100_000  # in the largest array: enough to hide NumPy's overhead, and few enough to stay in the cache
+)
 
 
 def bind(components: Sequence[Component], batch: Batch, near: Values, points: int) -> Conditional:
@@ -21,40 +30,100 @@ def bind(components: Sequence[Component], batch: Batch, near: Values, points: in
     return lambda values: reduce(add, (part(values) for part in parts))
 
 
-def modes(
-    model: JointModel, batch: Batch, theta: Array, start: Array, points: int, tolerance: float
-) -> Maximum:
-    """Maximise over the standardised effects u (effect, subject); theta is (parameter, subject)."""
-    return maximise(_LogPosterior(model, batch, theta, points), start, tolerance, limit=50)
+@dataclass(frozen=True)
+class Posterior:
+    """Of the standardised effects u. The last axis of each array is the subject."""
 
+    model: JointModel
+    batch: Batch  # how it divides into data sets does not matter here
+    theta: Array
+    u: Array  # (effect, subject) the mode, or a guess at it
+    points: int  # in the rule for time integrals
+    frame: Array | None = None  # (effect, axis, subject) a factor of the covariance at the mode
 
-class _LogPosterior:
-    def __init__(self, model: JointModel, batch: Batch, theta: Array, points: int) -> None:
-        self.model, self.batch, self.all_theta, self.points = model, batch, theta, points
-        self.varied = {i: effect for i, (_, effect) in enumerate(model.sources) if effect is not None}
-        self.count = -1
+    @cached_property
+    def lower(self) -> Array:
+        return self.model.factor(self.theta)
 
-    def __call__(self, u: Array, subjects: Index) -> tuple[Array, Array, Array]:
-        if len(subjects) != self.count:  # subjects only ever leave
-            self._narrow(u, subjects)
+    @cached_property
+    def near(self) -> Values:
+        return self.model.values(self.theta, act(self.lower, self.u))
+
+    @cached_property
+    def conditional(self) -> Conditional:
+        return bind(self.model.components, self.batch, self.near, self.points)
+
+    def take(self, positions: Index) -> Self:
+        """The subjects at these rising positions."""
+        if len(positions) == self.theta.shape[-1]:
+            return self
+        which = compact(positions)
+        frame = None if self.frame is None else select(self.frame, which)
+        batch = self.batch.subset(which, 1, len(positions))
+        return replace(
+            self, batch=batch, theta=select(self.theta, which), u=select(self.u, which), frame=frame
+        )
+
+    def at_mode(self, tolerance: float = 1e-4) -> Self:
+        current = self
+
+        def objective(u: Array, subjects: Index) -> Derivatives:
+            nonlocal current
+            if len(subjects) < current.theta.shape[-1]:  # subjects only ever leave
+                current = self.take(subjects)
+            return current._climb(u)
+
+        found = maximise(objective, self.u, tolerance, limit=50)
+        # A skewed posterior leans along the directions that the data say least about.
+        factor = principal_axes if self.model.skewed and len(self.u) > 1 else cholesky
+        result = replace(self, u=found.x, frame=factor(found.covariance))
+        result.__dict__.update(lower=self.lower, conditional=self.conditional)
+        return result
+
+    def log_density(self, u: Array) -> Array:
+        """(node, subject) at u (effect, node, subject), without its constant."""
+        return np.concatenate([value for _, value in self._sweep(u, None)]) - 0.5 * inner(u, u)
+
+    def rule(self, nodes: int) -> tuple[Array, Array]:
+        """Points and log weights with this many nodes a dimension."""
+        assert self.frame is not None
+        return adapted_rule(nodes, self.u, self.frame, self.log_density if self.model.skewed else None)
+
+    def log_mass(self, nodes: int) -> Array:
+        """(subject,) the marginal log-likelihood, without its constant."""
+        u, log_weights = self.rule(nodes)
+        terms = np.fmax(log_weights + self.log_density(u), -np.inf)
+        peak = terms.max(axis=0)
+        return peak + np.log(np.exp(terms - peak).sum(axis=0))
+
+    def derivatives(self, nodes: int, links: Links, datasets: Segments) -> Derivatives:
+        """The marginal log-likelihood of each data set, with its derivatives by link."""
+        u, log_weights = self.rule(nodes)
+        for some, jet in self._sweep(u, "all"):
+            if some.start == 0:
+                table = Table.like(links, jet, *log_weights.shape)
+            table.fill(some, jet)
+        return louis(table, u, log_weights - 0.5 * inner(u, u), self.lower, datasets)
+
+    def _sweep(self, u: Array, vary: Literal["all"] | None) -> Iterator[tuple[slice, Quantity]]:
+        """The conditional log-likelihood at u (effect, node, subject), a few nodes at a time."""
+        b, count = act(self.lower[:, :, None], u), u.shape[1]
+        step = -(-count // -(-count // max(1, _NUMBERS // (max(self.points, 8) * u.shape[-1]))))
+        for some in (slice(first, first + step) for first in range(0, count, step)):
+            yield some, self.conditional(self.model.values(self.theta, b[:, some], vary))
+
+    def _climb(self, u: Array) -> Derivatives:
+        """The log density at u (effect, subject), with its derivatives in u."""
         jet = as_jet(self.conditional(self.model.values(self.theta, act(self.lower, u)[:, None], "effects")))
+        effect = [source[1] for source in self.model.sources]
         gradient, hessian = np.zeros_like(u), np.zeros((len(u), *u.shape))
         for i, slope in jet.grad.items():
-            gradient[self.varied[i], None] += slope
+            gradient[effect[i], None] += slope
         for (i, j), entry in jet.hess.items():
-            hessian[self.varied[i], self.varied[j], None] += entry
+            hessian[effect[i], effect[j], None] += entry
             if i != j:
-                hessian[self.varied[j], self.varied[i], None] += entry
+                hessian[effect[j], effect[i], None] += entry
         back = transpose(self.lower)
         hessian = product(product(back, hessian), self.lower)
         diagonal(hessian)[:] -= 1
         return np.ravel(jet.value) - 0.5 * inner(u, u), act(back, gradient) - u, hessian
-
-    def _narrow(self, u: Array, subjects: Index) -> None:
-        self.count = len(subjects)
-        whole = self.count == self.all_theta.shape[-1]
-        self.theta = self.all_theta if whole else self.all_theta.take(subjects, axis=-1)
-        self.lower = self.model.factor(self.theta)
-        batch = self.batch if whole else self.batch.subset(subjects, 1, self.count)
-        near = self.model.values(self.theta, act(self.lower, u))
-        self.conditional = bind(self.model.components, batch, near, self.points)

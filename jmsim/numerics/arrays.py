@@ -19,11 +19,23 @@ Selection = Index | slice
 A = TypeVar("A", bound=NDArray[Any])
 
 
-def pick(values: A, which: Selection) -> A:
-    """Select along the last axis, leaving a shared value shared."""
-    if values.shape[-1] == 1:
-        return values
+def select(values: A, which: Selection) -> A:
+    """Along the last axis, which stays the contiguous one."""
     return values[..., which] if isinstance(which, slice) else values.take(which, axis=-1)  # type: ignore[return-value]
+
+
+def pick(values: A, which: Selection) -> A:
+    """Select, leaving a shared value shared."""
+    return values if values.shape[-1] == 1 else select(values, which)
+
+
+def compact(positions: Index) -> Selection:
+    """Rising positions as a slice if they are consecutive, since a slice copies nothing."""
+    return (
+        slice(positions[0], positions[-1] + 1)
+        if positions[-1] - positions[0] + 1 == len(positions)
+        else positions
+    )
 
 
 def members(groups: Index, size: int) -> Index:

@@ -62,13 +62,9 @@ def cholesky(matrix: Array, floor: Array | None = None) -> Array:
     return lower
 
 
-def gram(a: Array, b: Array, groups: int) -> Array:
-    """Sums of a[i] * b[j] over nodes and over each group's members, as (i, j, group).
-
-    a: (i, node, member) and b: (j, node, member), with the groups end to end along the last axis.
-    """
-    if groups == 1:
-        return (a.reshape(len(a), -1) @ b.reshape(len(b), -1).T)[..., None]
-    left = a.reshape(*a.shape[:2], groups, -1).transpose(1, 2, 0, 3)
-    right = b.reshape(*b.shape[:2], groups, -1).transpose(1, 2, 3, 0)
-    return (left @ right).sum(axis=0).transpose(1, 2, 0)
+def principal_axes(matrix: Array) -> Array:
+    """A factor of a covariance (row, column, problem) whose columns are its principal axes."""
+    stack = matrix.transpose(2, 0, 1)
+    known = np.isfinite(stack).all(axis=(1, 2), keepdims=True)
+    variances, axes = np.linalg.eigh(np.where(known, stack, 0.0))
+    return np.ascontiguousarray((axes * np.sqrt(variances)[:, None]).transpose(1, 2, 0))

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable
 from functools import cache
-from itertools import product
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
 
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.matrices import act, diagonal, inner
+from jmsim.numerics.matrices import act, inner, invert, product, transpose
 
 
 @cache
 def normal_rule(dimensions: int, nodes: int) -> tuple[Array, Array]:
     """Gauss-Hermite points z (dimension, node) and weights (node,) for the mean of f(z), z ~ N(0, I)."""
     points, weights = hermegauss(nodes)
-    grid = np.array(list(product(range(nodes), repeat=dimensions)), dtype=np.intp).T
+    grid = np.indices((nodes,) * dimensions).reshape(dimensions, nodes**dimensions)
     joint = (weights / weights.sum())[grid].prod(axis=0)
     # The corners of a fine product rule hold most of its nodes and none of its weight.
     kept = (joint > 1e-14) | (dimensions == 1)
@@ -71,7 +70,9 @@ def adapted_rule(
     the error tenfold or more when one side is a wall.
     """
     z, weights = normal_rule(len(mode), nodes)
-    log_weights = (np.log(weights) + 0.5 * inner(z, z))[:, None] + np.log(diagonal(frame)).sum(axis=0)
+    log_weights = (np.log(weights) + 0.5 * inner(z, z))[:, None] + 0.5 * np.log(
+        invert(product(frame, transpose(frame)))[1]
+    ).sum(axis=0)
     if log_density is None:
         return mode[:, None] + np.matmul(z.T, frame), log_weights
     probes = mode[:, None] + _PROBE * np.concatenate([np.zeros_like(frame[:, :1]), -frame, frame], axis=1)
