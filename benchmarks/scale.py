@@ -1,4 +1,4 @@
-"""How running and storing scale: `python benchmarks/scale.py` prints a Markdown table. Needs two idle cores."""
+"""How running and storing scale, as a Markdown table. Needs two idle cores and 2 GB of temporary space."""
 
 import json
 import subprocess

@@ -22,26 +22,41 @@ log = logging.getLogger("jmsim")
 
 @contextmanager
 def connect(scheduler: str) -> Iterator[Backend]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise JmsimError("Dask is not installed; in jmsim's folder, run: pip install '.[dask]'") from None
-    if not scheduler.strip():  # Dask would take an empty address as leave to start a cluster of its own.
-        raise InputError("--scheduler is empty; write an address such as tcp://HOST:8786")
-    try:
-        client: Any = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-    except OSError:
-        raise JmsimError(
-            f"no Dask scheduler answers at {scheduler}; check the address and that it runs"
-        ) from None
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"--scheduler '{scheduler}': {error}; write it as tcp://HOST:8786") from None
+    client = _client(scheduler)
+    chatter = logging.getLogger("distributed.client")
+    level = chatter.level
+    chatter.setLevel(
+        logging.CRITICAL
+    )  # It logs a lost scheduler as a page of tracebacks; we say it in a line.
     try:
         if not client.nthreads():
             log.warning(f"The scheduler at {scheduler} has no workers yet; waiting for some")
         yield partial(_on_cluster, client)
     finally:
         client.close()  # The scheduler then drops the tasks that have not started.
+        chatter.setLevel(level)
+
+
+def _client(scheduler: str) -> Any:
+    if not scheduler.strip():  # Dask would take an empty address as leave to start a cluster of its own.
+        raise InputError("--scheduler is empty; write an address such as tcp://HOST:8786")
+    try:
+        import distributed
+    except ImportError:
+        raise JmsimError("Dask is not installed; in jmsim's folder, run: pip install '.[dask]'") from None
+
+    class Client(distributed.Client):  # type: ignore[misc]
+        def __del__(self) -> None:
+            """Dask's own makes a client that never connected hang for 20 seconds when Python exits."""
+
+    try:
+        return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except OSError:
+        raise JmsimError(
+            f"no Dask scheduler answers at {scheduler}; check the address and that it runs"
+        ) from None
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"--scheduler '{scheduler}': {error}; write it as tcp://HOST:8786") from None
 
 
 def _on_cluster(client: Any, tasks: Sequence[Task]) -> Finished:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
@@ -18,9 +19,9 @@ from jmsim.study.measures import summarize
 from jmsim.study.pieces import SCHEMA, Footer, Piece, Series, packages
 from jmsim.study.plans import Wanted
 from jmsim.study.settings import cell_settings, column
-from jmsim.study.store import Contents, Store, patiently
+from jmsim.study.store import BLOCK, Contents, Store, patiently
 
-READERS = 2  # Threads. Each holds one method's rows of one cell.
+READERS = 2  # Threads that summarise.
 LOOKS = 3
 
 log = logging.getLogger("jmsim")
@@ -51,8 +52,11 @@ class Results:
     def estimates(self) -> pa.Table:
         """Every stored row, by cell, method and replicate."""
         store = Store(self.path, writes=False)
-        series = patiently(lambda: [store.load(pieces) for pieces in store.contents().pieces.values()])
-        return pa.concat_tables([SCHEMA.empty_table(), *(found[0].cast(SCHEMA) for found in series if found)])
+
+        def tables() -> list[pa.Table]:
+            return [block.rows for pieces in store.contents().pieces.values() for block in store.load(pieces)]
+
+        return pa.concat_tables([SCHEMA.empty_table(), *patiently(tables)])
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Summarised:
 
     pieces: list[Piece]
     measures: pa.Table
-    footer: Footer
+    footers: list[Footer]
     censored: float
 
     @property
@@ -122,11 +126,8 @@ def _summarise(store: Store, known: dict[Series, Summarised]) -> Contents:
 
     def update(series: Series) -> None:
         known.pop(series, None)
-        if found := store.load(contents.pieces[series]):
-            rows, footer, pieces = found
-            known[series] = Summarised(
-                pieces, _measures(rows, contents.wanted[series]), footer, pc.mean(rows["censored"]).as_py()
-            )
+        if found := _summarised(store, contents.wanted[series], contents.pieces[series]):
+            known[series] = found
 
     pool = ThreadPoolExecutor(READERS)
     try:
@@ -136,12 +137,32 @@ def _summarise(store: Store, known: dict[Series, Summarised]) -> Contents:
     return contents
 
 
-def _measures(rows: pa.Table, wanted: Wanted) -> pa.Table:
-    """Grouping by parameter alone is quicker, and a series has one cell and one method."""
-    measures = summarize(rows, wanted.cell.level, by=("parameter",))
+def _summarised(store: Store, wanted: Wanted, listed: Sequence[Piece]) -> Summarised | None:
+    """A long series is read again for each parameter, so that memory holds one parameter's rows only."""
+    short = spans.count(piece.replicates for piece in listed) <= BLOCK
+    held: list[pa.Table] = []
+    pieces, footers, shares, weights = [], [], [], []
+    for block in store.load(listed):
+        pieces += block.pieces
+        footers.append(block.footer)
+        held = [*held, block.rows] if short else [block.rows]
+        shares.append(pc.mean(block.rows["censored"]).as_py())
+        weights.append(len(block.rows))
+    if not pieces:
+        return None
+
+    def rows_of(parameter: pa.Scalar) -> list[pa.Table]:
+        blocks = (block.rows.drop_columns(["cell", "method", "censored"]) for block in store.load(pieces))
+        return [rows.filter(pc.equal(rows["parameter"], parameter)) for rows in blocks]
+
+    parts = [held] if short else map(rows_of, pc.unique(held[0]["parameter"]))
+    # Grouping by parameter alone is quicker, and a series has one cell and one method.
+    measures = pa.concat_tables(
+        summarize(pa.concat_tables(part), wanted.cell.level, by=("parameter",)) for part in parts
+    )
     for name, value in (("method", wanted.method), ("cell", wanted.series.cell)):
         measures = measures.add_column(0, name, pa.repeat(value, len(measures)))
-    return measures
+    return Summarised(pieces, measures, footers, fmean(shares, weights))
 
 
 def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) -> Results:
@@ -205,8 +226,8 @@ def _publish(store: Store, results: Results, known: dict[Series, Summarised]) ->
     store.update(store.path / "summary.parquet", sink.getvalue().to_pybytes())
     seconds = dict.fromkeys(results.cells, 0.0)
     for series, summarised in known.items():
-        seconds[series.cell] += summarised.footer.seconds
-    if used := packages(summarised.footer for summarised in known.values()):
+        seconds[series.cell] += sum(footer.seconds for footer in summarised.footers)
+    if used := packages(footer for summarised in known.values() for footer in summarised.footers):
         by_cell = {cell: round(spent, 3) for cell, spent in seconds.items()}
         timings = {"compute_seconds": round(sum(seconds.values()), 3), "by_cell": by_cell}
         store.write_manifest(results.name, dict(sorted(used.items())), timings=timings)

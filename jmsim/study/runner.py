@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 
 from tqdm import tqdm
@@ -11,7 +11,7 @@ from jmsim.errors import JmsimError
 from jmsim.study import spans
 from jmsim.study.compute import Computed
 from jmsim.study.job import Job, series
-from jmsim.study.pieces import Footer, Piece, failures, tabulate
+from jmsim.study.pieces import Footer, Piece, Series, failures, tabulate
 from jmsim.study.schedule import Shard, Task, schedule, undone
 from jmsim.study.store import Store, overlapping, patiently
 from jmsim.study.workers import Finished
@@ -42,6 +42,7 @@ def _missing(job: Job, tasks: Sequence[Task]) -> list[Task]:
     by_cell: dict[str, list[Task]] = {}
     for task in tasks:
         by_cell.setdefault(task.cell.cell.id, []).append(task)
+    _mention_surplus(job, pieces)
     left = []
     for own in by_cell.values():
         cell, ranges = own[0].cell, spans.union(task.replicates for task in own)
@@ -50,6 +51,16 @@ def _missing(job: Job, tasks: Sequence[Task]) -> list[Task]:
         }
         left += [rest for task in own for rest in undone(task, stored)]
     return left
+
+
+def _mention_surplus(job: Job, pieces: Mapping[Series, Sequence[Piece]]) -> None:
+    if any(
+        piece.replicates[-1] > planned.replicates
+        for cell, planned in job.plan.cells.items()
+        for key in planned.methods.values()
+        for piece in pieces.get(Series(cell, key), ())
+    ):
+        log.warning(f"{job.store.path} holds more replicates than were asked for; the table uses them all")
 
 
 def _checked(store: Store, pieces: Sequence[Piece], ranges: Sequence[range]) -> list[range]:
@@ -104,5 +115,6 @@ def _resolve_overlaps(store: Store) -> bool:
     """Merge what jobs that ran at the same time have both stored. True if nothing is missing."""
     contents = store.arrange()
     for pieces in filter(overlapping, contents.pieces.values()):
-        store.load(pieces)
+        for _ in store.load(pieces):
+            pass  # Loading merges.
     return not any(map(contents.missing, contents.wanted))

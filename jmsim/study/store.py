@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 from pydantic import ValidationError
@@ -21,7 +21,8 @@ from jmsim.study import files, spans
 from jmsim.study.pieces import Footer, Piece, Series, join
 from jmsim.study.plans import FORMAT, Plan, Wanted, current, wanted
 
-MOST_PIECES = 8  # A series in more files than this is worth rewriting as one.
+MOST_PIECES = 8  # A series in more files than this is worth rewriting in fewer.
+BLOCK = 10_000  # The most replicates read at once or merged into a file, unless overlaps tie more together.
 PLAN_NAME = f"{'[0-9a-f]' * 8}*.json"
 RESERVED = {
     "manifest.json",
@@ -54,6 +55,14 @@ class Contents:
     def missing(self, series: Series) -> int:
         stored = (piece.replicates for piece in self.pieces[series])
         return spans.count(spans.missing(self.wanted[series].replicates, stored))
+
+
+class Block(NamedTuple):
+    """Consecutive replicates of a series."""
+
+    rows: pa.Table
+    footer: Footer
+    pieces: list[Piece]  # Where they are stored.
 
 
 class Store:
@@ -150,31 +159,29 @@ class Store:
             except files.Damaged:
                 self.set_aside(piece.path, "is damaged; `jmsim run` redoes its replicates")
 
-    def load(self, pieces: Sequence[Piece]) -> tuple[pa.Table, Footer, list[Piece]] | None:
-        """A series' rows with no replicate twice, and the pieces that hold them after any merging."""
-        ordered = sorted(pieces, key=lambda p: (p.replicates.start, -p.replicates.stop, p.path.name))
-        parts = [(piece, *content) for piece, content in self.whole(ordered, Piece.read)]
-        if not parts:
-            return None
-        pieces = [piece for piece, _, _ in parts]
-        if self.writes and (overlapping(pieces) or len(pieces) > MOST_PIECES):
-            with self.changing():
-                runs = spans.union(piece.replicates for piece in pieces)
-                pieces = [
-                    self._merge(run, [p for p in parts if p[0].replicates.start in run]) for run in runs
-                ]
-        return *join(parts), pieces
+    def load(self, pieces: Sequence[Piece]) -> Iterator[Block]:
+        """A series in order, with no replicate twice. Pieces that overlap, or are many, get merged."""
+        untidy = overlapping(pieces) or len(pieces) > MOST_PIECES
+        for group in _groups(pieces):
+            parts = [(piece, *content) for piece, content in self.whole(group, Piece.read)]
+            for run in spans.union(piece.replicates for piece, _, _ in parts):
+                own = [part for part in parts if part[0].replicates.start in run]
+                block = Block(*join(own), [piece for piece, _, _ in own])
+                if untidy and self.writes:
+                    with self.changing():
+                        block = self._merge(run, block)
+                yield block
 
-    def _merge(self, run: range, parts: Sequence[tuple[Piece, pa.Table, Footer]]) -> Piece:
+    def _merge(self, run: range, block: Block) -> Block:
         """Replace pieces by one. The longer piece outranks the shorter, and then the name decides."""
-        best = parts[0][0]
+        best = block.pieces[0]
         if best.replicates != run:
-            best = Piece.write(self.estimates, best.series, run, *join(parts))
+            best = Piece.write(self.estimates, best.series, run, block.rows, block.footer)
             files.sync(self.estimates)
-        for piece, _, _ in parts:
+        for piece in block.pieces:
             if piece.path.name != best.path.name:
                 files.remove(piece.path)
-        return best
+        return block._replace(pieces=[best])
 
     def set_aside(self, path: Path, why: str) -> None:
         if path not in self.found_damaged:
@@ -214,6 +221,19 @@ class Store:
 
 def overlapping(pieces: Sequence[Piece]) -> bool:
     return spans.count(piece.replicates for piece in pieces) < sum(len(piece.replicates) for piece in pieces)
+
+
+def _groups(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """Pieces by first replicate and then by rank, in groups that share no replicate."""
+    groups: list[list[Piece]] = []
+    reached = 0
+    for piece in sorted(pieces, key=lambda p: (p.replicates.start, -p.replicates.stop, p.path.name)):
+        span = piece.replicates
+        if not groups or (span.start >= reached and span.stop - groups[-1][0].replicates.start > BLOCK):
+            groups.append([])
+        groups[-1].append(piece)
+        reached = max(reached, span.stop)
+    return groups
 
 
 def patiently(action: Callable[[], T]) -> T:

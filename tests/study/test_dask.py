@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from jmsim.study import dask, runner
-from tests.study.support import LONG, assert_same, counts, rows, run, scenario
+from tests.study.support import LONG, assert_same, counts, rows, run, scenario, start
 
 distributed = pytest.importorskip("distributed")
 
@@ -63,6 +63,14 @@ def test_an_absent_scheduler_is_an_error_and_nothing_runs_here_instead(file, stu
         silent.bind(("127.0.0.1", 0))
         result = on_dask(file, f"tcp://127.0.0.1:{silent.getsockname()[1]}", code=1)
     assert "no Dask scheduler answers" in result.stderr and not study.exists()
+
+
+def test_a_malformed_address_is_one_line_of_error(file):
+    process = start(
+        "run", file, "--out", file.parent, "--backend", "dask", "--scheduler", "tpc://127.0.0.1:1"
+    )
+    _, errors = process.communicate()
+    assert process.returncode == 2 and errors.count("\n") == 1 and "tcp://HOST:8786" in errors
 
 
 def test_the_backend_needs_an_address(file):

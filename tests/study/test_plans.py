@@ -67,12 +67,13 @@ def test_cells_added_before_an_edit_stay_only_as_far_as_the_edit_leaves_them_alo
     assert added not in distinct(study, "cell")
 
 
-def test_asking_for_less_destroys_nothing(file, study, computed):
+def test_asking_for_less_destroys_nothing(file, study, computed, caplog):
     run(file)
     before = rows(study)
     run(file, "--replicates", 3, "--methods", "nts")
     run(scenario(file.parent, replicates=4))
     assert len(computed) == 24 and distinct(study, "replicates") == [12]
+    assert "more replicates than were asked for" in caplog.text
     assert_same(rows(study), before)
 
 

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jmsim.study import results
+from jmsim.study import results, store
 from jmsim.study.pieces import Piece
 from jmsim.study.results import find_studies, open_results
 from tests.study.support import (
@@ -59,6 +59,19 @@ def test_jobs_that_merge_any_overlaps_at_once_neither_lose_nor_double_a_replicat
             assert set(opened.summary["replicates"].to_pylist()) == {len(stored)}
             assert (opened.unfinished is None) == (len(stored) == 12)
         assert_same(rows(study), rows(finished).filter(pc.field("replicate").isin(stored)))
+
+
+def test_a_long_series_is_merged_and_summarised_in_parts_to_the_same_result(finished, study, monkeypatch):
+    recut(finished, study, [range(r, r + 1) for r in range(1, 13)] + [range(5, 7)])
+    expected = open_results(finished)
+    for module in (store, results):
+        monkeypatch.setattr(module, "BLOCK", 3)
+    opened = open_results(study)
+    assert [len(Piece.named(path).replicates) for path in pieces(study)] == [3, 3, 3, 3]
+    assert_same(opened.summary, expected.summary)
+    assert_same(opened.estimates(), expected.estimates())
+    for cell, info in expected.cells.items():
+        assert opened.cells[cell].censored == pytest.approx(info.censored)
 
 
 class Killed(BaseException):
