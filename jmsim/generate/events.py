@@ -15,7 +15,7 @@ _PIECE_POINTS = 14  # between two breaks
 _SUBJECTS = 8192  # in hand at once
 
 # Log2 of the times, relative to a typical one, at which the plugin rule looks for its first root.
-_SCAN = np.concatenate([np.arange(-200, -12, 2), np.arange(-12, 12, 1 / 16), np.arange(12, 100, 2)])
+_SCAN: Array = np.concatenate([np.arange(-200, -12, 2), np.arange(-12, 12, 1 / 16), np.arange(12, 100, 2)])
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,8 @@ class Population:
         cohort = Cohort(self.model, self.theta, plan(self.design, (), streams), streams)
         first = scaled._follow(cohort, self.censoring)[0].min(axis=0)
         if not unsolved and np.isinf(first).any():
-            problem = f"follow-up never ends for {100 * np.isinf(first).mean():.2g}% of subjects, whose total hazard is finite"
+            share = 100 * np.isinf(first).mean()
+            problem = f"follow-up never ends for {share:.2g}% of subjects, whose total hazard is finite"
             raise InputError(
                 f"{problem}; add censoring, such as {{type: administrative, at: {5 * scaled.typical:g}}}"
             )

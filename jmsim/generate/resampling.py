@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch, Measurements
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.streams import Streams
 
 
-def reverse_kaplan_meier(time: Array, censored: Array) -> tuple[Array, Array]:
+def reverse_kaplan_meier(time: Array, censored: Mask) -> tuple[Array, Array]:
     """The times at which one data set's censoring can fall, and its distribution function there.
 
     Whatever chance is left at the longest follow-up falls at that time: nothing is known beyond it.

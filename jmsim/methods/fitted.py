@@ -94,7 +94,7 @@ def distance(theta: Array, other: Array, covariance: Array) -> Array:
 def summarise(fits: Sequence[Fit], level: float) -> Estimates:
     """The estimates of fits that make up one method. The last failure among them names its status."""
     parts = [_delta_method(fit) for fit in fits]
-    estimate, se = (np.concatenate([part[i] for part in parts]) for i in range(2))
+    estimate, se = np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
     status = np.where(np.any([part[2] for part in parts], axis=0), "boundary", "ok").astype(object)
     diagnostics: dict[str, NDArray[Any]] = {}
     for fit in fits:

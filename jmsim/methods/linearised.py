@@ -1,4 +1,4 @@
-"""Fitting a marker through a working linear mixed model: Lindstrom-Bates for curves, PQL for other families."""
+"""Fitting a marker through a working linear mixed model: Lindstrom-Bates for curves, else PQL."""
 
 from dataclasses import replace
 
@@ -49,7 +49,7 @@ def working_batch(marker: MarkerModel, batch: Batch, coefficients: Array | None)
 
 
 def first_round(model: JointModel, batch: Batch, dispersion: bool, near: Array | None = None) -> Fit:
-    """The working model's fit at the roughest of starts; `near` (coefficient, dataset) may replace a curve's."""
+    """The working model's fit at a rough start, which for a curve may be `near` (coefficient, dataset)."""
     (marker,) = model.markers
     working = replace(model, markers=(working_marker(marker, dispersion),))
     if marker.starts is None:
@@ -61,7 +61,7 @@ def first_round(model: JointModel, batch: Batch, dispersion: bool, near: Array |
 def fit_linearised(
     model: JointModel, batch: Batch, dispersion: bool, reml: bool = False, near: Array | None = None
 ) -> tuple[Fit, Array]:
-    """The last working model's fit, and the subjects' coefficients (coefficient, subject) that it is taken about."""
+    """The last working model's fit, and the anchors (coefficient, subject) that it is taken about."""
     (marker,) = model.markers
     fit = first_round(model, batch, dispersion, near)
     fixed = sum(c.parameter is not None for c in marker.coefficients)

@@ -61,7 +61,7 @@ def rough_marker_fit(model: JointModel, batch: Batch) -> Fit:
     if not marker.trajectory.linear:
         fit = fit_linearised(model, batch, dispersion=False)[0]
         # An iteration that never settles is still swinging about a good start.
-        return replace(fit, model=model).failing(np.isfinite(fit.theta).all(axis=0), "ok")
+        return replace(fit, model=model).failing(np.isfinite(fit.theta.sum(axis=0)), "ok")
     return replace(first_round(model, batch, dispersion=False), model=model)
 
 

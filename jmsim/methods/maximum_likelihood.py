@@ -28,8 +28,8 @@ def maximum_likelihood(
         best = _plain(likelihood, start)
     else:
         best = _rough(likelihood, start)
-        # Errors in subjects' log-likelihoods move an estimate by about their sum over sqrt(N), in standard errors.
-        tolerance = (0.002 if len(model.effects) <= 2 else 0.004) / np.sqrt(batch.size)
+        # Errors in subjects' log-likelihoods move an estimate by about their sum over sqrt(N) SEs.
+        tolerance = (0.0004 if len(model.effects) == 1 and not model.skewed else 0.003) / np.sqrt(batch.size)
         for _ in range(_ROUNDS):
             theta = best.x[:, pending]
             likelihood.refine_time(theta, pending, _TIME_ERROR)

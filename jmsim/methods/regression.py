@@ -49,7 +49,7 @@ def fixed_at(event: EventModel, batch: Batch, value: Callable[[Association], Arr
 
 
 def regress(event: EventModel, batch: Batch, efron: bool = True, near: Array | None = None) -> Fit:
-    """Maximum likelihood, or partial likelihood if the baseline is unspecified. `near` is a theta to start from."""
+    """By the full likelihood, or the partial one if the baseline is unspecified; from `near` if given."""
     model, batch = JointModel(events=(event,)), replace(batch, markers={})
     start = np.zeros((model.size, batch.datasets)) if near is None else near
     if isinstance(event.baseline, Unspecified):

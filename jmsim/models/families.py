@@ -57,7 +57,7 @@ class Family:
 
 
 class Gaussian(Family):
-    dispersion = ("sigma",)
+    dispersion: ClassVar[tuple[str, ...]] = ("sigma",)
 
     def loglik(self, m: PointSums, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         def half_square(mean: Array) -> tuple[Array, Array, Quantity]:

@@ -27,6 +27,8 @@ NODES = {
     5: (3, 4, 5, 7),
     6: (3, 4, 5),
 }
+# A skewed posterior's derivatives need more nodes than its integral shows: the lowest rung that will do.
+_SKEWED_RUNG = {1: 2, 2: 2, 3: 1, 4: 1}
 POINTS = (6, 10, 18, 32, 56, 100, 180)  # in each piece of follow-up
 
 _NUMBERS = 200_000  # of points times subjects in hand at once, so that memory does not grow with the data
@@ -49,7 +51,7 @@ class Likelihood:
         self._links = Links(model)
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
-        """Value (without constants), gradient and Hessian of these data sets at theta (parameter, dataset)."""
+        """Value (less constants), gradient and Hessian of data sets at theta (parameter, dataset)."""
         size, count = len(self._links.input), len(datasets)
         totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
         subjects = members(datasets, self.batch.size)
@@ -97,11 +99,12 @@ class Likelihood:
         whom even the finest rule differed from the one before.
         """
         subjects = members(datasets, self.batch.size)
+        lowest = _SKEWED_RUNG.get(len(self.u), 0) * self.model.skewed
         gain, doubt = np.zeros((2, len(subjects)))
         for places, posterior in self._posteriors(theta, subjects) if len(self.ladder) > 1 else ():
             who = subjects[places]
             self.u[:, who] = posterior.u
-            rung = np.minimum(self.rung[who], len(self.ladder) - 2)
+            rung = self.rung[who].clip(lowest, len(self.ladder) - 2)
             value, unsure = self._log_mass(posterior, rung), np.arange(len(who))
             while len(unsure):
                 change = self._log_mass(posterior.take(unsure), rung[unsure] + 1) - value[unsure]

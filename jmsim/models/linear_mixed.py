@@ -32,7 +32,7 @@ class Profile:
 
 class LinearMixed:
     def __init__(self, model: JointModel, squares: Squares, counts: Array, size: int, reml: bool) -> None:
-        """`model` has one marker; `counts` (dataset,) are its measurements, and `size` the subjects in each."""
+        """For one marker with `counts` (dataset,) of measurements, on `size` subjects each."""
         (marker,) = model.markers
         self.fixed = slice(0, sum(c.parameter is not None for c in marker.coefficients))
         self.random = [j for j, c in enumerate(marker.coefficients) if c.effect]
@@ -65,7 +65,7 @@ class LinearMixed:
         return _along(directions, slope), _between(directions, self._curvature(profile)) + bend
 
     def start(self) -> Array:
-        """Entries of F from one scoring step in R and sigma^2, which lands on the maximum in balanced data."""
+        """Entries of F from one scoring step in R and sigma^2, which is exact in balanced data."""
         rows, columns = self._entries()
         datasets, identity = (
             np.arange(len(self.rr)),

@@ -14,7 +14,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from jmsim.models.joint import JointModel
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Jet
 from jmsim.numerics.matrices import act, diagonal, invert, product, transpose
 from jmsim.numerics.segments import Segments
@@ -129,7 +129,7 @@ def _normalise(table: Table, log_weights: Array) -> tuple[Array, Array]:
     return peak + np.log(mass), weights / mass
 
 
-def _moments(nodes: Array, weights: Array) -> tuple[Array, Array]:
+def _moments(nodes: Array, weights: Array) -> tuple[Array, Index]:
     """The weights times each product of two of (1, u), and the row that holds each pair."""
     pairs = list(combinations_with_replacement(range(len(nodes) + 1), 2))
     moments, place = np.empty((len(pairs), *weights.shape)), np.empty((len(nodes) + 1,) * 2, np.intp)
@@ -158,7 +158,7 @@ def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> Array:
     return drift
 
 
-def _expected(table: Table, moments: Array, pair: Array, datasets: Segments) -> Array:
+def _expected(table: Table, moments: Array, pair: Index, datasets: Segments) -> Array:
     """E[H] by link."""
     links, (count, size) = table.links, table.leading.shape[:2]
     rows = np.full((size, size), -1)

@@ -12,7 +12,7 @@ _PAIRS = 60_000  # of event and subject at risk in hand at once, so that memory 
 
 
 class PartialLikelihood:
-    """Subjects are sorted by falling time, so that those at risk at any event come first in their data set."""
+    """Subjects are sorted by falling time, so those at risk at an event come first in their data set."""
 
     def __init__(self, event: EventModel, batch: Batch, efron: bool = True) -> None:
         follow_up, shape = batch.events[event.name], (batch.datasets, batch.size)
@@ -66,7 +66,7 @@ class PartialLikelihood:
                 for events, part in self._varying_sums(coefficients[:, position], dataset):
                     sums[:, position, events] = part
         if tied:  # Efron: tied events leave the risk set by equal parts
-            for position in np.flatnonzero(share.any(axis=1)):
+            for position in np.flatnonzero(share.any(axis=1)).tolist():
                 starts, group = np.unique(self.first[datasets[position]], return_inverse=True)
                 sums[:, position] -= (
                     share[position] * np.add.reduceat(each[:, position], starts, axis=1)[:, group]

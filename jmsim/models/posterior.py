@@ -87,7 +87,8 @@ class Posterior:
     def rule(self, nodes: int) -> tuple[Array, Array]:
         """Points and log weights with this many nodes a dimension."""
         assert self.frame is not None
-        return adapted_rule(nodes, self.u, self.frame, self.log_density if self.model.skewed else None)
+        leaning = self.model.skewed and nodes > 4  # fewer cannot follow the bend in their own spacing
+        return adapted_rule(nodes, self.u, self.frame, self.log_density if leaning else None)
 
     def log_mass(self, nodes: int) -> Array:
         """(subject,) the marginal log-likelihood, without its constant."""

@@ -41,10 +41,11 @@ def steadied(loadings: Loadings, theta: Array, hessian: Array) -> Array:
 
 
 def on_boundary(loadings: Loadings, entries: Array, covariance: Array) -> tuple[Array, Mask]:
-    """The entries (loading, dataset) with what has all but vanished set to zero, and where L is then singular."""
+    """The entries (loading, dataset) less what has all but vanished, and where L is then singular."""
     rows, columns = np.array(loadings, dtype=np.intp).reshape(-1, 2).T
     size, known = len(set(rows)), np.isfinite(entries + diagonal(covariance)).all(axis=0)
-    lower, spread = np.zeros((len(known), size, size)), np.zeros((len(known), size, size, size))
+    count = entries.shape[-1]
+    lower, spread = np.zeros((count, size, size)), np.zeros((count, size, size, size))
     lower[:, rows, columns] = np.where(known, entries, 0.0).T
     first, second = np.nonzero(rows[:, None] == rows)
     spread[:, rows[first], columns[first], columns[second]] = np.where(

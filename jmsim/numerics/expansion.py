@@ -153,8 +153,8 @@ class PointSums:
         """The weighted sum of the function's own Hessian, over the points that `some` selects."""
         hess = {ij: _contract(weights, some(h)) for ij, h in self._bent.entries.items()}
         for weight, *sides in self._bent.products:
-            left, right = (side and {i: some(g) for i, g in side.items()} for side in sides)
-            _add_product(hess, times(weights, some(weight)), left, right)
+            left, right = ({i: some(g) for i, g in (side or {}).items()} for side in sides)
+            _add_product(hess, times(weights, some(weight)), left, None if sides[1] is None else right)
         return hess
 
 
@@ -176,6 +176,7 @@ def _contract(a: Array, b: Any) -> Array:
     return np.einsum("p...,p...->...", a, b) if np.ndim(b) == 3 else times(a.sum(axis=0), b)
 
 
-def _sum(parts: Iterable[Quantity | None]) -> Quantity | None:
+def _sum(parts: Iterable[Quantity]) -> Quantity:
+    """Leaving out None, which is also the sum of nothing."""
     present = [part for part in parts if part is not None]
     return reduce(add, present) if present else None

@@ -139,7 +139,7 @@ class Jet:
 
     def __pow__(self, power: Quantity) -> "Jet":
         if isinstance(power, Jet):
-            return np.exp(power * np.log(self))  # type: ignore[call-overload]
+            return np.exp(power * np.log(self))
         x = self.value
         second = np.where(power == 1, 0, power * (power - 1) * x ** (power - 2.0))
         return self.chain(x**power, power * x ** (power - 1.0), second)
@@ -165,7 +165,7 @@ class Jet:
 
 
 def pairings(left: Gradient, right: Gradient | None) -> Iterator[tuple[int, Any, list[tuple[int, Any]]]]:
-    """The upper triangle of a product, as each variable of `left`, its slope, and the slopes that it multiplies."""
+    """A product's upper triangle: each variable of `left`, its slope, and the slopes that it meets."""
     items = list(left.items())
     for position, (i, slope) in enumerate(items):
         yield (
@@ -195,10 +195,12 @@ def transform(linear: Callable[[Any], Any], x: Quantity) -> Quantity:
 
 def softplus(x: Array) -> Derivatives:
     """log(1 + e^x), accurate in both tails."""
-    grown = np.exp(np.minimum(x, 40.0))
-    complement = 1 / (1 + grown)
-    chance = grown * complement
-    return np.maximum(np.log1p(grown), x), chance, chance * complement
+    huge = not np.max(x, initial=0) < 700
+    chance = np.exp(np.minimum(x, 700) if huge else x)
+    value, complement = np.log1p(chance), 1 / (1 + chance)
+    chance *= complement
+    complement *= chance
+    return np.maximum(value, x) if huge else value, chance, complement
 
 
 def _exp(x: Array) -> Derivatives:

@@ -126,7 +126,7 @@ def _advance(
 def _propose(x: Array, value: Array, gradient: Array, hessian: Array) -> _Point:
     information = -hessian
     covariance, pivots = invert(information)
-    concave = (pivots > _SINGULAR * np.abs(diagonal(information))).all(axis=0)
+    concave = np.asarray((pivots > _SINGULAR * np.abs(diagonal(information))).all(axis=0))
     step, singular = act(covariance, gradient), np.zeros(len(value), bool)
     if not concave.all():
         finite = np.isfinite(information.sum(axis=(0, 1)) + gradient.sum(axis=0))

@@ -77,7 +77,7 @@ def adapted_rule(
         return mode[:, None] + np.matmul(z.T, frame), log_weights
     probes = mode[:, None] + _PROBE * np.concatenate([np.zeros_like(frame[:, :1]), -frame, frame], axis=1)
     values = log_density(probes)
-    # Where a normal density would have fallen as far; x = scale z + lean (hyperbola in z) passes through both.
+    # The z at which a normal falls as far; x = scale z + lean (hyperbola in z) maps them to the probes.
     fallen = np.sqrt(2 * np.fmax(np.fmin(values[0] - values[1:], 200), 0.02))
     (low, high), (left, right) = (
         x.reshape(2, len(mode), 1, -1) for x in (fallen, np.hypot(fallen, _BEND) - _BEND)
