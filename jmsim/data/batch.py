@@ -25,6 +25,7 @@ class Measurements:
     seen: Mask  # (visit, strip) or (visit, 1)
     columns: Covariates = field(default_factory=dict)  # each (visit, strip): exposure, trials, weights
     first: Index | None = None  # (subject + 1,) each subject's first strip; None for one strip each
+    missed: "Measurements | None" = None  # visits that were due and not made, where a model explains them
 
     @classmethod
     def from_rows(cls, subjects: int, subject: Index, t: Array, y: Array, columns: Covariates) -> Self:
@@ -108,7 +109,8 @@ class Measurements:
             strips = np.repeat(starts - first[:-1], sizes) + np.arange(first[-1])
         columns = {name: pick(values, strips) for name, values in self.columns.items()}
         t, seen = pick(self.t, strips), pick(self.seen, strips)
-        return type(self)(t, select(self.y, strips), seen, columns, first)
+        missed = self.missed and self.missed.take(subjects)
+        return type(self)(t, select(self.y, strips), seen, columns, first, missed)
 
 
 @dataclass(frozen=True)
@@ -116,10 +118,16 @@ class FollowUp:
     """How each subject's time at risk of one event ended."""
 
     time: Array  # (subject,)
-    observed: Mask  # (subject,) False when censored
+    observed: Mask  # (subject,) False when censored, and always for a recurrent event
+    recurrences: Measurements | None = None  # their times, for a recurrent event
 
     def take(self, subjects: Selection) -> Self:
-        return type(self)(self.time[subjects], self.observed[subjects])
+        recurrences = self.recurrences and self.recurrences.take(subjects)
+        return type(self)(self.time[subjects], self.observed[subjects], recurrences)
+
+    def counts(self) -> Array:
+        """(subject,) the number of events."""
+        return self.recurrences.counts() if self.recurrences else self.observed.astype(float)
 
 
 @dataclass(frozen=True)
@@ -130,9 +138,10 @@ class Batch:
     size: int  # subjects in each data set
     markers: Mapping[str, Measurements]
     events: Mapping[str, FollowUp]
-    covariates: Covariates  # each (subject,); a factor holds positions in its `levels`
+    covariates: Covariates  # each (subject,); a factor holds positions in its `levels`; see histories.py
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the reference comes first
     truncated: bool = True  # whether measurements stop when follow-up does
+    entry: Array | None = None  # (subject,) when follow-up began, if later than zero for some
 
     @property
     def known(self) -> dict[str, tuple[str, ...] | None]:
@@ -152,6 +161,7 @@ class Batch:
             self,
             datasets=datasets,
             size=size,
+            entry=None if self.entry is None else self.entry[subjects],
             markers={name: marker.take(subjects) for name, marker in self.markers.items()},
             events={name: event.take(subjects) for name, event in self.events.items()},
             covariates={name: select(values, subjects) for name, values in self.covariates.items()},

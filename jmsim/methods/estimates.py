@@ -37,6 +37,10 @@ class Estimates:
     loglik: Array  # (dataset,) NaN where the method maximises no single likelihood
     # Each (dataset,): iterations, nodes, failed bootstraps, the unidentified parameter, and so on.
     diagnostics: Mapping[str, NDArray[np.generic]] = field(default_factory=dict)
+    # For a batch of one only, since a study has no use for them:
+    covariance: Array | None = None  # (parameter, parameter) of the estimates; NaN where there is no SE
+    knots: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as `model.knots` would pin them
+    baselines: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # unspecified: times and jumps
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
