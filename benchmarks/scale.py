@@ -1,58 +1,36 @@
 """How running and storing scale, as a Markdown table. Needs two idle cores and 2 GB of temporary space."""
 
 import json
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import click
 
-SCENARIO = Path(__file__).resolve().parents[1] / "configs" / "lme_cox.yaml"
-JMSIM = (sys.executable, "-m", "jmsim")
-CELLS, REPLICATES = 200, 5000
+from benchmarks.process import JMSIM, ROOT, measure
 
-# A child's peak memory starts at its parent's, so each command is measured from a small parent of its own.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
+SCENARIO = ROOT / "configs" / "lme_cox.yaml"
+CELLS, REPLICATES = 200, 5000
 
 Row = tuple[str, str, str, bool]
 
 
-def measure(*commands: Sequence[object]) -> tuple[float, float]:
-    """Run jmsim commands at the same time. Returns the seconds that they took, and the greatest megabytes."""
-    start = time.perf_counter()
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-c", MEASURE, *JMSIM, *map(str, words)],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-        for words in commands
-    ]
-    outputs = [process.communicate() for process in processes]
-    if any(process.returncode for process in processes):
-        sys.exit("".join(errors.decode() for _, errors in outputs))
-    return time.perf_counter() - start, max(int(peak) for peak, _ in outputs) / 1e6
-
-
 def throughput(scratch: Path, replicates: int) -> Iterator[Row]:
-    def run(out: str, count: int, jobs: int) -> list[object]:
-        return ["run", SCENARIO, "--out", scratch / out, "--replicates", count, "--jobs", jobs]
+    def run(out: str, count: int = replicates, jobs: int = 1) -> float:
+        return measure(
+            *JMSIM, "run", SCENARIO, "--out", scratch / out, "--replicates", count, "-j", jobs
+        ).wall
 
-    measure(run("warm", 2, 1))  # A fresh installation compiles its modules on first use.
-    apart, _ = measure(run("a", replicates, 1), run("b", replicates, 1))
-    together, _ = measure(run("both", 2 * replicates, 2))
+    run("warm", 2)  # A fresh installation compiles its modules on first use.
+    with ThreadPoolExecutor(2) as pool:
+        apart = max(pool.map(run, ["a", "b"]))
+    together = run("both", 2 * replicates, jobs=2)
     result = f"{apart / together:.0%} ({together:.1f} s against {apart:.1f} s)"
     work = f"Two workers against two one-worker runs, {2 * replicates:,} replicates"
     yield work, result, "90% or more", apart / together >= 0.9
 
-    alone, _ = measure(run("alone", replicates, 1))
+    alone = run("alone")
     manifest = json.loads((scratch / "alone" / SCENARIO.stem / "manifest.json").read_text())
     overhead = 1 - manifest["timings"]["compute_seconds"] / alone
     work = f"All but computing (start-up, scheduling, storing, the table), {replicates:,} replicates"
@@ -88,12 +66,15 @@ def store_synthetic(out: Path) -> Path:
 
 
 def big_store(scratch: Path) -> Iterator[Row]:
-    study, size = store_synthetic(scratch), f"{CELLS} cells x {REPLICATES:,} replicates x 4 methods"
+    with ProcessPoolExecutor(1) as pool:  # Or the memory that this takes would count as the report's.
+        study = pool.submit(store_synthetic, scratch).result()
+    size = f"{CELLS} cells x {REPLICATES:,} replicates x 4 methods"
     files = sum(path.is_file() for path in study.rglob("*"))
     yield f"Files that 100 shards leave for {size}", f"{files:,}", "thousands", files < 10_000
-    seconds, _ = measure(["status", study])
+    seconds = measure(*JMSIM, "status", study).wall
     yield "`status` on them", f"{seconds:.1f} s", "under 3 s", seconds < 3
-    seconds, megabytes = measure(["report", study])
+    report = measure(*JMSIM, "report", study)
+    seconds, megabytes = report.wall, report.megabytes
     result = f"{seconds:.1f} s, {megabytes:.0f} MB"
     yield "The first `report` on them", result, "under 20 s and 1 GB", seconds < 20 and megabytes < 1000
 

@@ -85,7 +85,7 @@ def _describe(pieces: Sequence[Piece]) -> str:
     with suppress(files.Damaged, files.Vanished):
         method = pieces[0].footer().method
     count = spans.count(piece.replicates for piece in pieces)
-    return f"{count:,} replicates of {method} in cell {pieces[0].series.cell}"
+    return f"{count:,} replicate{'s' * (count > 1)} of {method} in cell {pieces[0].series.cell}"
 
 
 def _is_ours(path: Path) -> bool:

@@ -1,0 +1,26 @@
+"""Every release must open the folders in `frozen`, one for each format version. Never edit or remake one."""
+
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from jmsim.study.plans import FORMAT
+from jmsim.study.results import open_results
+from tests.study.support import assert_same, jmsim, rows
+
+FROZEN = Path(__file__).with_name("frozen")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_folder_of_each_format_version_opens_to_the_summary_that_it_had(version, study):
+    """Each has two cells, two methods, failures, an overlap, and results that an edit superseded."""
+    shutil.copytree(FROZEN / str(version), study)
+    expected = pq.read_table(study / "summary.parquet")
+    (study / "summary.parquet").unlink()
+    assert "frozen: finished, 16 fits" in jmsim("status", study).stdout
+    assert "1 replicate of nts" in jmsim("clean", study).stdout
+    assert "no_events" in jmsim("report", study).stdout
+    assert_same(open_results(study).summary.select(expected.column_names), expected)
+    assert rows(study).num_rows == sum(expected["replicates"].to_pylist())
