@@ -18,6 +18,8 @@ def _comparison(expression: Expression) -> Expression:
 class Data(Block):
     id: Text = "id"
     t: Text = "t"
+    entry: Text | None = None
+    varying: Annotated[tuple[Text, ...], BeforeValidator(one_or_many)] = ()
     keep: Annotated[
         tuple[Annotated[DataExpression, AfterValidator(_comparison)], ...], BeforeValidator(one_or_many)
     ] = ()

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jmsim.spec.slopes import LOG_BASES, exponents, slope
 from jmsim.spec.syntax import COMPARISONS, Node, Parser
 
 # Values may be objects that carry derivatives, so these use only operators and a few ufuncs.
@@ -41,7 +42,6 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_LOG_BASES = {"log": np.float64(1), "log10": np.log(10.0), "log2": np.log(2.0)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,6 +86,10 @@ class Expression:
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         return _evaluate(self.tree, values)
 
+    def slope(self, name: str) -> Self:
+        """The exact derivative in one name."""
+        return type(self)(slope(self.tree, name))
+
     def __repr__(self) -> str:
         return f"Expression({self.source!r})"
 
@@ -95,22 +99,11 @@ def _evaluate(node: Node, values: Mapping[str, Any]) -> Any:
         return np.float64(node.number)
     if node.op == "name":
         return values[node.name]
-    if node.op in _LOG_BASES and (exponents := _exponents(node.args[0])):
-        total = reduce(np.logaddexp, (_evaluate(exponent, values) for exponent in exponents))
-        return total / _LOG_BASES[node.op]
+    if node.op in LOG_BASES and (powers := exponents(node.args[0])):
+        total = reduce(np.logaddexp, (_evaluate(power, values) for power in powers))
+        return total / np.float64(LOG_BASES[node.op])
     args = [_evaluate(arg, values) for arg in node.args]
     if node.op in COMPARISONS:
         undefined = np.isnan(args[0]) | np.isnan(args[1])
         return np.where(undefined, np.nan, _OPERATIONS[node.op](*args))
     return _OPERATIONS[node.op](*args)
-
-
-def _exponents(node: Node) -> list[Node]:
-    """The x of each term, if `node` is a sum of exp(x): its logarithm then need not overflow."""
-    if node.op == "exp":
-        return [node.args[0]]
-    if node.op == "number" and node.number > 0:
-        return [Node("number", number=float(np.log(node.number)))]
-    if node.op == "+" and all(sides := [_exponents(arg) for arg in node.args]):
-        return sides[0] + sides[1]
-    return []

@@ -5,34 +5,23 @@ from dataclasses import dataclass
 from typing import Self
 
 from jmsim.errors import InputError
+from jmsim.spec.calls import CallParser
 from jmsim.spec.expression import FUNCTIONS, Expression
-from jmsim.spec.syntax import Node, Parser
+from jmsim.spec.factors import ASSOCIATIONS, SPLINES
+from jmsim.spec.factors import Association as Association
+from jmsim.spec.factors import Spline as Spline
+from jmsim.spec.syntax import Node
 
 MAX_TERMS = 200
-ASSOCIATIONS = ("value", "slope", "area")
 
-
-@dataclass(frozen=True)
-class Association:
-    """A feature of a marker's true trajectory, as a covariate of an event."""
-
-    kind: str
-    marker: str
-
-    @property
-    def text(self) -> str:
-        return f"{self.kind}({self.marker})"
-
-    @property
-    def source(self) -> str:
-        return f"{self.kind}({Expression.named(self.marker).source})"
+Factor = Expression | Association | Spline
 
 
 @dataclass(frozen=True)
 class Term:
     """The product of its factors."""
 
-    factors: tuple[Expression | Association, ...]
+    factors: tuple[Factor, ...]
 
     @property
     def text(self) -> str:
@@ -50,7 +39,7 @@ class Formula:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        parser = _FormulaParser(text, [*FUNCTIONS, *ASSOCIATIONS])
+        parser = _FormulaParser(text, [*FUNCTIONS, *ASSOCIATIONS, *SPLINES])
         intercept, terms = parser.formula()
         return cls(intercept, terms)
 
@@ -63,17 +52,21 @@ class Formula:
     def names(self) -> frozenset[str]:
         """Time and the covariates that the terms use."""
         factors = (factor for term in self.terms for factor in term.factors)
-        return frozenset(name for f in factors if isinstance(f, Expression) for name in f.names)
+        return frozenset(name for f in factors if not isinstance(f, Association) for name in f.names)
 
     @property
     def associations(self) -> tuple[Association, ...]:
         return tuple(f for term in self.terms for f in term.factors if isinstance(f, Association))
 
+    @property
+    def splines(self) -> tuple[Spline, ...]:
+        return tuple(f for term in self.terms for f in term.factors if isinstance(f, Spline))
+
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
 
 
-class _FormulaParser(Parser):
+class _FormulaParser(CallParser):
     def formula(self) -> tuple[bool, tuple[Term, ...]]:
         intercept = True
         terms: tuple[Term, ...] = ()
@@ -115,19 +108,24 @@ class _FormulaParser(Parser):
             terms = self.nested(self.union)
             self.expect(")")
             return terms
+        if self.at_call():
+            kind = self.peek()
+            self.position += 2
+            return (Term((self.spline(kind) if kind in SPLINES else self.association(kind),)),)
         node = self.atom()
         if not node.names:
             remedy = "1 and 0 stand alone, arithmetic goes inside I(), and random effects under `random`"
             raise self.error(f"'{node.source}' is not a term", remedy)
-        if node.op in ASSOCIATIONS and node.args[0].name:
-            return (Term((Association(node.op, node.args[0].name),)),)
-        if _mentions_association(node):
-            raise self.error(f"cannot use {node.source}", "an association names one marker, as in value(z)")
         return (Term((Expression(node),)),)
 
+    def at_call(self) -> bool:
+        return self.peek() in (*ASSOCIATIONS, *SPLINES) and self.peek(1) == "("
 
-def _mentions_association(node: Node) -> bool:
-    return node.op in ASSOCIATIONS or any(map(_mentions_association, node.args))
+    def atom(self) -> Node:
+        if self.at_call():
+            remedy = "a spline stands alone, and an association names one marker, as in value(z)"
+            raise self.error(f"cannot use {self.peek()}() inside an expression", remedy)
+        return super().atom()
 
 
 def _products(left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:

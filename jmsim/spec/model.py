@@ -1,10 +1,12 @@
 """The `model` block: markers, events, and which random effects are correlated."""
 
+from itertools import combinations
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jmsim.errors import suggest
+from jmsim.spec.calls import MAX_COLUMNS, rising, spelling
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import (
     Block,
@@ -13,13 +15,16 @@ from jmsim.spec.fields import (
     Flag,
     FormulaField,
     Invalid,
+    NonNegative,
     Number,
     Text,
     one_or_many,
+    show,
 )
 from jmsim.spec.formula import Formula
 
 RESERVED = ("rho", "covariance", "t")
+MAX_PARTS = 20  # markers, and likewise events
 
 
 class Marker(Block):
@@ -31,6 +36,8 @@ class Marker(Block):
     offset: ExpressionField | None = None
     trials: ExpressionField | None = None
     response: DataExpression | None = None
+    limit: ExpressionField | None = None  # of detection
+    missing: FormulaField | None = None  # the probit of missing a visit
 
     @model_validator(mode="before")
     @classmethod
@@ -49,6 +56,8 @@ class Marker(Block):
         for key, formula in ("fixed", self.fixed), ("random", self.random):
             if formula and formula.associations:
                 raise Invalid(f"{formula.associations[0].text} belongs in an event's terms", key)
+        if self.limit and self.family != "gaussian":
+            raise Invalid(f"only a gaussian marker has a detection limit, not a {self.family} one", "limit")
         if self.curve:
             self._check_curve(self.curve)
         elif self.parameters:
@@ -75,8 +84,28 @@ class Marker(Block):
 
     @property
     def visit_columns(self) -> frozenset[str]:
-        """The columns of the offset and trials, which may change from visit to visit."""
-        return frozenset(name for part in (self.offset, self.trials) if part for name in part.names) - {"t"}
+        """The columns of the offset, trials and limit, which may change from visit to visit."""
+        parts = self.offset, self.trials, self.limit
+        return frozenset(name for part in parts if part for name in part.names) - {"t"}
+
+
+def _knots(value: Any) -> Any:
+    def is_number(entry: Any) -> bool:
+        return isinstance(entry, int | float) and not isinstance(entry, bool) and abs(entry) < 1e308
+
+    if is_number(value) and value in range(MAX_COLUMNS + 1):
+        return int(value)
+    listed = isinstance(value, list | tuple) and len(value) <= MAX_COLUMNS and all(map(is_number, value))
+    if listed and rising([0, *value]):
+        return tuple(map(float, value))
+    kinds = f"a count of up to {MAX_COLUMNS}, or as many rising times above zero, as in [1, 2.5]"
+    raise Invalid(f"must be {kinds}, not {show(value)}")
+
+
+def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
+    if not rising(values):
+        raise Invalid("must be in rising order")
+    return values
 
 
 class Event(Block):
@@ -86,6 +115,25 @@ class Event(Block):
     time: Text = "time"
     status: Text = "status"
     code: Annotated[Flag | Text | None, BeforeValidator(lambda code: _scalar(code))] = None
+    knots: Annotated[int | tuple[float, ...], BeforeValidator(_knots)] | None = None  # interior ones
+    bounds: Annotated[tuple[NonNegative, NonNegative], AfterValidator(_rising)] | None = None
+    strata: Text | None = None
+    recurrent: Flag = False
+    random: FormulaField | None = None  # a frailty
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        low, high = self.bounds or (0, float("inf"))
+        if isinstance(self.knots, tuple) and not rising([low, *self.knots, high]):
+            raise Invalid(f"must lie inside the bounds, {low:g} and {high:g}", "knots")
+        if self.random and self.random.associations:
+            raise Invalid(f"{self.random.associations[0].text} belongs in the event's terms", "random")
+        if self.random and not (self.random.intercept or self.random.terms):
+            raise Invalid("has no terms; write 1 for a frailty, or remove the key", "random")
+        if self.strata in (term.text for term in self.terms.terms):
+            problem = f"the strata's baselines absorb any effect of {self.strata}"
+            raise Invalid(f"{problem}; remove the term, or keep it only in interactions", "terms")
+        return self
 
 
 def _scalar(code: Any) -> Any:
@@ -98,35 +146,93 @@ class Model(Block):
     markers: dict[str, Marker] = Field(default_factory=dict)
     events: dict[str, Event] = Field(default_factory=dict)
     correlated: tuple[Annotated[tuple[Text, ...], BeforeValidator(one_or_many)], ...] | None = None
+    # Knots, with their bounds, that would otherwise be placed from the data: by spline or event.
+    knots: Annotated[
+        dict[str, Annotated[tuple[Number, ...], AfterValidator(_rising)]],
+        AfterValidator(lambda knots: {spelling(name): values for name, values in knots.items()}),
+    ] = Field(default_factory=dict)
+
+    @field_validator("events")
+    @classmethod
+    def _name_recurrences(cls, events: dict[str, Event]) -> dict[str, Event]:
+        """A recurrent event's status column has the event's name by default."""
+        unnamed = {n: e for n, e in events.items() if e.recurrent and "status" not in e.model_fields_set}
+        return events | {name: event.model_copy(update={"status": name}) for name, event in unnamed.items()}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.markers and not self.events:
             raise Invalid("needs `markers`, `events` or both")
         for key, names in ("markers", list(self.markers)), ("events", list(self.events)):
-            if len(names) > 1:
-                raise Invalid(f"a model takes only one {key[:-1]} and has '{names[0]}'", key, names[1])
-            if names and (names[0] in RESERVED or not names[0].strip() or "`" in names[0]):
-                raise Invalid("this name is reserved; choose another", key, names[0])
+            if len(names) > MAX_PARTS:
+                raise Invalid(f"has {len(names)}; the limit is {MAX_PARTS}", key)
+            for name in (name for name in names if name in RESERVED or not name.strip() or "`" in name):
+                raise Invalid("this name is reserved; choose another", key, name)
         for name, event in self.events.items():
             if name in self.markers:
                 raise Invalid("a marker has this name; choose another", "events", name)
-            self._check_terms(event.terms, "events", name, "terms")
+            if event.strata in ("t", *self.markers):
+                raise Invalid("must be a covariate that is fixed for a subject", "events", name, "strata")
+        for key, formula in self.formulas.items():
+            self._check_formula(formula, *key)
+        self._check_competing()
         return self
 
-    def _check_terms(self, terms: Formula, *key: str) -> None:
-        for association in terms.associations:
-            if association.marker not in self.markers:
-                remedy = suggest(association.marker, self.markers)
-                raise Invalid(f"{association.text} names no marker; {remedy}", *key)
-        for name in terms.names & self.markers.keys():
-            raise Invalid(f"'{name}' is a marker; did you mean 'value({name})'?", *key)
+    def _check_formula(self, formula: Formula | Expression, *key: str) -> None:
+        for association in formula.associations if isinstance(formula, Formula) else ():
+            owners = [*self.markers]
+            if association.kind == "effect" and association.marker in self.events:
+                if not self.events[association.marker].random:
+                    raise Invalid(f"{association.marker} has no frailty; give it `random: 1`", *key)
+            elif association.marker not in owners:
+                raise Invalid(
+                    f"{association.text} names no marker; {suggest(association.marker, owners)}", *key
+                )
+        for name in sorted(self._variables(formula, key) & self.markers.keys()):
+            if key[2] in ("terms", "missing"):
+                raise Invalid(f"'{name}' is a marker; did you mean 'value({name})'?", *key)
+            raise Invalid(f"'{name}' is a marker, not a covariate; markers are linked by `correlated`", *key)
+
+    def _check_competing(self) -> None:
+        events = list(self.competing.items())
+        for (first, one), (name, other) in combinations(events, 2):
+            if one.time != other.time:
+                problem = f"competes with {first}, so both end at one time; use '{one.time}' for both"
+                raise Invalid(problem, "events", name, "time")
+            if one.status == other.status and one.code == other.code and one.code is not None:
+                raise Invalid(f"already marks {first}; give each event its own", "events", name, "code")
+
+    def _variables(self, formula: Formula | Expression, key: tuple[str, ...]) -> frozenset[str]:
+        """Its names, but for time, a curve's parameters, and the unseen value in a selection model."""
+        if key[2] == "missing":
+            return formula.names - {"t", key[1]}
+        return formula.names - {"t", *(self.markers[key[1]].parameters if key[0] == "markers" else ())}
+
+    @property
+    def competing(self) -> dict[str, Event]:
+        """The events that end follow-up."""
+        return {name: event for name, event in self.events.items() if not event.recurrent}
+
+    @property
+    def formulas(self) -> dict[tuple[str, ...], Formula | Expression]:
+        """Every formula and curve, by its key."""
+        keys = [
+            ("markers", n, part) for n in self.markers for part in ("fixed", "curve", "random", "missing")
+        ]
+        keys += [("events", name, part) for name in self.events for part in ("terms", "random")]
+        return {key: found for key in keys if (found := getattr(getattr(self, key[0])[key[1]], key[2]))}
+
+    @property
+    def uses(self) -> dict[str, tuple[str, ...]]:
+        """Each covariate in alphabetical order, with the key of the first place that uses it."""
+        pairs = [(name, key) for key, f in self.formulas.items() for name in self._variables(f, key)]
+        pairs += [(e.strata, ("events", name, "strata")) for name, e in self.events.items() if e.strata]
+        return dict(sorted(dict(reversed(pairs)).items()))
 
     @property
     def covariates(self) -> frozenset[str]:
-        """The names in formulas that hold one value a subject."""
-        names = [marker.covariates for marker in self.markers.values()]
-        return frozenset().union(*names, *(event.terms.names for event in self.events.values())) - {"t"}
+        """The names in formulas and strata that belong to a subject, not to a visit."""
+        return frozenset(self.uses)
 
     def canonical(self) -> dict[str, Any]:
         """Plain data that is equal for equal models, whatever their tables' columns are called."""
@@ -134,7 +240,9 @@ class Model(Block):
         data = self.model_dump(mode="json", exclude=columns, exclude_none=True)
         for marker in data["markers"].values():
             marker["parameters"] = [list(pair) for pair in marker["parameters"].items()]  # Order matters.
-        return data
+        for event in (event for event in data["events"].values() if not event["recurrent"]):
+            del event["recurrent"]
+        return {key: value for key, value in data.items() if key != "knots" or value}
 
 
 def override(base: Any, changes: Any) -> Any:

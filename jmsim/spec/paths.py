@@ -6,22 +6,9 @@ from typing import Any
 from jmsim.errors import InputError, Key
 from jmsim.spec.document import MAX_NESTING, parse_yaml, plain
 from jmsim.spec.fields import show
+from jmsim.spec.syntax import split as split
 
 Path = tuple[str, ...]
-
-
-def split(text: str, separator: str) -> list[str]:
-    """Split at each `separator` that lies outside brackets and backticks."""
-    parts, start, depth, quoted = [], 0, 0, False
-    for position, character in enumerate(text):
-        if character == "`":
-            quoted = not quoted
-        elif not quoted:
-            depth += (character in "([{") - (character in ")]}")
-            if character == separator and depth == 0:
-                parts.append(text[start:position])
-                start = position + 1
-    return [*parts, text[start:]]
 
 
 def parse_path(text: str) -> Path:

@@ -85,7 +85,8 @@ class Parser:
         if len(text) > MAX_LENGTH:
             raise InputError(f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
         self.text, self.functions, self.compare = " ".join(text.split()), functions, compare
-        self.tokens = [(str(m.lastgroup), "^" if m[0] == "**" else m[0]) for m in _TOKEN.finditer(text)]
+        self.matches = list(_TOKEN.finditer(text))
+        self.tokens = [(str(m.lastgroup), "^" if m[0] == "**" else m[0]) for m in self.matches]
         self.tokens += [("end", "")] * 2
         self.position = self.nesting = 0
 
@@ -103,6 +104,16 @@ class Parser:
         """Step over `symbol`; the empty string is the end of the text."""
         if self.accept(symbol) is None:
             raise self.unexpected()
+
+    def enclosed(self) -> str:
+        """The text as written, up to the parenthesis that closes the present one, which is stepped over."""
+        start, depth = self.matches[self.position - 1], 1
+        while depth:
+            if not (token := self.peek()):
+                raise self.unexpected()
+            depth += (token == "(") - (token == ")")
+            self.position += 1
+        return start.string[start.end() : self.matches[self.position - 1].start()].strip()
 
     def error(self, problem: str, remedy: str) -> InputError:
         shown = self.text if len(self.text) <= 80 else self.text[:77] + "..."
@@ -167,3 +178,17 @@ class Parser:
         if token not in self.functions:
             raise self.error(f"unknown function '{token}'", suggest(token, self.functions))
         return Node(token, (self.atom(),))
+
+
+def split(text: str, separator: str) -> list[str]:
+    """Split at each `separator` that lies outside brackets and backticks."""
+    parts, start, depth, quoted = [], 0, 0, False
+    for position, character in enumerate(text):
+        if character == "`":
+            quoted = not quoted
+        elif not quoted:
+            depth += (character in "([{") - (character in ")]}")
+            if character == separator and depth == 0:
+                parts.append(text[start:position])
+                start = position + 1
+    return [*parts, text[start:]]

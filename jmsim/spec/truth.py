@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from jmsim.errors import InputError, Key
-from jmsim.spec.expression import Expression
+from jmsim.spec.calls import spelling
+from jmsim.spec.factors import SPLINES
 from jmsim.spec.fields import show
-from jmsim.spec.paths import split
+from jmsim.spec.syntax import split
 
 Rho = float | dict[tuple[str, str], float]
+
+_SPLINE = re.compile(rf"({'|'.join(SPLINES)})\(.*\)")
+_spelling = lru_cache(maxsize=1024)(spelling)  # Every cell repeats the same few names.
 
 
 def flatten(block: Any, key: Key) -> tuple[dict[str, float], dict[str, Key]]:
@@ -21,11 +24,23 @@ def flatten(block: Any, key: Key) -> tuple[dict[str, float], dict[str, Key]]:
     values: dict[str, float] = {}
     keys: dict[str, Key] = {}
     for path, value in _leaves(block or {}, ()):
-        name = ".".join(map(_spelling, path))
-        if name in values:
-            raise InputError(f"{name} is given twice; keep one", (*key, *path))
-        values[name], keys[name] = _number(value, (*key, *path)), (*key, *path)
+        for name, number, place in _entries(".".join(map(_spelling, path)), value, (*key, *path)):
+            if name in values:
+                raise InputError(f"{name} is given twice; keep one", place)
+            values[name], keys[name] = _number(number, place), place
     return values, keys
+
+
+def _entries(name: str, value: Any, key: Key) -> list[tuple[str, Any, Key]]:
+    """A list stands for the names that end in [1], [2] and so on, or whose spline factor does."""
+    if not isinstance(value, list) or not value:
+        return [(name, value, key)]
+    factors = split(name, ":")
+    splines = [i for i, factor in enumerate(factors) if _SPLINE.fullmatch(split(factor, ".")[-1])]
+    if len(splines) > 1:
+        raise InputError("has two splines; number the first, as in ns(t, df=2)[1], and list the other", key)
+    cut = len(":".join(factors[: splines[0] + 1])) if splines else len(name)
+    return [(f"{name[:cut]}[{i + 1}]{name[cut:]}", number, (*key, i)) for i, number in enumerate(value)]
 
 
 def _leaves(block: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -34,19 +49,6 @@ def _leaves(block: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tup
             yield from _leaves(value, (*above, name))
         elif value is not None:
             yield (*above, name), value
-
-
-@lru_cache(maxsize=1024)
-def _spelling(key: str) -> str:
-    """A term as formulas name it, however it is spaced: `I(t ** 2) : arm` is `I(t^2):arm`."""
-    return ":".join(_factor(part.strip()) for part in split(key, ":"))
-
-
-def _factor(text: str) -> str:
-    if re.match(r"\w+ *\(", text):
-        with suppress(InputError):
-            return Expression.parse(text).text
-    return text.replace("`", "")
 
 
 def _number(value: Any, key: Key) -> float:
