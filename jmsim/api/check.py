@@ -88,7 +88,7 @@ def _preview(cells: list[PreparedCell]) -> str:
     for number, prepared in enumerate(cells, 1):
         cell, size = prepared.cell, prepared.cell.scenario.design.N
         model = cell.scenario.generating
-        visits = sum(len(cell.scenario.design.schedule(name).times) for name in model.markers)
+        visits = sum(cell.scenario.design.visit_count(name) for name in model.markers)
         count = PREVIEW_MEASUREMENTS // min(len(cells), 20) // max(size * visits, size * 10, 500)
         data = prepared.run(range(1, max(count, 1) + 1), [])
         rows.append(

@@ -6,22 +6,32 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
+from jmsim.generate.design import choose
 from jmsim.models.columns import indicator
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.roots import bisect
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import AdministrativeCensoring, Censoring, ExponentialCensoring, UniformCensoring
+from jmsim.spec.design import (
+    AdministrativeCensoring,
+    Censoring,
+    EmpiricalCensoring,
+    ExponentialCensoring,
+    UniformCensoring,
+)
 
 Random = ExponentialCensoring | UniformCensoring
 
 
 def censoring_times(mechanisms: Sequence[Censoring], batch: Batch, streams: Streams) -> Array:
-    """(subject,) the earliest time by all mechanisms whose parameters are settled."""
+    """(subject,) the earliest time by all mechanisms whose parameters are settled. Each counts from entry."""
     earliest = np.full(batch.datasets * batch.size, np.inf)
     for number, mechanism in enumerate(mechanisms):
         purpose = f"censoring {number}"
         if isinstance(mechanism, AdministrativeCensoring):
             earliest = np.minimum(earliest, mechanism.at)
+        elif isinstance(mechanism, EmpiricalCensoring):
+            chosen = choose(mechanism.chances or [1.0] * len(mechanism.times), streams.uniform(purpose))
+            earliest = np.minimum(earliest, np.array(mechanism.times)[chosen])
         elif isinstance(mechanism, Random) and mechanism.fraction is None:
             if isinstance(mechanism, ExponentialCensoring):
                 times = streams.exponential(purpose) / np.float64(mechanism.rate)
@@ -30,15 +40,17 @@ def censoring_times(mechanisms: Sequence[Censoring], batch: Batch, streams: Stre
                     1 - streams.uniform(purpose)
                 )
             earliest = np.minimum(earliest, times / _haste(mechanism, number, batch))
-    return earliest
+    return _entry(batch) + earliest
 
 
 def stop_at_share(first_event: Array, fraction: float, batch: Batch) -> Array:
     """(subject,) the event time that leaves `fraction` of its data set censored, or else its last."""
-    ordered = np.sort(first_event.reshape(batch.datasets, batch.size), axis=1)
+    waited = first_event - _entry(batch)
+    ordered = np.sort(waited.reshape(batch.datasets, batch.size), axis=1)
     wanted = ordered[:, : max(1, round((1 - fraction) * batch.size))]
     last = np.max(wanted, axis=1, where=np.isfinite(wanted), initial=0.0)
-    return batch.spread(np.where(last > 0, last, np.inf))
+    stop = batch.spread(np.where(last > 0, last, np.inf))
+    return np.where(waited == stop, first_event, _entry(batch) + stop)  # Rounding must not lose that event.
 
 
 def solve_fraction(mechanism: Random, number: int, first_event: Array, batch: Batch) -> Random:
@@ -47,7 +59,7 @@ def solve_fraction(mechanism: Random, number: int, first_event: Array, batch: Ba
     `first_event` is that of a large population, and infinite where the other mechanisms come first.
     """
     wanted, haste = mechanism.fraction or 0.0, _haste(mechanism, number, batch)
-    events = (first_event * haste)[np.isfinite(first_event)]
+    events = ((first_event - _entry(batch)) * haste)[np.isfinite(first_event)]
     earliest = getattr(mechanism, "min", 0.0)
     least = 1 - len(events) / len(first_event)
     most = 1 - np.count_nonzero(events <= earliest) / len(first_event)
@@ -72,6 +84,10 @@ def solve_fraction(mechanism: Random, number: int, first_event: Array, batch: Ba
     rate = float(f"{np.exp(bisect(excess, np.array(-200.0), np.array(200.0), steps=36)):.6g}")
     solved = {"rate": rate} if isinstance(mechanism, ExponentialCensoring) else {"max": earliest + 1 / rate}
     return mechanism.model_copy(update={"fraction": None, **solved})
+
+
+def _entry(batch: Batch) -> Array | float:
+    return 0.0 if batch.entry is None else batch.entry
 
 
 def _haste(mechanism: Random, number: int, batch: Batch) -> Array:

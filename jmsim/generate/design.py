@@ -1,27 +1,91 @@
 """Covariates and visits, as a scenario's design plans them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from jmsim.data.batch import Batch, Covariates, Measurements
-from jmsim.numerics.arrays import Array
+from jmsim.data.histories import changes, history
+from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import Balanced, Bernoulli, Categorical, Covariate, Design, Normal, Schedule
+from jmsim.spec.covariates import Balanced, Bernoulli, Categorical, Covariate, Normal, Switch, Uniform
+from jmsim.spec.design import Design, Entry, ExponentialEntry, UniformEntry
+from jmsim.spec.pool import PerVisit, Pool
+from jmsim.spec.visits import Schedule
 
 
 def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:
     """One data set for each of the streams' runs, with nothing measured yet."""
     covariates: dict[str, Array] = {}
+    entry, pool = _entry(design.entry, streams) if design.entry else None, design.pool
+    if pool:
+        drawn = (streams.uniform("pool") * pool.size).astype(np.intp)
+        covariates = {name: values.take(drawn, -1) for name, values in _pooled_covariates(pool).items()}
+        entry = np.array(pool.entry)[drawn] if pool.entry else entry
     for name, covariate in design.covariates.items():
-        covariates[name] = _covariate(covariate, f"covariate {name}", streams, covariates)
-    visits = {name: _visits(design.schedule(name), n, streams) for n, name in enumerate(markers)}
-    return Batch(
-        len(streams.sizes), streams.sizes[0], visits, {}, covariates, design.levels, design.truncation
-    )
+        covariates |= _steps(name, covariate, streams, covariates)
+    visits = {}
+    for number, name in enumerate(markers):
+        schedule = design.schedule(name)
+        if pool and (times := design.pooled_visits(name)):
+            planned = _pooled_visits(times, pool.columns.get(name, {}), drawn)
+        else:
+            planned = _visits(schedule, number, streams)
+        if entry is not None and not (pool and pool.entry and not schedule.times):
+            planned = replace(planned, t=planned.t + entry)  # The pool's visits already allow for its entry.
+        visits[name] = _attended(planned, schedule.missed, number, streams)
+    sizes = streams.sizes
+    return Batch(len(sizes), sizes[0], visits, {}, covariates, design.levels, design.truncation, entry)
 
 
-def _covariate(covariate: Covariate, purpose: str, streams: Streams, earlier: Covariates) -> Array:
+def choose(chances: Sequence[float], uniform: Array) -> Index:
+    """Positions among `chances`, which need not sum to one."""
+    totals = np.cumsum(chances)
+    return np.searchsorted(totals[:-1], uniform * totals[-1], side="right")
+
+
+def _entry(entry: Entry, streams: Streams) -> Array:
+    if isinstance(entry, UniformEntry):
+        return entry.min + (entry.max - entry.min) * streams.uniform("entry")
+    if isinstance(entry, ExponentialEntry):
+        return streams.exponential("entry") / entry.rate
+    return np.full(sum(streams.sizes), entry.at)
+
+
+def _pooled_covariates(pool: Pool) -> dict[str, Array]:
+    covariates, varying = {}, pool.varying
+    for name in pool.covariates:
+        subject, t, values = np.array(pool.steps(name)).T
+        steps = history(name, pool.size, subject.astype(np.intp), t, values)
+        covariates |= steps if name in varying else {name: values}
+    return covariates
+
+
+def _steps(name: str, covariate: Covariate, streams: Streams, earlier: Covariates) -> dict[str, Array]:
+    """The covariate's entry in a batch, and that of its changes if it has any."""
+    purpose = f"covariate {name}"
+    if isinstance(covariate, Switch):
+        time = streams.exponential(purpose) / covariate.rate
+        starts = np.stack([np.full_like(time, -np.inf), time])
+        return {name: np.isfinite(starts).astype(float), changes(name): starts}
+    first = _covariate(covariate, purpose, streams, earlier)
+    if not covariate.changes:
+        return {name: first}
+    later = [
+        _covariate(covariate, f"change {k} of {name}", streams, earlier)
+        for k in range(len(covariate.changes))
+    ]
+    starts = np.array([-np.inf, *covariate.changes])[:, None] + np.zeros(len(first))
+    return {name: np.stack([first, *later]), changes(name): starts}
+
+
+def _covariate(
+    covariate: Bernoulli | Balanced | Categorical | Normal | Uniform,
+    purpose: str,
+    streams: Streams,
+    earlier: Covariates,
+) -> Array:
     if isinstance(covariate, Normal):
         return covariate.mean.evaluate(earlier) + covariate.sd * streams.normal(purpose)
     if isinstance(covariate, Balanced):
@@ -37,16 +101,45 @@ def _covariate(covariate: Covariate, purpose: str, streams: Streams, earlier: Co
     if isinstance(covariate, Bernoulli):
         return (uniform < covariate.p).astype(float)
     if isinstance(covariate, Categorical):
-        chances = np.cumsum(covariate.p or [1.0] * len(covariate.levels))
-        return np.searchsorted(chances[:-1], uniform * chances[-1], side="right").astype(float)
+        return choose(covariate.p or [1.0] * len(covariate.levels), uniform).astype(float)
     return covariate.min + (covariate.max - covariate.min) * uniform
 
 
 def _visits(schedule: Schedule, number: int, streams: Streams) -> Measurements:
     t = np.array(schedule.times)[:, None]
-    later, seen = np.arange(len(t))[:, None] > 0, np.ones(t.shape, bool)
+    seen = np.ones(t.shape, bool)
     if schedule.jitter:
+        later = np.arange(len(t))[:, None] > 0
         t = t + later * schedule.jitter * (2 * streams.uniform(f"jitter {number}", len(t)) - 1)
-    if schedule.missed:
-        seen = ~later | (streams.uniform(f"missed {number}", len(t)) >= schedule.missed)
+    if schedule.rate is not None and schedule.until is not None:
+        # Everyone draws as many gaps as anyone could need, so that nobody's depend on their neighbours.
+        gaps = -np.log1p(-streams.uniform(f"visits {number}", schedule.most)) / schedule.rate
+        gaps[0] = 0.0
+        t = t + gaps.cumsum(axis=0)
+        t, seen = np.minimum(t, schedule.until), t <= schedule.until
     return Measurements(t, np.broadcast_to(0.0, (len(t), sum(streams.sizes))), seen)
+
+
+def _pooled_visits(times: PerVisit, columns: Mapping[str, PerVisit], drawn: Index) -> Measurements:
+    counts = np.array([len(own) for own in times])
+    seen = np.arange(counts.max())[:, None] < counts
+
+    def pack(lists: PerVisit) -> Array:
+        values = np.concatenate(lists)
+        packed = np.full(seen.shape, values[0])
+        packed.T[seen.T] = values
+        return packed.take(drawn, -1)
+
+    t, packed = pack(times), {name: pack(values) for name, values in columns.items()}
+    return Measurements(t, np.broadcast_to(0.0, t.shape), seen.take(drawn, -1), packed)
+
+
+def _attended(planned: Measurements, missed: float, number: int, streams: Streams) -> Measurements:
+    """Without the visits that are missed at random, or the slots that nobody uses."""
+    seen = planned.seen
+    if missed:
+        first = np.arange(len(seen))[:, None] == 0
+        seen = seen & (first | (streams.uniform(f"missed {number}", len(seen)) >= missed))
+    used = slice(max(1, int(planned.seen.any(axis=1).sum())))
+    columns = {name: values[used] for name, values in planned.columns.items()}
+    return Measurements(planned.t[used], planned.y[used], seen[used], columns)

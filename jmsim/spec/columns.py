@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from jmsim.errors import InputError
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import Block, DataExpression, Invalid, Text, one_or_many
+from jmsim.spec.model import Model
 
 
 def _comparison(expression: Expression) -> Expression:
@@ -37,3 +38,10 @@ def column_or_expression(text: str) -> Expression:
     except InputError:
         return Expression.named(text)
     return expression if expression.names else Expression.named(text)
+
+
+def check_varying(model: Model, varying: tuple[str, ...]) -> None:
+    for name, event in model.events.items():
+        if event.strata in varying:
+            problem = f"{event.strata} changes over time, and a subject stays in one stratum; make it a term"
+            raise InputError(problem, ("model", "events", name, "strata"))

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -18,6 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from jmsim.errors import InputError, Key, suggest
+from jmsim.spec.calls import rising
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import Formula
 
@@ -110,8 +112,18 @@ def tagged(*kinds: type[Block]) -> BeforeValidator:
     return BeforeValidator(choose)
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308
+
+
 def one_or_many(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
+    if not rising(values):
+        raise Invalid("must be in rising order")
+    return values
 
 
 def _whole(value: Any) -> Any:
@@ -144,6 +156,7 @@ def _parsed(parse: Callable[[str], Any]) -> PlainValidator:
 
 _source = PlainSerializer(lambda expression: expression.source)
 
+Rising = AfterValidator(_rising)
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]

@@ -17,7 +17,9 @@ from jmsim.spec.fields import (
     Invalid,
     NonNegative,
     Number,
+    Rising,
     Text,
+    is_number,
     one_or_many,
     show,
 )
@@ -90,9 +92,6 @@ class Marker(Block):
 
 
 def _knots(value: Any) -> Any:
-    def is_number(entry: Any) -> bool:
-        return isinstance(entry, int | float) and not isinstance(entry, bool) and abs(entry) < 1e308
-
     if is_number(value) and value in range(MAX_COLUMNS + 1):
         return int(value)
     listed = isinstance(value, list | tuple) and len(value) <= MAX_COLUMNS and all(map(is_number, value))
@@ -100,12 +99,6 @@ def _knots(value: Any) -> Any:
         return tuple(map(float, value))
     kinds = f"a count of up to {MAX_COLUMNS}, or as many rising times above zero, as in [1, 2.5]"
     raise Invalid(f"must be {kinds}, not {show(value)}")
-
-
-def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
-    if not rising(values):
-        raise Invalid("must be in rising order")
-    return values
 
 
 class Event(Block):
@@ -116,7 +109,7 @@ class Event(Block):
     status: Text = "status"
     code: Annotated[Flag | Text | None, BeforeValidator(lambda code: _scalar(code))] = None
     knots: Annotated[int | tuple[float, ...], BeforeValidator(_knots)] | None = None  # interior ones
-    bounds: Annotated[tuple[NonNegative, NonNegative], AfterValidator(_rising)] | None = None
+    bounds: Annotated[tuple[NonNegative, NonNegative], Rising] | None = None
     strata: Text | None = None
     recurrent: Flag = False
     random: FormulaField | None = None  # a frailty
@@ -148,7 +141,7 @@ class Model(Block):
     correlated: tuple[Annotated[tuple[Text, ...], BeforeValidator(one_or_many)], ...] | None = None
     # Knots, with their bounds, that would otherwise be placed from the data: by spline or event.
     knots: Annotated[
-        dict[str, Annotated[tuple[Number, ...], AfterValidator(_rising)]],
+        dict[str, Annotated[tuple[Number, ...], Rising]],
         AfterValidator(lambda knots: {spelling(name): values for name, values in knots.items()}),
     ] = Field(default_factory=dict)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 
 from jmsim.errors import InputError, Key, suggest, under
-from jmsim.spec.columns import Data
+from jmsim.spec.columns import Data, check_varying
 from jmsim.spec.design import MAX_MEASUREMENTS, Design
 from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole, show
 from jmsim.spec.model import Model, override
@@ -69,8 +69,8 @@ class Scenario:
             raise InputError("is missing; add it to simulate, or give this file to `jmsim fit`", (key,))
         with under("generate"):
             generating = _overridden(file.model, document["model"], file.generate)
-        for name in generating.markers.keys() & {"id", "time", "status"}:
-            raise InputError(_TAKEN, ("model", "markers", name))
+        _check_columns(file.design, generating)
+        check_varying(generating, file.design.varying)
         with under("design"):
             _check_design(file.design, generating)
         truth = dict(file.truth)
@@ -97,11 +97,15 @@ class Scenario:
         model = self.generating.canonical()
         for marker in model["markers"].values():
             marker["parameters"] = [name for name, _ in marker["parameters"]]  # Starts only guide a fit.
-        keys = {"N", "truncation", "sampler", "covariates", "censoring"}
+        keys = {"N", "truncation", "sampler", "covariates", "censoring", "entry", "pool"}
         design = self.design.model_dump(mode="json", include=keys, exclude_none=True)
         design["covariates"] = [list(pair) for pair in design["covariates"].items()]  # Order matters.
         schedules = {name: self.design.schedule(name) for name in self.generating.markers}
-        design["visits"] = {name: asdict(s) | {"times": list(s.times)} for name, s in schedules.items()}
+        design["visits"] = {
+            name: {key: value for key, value in asdict(s).items() if value is not None}
+            | {"times": list(s.times)}
+            for name, s in schedules.items()
+        }
         rho = self.rho
         return {
             "seed": self.seed,
@@ -118,26 +122,30 @@ def _overridden(model: Model, written: dict[str, Any], changes: Any) -> Model:
     return model if changes is None else Model.read(override(written, changes))
 
 
+def _check_columns(design: Design, model: Model) -> None:
+    """No two columns of the simulated table may have one name."""
+    taken = {"id", "t", "time", "status", *(["entry"] if design.delayed else [])}
+    taken |= {f"{name}_missed" for name, marker in model.markers.items() if marker.missing}
+    for name in sorted(model.markers.keys() & taken):
+        raise InputError(_TAKEN, ("model", "markers", name))
+    taken |= {"Intercept", *model.markers, *(n for e in model.events.values() for n in (e.time, e.status))}
+    for name in (name for name in design.known if name in taken or "`" in name):
+        raise InputError(
+            _TAKEN, ("design", "covariates", name) if name in design.covariates else ("design", "pool")
+        )
+
+
 def _check_design(design: Design, model: Model) -> None:
     for name in design.markers.keys() - model.markers.keys():
         raise InputError(f"names no marker; {suggest(name, model.markers)}", ("markers", name))
-    columns = [name for event in model.events.values() for name in (event.time, event.status)]
-    for name in design.covariates.keys() & {
-        "id",
-        "t",
-        "time",
-        "status",
-        "Intercept",
-        *model.markers,
-        *columns,
-    }:
-        raise InputError(_TAKEN, ("covariates", name))
+    if design.delayed and not model.events:
+        raise InputError("the model has no event to be at risk of; remove it", ("entry",))
     for name in model.markers:
         try:
             schedule = design.schedule(name)
         except Invalid as error:
             raise InputError(str(error), error.key) from None
-        if (size := design.N * len(schedule.times)) > MAX_MEASUREMENTS:
+        if (size := design.N * design.visit_count(name)) > MAX_MEASUREMENTS:
             raise InputError(f"N x visits is {size:,}; the limit is {MAX_MEASUREMENTS:,}", ("N",))
         room = min((b - a for a, b in pairwise(schedule.times)), default=float("inf")) / 2
         if schedule.jitter > room * (1 + 1e-9):

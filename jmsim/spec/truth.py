@@ -8,7 +8,7 @@ from typing import Any
 from jmsim.errors import InputError, Key
 from jmsim.spec.calls import spelling
 from jmsim.spec.factors import SPLINES
-from jmsim.spec.fields import show
+from jmsim.spec.fields import is_number, show
 from jmsim.spec.syntax import split
 
 Rho = float | dict[tuple[str, str], float]
@@ -52,7 +52,7 @@ def _leaves(block: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tup
 
 
 def _number(value: Any, key: Key) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e308:
+    if not is_number(value):
         raise InputError(f"must be a number, not {show(value)}", key)
     return float(value) + 0.0  # Adding zero turns -0.0 into 0.0, which names the same cell.
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.errors import InputError
-from jmsim.spec.design import Schedule
+from jmsim.spec.visits import Schedule
 from jmsim.spec.paths import parse_path
 from jmsim.spec.study import load_study
 
@@ -222,7 +222,6 @@ def test_a_marker_overrides_only_the_visit_settings_that_it_gives(write):
             "curve: a*t, parameters: {b: 1}",
             ":4: .*parameters.b: .*'?a",
         ),
-        ("  events:", "    w: {fixed: t}\n  events:", ":5: model.markers.w: .*only one marker"),
         ("fraction: 0.2", "fraction: 20", ":20: design.censoring.fraction: must be less than 1"),
         ("fraction: 0.2", "fraction: 0.2, rate: 1", ":20: design.censoring: needs either"),
         ("exponential", "exponental", ":20: design.censoring.type: .*did you mean 'exponential'"),
