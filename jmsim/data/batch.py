@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from jmsim.numerics.arrays import Array, Index, Mask, Selection, members, pick, select
+from jmsim.numerics.arrays import A, Array, Index, Mask, Selection, members, pick, select
 
 Covariates = Mapping[str, Array]
 
@@ -65,7 +65,7 @@ class Measurements:
         columns = {name: unpack(values) for name, values in self.columns.items()}
         return self.owner[strip], unpack(self.t), unpack(self.y), columns
 
-    def spread(self, values: Array) -> Array:
+    def spread(self, values: A) -> A:
         """(..., subject) to (..., strip)."""
         return values if self.first is None or np.ndim(values) == 0 else pick(values, self.owner)
 
@@ -92,6 +92,11 @@ class Measurements:
         times = np.full((max(1, counts.max()), len(counts)), np.inf)
         times[np.arange(len(t)) - (np.cumsum(counts) - counts)[subject], subject] = t
         return times
+
+    def earliest(self) -> Array:
+        """(subject,) the time of the first measurement; infinity if there is none."""
+        times = np.broadcast_to(np.where(self.seen, self.t, np.inf).min(axis=0), self.y.shape[-1])
+        return times if self.first is None else np.minimum.reduceat(times, self.first[:-1])
 
     def latest(self, time: Array) -> Array:
         """(subject,) the last value at or before each subject's `time`; NaN if there is none."""
@@ -125,6 +130,12 @@ class FollowUp:
         recurrences = self.recurrences and self.recurrences.take(subjects)
         return type(self)(self.time[subjects], self.observed[subjects], recurrences)
 
+    def occurrences(self) -> tuple[Index, Array]:
+        """The subject and time of every event."""
+        if self.recurrences:
+            return self.recurrences.rows()[:2]
+        return np.flatnonzero(self.observed), self.time[self.observed]
+
     def counts(self) -> Array:
         """(subject,) the number of events."""
         return self.recurrences.counts() if self.recurrences else self.observed.astype(float)
@@ -142,6 +153,11 @@ class Batch:
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the reference comes first
     truncated: bool = True  # whether measurements stop when follow-up does
     entry: Array | None = None  # (subject,) when follow-up began, if later than zero for some
+
+    @property
+    def end(self) -> Array:
+        """(subject,) when follow-up ends, which all events share."""
+        return next(iter(self.events.values())).time
 
     @property
     def known(self) -> dict[str, tuple[str, ...] | None]:

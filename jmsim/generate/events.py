@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Covariates
+from jmsim.models.baselines.base import Own
 from jmsim.models.event import EventModel
 from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array, Index, Selection, pick
+from jmsim.numerics.quadrature import time_rule
 from jmsim.numerics.roots import bisect, invert_integral
 
-_PIECE_POINTS = 14  # between two breaks
+_PIECE_POINTS = 24  # between two breaks
 _SUBJECTS = 8192  # in hand at once
 
 # Log2 of the times, relative to a typical one, at which the plugin rule looks for its first root.
@@ -31,7 +33,17 @@ class Subjects:
         return type(self)(self.event, values, {name: pick(x, which) for name, x in self.covariates.items()})
 
     def clock(self, start: Array | float, end: Array, points: int) -> tuple[Array, Array]:
-        return self.event.clock(self.values, self.covariates, start, end, points)
+        """How far it runs between times (subject,) with no break between, and its speed at the end."""
+        t, weights = time_rule(start, end, points, self.event.baseline.order(self.own))
+        speed = np.exp(self.log_speed(t))
+        return np.einsum("pns,pns->s", speed[:-1], weights[:-1]), speed[-1, 0]
+
+    def log_speed(self, t: Array) -> Array:
+        return np.broadcast_to(self.event.log_speed(t, self.covariates)(self.values).evaluate(), t.shape)
+
+    @property
+    def own(self) -> Own:
+        return self.event.own(self.values, self.covariates)
 
 
 def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: Array, sampler: str) -> Array:
@@ -39,7 +51,7 @@ def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: A
 
     `typical` is a time of the right order, from which the search starts.
     """
-    threshold = subjects.event.baseline.threshold(subjects.event.own(subjects.values), exponential)
+    threshold = subjects.event.baseline.threshold(subjects.own, exponential)
     solve, step = (_exact, _SUBJECTS) if sampler == "exact" else (_plugin, _SUBJECTS // 16)
     times = np.empty(len(threshold))
     for first in range(0, len(times), step):
@@ -72,7 +84,7 @@ def _invert(subjects: Subjects, start: Array | float, threshold: Array, typical:
 def _horizon(subjects: Subjects, threshold: Array, typical: Array) -> Array:
     """A time after which the clock all but stands still, as it does when the total hazard is finite."""
     t = typical * 4.0 ** np.arange(50)[:, None]
-    gains = subjects.event.log_speed(subjects.values, subjects.covariates, t[:, None])[:, 0] + np.log(t)
+    gains = subjects.log_speed(t[:, None])[:, 0] + np.log(t)
     return np.max(4 * t, axis=0, where=~(gains < np.log(1e-12 * threshold)), initial=0.0).clip(min=typical)
 
 
@@ -83,6 +95,8 @@ def _last_piece(
     start, end, threshold = np.zeros(len(limit)), limit.copy(), threshold.copy()
     for edge in np.sort(edges, axis=0):
         which = np.flatnonzero((edge > start) & (edge < end))
+        if not len(which):
+            continue
         run = subjects.take(which).clock(start[which], edge[which], _PIECE_POINTS)[0]
         passed = run < threshold[which]
         start[which[passed]], end[which[~passed]] = edge[which[passed]], edge[which[~passed]]
@@ -95,9 +109,8 @@ def _plugin(subjects: Subjects, threshold: Array, typical: Array, limit: Array) 
 
     def gap(exponent: Array) -> Array:
         t = (typical * np.exp2(exponent))[:, None]
-        return subjects.event.frozen_log_clock(subjects.values, subjects.covariates, t)[:, 0] - np.log(
-            threshold
-        )
+        eta = subjects.event.predictor(t, subjects.covariates)(subjects.values).evaluate()
+        return (subjects.event.baseline.log_clock(subjects.own, t) + eta)[:, 0] - np.log(threshold)
 
     passed = gap(_SCAN[:, None]) >= 0
     first = passed.argmax(axis=0)[None]

@@ -6,13 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp, Measurements
+from jmsim.errors import InputError
 from jmsim.generate.events import Subjects, event_times
+from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Values
-from jmsim.numerics.arrays import Array
+from jmsim.models.selection import Selection
+from jmsim.numerics.arrays import Array, pick, select
 from jmsim.numerics.matrices import act
 from jmsim.numerics.streams import Streams
+
+_ATTEMPTS = 5000
+_RECURRENCES = 100_000
 
 
 @dataclass(frozen=True)
@@ -25,28 +31,105 @@ class Cohort:
     streams: Streams
 
     @cached_property
+    def _draws(self) -> tuple[Array, Array]:
+        """Standardised effects (effect, subject), and a unit exponential (event, subject) for each ending.
+
+        With delayed entry, whoever would not have lived to enter is replaced by another with their covariates.
+        """
+        u, exponentials = self._draw(self.streams, "")
+        waiting = np.arange(0) if self.plan.entry is None else np.flatnonzero(self.plan.entry > 0)
+        for attempt in range(1, _ATTEMPTS):
+            if self.plan.entry is None or not len(waiting):
+                return u, exponentials
+            entry, early = self.plan.entry[waiting], np.zeros(len(waiting), bool)
+            theta, covariates = (
+                pick(self.theta, waiting),
+                {k: select(x, waiting) for k, x in self.plan.covariates.items()},
+            )
+            values = self.model.values(theta, act(self.model.factor(theta), u[:, waiting]))
+            for event, exponential in zip(self._endings, exponentials[:, waiting], strict=True):
+                early |= np.isfinite(
+                    event_times(Subjects(event, values, covariates), exponential, entry, entry, "exact")
+                )
+            if len(waiting := waiting[early]):
+                streams = self.streams.resized(np.bincount(waiting, minlength=u.shape[-1]).astype(float))
+                u[:, waiting], exponentials[:, waiting] = self._draw(streams, f" {attempt}")
+        raise InputError(
+            "some subjects have next to no chance of living to enter; let them enter earlier",
+            ("design", "entry"),
+        )
+
+    @cached_property
     def values(self) -> Values:
-        u = self.streams.normal("effects", len(self.model.effects))
-        return self.model.values(self.theta, act(self.model.factor(self.theta), u))
+        return self.model.values(self.theta, act(self.model.factor(self.theta), self._draws[0]))
 
     def event_times(self, typical: Array, limit: Array, sampler: str = "exact") -> Array:
-        """(event, subject) when each event would come if nothing else did; infinity if not by `limit`."""
-        times = np.empty((len(self.model.events), len(limit)))
-        for number, event in enumerate(self.model.events):
-            subjects = Subjects(event, self.values, self.plan.covariates)
-            exponential = self.streams.exponential(f"event {number}")
-            times[number] = event_times(subjects, exponential, typical, limit, sampler)
-        return times
+        """(ending, subject) when each event that ends follow-up would come if nothing else did, up to `limit`."""
+        times = np.empty((len(self._endings), len(limit)))
+        for row, event, exponential in zip(times, self._endings, self._draws[1], strict=True):
+            row[:] = event_times(
+                Subjects(event, self.values, self.plan.covariates), exponential, typical, limit, sampler
+            )
+        # Rounding in a root must not put an event before the entry that it is known to follow.
+        return times if self.plan.entry is None else np.maximum(times, self.plan.entry * (1 + 1e-9))
 
     def observe(self, times: Array, censoring: Array) -> Batch:
         """The data, when follow-up ends at the first event or at `censoring` (subject,)."""
-        end = np.minimum(times.min(axis=0, initial=np.inf), censoring)
+        end, rows = np.minimum(times.min(axis=0, initial=np.inf), censoring), iter(times)
         events = {
-            event.name: FollowUp(end, time == end)
-            for event, time in zip(self.model.events, times, strict=True)
+            event.name: self._recur(number, event, end)
+            if event.recurrent
+            else FollowUp(end, next(rows) == end)
+            for number, event in enumerate(self.model.events)
         }
         markers = {marker.name: self._measure(n, marker, end) for n, marker in enumerate(self.model.markers)}
+        for number, selection in enumerate(self.model.selections):
+            markers[selection.marker.name] = self._miss(number, selection, markers[selection.marker.name])
         return replace(self.plan, markers=markers, events=events)
+
+    @property
+    def _endings(self) -> list[EventModel]:
+        return [event for event in self.model.events if not event.recurrent]
+
+    def _draw(self, streams: Streams, attempt: str) -> tuple[Array, Array]:
+        u = streams.normal(f"effects{attempt}", len(self.model.effects))
+        rows = [streams.exponential(f"event {number}{attempt}") for number in range(len(self._endings))]
+        return u, np.array(rows).reshape(len(rows), u.shape[-1])
+
+    def _recur(self, number: int, event: EventModel, end: Array) -> FollowUp:
+        """A Poisson number of recurrences, each at a uniform share of the subject's cumulative hazard."""
+        never = FollowUp(end, np.zeros(len(end), bool))
+        whole = replace(self.plan, events={event.name: never}, entry=None)
+        total = -np.ravel(event.bind(whole, self.values, 32)(self.values))
+        if not total.max() < _RECURRENCES:
+            problem = (
+                f"some subjects would have over {_RECURRENCES:,} recurrences; lower the rate or the frailty"
+            )
+            raise InputError(problem, ("truth", event.name))
+        counts = self.streams.draw(
+            f"recurrences {number}", lambda rng, run: rng.poisson(total[run]).astype(float)
+        )
+        subject = np.repeat(np.arange(len(end)), counts.astype(np.intp))
+        shares = 1 - self.streams.resized(counts).uniform(f"recurrence times {number}")
+        subjects = Subjects(event, self.values, self.plan.covariates).take(subject)
+        t = np.minimum(
+            event_times(subjects, shares * total[subject], shares * end[subject], end[subject], "exact"),
+            end[subject],
+        )
+        seen = t > (0.0 if self.plan.entry is None else self.plan.entry[subject])
+        return replace(
+            never,
+            recurrences=Measurements.from_rows(len(end), subject[seen], t[seen], np.ones(seen.sum()), {}),
+        )
+
+    def _miss(self, number: int, selection: Selection, due: Measurements) -> Measurements:
+        values = {name: [due.spread(value) for value in own] for name, own in self.values.items()}
+        probit = np.broadcast_to(selection.probit(due, self.plan)(values).evaluate(), due.y[:, None].shape)[
+            :, 0
+        ]
+        seen, missed = np.broadcast_to(due.seen, due.y.shape), np.zeros(due.y.shape, bool)
+        missed.T[seen.T] = self.streams.resized(due.counts()).normal(f"selection {number}") < probit.T[seen.T]
+        return replace(due, seen=seen & ~missed, missed=replace(due, y=np.zeros(due.y.shape), seen=missed))
 
     def _measure(self, number: int, marker: MarkerModel, end: Array) -> Measurements:
         planned, count = self.plan.markers[marker.name], len(marker.coefficients)
@@ -62,5 +145,7 @@ class Cohort:
             m, size, *dispersion = (np.broadcast_to(x, m.shape).T[held][None] for x in (m, size, *dispersion))
             streams = self.streams.resized(planned.counts())
             y.T[held] = marker.family.draw(streams, purpose, m, size, dispersion)[0]
+        if observed.limit is not None:
+            y = np.maximum(y[:, None], observed.limit)[:, 0]
         seen = planned.seen & (planned.t <= planned.spread(end)) if self.plan.truncated else planned.seen
-        return replace(planned, y=y, seen=seen)
+        return replace(planned, y=y, seen=seen, missed=None)

@@ -14,7 +14,9 @@ from jmsim.generate.outcomes import Cohort
 from jmsim.generate.truth import true_theta
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.checks import check_model
+from jmsim.models.columns import Knots
 from jmsim.models.joint import JointModel
+from jmsim.models.knots import place_knots
 from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
@@ -30,6 +32,7 @@ _CENSUS = 50_000  # subjects drawn to settle the censoring: the share is then ri
 @dataclass(frozen=True)
 class Population:
     model: JointModel
+    knots: Knots
     theta: Array  # (parameter, 1)
     truth: dict[str, float]
     design: Design
@@ -39,21 +42,18 @@ class Population:
     @classmethod
     def of(cls, scenario: Scenario) -> Self:
         design, root = scenario.design, "model" if scenario.generating == scenario.model else "generate"
-        with under(root):
-            declared = JointModel.build(
-                scenario.generating, {name: design.levels.get(name) for name in design.covariates}
-            )
-            for event in (e for e in declared.events if isinstance(e.baseline, Unspecified)):
-                remedy = f"add `generate: {{events: {{{event.name}: {{baseline: weibull}}}}}}`"
-                raise InputError(f"there is none to draw from; {remedy}", ("events", event.name, "baseline"))
+        streams = Streams(0, [(0,)], [_SAMPLE])
+        with under(root), np.errstate(all="ignore"):
+            planned = plan(design, scenario.generating.markers, streams)
+            knots = place_knots(scenario.generating, planned, {})
+            declared = JointModel.build(scenario.generating, planned.known, knots)
+            _check_drawable(declared, design)
+            check_model(declared, planned)
         model = replace(declared, blocks=None)  # the truth may correlate what is fitted as independent
         theta, truth = true_theta(model, scenario, len(declared.loadings) > len(declared.effects))
-        population = cls(model, theta, truth, design, design.censoring)
+        population = cls(model, knots, theta, truth, design, design.censoring)
         with np.errstate(all="ignore"):
-            with under(root):
-                check_model(model, population._survey(_SAMPLE).plan)
-            with under("design", "censoring"):
-                population = population._calibrated()
+            population = population._calibrated()
         population._check_finite()
         return population
 
@@ -63,10 +63,12 @@ class Population:
             cohort = self._cohort(streams)
             times, end = self._follow(cohort, self.censoring)
             share = next((m.fraction for m in self.censoring if isinstance(m, QuantileCensoring)), None)
-            if self.model.events and (share is not None or np.isinf(end).any()):
+            if len(times) and (share is not None or np.isinf(end).any()):
                 # With no censoring at all, the very rare subject who never has an event stays until the last.
                 end = np.minimum(end, stop_at_share(times.min(axis=0), share or 0.0, cohort.plan))
-                end[np.isinf(end)] = self.typical
+                end = np.where(
+                    np.isinf(end), self.typical + (0 if cohort.plan.entry is None else cohort.plan.entry), end
+                )
             return cohort.observe(times, end), cohort.values
 
     def sample(self) -> Batch:
@@ -92,12 +94,18 @@ class Population:
         unsolved = {
             n: m for n, m in enumerate(self.censoring) if isinstance(m, Random) and m.fraction is not None
         }
-        if unsolved and not self.model.events:
+        stops, key = np.isfinite(end).all(), ("design", "censoring")
+        if not len(times) and any(getattr(m, "fraction", None) is not None for m in self.censoring):
             raise InputError(
-                "the model has no event, so nobody is censored; give a rate", (*unsolved, "fraction")
+                "no event ends follow-up, so there is no censored share; give a rate or a time", key
             )
-        stops = np.isfinite(end).all() or any(isinstance(m, QuantileCensoring) for m in self.censoring)
-        if not self.model.events or (stops and not unsolved):
+        if not len(times) and self.model.events and not stops:
+            raise InputError(
+                "follow-up never ends; add censoring, such as {type: administrative, at: 5}", key
+            )
+        if not len(times) or (
+            not unsolved and (stops or any(isinstance(m, QuantileCensoring) for m in self.censoring))
+        ):
             return scaled
         streams = Streams(0, [(0,)], [_CENSUS])
         cohort = Cohort(self.model, self.theta, plan(self.design, (), streams), streams)
@@ -106,17 +114,17 @@ class Population:
             share = 100 * np.isinf(first).mean()
             problem = f"follow-up never ends for {share:.2g}% of subjects, whose total hazard is finite"
             raise InputError(
-                f"{problem}; add censoring, such as {{type: administrative, at: {5 * scaled.typical:g}}}"
+                f"{problem}; add censoring, such as {{type: administrative, at: {5 * scaled.typical:g}}}", key
             )
-        solved = {
-            number: solve_fraction(mechanism, number, first, cohort.plan)
-            for number, mechanism in unsolved.items()
-        }
+        with under(*key):
+            solved = {
+                n: solve_fraction(mechanism, n, first, cohort.plan) for n, mechanism in unsolved.items()
+            }
         return replace(scaled, censoring=tuple(solved.get(n, m) for n, m in enumerate(self.censoring)))
 
     def _check_finite(self) -> None:
         batch = self.sample()
-        for name in (name for name, values in batch.covariates.items() if not np.isfinite(values).all()):
+        for name in (name for name in self.design.covariates if not np.isfinite(batch.covariates[name]).all()):
             raise InputError(
                 "is not finite for some subjects; change it", ("design", "covariates", name, "mean")
             )
@@ -128,3 +136,14 @@ class Population:
             raise InputError(
                 "gives event times of zero, as the hazard overflows; use smaller values", ("truth", name)
             )
+
+
+def _check_drawable(model: JointModel, design: Design) -> None:
+    for event in model.events:
+        key = ("events", event.name, "baseline")
+        if isinstance(event.baseline, Unspecified):
+            remedy = f"add `generate: {{events: {{{event.name}: {{baseline: weibull}}}}}}`"
+            raise InputError(f"there is none to draw from; {remedy}", key)
+        if design.sampler == "plugin" and (event.recurrent or design.entry or not event.baseline.closed):
+            problem = "the plugin sampler has no flexible baselines, recurrences or delayed entry"
+            raise InputError(f"{problem}; use `sampler: exact`", key)

@@ -1,6 +1,7 @@
 """Visits and censoring for new data sets, learnt from observed ones."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,30 @@ def reverse_kaplan_meier(time: Array, censored: Mask) -> tuple[Array, Array]:
     # An event comes just before a censoring that it ties with.
     at_risk = len(time) - np.searchsorted(np.sort(time), times, side="right") + counts
     return np.append(times, time.max()), np.append(1 - np.cumprod(1 - counts / at_risk), 1.0)
+
+
+@dataclass(frozen=True)
+class Censoring:
+    """Each data set's reverse Kaplan-Meier, in time since entry."""
+
+    curves: list[tuple[Array, Array]]
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        lasted = (batch.end if batch.entry is None else batch.end - batch.entry).reshape(batch.datasets, -1)
+        censored = ~np.any([event.observed for event in batch.events.values()], axis=0).reshape(lasted.shape)
+        return cls([reverse_kaplan_meier(*data) for data in zip(lasted, censored, strict=True)])
+
+    def draw(self, plan: Batch, streams: Streams, horizon: float) -> Array:
+        """(subject,) censoring times up to `horizon`, for one run of the streams a curve."""
+        chances = streams.uniform("bootstrap censoring").reshape(len(self.curves), -1)
+        pairs = zip(self.curves, chances, strict=True)
+        lasted = np.concatenate(
+            [times[np.searchsorted(below, p, side="right")] for (times, below), p in pairs]
+        )
+        if plan.entry is None:
+            return np.minimum(lasted, horizon)
+        return np.where(plan.entry < horizon, np.minimum(plan.entry + lasted, horizon), plan.entry + lasted)
 
 
 def untruncated(batch: Batch, end: Array, streams: Streams) -> Batch:

@@ -7,19 +7,21 @@ import numpy as np
 from pydantic import Field
 
 from jmsim.data.batch import Batch
+from jmsim.errors import InputError
 from jmsim.generate.outcomes import Cohort
-from jmsim.generate.resampling import reverse_kaplan_meier, untruncated
+from jmsim.generate.resampling import Censoring, untruncated
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.fitted import Fit, joint_theta, with_intervals
+from jmsim.methods.fitted import Fit, assemble
+from jmsim.methods.joint_fit import fit_events, unspecified
 from jmsim.methods.marker_fit import fit_marker, marker_cost
 from jmsim.methods.method import Work
-from jmsim.methods.regression import regress
+from jmsim.methods.summary import with_intervals
 from jmsim.methods.two_step import Nts, at_own_end, two_step_estimates
 from jmsim.models.baselines.unspecified import Interpolated, Unspecified
-from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
+from jmsim.models.parameters import Parameter
 from jmsim.models.partial import PartialLikelihood
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
 from jmsim.spec.fields import Whole
 
@@ -32,87 +34,87 @@ class Mts(Nts):
 
     bootstraps: Annotated[Whole, Field(ge=2, le=100_000)] = 200
 
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        frail = any(event.frailty for event in model.events)
+        for event in (e for e in model.events if isinstance(e.baseline, Unspecified) and (e.strata or frail)):
+            problem = f"cannot draw from the unspecified baseline of '{event.name}' with strata or frailties"
+            raise InputError(f"{problem}; use `baseline: piecewise`")
+        return super().parameters(model)
+
     def cost(self, model: JointModel) -> float:
-        cox = any(isinstance(event.baseline, Unspecified) for event in model.events)
-        return self.bootstraps * (marker_cost(model) + (5e-6 if cox else 5e-7))
+        return self.bootstraps * (
+            marker_cost(model) + (5e-6 if unspecified(model) else 6e-8 * model.width(8))
+        )
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         first, seconds = self.steps(model, work)
-        plain = two_step_estimates([first], seconds, work.level)
-        fitted = np.flatnonzero(np.all([fit.ok for fit in (first, *seconds)], axis=0))
-        spread, failed = np.full(plain.se.shape, np.nan), np.zeros(work.batch.datasets, int)
-        cox = any(isinstance(event.baseline, Unspecified) for event in model.events)
-        step = 1 if cox else max(1, _SUBJECTS // (self.bootstraps * work.batch.size))
+        plain, batch, fits = two_step_estimates(first, seconds, work.level), work.batch, [first, *seconds]
+        fitted, covariance = np.flatnonzero(np.all([fit.ok for fit in fits], axis=0)), plain.covariance
+        se, failed = np.full(plain.se.shape, np.nan), np.zeros(batch.datasets, int)
+        step = 1 if unspecified(model) else max(1, _SUBJECTS // (self.bootstraps * batch.size))
         for group in (fitted[start : start + step] for start in range(0, len(fitted), step)):
-            streams = replace(
-                work.streams, keys=[work.streams.keys[i] for i in group], sizes=[work.batch.size] * len(group)
+            streams = Streams(
+                work.streams.seed, [work.streams.keys[i] for i in group], [batch.size] * len(group)
             )
-            draws = self._draws(
-                model, work.batch.take(group), [fit.take(group) for fit in (first, *seconds)], streams
-            )
-            spread[:, group], failed[group] = _sample_sd(draws), np.isnan(draws).all(axis=0).sum(axis=-1)
+            draws = self._draws(model, batch.take(group), [fit.take(group) for fit in fits], streams)
+            se[:, group], failed[group] = _sample_sd(draws), np.isnan(draws).all(axis=0).sum(axis=-1)
+            if batch.datasets == 1 and failed[0] < self.bootstraps - 1:
+                complete = draws[:, 0, ~np.isnan(draws[:, 0]).any(axis=0)]
+                covariance = np.atleast_2d(np.cov(complete + 0 * plain.se))
         status = np.where(failed > _MOST_FAILED * self.bootstraps, "bootstrap_failed", plain.status)
-        se, diagnostics = (
-            np.where(np.isnan(plain.se), np.nan, spread),
-            {**plain.diagnostics, "failed_bootstraps": failed},
-        )
-        return with_intervals(
+        diagnostics = {**plain.diagnostics, "failed_bootstraps": failed}
+        se[np.isnan(plain.se)] = np.nan
+        found = with_intervals(
             self.parameters(model), plain.estimate, se, status, plain.loglik, diagnostics, work.level
         )
+        return replace(found, covariance=covariance, baselines=plain.baselines)
 
     def _draws(self, model: JointModel, batch: Batch, fits: list[Fit], streams: Streams) -> Array:
         """(parameter, dataset, bootstrap) estimates, NaN where a fit failed."""
-        first, *seconds = fits
-        end = batch.events[model.events[0].name].time.reshape(batch.datasets, -1)
-        censored = ~np.any([f.observed for f in batch.events.values()], axis=0).reshape(end.shape)
-        censoring = [reverse_kaplan_meier(*data) for data in zip(end, censored, strict=True)]
-        theta = joint_theta(first, seconds)
-        drawable = [
-            self._drawable(event, batch, first, second)
-            for event, second in zip(model.events, seconds, strict=True)
-        ]
-        source = replace(model, events=tuple(event for event, _ in drawable))
-        plan, horizon = untruncated(batch, end.ravel(), streams), min(last for _, last in drawable)
+        source, horizon = _drawable(model, batch, fits)
+        theta, typical = (
+            assemble(source, fits).theta,
+            np.median(batch.end.reshape(batch.datasets, -1), axis=1),
+        )
+        plan, censoring = untruncated(batch, batch.end, streams), Censoring.of(batch)
         step, parts = max(1, _SUBJECTS // batch.size), []
         for done in range(0, self.bootstraps, step):
-            parents = np.repeat(np.arange(batch.datasets), min(step, self.bootstraps - done))
-            samples, size = plan.take(parents), len(parents) // batch.datasets * batch.size
+            count = min(step, self.bootstraps - done)
+            parents, size = np.repeat(np.arange(batch.datasets), count), count * batch.size
+            samples = plan.take(parents)
             own = Streams(streams.seed, [(*key, done) for key in streams.keys], [size] * batch.datasets)
-            chances = own.uniform("bootstrap censoring").reshape(batch.datasets, size)
-            limits = [
-                times[np.searchsorted(below, p, side="right")]
-                for (times, below), p in zip(censoring, chances, strict=True)
-            ]
-            limit = np.minimum(np.concatenate(limits), horizon)
+            limit = censoring.draw(samples, own, horizon)
             cohort = Cohort(
                 source, theta if batch.datasets == 1 else np.repeat(theta, size, axis=1), samples, own
             )
-            data = cohort.observe(cohort.event_times(np.repeat(np.median(end, axis=1), size), limit), limit)
-            parts.append(
-                self._refit(model, data, fits, parents).reshape(-1, batch.datasets, size // batch.size)
-            )
+            data = cohort.observe(cohort.event_times(np.repeat(typical, size), limit), limit)
+            estimates = self._refit(model, data, [fit.take(parents) for fit in fits])
+            parts.append(estimates.reshape(-1, batch.datasets, count))
         return np.concatenate(parts, axis=-1)
 
-    def _drawable(self, event: EventModel, batch: Batch, first: Fit, second: Fit) -> tuple[EventModel, float]:
-        """The event with a baseline that can be drawn from, and the time at which that baseline ends."""
-        if not isinstance(event.baseline, Unspecified):
-            return event, np.inf
-        partial = PartialLikelihood(*at_own_end(event, batch, first.values(batch)), efron=False)
-        times, log_jumps = partial.breslow(second.theta[:, 0], 0)
-        knots = np.concatenate([[0.0], times])
-        return replace(event, baseline=Interpolated(knots, log_jumps - np.log(np.diff(knots)))), times[-1]
-
-    def _refit(self, model: JointModel, data: Batch, parent_fits: list[Fit], parents: Index) -> Array:
+    def _refit(self, model: JointModel, data: Batch, parents: list[Fit]) -> Array:
         """`nts` on each sample, started from the estimates that generated it."""
-        first = fit_marker(parent_fits[0].model, data, self.reml, parent_fits[0].take(parents))
-        values, fits = first.values(data), [first]
-        for event, parent in zip(model.events, parent_fits[1:], strict=True):
-            fits.append(
-                regress(*at_own_end(event, data, values), self.ties == "efron", parent.theta[:, parents])
-            )
+        first = fit_marker(parents[0].model, data, self.reml, parents[0])
+        regression = at_own_end(model, data, first.values(data))
+        fits = [first, *fit_events(model, regression, self.ties == "efron", parents[1:])]
         return np.where(
             np.all([fit.ok for fit in fits], axis=0), np.vstack([fit.natural() for fit in fits]), np.nan
         )
+
+
+def _drawable(model: JointModel, batch: Batch, fits: list[Fit]) -> tuple[JointModel, float]:
+    """The model with Breslow's estimate, interpolated, for each unspecified baseline; and where those end."""
+    events, horizon = list(model.events), np.inf
+    if unspecified(model):
+        fixed, known = at_own_end(model, batch, fits[0].values(batch))
+        for number in (n for n, event in enumerate(events) if isinstance(event.baseline, Unspecified)):
+            steps = PartialLikelihood(fixed[number], known, efron=False).breslow(fits[1 + number].theta)
+            knots = np.append(0.0, steps.times)
+            events[number] = replace(
+                events[number], baseline=Interpolated(knots, steps.log_jumps - np.log(np.diff(knots)))
+            )
+            horizon = min(horizon, knots[-1])
+    return model.only(model.markers, events), horizon
 
 
 def _sample_sd(draws: Array) -> Array:

@@ -1,20 +1,17 @@
-"""A model fitted to a batch, and its translation into estimates with intervals."""
+"""A model fitted to a batch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jmsim.data.batch import Batch
-from jmsim.methods.estimates import Estimates
+from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Parameter, Scale, Values
-from jmsim.models.rotation import on_boundary
+from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array, Index, Mask, members
-from jmsim.numerics.jet import Jet
 from jmsim.numerics.matrices import act, diagonal
 from jmsim.numerics.newton import Maximum, Outcome
 
@@ -34,6 +31,7 @@ class Fit:
     status: Statuses  # "ok" or a failure; boundaries are found on reporting
     u: Array  # (effect, subject) posterior modes of the standardised effects
     diagnostics: dict[str, NDArray[Any]] = field(default_factory=dict)
+    baselines: dict[str, Steps] = field(default_factory=dict)  # unspecified ones, for a batch of one
 
     @classmethod
     def at(cls, model: JointModel, found: Maximum, u: Array, blamed: Sequence[str] = ()) -> Self:
@@ -44,6 +42,16 @@ class Fit:
             "unidentified": np.where(found.outcome == Outcome.FLAT, names, ""),
         }
         return cls(model, found.x, found.covariance, found.value, _STATUS[found.outcome], u, diagnostics)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Batches end to end."""
+        arrays = ("theta", "covariance", "loglik", "status", "u")
+        joined = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays}
+        diagnostics = {
+            key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics
+        }
+        return cls(parts[0].model, **joined, diagnostics=diagnostics, baselines={})
 
     @property
     def ok(self) -> Mask:
@@ -80,68 +88,42 @@ class Fit:
         return np.array(list(self.model.natural(list(self.theta)).values())).reshape(-1, len(self.status))
 
 
-def joint_theta(markers: Fit, events: Sequence[Fit]) -> Array:
-    """The joint model's theta that fits of its parts amount to."""
-    theta, count = markers.usable_theta, len(markers.model.parameters)
-    return np.vstack([theta[:count], *(event.usable_theta for event in events), theta[count:]])
+def pooled_outcome(fits: Sequence[Fit]) -> tuple[Statuses, dict[str, NDArray[Any]]]:
+    """The status and diagnostics of fits that belong together. The last failure among them names it."""
+    status, diagnostics = fits[0].status.copy(), dict[str, NDArray[Any]]()
+    for fit in fits:
+        status = np.where(fit.ok, status, fit.status)
+        named = np.where(fit.ok, diagnostics.get("unidentified", ""), fit.diagnostics["unidentified"])
+        diagnostics |= fit.diagnostics | {"unidentified": named}
+    return status, diagnostics
+
+
+def assemble(model: JointModel, fits: Sequence[Fit]) -> Fit:
+    """What independent fits of a model's parts amount to. All that they leave out is zero."""
+    status, diagnostics = pooled_outcome(fits)
+    theta, covariance = np.zeros((model.size, len(status))), np.zeros((model.size, model.size, len(status)))
+    u = np.zeros((len(model.effects), fits[0].u.shape[-1]))
+    for fit in fits:
+        effects = [model.effects.index(effect) for effect in fit.model.effects]
+        rows = [model.parameters.index(parameter) for parameter in fit.model.parameters]
+        rows += [
+            len(model.parameters) + model.loadings.index((effects[j], effects[k]))
+            for j, k in fit.model.loadings
+        ]
+        theta[rows], covariance[np.ix_(rows, rows)], u[effects] = fit.theta, fit.covariance, fit.u
+    baselines = {name: steps for fit in fits for name, steps in fit.baselines.items()}
+    return Fit(
+        model,
+        theta,
+        covariance,
+        np.sum([fit.loglik for fit in fits], axis=0),
+        status,
+        u,
+        diagnostics,
+        baselines,
+    )
 
 
 def distance(theta: Array, other: Array, covariance: Array) -> Array:
     """(dataset,) the most standard errors by which two parameter vectors differ in any entry."""
     return (np.abs(theta - other) / np.sqrt(diagonal(covariance))).max(axis=0)
-
-
-def summarise(fits: Sequence[Fit], level: float) -> Estimates:
-    """The estimates of fits that make up one method. The last failure among them names its status."""
-    parts = [_delta_method(fit) for fit in fits]
-    estimate, se = np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
-    status = np.where(np.any([part[2] for part in parts], axis=0), "boundary", "ok").astype(object)
-    diagnostics: dict[str, NDArray[Any]] = {}
-    for fit in fits:
-        status = np.where(fit.ok, status, fit.status)
-        named = np.where(fit.ok, diagnostics.get("unidentified", ""), fit.diagnostics["unidentified"])
-        diagnostics |= fit.diagnostics | {"unidentified": named}
-    loglik = fits[0].loglik if len(fits) == 1 else np.full(len(status), np.nan)
-    parameters = [parameter for fit in fits for parameter in fit.model.reported]
-    return with_intervals(parameters, estimate, se, status, loglik, diagnostics, level)
-
-
-def with_intervals(
-    parameters: Sequence[Parameter],
-    estimate: Array,
-    se: Array,
-    status: Statuses,
-    loglik: Array,
-    diagnostics: dict[str, NDArray[Any]],
-    level: float,
-) -> Estimates:
-    """Wald intervals, each on its parameter's own scale."""
-    usable = (status == "ok") | (status == "boundary")
-    estimate, se, loglik = (np.where(usable, values, np.nan) for values in (estimate, se, loglik))
-    lower, upper, z = np.empty_like(se), np.empty_like(se), NormalDist().inv_cdf(0.5 + level / 2)
-    for row, parameter in enumerate(parameters):
-        scale = parameter.scale
-        centre, half = scale.forward(estimate[row]), z * se[row] * scale.slope(estimate[row])
-        lower[row], upper[row] = scale.back(centre - half), scale.back(centre + half)
-    return Estimates(
-        tuple(p.name for p in parameters), estimate, se, lower, upper, status, loglik, diagnostics
-    )
-
-
-def _delta_method(fit: Fit) -> tuple[Array, Array, Mask]:
-    """Estimates and standard errors (reported parameter, dataset), and which data sets lie on a boundary."""
-    model, first = fit.model, len(fit.model.parameters)
-    theta = fit.theta.copy()
-    theta[first:], boundary = on_boundary(model.loadings, theta[first:], fit.covariance[first:, first:])
-    natural = model.natural([Jet.variable(value, number) for number, value in enumerate(theta)])
-    estimate, se = np.empty((2, len(natural), len(fit.status)))
-    for row, (parameter, jet) in enumerate(natural.items()):
-        # Relative to the estimate, so that a rate of 1e-200 does not underflow on being squared.
-        unit = jet.value if parameter.scale is Scale.LOG else 1.0
-        slopes = np.array([np.broadcast_to(slope / unit, jet.value.shape) for slope in jet.grad.values()])
-        block = fit.covariance[list(jet.grad)][:, list(jet.grad)]
-        estimate[row], se[row] = jet.value, unit * np.sqrt(np.einsum("id,ijd,jd->d", slopes, block, slopes))
-        if parameter.scale is Scale.FISHER:
-            extreme = np.abs(jet.value) > 1 - 1e-12
-            estimate[row, extreme], se[row, extreme] = np.sign(jet.value[extreme]), np.nan
-    return estimate, se, boundary

@@ -1,29 +1,18 @@
-"""`jm` and `jm_linear`: the joint likelihood, exact or after linearising the marker."""
+"""`jm` and `jm_linear`: the joint likelihood, exact or after linearising the markers."""
 
 from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.fitted import Fit, joint_theta, summarise
-from jmsim.methods.linearised import fit_linearised, working_batch, working_marker
-from jmsim.methods.marker_fit import (
-    check_marker_fit,
-    closed_form,
-    fit_marker,
-    inheriting,
-    rough_marker_fit,
-    screened,
-)
-from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.methods.fitted import Fit, assemble
+from jmsim.methods.joint_fit import fit_events, fit_joint, unspecified
+from jmsim.methods.linearised import check_linearisable, fit_linearised, working_batch, working_marker
+from jmsim.methods.marker_fit import check_effects, closed_form, fit_marker, rough_marker_fit
 from jmsim.methods.method import Dispersion, Method, Nodes, Work, require
-from jmsim.methods.regression import following, regress
-from jmsim.models.associations import feature
-from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.families import Gaussian
+from jmsim.methods.summary import summarise
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
 
@@ -34,68 +23,58 @@ class Jm(Method):
     nodes: Nodes = None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        require(model, markers=False)
-        if any(isinstance(event.baseline, Unspecified) for event in model.events):
-            raise InputError(
-                "needs a parametric baseline; use `baseline: weibull`, or the method `two_stage`"
-            )
-        check_marker_fit(model, reml=False, exact=True)
+        require(model, markers=False, events=not model.selections)
+        check_effects(model)
         return model.reported
 
     def cost(self, model: JointModel) -> float:
-        return 3e-6 * 3 ** len(model.effects) * (1 if all(map(closed_form, model.markers)) else 5)
+        each = 2e-6 * 3 ** len(model.effects) * (1 if all(map(closed_form, model.markers)) else 6)
+        return each * model.width(8) / 8 + 1e-3 * unspecified(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         if not model.markers:
-            return summarise([regress(event, work.batch) for event in model.events], work.level)
-        alone = replace(model, events=())
-        linear = all(marker.trajectory.linear for marker in model.markers)
-        first = work.shared(fit_marker, alone, False) if linear else rough_marker_fit(alone, work.batch)
-        return summarise([fit_joint(model, work.batch, first, self.nodes)], work.level)
+            return summarise(fit_events(model, (model.events, work.batch), efron=False), work.level)
+        starts = [self._start(model.only([marker]), work) for marker in model.markers]
+        markers = assemble(model.only(model.markers), starts)
+        return summarise([fit_joint(model, work.batch, markers, self.nodes)], work.level)
+
+    def _start(self, alone: JointModel, work: Work) -> Fit:
+        linear = alone.markers[0].trajectory.linear
+        return work.shared(fit_marker, alone, False) if linear else rough_marker_fit(alone, work.batch)
 
 
 class JmLinear(Jm):
-    summary: ClassVar[str] = "the Gaussian joint likelihood of a linearised marker (Lindstrom-Bates or PQL)"
+    summary: ClassVar[str] = "the Gaussian joint likelihood of linearised markers (Lindstrom-Bates or PQL)"
     caution: ClassVar[str | None] = "Linearising can bias estimates and shorten intervals; `jm` is exact."
 
     dispersion: Dispersion = "estimated"
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model)
+        check_linearisable(model)
+        if model.selections:
+            raise InputError("has no selection model for missed visits; use `jm`, or remove `missing`")
         return super().parameters(self._working(model))
 
     def cost(self, model: JointModel) -> float:
         return 2 * super().cost(self._working(model))
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        (marker,) = model.markers
-        if closed_form(marker):
-            return super().fit(model, work)
-        first, anchors = work.shared(
-            fit_linearised, replace(model, events=()), self.dispersion == "estimated", False
-        )
-        fit = fit_joint(self._working(model), working_batch(marker, work.batch, anchors), first, self.nodes)
-        if not isinstance(marker.family, Gaussian):
+        working, batch, starts = self._working(model), work.batch, []
+        for marker in model.markers:
+            if closed_form(marker):
+                starts.append(self._start(model.only([marker]), work))
+                continue
+            start, anchors = work.shared(
+                fit_linearised, model.only([marker]), self.dispersion == "estimated", False
+            )
+            batch = working_batch(marker, batch, anchors)
+            starts.append(start)
+        fit = fit_joint(working, batch, assemble(working.only(working.markers), starts), self.nodes)
+        if not all(marker.family.dispersion for marker in model.markers):
             fit.loglik[:] = np.nan
         return summarise([fit], work.level)
 
     def _working(self, model: JointModel) -> JointModel:
-        markers = {m.name: working_marker(m, self.dispersion == "estimated") for m in model.markers}
-        events = tuple(
-            replace(
-                event,
-                features={term: feature(term, markers[term.marker].trajectory) for term in event.features},
-            )
-            for event in model.events
-        )
-        return replace(model, markers=tuple(markers.values()), events=events)
-
-
-def fit_joint(model: JointModel, batch: Batch, first: Fit, nodes: int | None) -> Fit:
-    """Start from `first`, a fit of the markers alone, and the two-stage fit of each event."""
-    values = first.values(batch)
-    seconds = [regress(*following(event, batch, values)) for event in model.events]
-    fit = maximum_likelihood(model, batch, joint_theta(first, seconds), first.u, nodes)
-    for earlier in (*seconds, first):
-        fit = inheriting(fit, earlier)
-    return screened(fit, batch)
+        markers = tuple(working_marker(marker, self.dispersion == "estimated") for marker in model.markers)
+        return replace(model, markers=markers, events=model.events_following(markers))

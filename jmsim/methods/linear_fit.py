@@ -36,7 +36,7 @@ def fit_linear(
 
     first = len(model.parameters)
     start = mixed.start() if warm is None else warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
-    found = maximise(objective, start)
+    found = maximise(objective, start, noise=1e-3)  # a very precise marker's sums of squares lose digits
     lower = mixed.factor(found.x)
     profile = mixed.profile(lower, np.arange(batch.datasets))
     sigma, size = np.sqrt(profile.variance), len(near)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch
+from jmsim.errors import InputError
 from jmsim.methods.fitted import Fit, distance
 from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.maximum_likelihood import maximum_likelihood
@@ -22,12 +23,23 @@ _ROUNDS = 100
 _UNDAMPED = 10  # rounds, after which the iteration is probably swinging and takes half steps
 
 
+def check_linearisable(model: JointModel) -> None:
+    for marker in (marker for marker in model.markers if marker.limit is not None):
+        raise InputError(
+            f"cannot linearise '{marker.name}', which has a limit of detection; use the exact likelihood"
+        )
+
+
 def working_marker(marker: MarkerModel, dispersion: bool) -> MarkerModel:
     """The Gaussian, linear stand-in. `dispersion` gives a count or binary marker a free sigma."""
     family = Gaussian() if dispersion or marker.family.dispersion else UnitGaussian()
     path = marker.trajectory
     return replace(
-        marker, family=family, trials=None, trajectory=path if path.linear else Tangent(path, _anchor(marker))
+        marker,
+        family=family,
+        trials=None,
+        limit=None,
+        trajectory=path if path.linear else Tangent(path, _anchor(marker)),
     )
 
 
@@ -36,7 +48,7 @@ def working_batch(marker: MarkerModel, batch: Batch, coefficients: Array | None)
     data, covariates = batch.markers[marker.name], dict(batch.covariates)
     if coefficients is not None:
         covariates[_anchor(marker)] = coefficients
-    if not isinstance(marker.family, Gaussian):
+    if not marker.family.dispersion:
         observed = marker.observe(batch)[3]
         m = (
             marker.family.rough(observed)
@@ -75,7 +87,7 @@ def fit_linearised(
         step = _predict(model, new, some) - anchors[:, subjects]
         anchors[:, subjects] += step if round_ < _UNDAMPED else step / 2
         pending = pending[new.ok & ~(distance(new.theta, old, new.covariance) < _TOLERANCE)]
-    if not isinstance(marker.family, Gaussian):
+    if not marker.family.dispersion:
         fit.loglik[:] = np.nan  # that of a working response is no likelihood of the data
     return fit.failing(np.isin(np.arange(batch.datasets), pending), "not_converged"), anchors
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.methods.fitted import Fit
+from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.linearised import first_round, fit_linearised
 from jmsim.methods.maximum_likelihood import maximum_likelihood
@@ -21,12 +21,33 @@ def closed_form(marker: MarkerModel) -> bool:
     return isinstance(marker.family, Gaussian) and marker.trajectory.linear
 
 
-def check_marker_fit(model: JointModel, reml: bool, exact: bool) -> None:
-    """`exact` is whether the likelihood is to be integrated numerically."""
-    if reml and exact:
-        raise InputError("REML needs a Gaussian marker, or a linearised fit; remove it", ("reml",))
-    if exact and len(model.effects) not in NODES:
-        raise InputError(f"it takes at most {max(NODES)} random effects, not {len(model.effects)}; drop some")
+def check_effects(model: JointModel) -> None:
+    if len(model.effects) not in NODES:
+        raise InputError(
+            f"integrates at most {max(NODES)} random effects, not {len(model.effects)}; drop some"
+        )
+
+
+def check_marker_fit(model: JointModel, reml: bool, lindstrom_bates: bool) -> None:
+    """`lindstrom_bates` is whether a Gaussian curve is fitted that way."""
+    direct = all(closed_form(m) or (lindstrom_bates and _linearised(m)) for m in model.markers)
+    if reml and _linked(model):
+        raise InputError(
+            "needs uncorrelated markers; list each by itself in `correlated`, or remove it", ("reml",)
+        )
+    if reml and not direct:
+        raise InputError("needs a Gaussian marker, or a linearised fit; remove it", ("reml",))
+    if _linked(model) or not direct:
+        check_effects(model)
+
+
+def _linearised(marker: MarkerModel) -> bool:
+    return not marker.trajectory.linear and marker.limit is None
+
+
+def _linked(model: JointModel) -> bool:
+    """Whether the effects of two markers are correlated."""
+    return any(model.effects[j].owner != model.effects[k].owner for j, k in model.loadings)
 
 
 def marker_cost(model: JointModel) -> float:
@@ -35,18 +56,22 @@ def marker_cost(model: JointModel) -> float:
         5e-7 if closed_form(m) else 2e-6 * 5 ** len(model.effects) if m.trajectory.linear else 1e-4
         for m in model.markers
     ]
-    return sum(costs)
+    return sum(costs) + _linked(model) * 2e-6 * 3 ** len(model.effects)
 
 
 def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: Fit | None = None) -> Fit:
-    """Exact ML for a linear predictor and Lindstrom-Bates for a curve. `near` is a fit to similar data."""
+    """Exact ML, but Lindstrom-Bates for a curve by itself. `near` is a fit to similar data."""
+    if _linked(model):
+        return fit_exact(model, batch, near)
+    if len(model.markers) > 1:
+        return assemble(model, [fit_marker(model.only([marker]), batch, reml) for marker in model.markers])
     (marker,) = model.markers
     fixed = None if near is None else near.theta[: sum(c.parameter is not None for c in marker.coefficients)]
     if closed_form(marker):
         return screened(fit_linear(model, batch, reml, fixed), batch)
-    if marker.trajectory.linear:
-        return fit_exact(model, batch, near)
-    return screened(replace(fit_linearised(model, batch, False, reml, fixed)[0], model=model), batch)
+    if _linearised(marker):
+        return screened(replace(fit_linearised(model, batch, False, reml, fixed)[0], model=model), batch)
+    return fit_exact(model, batch, near)
 
 
 def fit_exact(model: JointModel, batch: Batch, near: Fit | None = None, nodes: int | None = None) -> Fit:
@@ -57,12 +82,13 @@ def fit_exact(model: JointModel, batch: Batch, near: Fit | None = None, nodes: i
 
 def rough_marker_fit(model: JointModel, batch: Batch) -> Fit:
     """Cheap, and good enough to start exact ML from."""
-    (marker,) = model.markers
-    if not marker.trajectory.linear:
-        fit = fit_linearised(model, batch, dispersion=False)[0]
-        # An iteration that never settles is still swinging about a good start.
-        return replace(fit, model=model).failing(np.isfinite(fit.theta.sum(axis=0)), "ok")
-    return replace(first_round(model, batch, dispersion=False), model=model)
+    if len(model.markers) > 1:
+        return assemble(model, [fit_marker(model.only([marker]), batch) for marker in model.markers])
+    if model.markers[0].trajectory.linear:
+        return replace(first_round(model, batch, dispersion=False), model=model)
+    fit = fit_linearised(model, batch, dispersion=False)[0]
+    # An iteration that never settles is still swinging about a good start.
+    return replace(fit, model=model).failing(fit.status == "not_converged", "ok")
 
 
 def inheriting(fit: Fit, start: Fit) -> Fit:
@@ -83,5 +109,5 @@ def screened(fit: Fit, batch: Batch) -> Fit:
             )
         fit = fit.failing(batch.total(batch.markers[marker.name].counts()) <= len(rows), "no_measurements")
     for event in fit.model.events:
-        fit = fit.failing(batch.total(batch.events[event.name].observed) == 0, "no_events")
+        fit = fit.failing(batch.total(batch.events[event.name].counts()) == 0, "no_events")
     return fit

@@ -6,10 +6,13 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.methods.fitted import Fit, distance
+from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.entry import Conditioned
 from jmsim.models.joint import JointModel
+from jmsim.models.jumps import JumpLikelihood
 from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.rotation import steadied
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.newton import Maximum, Outcome, maximise
 
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
@@ -22,7 +25,9 @@ def maximum_likelihood(
     model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
 ) -> Fit:
     """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
-    likelihood, pending = Likelihood(model, batch, u, nodes), np.arange(batch.datasets)
+    steps = [event.baseline.log_jumps[:, None] for event in model.events if isinstance(event.baseline, Steps)]
+    whole = (JumpLikelihood if steps else Likelihood)(model, batch, u, nodes)
+    likelihood, pending, start = Conditioned(whole), np.arange(batch.datasets), np.vstack([*steps, start])
     gain, doubt = np.zeros((2, batch.datasets))
     if not model.effects:
         best = _plain(likelihood, start)
@@ -39,29 +44,44 @@ def maximum_likelihood(
             best.put(pending, found)
             # A search that has not ended goes on only while the rules are up to it.
             unfinished = (
-                (found.outcome == Outcome.UNFINISHED) & np.isfinite(found.value) & (doubt[pending] < _DOUBT)
+                (found.outcome == Outcome.UNFINISHED)
+                & np.isfinite(found.value)
+                & (np.abs(doubt[pending]) < _DOUBT)
             )
             far = (found.outcome == Outcome.CONVERGED) & (distance(found.x, theta, found.covariance) > _FAR)
             if not len(pending := pending[unfinished | far]):
                 break
-    fit = Fit.at(model, replace(best, value=best.value + gain + likelihood.constant()), likelihood.u)
+    return _conclude(whole, replace(best, value=best.value + gain + whole.constant()), np.abs(doubt) > _DOUBT)
+
+
+def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
+    model, datasets, jumps = likelihood.model, len(doubtful), len(best.x) - likelihood.model.size
+    labels = [f"the baseline of {model.events[0].name}"] * jumps + list(model.labels) if jumps else ()
+    fit = Fit.at(
+        model,
+        replace(best, x=best.x[jumps:], covariance=best.covariance[jumps:, jumps:]),
+        likelihood.u,
+        labels,
+    )
+    if isinstance(likelihood, JumpLikelihood):
+        fit.baselines.update(likelihood.baselines(best.x))
     if model.effects:
         fit.diagnostics["nodes"] = np.array(likelihood.ladder)[
-            likelihood.rung.reshape(batch.datasets, -1).max(axis=1)
+            likelihood.rung.reshape(datasets, -1).max(axis=1)
         ]
     if likelihood.timed:
-        fit.diagnostics["points"] = np.array(POINTS)[likelihood.grid.reshape(batch.datasets, -1).max(axis=1)]
-    return fit.failing(fit.ok & (doubt > _DOUBT), "inaccurate")
+        fit.diagnostics["points"] = np.array(POINTS)[likelihood.grid.reshape(datasets, -1).max(axis=1)]
+    return fit.failing(fit.ok & doubtful, "inaccurate")
 
 
-def _plain(likelihood: Likelihood, start: Array) -> Maximum:
+def _plain(likelihood: Conditioned, start: Array) -> Maximum:
     """With no random effects: solve, then again for any data set whose rules in time prove too coarse."""
     pending = np.arange(start.shape[-1])
     best = _solve(likelihood, start, pending, tolerance=1e-6, noise=1e-9, limit=100)
-    for _ in range(_ROUNDS * likelihood.timed):
-        before = likelihood.grid.copy()
+    for _ in range(_ROUNDS * likelihood.whole.timed):
+        before = likelihood.grids
         likelihood.refine_time(best.x[:, pending], pending, _TIME_ERROR)
-        pending = np.flatnonzero((likelihood.grid > before).reshape(start.shape[-1], -1).any(axis=1))
+        pending = np.flatnonzero(likelihood.grids > before)
         if not len(pending):
             break
         theta = np.where(best.outcome == Outcome.CONVERGED, best.x, start)[:, pending]
@@ -69,7 +89,7 @@ def _plain(likelihood: Likelihood, start: Array) -> Maximum:
     return best
 
 
-def _rough(likelihood: Likelihood, start: Array) -> Maximum:
+def _rough(likelihood: Conditioned, start: Array) -> Maximum:
     """Most of the way, on the coarsest nodes. Where those mislead, the search starts afresh."""
     datasets = np.arange(start.shape[-1])
     likelihood.refine_time(start, datasets, 1e-3)
@@ -78,10 +98,10 @@ def _rough(likelihood: Likelihood, start: Array) -> Maximum:
 
 
 def _solve(
-    likelihood: Likelihood, start: Array, datasets: Index, tolerance: float, noise: float, limit: int
+    likelihood: Conditioned, start: Array, datasets: Index, tolerance: float, noise: float, limit: int
 ) -> Maximum:
     def objective(theta: Array, active: Index) -> tuple[Array, Array, Array]:
         value, gradient, hessian = likelihood(theta, datasets[active])
-        return value, gradient, steadied(likelihood.model.loadings, theta, hessian)
+        return value, gradient, steadied(likelihood.whole.model.loadings, theta, hessian)
 
     return maximise(objective, start, tolerance, noise, limit)

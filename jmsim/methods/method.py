@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Values
 from jmsim.numerics.streams import Streams
 from jmsim.spec.fields import Block, Whole
+from jmsim.spec.model import Model
 
 T = TypeVar("T")
 
@@ -52,6 +53,14 @@ class Method(Block):
     version: ClassVar[int] = 1  # rises whenever the same data would give other results
     sees_truth: ClassVar[bool] = False
 
+    def adapt(self, spec: Model) -> Model:
+        """The model that it fits when asked for this one."""
+        return spec
+
+    def settle(self, sample: Batch) -> Self:
+        """With any options filled in whose defaults depend on the data."""
+        return self
+
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         """What it will report. Raises InputError if it cannot fit this model."""
         raise NotImplementedError
@@ -70,6 +79,8 @@ class Method(Block):
 
 def require(model: JointModel, markers: bool = True, events: bool = True) -> None:
     if markers and not model.markers:
-        raise InputError("needs a marker; add one to the model, or use `two_stage` for the event alone")
+        raise InputError(
+            "needs a marker; add one to the model, or use `parametric` or `cox` for the event alone"
+        )
     if events and not model.events:
         raise InputError("needs an event; add one to the model, or use `mixed` for the marker alone")

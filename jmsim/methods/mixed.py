@@ -1,11 +1,15 @@
-"""`mixed`: the marker model alone."""
+"""`mixed`: the markers' model alone."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.fitted import summarise
-from jmsim.methods.linearised import fit_linearised, working_marker
+from jmsim.methods.fitted import Fit
+from jmsim.methods.linearised import check_linearisable, fit_linearised, working_marker
 from jmsim.methods.marker_fit import (
     check_marker_fit,
     closed_form,
@@ -15,36 +19,62 @@ from jmsim.methods.marker_fit import (
     screened,
 )
 from jmsim.methods.method import Dispersion, Method, Nodes, Work, require
+from jmsim.methods.summary import summarise
 from jmsim.models.joint import JointModel
+from jmsim.models.likelihood import Likelihood
 from jmsim.models.parameters import Parameter
+from jmsim.numerics.matrices import product
+from jmsim.numerics.segments import Segments
 from jmsim.spec.fields import Flag
 
 
 class Mixed(Method):
-    summary: ClassVar[str] = "the mixed model alone, ignoring the event"
+    summary: ClassVar[str] = "the mixed model alone, ignoring any event"
 
     reml: Flag = False
+    se: Literal["model", "sandwich"] = "model"
     linearise: Flag = False
     dispersion: Dispersion = "estimated"
     nodes: Nodes = None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, events=False)
-        (marker,), alone = model.markers, replace(model, events=())
-        check_marker_fit(alone, self.reml, exact=not (self.linearise or closed_form(marker)))
-        if self.linearise:
-            return replace(alone, markers=(working_marker(marker, self.dispersion == "estimated"),)).reported
-        return alone.reported
+        alone = model.only(model.markers)
+        if not self.linearise:
+            check_marker_fit(alone, self.reml, lindstrom_bates=False)
+            return alone.reported
+        check_linearisable(alone)
+        if len(alone.markers) > 1 or self.se == "sandwich":
+            raise InputError("takes one marker and model-based standard errors; remove it", ("linearise",))
+        return model.only([working_marker(model.markers[0], self.dispersion == "estimated")]).reported
 
     def cost(self, model: JointModel) -> float:
         return marker_cost(model) * (1 if self.linearise or model.markers[0].trajectory.linear else 20)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        alone = replace(model, events=())
-        if closed_form(model.markers[0]):
+        alone = model.only(model.markers)
+        if all(map(closed_form, model.markers)):
             fit = work.shared(fit_marker, alone, self.reml)
         elif self.linearise:
-            fit = work.shared(fit_linearised, alone, self.dispersion == "estimated", self.reml)[0]
+            fit = screened(
+                work.shared(fit_linearised, alone, self.dispersion == "estimated", self.reml)[0], work.batch
+            )
         else:
             fit = fit_exact(alone, work.batch, nodes=self.nodes)
-        return summarise([screened(fit, work.batch)], work.level)
+        return summarise([sandwich(fit, work.batch) if self.se == "sandwich" else fit], work.level)
+
+
+def sandwich(fit: Fit, batch: Batch) -> Fit:
+    """With the covariance that holds even if the model for a subject's variances is wrong."""
+    subjects, theta, step = batch.datasets * batch.size, batch.spread(fit.usable_theta), 8192
+    meat = np.zeros_like(fit.covariance)
+    for some in (np.arange(first, min(first + step, subjects)) for first in range(0, subjects, step)):
+        # A subject's score is that of a data set that holds nobody else.
+        likelihood, each = (
+            Likelihood(fit.model, batch.subset(some, len(some), 1), fit.u[:, some]),
+            np.arange(len(some)),
+        )
+        likelihood.refine_nodes(theta[:, some], each, 1e-4)
+        scores, owners = likelihood(theta[:, some], each)[1][:, None], Segments.of(some, batch.size)
+        meat[..., owners.groups] += owners.gram(scores, scores)
+    return replace(fit, covariance=product(product(fit.covariance, meat), fit.covariance))

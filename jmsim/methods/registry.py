@@ -1,6 +1,6 @@
 """The methods by name, and the way from a file's description of one to its estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,13 +10,18 @@ from jmsim.errors import InputError, suggest, under
 from jmsim.methods.bootstrap import Mts
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.joint import Jm, JmLinear
+from jmsim.methods.kaplan_meier import KaplanMeier
+from jmsim.methods.measured import Cox, Locf, Naive, Parametric
 from jmsim.methods.method import Method, Work
 from jmsim.methods.mixed import Mixed
-from jmsim.methods.two_step import Naive, Nts, Oracle, TwoStage
+from jmsim.methods.two_step import Nts, Oracle, TwoStage
 from jmsim.models.checks import check_model
+from jmsim.models.columns import Knots
 from jmsim.models.joint import JointModel
+from jmsim.models.knots import place_knots
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
+from jmsim.spec.model import Model
 from jmsim.spec.scenario import MethodSpec
 
 METHODS: dict[str, type[Method]] = {
@@ -26,9 +31,20 @@ METHODS: dict[str, type[Method]] = {
     "nts": Nts,
     "mts": Mts,
     "naive": Naive,
+    "locf": Locf,
     "oracle": Oracle,
     "mixed": Mixed,
+    "parametric": Parametric,
+    "cox": Cox,
+    "km": KaplanMeier,
 }
+
+
+def read_method(label: str, spec: MethodSpec) -> Method:
+    with under("methods", label):
+        if spec.use not in METHODS:
+            raise InputError(f"unknown method '{spec.use}'; {suggest(spec.use, METHODS)}")
+        return METHODS[spec.use].read(spec.options)
 
 
 @dataclass(frozen=True)
@@ -36,32 +52,51 @@ class Estimator:
     """A method with its options and the model that it fits."""
 
     method: Method
+    spec: Model
+    knots: Knots
     model: JointModel
     parameters: tuple[str, ...]
 
     @classmethod
-    def build(cls, label: str, spec: MethodSpec, sample: Batch, overridden: bool = False) -> Self:
-        """Check it against `sample`, data like those that it will meet."""
-        with under("methods", label):
-            if spec.use not in METHODS:
-                raise InputError(f"unknown method '{spec.use}'; {suggest(spec.use, METHODS)}")
-            method = METHODS[spec.use].read(spec.options)
+    def build(
+        cls, label: str, spec: MethodSpec, sample: Batch, overridden: bool = False, knots: Knots | None = None
+    ) -> Self:
+        """Check it against `sample`, data like those that it will meet. `knots` are those of splines in use."""
+        method = read_method(label, spec)
+        fitted = method.adapt(spec.model)
         with under(*(("methods", label) if overridden else ()), "model"):
-            model = JointModel.build(spec.model, sample.known)
-            for kind, parts, present in (
-                ("markers", model.markers, sample.markers),
-                ("events", model.events, sample.events),
-            ):
-                for name in (part.name for part in parts if part.name not in present):
-                    raise InputError(f"is not in the data; {suggest(name, present)}", (kind, name))
+            _check_parts(fitted, sample)
+            knots = place_knots(fitted, sample, knots or {})
+            model = JointModel.build(fitted, sample.known, knots)
             check_model(model, sample)
         with under("methods", label):
-            return cls(method, model, tuple(parameter.name for parameter in method.parameters(model)))
+            method = method.settle(sample)
+            return cls(
+                method, fitted, knots, model, tuple(parameter.name for parameter in method.parameters(model))
+            )
 
     def fit(self, work: Work) -> Estimates:
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
-            return self.method.fit(self.model, work)
+            return replace(self.method.fit(self.model, work), knots=self.knots)
+
+
+def _check_parts(spec: Model, sample: Batch) -> None:
+    for kind, parts, present in (
+        ("markers", spec.markers, sample.markers),
+        ("events", spec.events, sample.events),
+    ):
+        for name in (name for name in parts if name not in present):
+            raise InputError(f"is not in the data; {suggest(name, present)}", (kind, name))
+    for name in (
+        n for n, e in spec.events.items() if e.recurrent != (sample.events[n].recurrences is not None)
+    ):
+        raise InputError(
+            "must be as it is in the model that generates the data", ("events", name, "recurrent")
+        )
+    for name in (n for n, m in spec.markers.items() if m.missing and sample.markers[n].missed is None):
+        problem = "the data record no missed visits; give the generating model a `missing` too"
+        raise InputError(problem, ("markers", name, "missing"))
 
 
 def fit_data(

@@ -1,6 +1,6 @@
-"""The event model alone, with each association's path taken as known."""
+"""One event's model alone, with each association's path taken as known."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,63 +9,90 @@ from jmsim.data.batch import Batch
 from jmsim.methods.fitted import Fit
 from jmsim.methods.marker_fit import screened
 from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.models.associations import CONSTANT, Feature
 from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.columns import INTERCEPT, Column
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Values
 from jmsim.models.partial import PartialLikelihood
-from jmsim.models.trajectories import Given, Held, Linear, Trajectory, hidden
+from jmsim.models.trajectories import Given, Held, Trajectory, hidden
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.newton import maximise
 from jmsim.spec.formula import Association
 
-Regression = tuple[EventModel, Batch]
+Regression = tuple[tuple[EventModel, ...], Batch]
+StandIn = tuple[Trajectory, Mapping[str, Array]]  # and the covariates that it reads
 
 
-def following(event: EventModel, batch: Batch, values: Values, hold: bool = False) -> Regression:
+def associations(events: Sequence[EventModel]) -> dict[Association, Feature]:
+    """Those with a marker, leaving out frailties."""
+    names = {event.name for event in events}
+    return {
+        term: f for event in events for term, f in event.terms.features.items() if term.marker not in names
+    }
+
+
+def standing_in(
+    events: Sequence[EventModel], batch: Batch, stand_in: Callable[[Association, Feature], StandIn]
+) -> Regression:
+    known, covariates = {}, dict(batch.covariates)
+    for term, feature in associations(events).items():
+        trajectory, attached = stand_in(term, feature)
+        known[term] = Feature(trajectory)
+        covariates |= attached
+    terms = [
+        replace(e.terms, features={t: known.get(t, f) for t, f in e.terms.features.items()}) for e in events
+    ]
+    return tuple(replace(e, terms=own) for e, own in zip(events, terms, strict=True)), replace(
+        batch, markers={}, covariates=covariates
+    )
+
+
+def following(events: Sequence[EventModel], batch: Batch, values: Values, hold: bool = False) -> Regression:
     """Associations follow the paths that `values` give each subject; with `hold`, in steps at the visits."""
-    subjects = batch.datasets * batch.size
 
-    def known(term: Association) -> tuple[Trajectory, Mapping[str, Array]]:
-        name, visits = hidden(term.marker, "coefficients"), hidden(term.marker, "visits")
-        path: Trajectory = Given(event.features[term], name)
-        attached = {name: np.array([np.broadcast_to(c, subjects) for c in values[term.marker]])}
+    def path(term: Association, feature: Feature) -> StandIn:
+        name, visits = hidden(term.text, "coefficients"), hidden(term.marker, "visits")
+        attached = {
+            name: np.array(
+                [np.broadcast_to(c, batch.datasets * batch.size) for c in feature.coefficients(values)]
+            )
+        }
         if hold:
-            path, attached[visits] = Held(path, visits), batch.markers[term.marker].schedule()
-        return path, attached
+            return Held(Given(feature.trajectory, name), visits), attached | {
+                visits: batch.markers[term.marker].schedule()
+            }
+        return Given(feature.trajectory, name), attached
 
-    return _replaced(event, batch, known)
+    return standing_in(events, batch, path)
 
 
-def fixed_at(event: EventModel, batch: Batch, value: Callable[[Association], Array]) -> Regression:
+def fixed_at(
+    events: Sequence[EventModel], batch: Batch, value: Callable[[Association, Feature], Array]
+) -> Regression:
     """Each association is one number (subject,) for the whole of follow-up."""
 
-    def known(term: Association) -> tuple[Trajectory, Mapping[str, Array]]:
+    def number(term: Association, feature: Feature) -> StandIn:
         name = hidden(term.text, "value")
-        return Given(Linear((Column(INTERCEPT),)), name), {name: value(term)[None]}
+        return Given(CONSTANT, name), {name: value(term, feature)[None]}
 
-    return _replaced(event, batch, known)
+    return standing_in(events, batch, number)
 
 
-def regress(event: EventModel, batch: Batch, efron: bool = True, near: Array | None = None) -> Fit:
+def regress(event: EventModel, batch: Batch, efron: bool = True, near: Fit | None = None) -> Fit:
     """By the full likelihood, or the partial one if the baseline is unspecified; from `near` if given."""
-    model, batch = JointModel(events=(event,)), replace(batch, markers={})
-    start = np.zeros((model.size, batch.datasets)) if near is None else near
+    model = JointModel(events=(event,))
+    start = np.zeros((model.size, batch.datasets)) if near is None else near.theta
     if isinstance(event.baseline, Unspecified):
-        found = maximise(PartialLikelihood(event, batch, efron), start)
-        return screened(Fit.at(model, found, np.zeros((0, batch.datasets * batch.size))), batch)
+        partial = PartialLikelihood(event, batch, efron)
+        fit = Fit.at(model, maximise(partial, start), np.zeros((0, batch.datasets * batch.size)))
+        return screened(
+            replace(fit, baselines={event.name: partial.breslow(fit.theta)} if batch.datasets == 1 else {}),
+            batch,
+        )
     if near is None:
-        rough = event.baseline.start(batch, batch.events[event.name])
-        start[[0] * event.baseline.intercept + list(range(len(event.columns), model.size))] = rough
+        rough, first = event.baseline.start(batch, batch.events[event.name]), int(event.baseline.intercept)
+        start[[0] * first + list(range(len(event.terms.columns), model.size))] = rough[:first] + rough[
+            first:
+        ] * len(event.baselines)
     return screened(maximum_likelihood(model, batch, start), batch)
-
-
-def _replaced(
-    event: EventModel, batch: Batch, known: Callable[[Association], tuple[Trajectory, Mapping[str, Array]]]
-) -> Regression:
-    features, covariates = {}, dict(batch.covariates)
-    for term in event.features:
-        features[term], attached = known(term)
-        covariates |= attached
-    return replace(event, features=features), replace(batch, covariates=covariates)

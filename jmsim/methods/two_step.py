@@ -1,21 +1,19 @@
-"""`two_stage`, `nts`, `naive` and `oracle`: an event regression on something that stands for the marker."""
+"""`two_stage`, `nts` and `oracle`: the event models on predicted or true trajectories."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from jmsim.data.batch import Batch, FollowUp
+from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.fitted import Fit, summarise
-from jmsim.methods.marker_fit import check_marker_fit, closed_form, fit_marker, inheriting, marker_cost
+from jmsim.methods.fitted import Fit
+from jmsim.methods.joint_fit import fit_events, unspecified
+from jmsim.methods.marker_fit import check_effects, check_marker_fit, fit_marker, inheriting, marker_cost
 from jmsim.methods.method import Method, Ties, Work, require
-from jmsim.methods.regression import Regression, fixed_at, following, regress
-from jmsim.models.associations import feature
-from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.event import EventModel
-from jmsim.models.families import Gaussian
+from jmsim.methods.regression import Regression, fixed_at, following
+from jmsim.methods.summary import summarise
+from jmsim.models.associations import Feature
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Values
 from jmsim.numerics.arrays import Array
@@ -29,32 +27,41 @@ OWN_TIME = (
 
 
 class Regressing(Method):
+    """A method that fits the events with something known in each association's place."""
+
     ties: Ties = "efron"
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False)
-        if any(isinstance(event.baseline, Unspecified) and not event.columns for event in model.events):
+        alone = model.events_alone()
+        if not alone.size:
             raise InputError(
-                "with an unspecified baseline and no `terms` there is nothing to estimate; add a term"
+                "with an unspecified baseline and no `terms` there is nothing to estimate; use `km`"
             )
-        return JointModel(events=model.events).reported
+        check_effects(alone)
+        return alone.reported
 
     def cost(self, model: JointModel) -> float:
-        return 3e-6
+        frail = any(event.frailty for event in model.events)
+        return 4e-7 * model.width(8) * (1 + 4 * frail) + 1e-3 * (frail and unspecified(model))
+
+    def regress(self, model: JointModel, regression: Regression) -> list[Fit]:
+        return fit_events(model, regression, self.ties == "efron")
 
 
 class TwoStep(Regressing):
     reml: Flag = False
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        alone = replace(model, events=())
-        check_marker_fit(
-            alone, self.reml, any(m.trajectory.linear and not closed_form(m) for m in model.markers)
-        )
+        alone = model.only(model.markers)
+        check_marker_fit(alone, self.reml, lindstrom_bates=True)
         return alone.reported + super().parameters(model)
 
     def cost(self, model: JointModel) -> float:
         return marker_cost(model) + super().cost(model)
+
+    def first_step(self, model: JointModel, work: Work) -> Fit:
+        return work.shared(fit_marker, model.only(model.markers), self.reml)
 
 
 class TwoStage(TwoStep):
@@ -64,12 +71,13 @@ class TwoStage(TwoStep):
     hold: Flag = False
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        firsts = [work.shared(fit_marker, replace(model, events=()), self.reml)] if model.markers else []
-        values = firsts[0].values(work.batch) if firsts else {}
-        seconds = [
-            regress(*following(e, work.batch, values, self.hold), self.ties == "efron") for e in model.events
-        ]
-        return two_step_estimates(firsts, seconds, work.level)
+        if not model.markers:
+            return summarise(self.regress(model, (model.events, work.batch)), work.level)
+        first = self.first_step(model, work)
+        seconds = self.regress(
+            model, following(model.events, work.batch, first.values(work.batch), self.hold)
+        )
+        return two_step_estimates(first, seconds, work.level)
 
 
 class Nts(TwoStep):
@@ -81,59 +89,15 @@ class Nts(TwoStep):
         return super().parameters(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        first, seconds = self.steps(model, work)
-        return two_step_estimates([first], seconds, work.level)
+        return two_step_estimates(*self.steps(model, work), work.level)
 
     def steps(self, model: JointModel, work: Work) -> tuple[Fit, list[Fit]]:
-        first = work.shared(fit_marker, replace(model, events=()), self.reml)
+        first = self.first_step(model, work)
 
         def seconds() -> list[Fit]:
-            values = first.values(work.batch)
-            return [
-                regress(*at_own_end(event, work.batch, values), self.ties == "efron")
-                for event in model.events
-            ]
+            return self.regress(model, at_own_end(model, work.batch, first.values(work.batch)))
 
         return first, work.once((Nts, model, self.reml, self.ties), seconds)
-
-
-class Naive(Regressing):
-    summary: ClassVar[str] = "the event model on the last measured value"
-    caution: ClassVar[str | None] = OWN_TIME
-
-    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        require(model)
-        for term in (term for event in model.events for term in event.features if term.kind != "value"):
-            raise InputError(f"has no trajectory to take {term.text} from; use `two_stage`")
-        return super().parameters(model)
-
-    def incomparable(self, model: JointModel) -> set[str]:
-        # A measured count is not on the scale of its log mean, and the baseline absorbs the difference.
-        raw = {m.name for m in model.markers if not isinstance(m.family, Gaussian) or m.offset}
-        events = tuple(event for event in model.events if any(term.marker in raw for term in event.features))
-        return {parameter.name for parameter in JointModel(events=events).reported}
-
-    def fit(self, model: JointModel, work: Work) -> Estimates:
-        fits = [self._fit(event, work.batch) for event in model.events]
-        return summarise(fits, work.level)
-
-    def _fit(self, event: EventModel, batch: Batch) -> Fit:
-        follow_up = batch.events[event.name]
-        last = {term: batch.markers[term.marker].latest(follow_up.time) for term in event.features}
-        dropped = np.isnan(sum(last.values(), np.zeros(len(follow_up.time))))
-        # A subject with no value is left out, by being at risk for next to no time.
-        kept = FollowUp(follow_up.time * np.where(dropped, 1e-100, 1.0), follow_up.observed & ~dropped)
-        batch = replace(batch, events={event.name: kept})
-        typical = {
-            term: batch.spread(batch.total(np.where(dropped, 0, x)) / batch.total(~dropped))
-            for term, x in last.items()
-        }
-        fit = regress(
-            *fixed_at(event, batch, lambda term: np.where(dropped, typical[term], last[term])),
-            self.ties == "efron",
-        )
-        fit.diagnostics["dropped"] = batch.total(dropped).astype(int)
-        return fit.failing(fit.diagnostics["dropped"] == batch.size, "no_measurements")
 
 
 class Oracle(Regressing):
@@ -143,29 +107,20 @@ class Oracle(Regressing):
     def fit(self, model: JointModel, work: Work) -> Estimates:
         assert work.truth is not None
         generating, values = work.truth
-        paths = {marker.name: marker.trajectory for marker in generating.markers}
-        events = [
-            replace(e, features={term: feature(term, paths[term.marker]) for term in e.features})
-            for e in model.events
-        ]
-        return summarise(
-            [regress(*following(e, work.batch, values), self.ties == "efron") for e in events], work.level
-        )
+        events = model.events_following(generating.markers)
+        return summarise(self.regress(model, following(events, work.batch, values)), work.level)
 
 
-def at_own_end(event: EventModel, batch: Batch, values: Values) -> Regression:
+def at_own_end(model: JointModel, batch: Batch, values: Values) -> Regression:
     """Each association fixed at its prediction for the subject's own end of follow-up."""
-    end = batch.events[event.name].time
 
-    def predicted(term: Association) -> Array:
-        path = event.features[term].bind(end[None, None], batch.covariates)
-        return np.broadcast_to(path(values[term.marker]).evaluate(), (1, 1, len(end)))[0, 0]
+    def predicted(term: Association, feature: Feature) -> Array:
+        path = feature.trajectory.bind(batch.end[None, None], batch.covariates)
+        return np.broadcast_to(path(feature.coefficients(values)).evaluate(), (1, 1, len(batch.end)))[0, 0]
 
-    return fixed_at(event, batch, predicted)
+    return fixed_at(model.events, batch, predicted)
 
 
-def two_step_estimates(firsts: list[Fit], seconds: list[Fit], level: float) -> Estimates:
+def two_step_estimates(first: Fit, seconds: list[Fit], level: float) -> Estimates:
     """A failed first step, not the second that it starved, names the status."""
-    for first in firsts:
-        seconds = [inheriting(second, first) for second in seconds]
-    return summarise([*firsts, *seconds], level)
+    return summarise([first, *(inheriting(second, first) for second in seconds)], level)

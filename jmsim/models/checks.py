@@ -22,11 +22,15 @@ def check_model(model: JointModel, batch: Batch) -> None:
         for event in model.events:
             with under("events", event.name, "terms"):
                 _check_event(event, batch)
+            if event.strata and (sum(column.weight(batch.covariates) for column in event.strata) != 1).any():
+                raise InputError("must be a factor or a 0/1 covariate", ("events", event.name, "strata"))
 
 
 def _check_marker(marker: MarkerModel, batch: Batch) -> None:
     t, context, offset, observed = marker.observe(batch)
     _finite(offset.evaluate(), t, "the offset", _REMEDY, "offset")
+    if marker.limit is not None:
+        _finite(observed.limit, t, "the limit", "give one for every visit", "limit")
     if marker.trials is not None and not np.all((observed.size >= 1) & (observed.size % 1 == 0)):
         raise InputError("must be a whole number, 1 or more, at every visit", ("trials",))
     starts = np.array(marker.starts or [0.0] * len(marker.coefficients))
@@ -47,7 +51,7 @@ def _check_event(event: EventModel, batch: Batch) -> None:
     # A term must hold all through follow-up, though not at zero itself.
     end = batch.events[event.name].time if event.name in batch.events else np.ones(1)
     t = end * np.array([1e-6, 0.5, 1.0])[:, None, None]
-    for column in event.columns:
+    for column in (*event.terms.columns, *event.frailty):
         shape = column.shape(t, batch.covariates)
         values = column.weight(batch.covariates) * (1.0 if shape is None else shape)
         _finite(values, t, f"'{column.name}'", _REMEDY)

@@ -1,140 +1,180 @@
-"""An event's part of the likelihood: a baseline, and terms that may follow markers through time."""
+"""An event's part of the likelihood: a baseline, terms, and perhaps a frailty."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates
-from jmsim.errors import under
-from jmsim.models.associations import feature
+from jmsim.data.batch import Batch, Covariates, Measurements
+from jmsim.errors import InputError, under
 from jmsim.models.baselines import baseline
 from jmsim.models.baselines.base import Baseline, Own
-from jmsim.models.columns import Column, Known, columns
+from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.columns import Column, Scope, columns, levels_of
 from jmsim.models.marker import MarkerModel
-from jmsim.models.parameters import Conditional, Input, Parameter, Values
-from jmsim.models.trajectories import Trajectory
-from jmsim.numerics.arrays import Array
-from jmsim.numerics.expansion import Expansion, PointSums
-from jmsim.numerics.jet import ONE, Quantity, times
+from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
+from jmsim.models.terms import Terms
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.expansion import Expansion, PointSums, combine
+from jmsim.numerics.jet import Quantity
 from jmsim.numerics.quadrature import time_rule
-from jmsim.spec.formula import Association
 from jmsim.spec.model import Event
 
 
 @dataclass(frozen=True)
 class EventModel:
-    """Its inputs are its columns' coefficients, then the baseline's parameters."""
+    """Its inputs are its terms' coefficients, then the baseline's parameters for each stratum in turn."""
 
     name: str
     baseline: Baseline
-    columns: tuple[Column, ...]
-    features: Mapping[Association, Trajectory]
+    terms: Terms
+    strata: tuple[Column, ...] = ()
+    frailty: tuple[Column, ...] = ()  # columns with a random coefficient of mean zero
+    recurrent: bool = False
 
     @classmethod
-    def build(cls, name: str, spec: Event, markers: Mapping[str, MarkerModel], known: Known) -> Self:
-        base = baseline(spec)
+    def build(
+        cls,
+        name: str,
+        spec: Event,
+        markers: Mapping[str, MarkerModel],
+        frailties: Sequence[Effect],
+        scope: Scope,
+    ) -> Self:
+        base = baseline(spec, scope.knots.get(name, ()))
+        if spec.recurrent and base.form != "ph":
+            raise InputError(
+                "an accelerated clock ends at its event, so cannot recur; use `form: ph`", ("form",)
+            )
         with under("terms"):
-            found = columns(spec.terms, known, intercept=base.intercept)
-            features = {
-                term: feature(term, markers[term.marker].trajectory) for term in spec.terms.associations
-            }
-        return cls(name, base, found, features)
+            terms = Terms.of(columns(spec.terms, scope, intercept=base.intercept), markers, frailties)
+        with under("strata"):
+            strata = levels_of(spec.strata, scope.known) if spec.strata else ()
+        return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent)
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
-        coefficients = [Parameter(f"{self.name}.coef.{column.name}") for column in self.columns]
-        own = [Parameter(f"{self.name}.{p.name}", p.scale, p.stored) for p in self.baseline.parameters]
+        coefficients = [Parameter(f"{self.name}.coef.{column.name}") for column in self.terms.columns]
+        own = [
+            Parameter(f"{key}.{p.name}", p.scale, p.stored)
+            for key in self.baselines
+            for p in self.baseline.parameters
+        ]
         return tuple(Input(parameter) for parameter in (*coefficients, *own))
 
     @property
-    def steady(self) -> bool:
-        """Whether every term is constant in time, so that the clock needs no quadrature."""
-        return not any(c.varying for c in self.columns) and all(f.steady for f in self.features.values())
+    def baselines(self) -> list[str]:
+        """A name for the baseline of each stratum."""
+        return [f"{self.name}.{stratum.name}" for stratum in self.strata] or [self.name]
 
-    def own(self, values: Values) -> Own:
-        return values[self.name][len(self.columns) :]
+    @property
+    def frailties(self) -> tuple[Effect, ...]:
+        return tuple(Effect(self.name, column.name) for column in self.frailty)
 
-    def terms(self, t: Array, covariates: Covariates) -> Callable[[Values], list[Expansion]]:
-        """Each column at times (point, 1, subject)."""
-        parts = [(column, column.weight(covariates), column.shape(t, covariates)) for column in self.columns]
-        paths = {term: trajectory.bind(t, covariates) for term, trajectory in self.features.items()}
+    @property
+    def bare(self) -> tuple[Effect, ...]:
+        return (*self.frailties, *self.terms.effects)
 
-        def evaluate(values: Values) -> list[Expansion]:
-            found = {term: path(values.get(term.marker, ())) for term, path in paths.items()}
-            return [
-                column.multiply(
-                    (found[column.association] if column.association else _UNIT).scaled(weight), shape
-                )
-                for column, weight, shape in parts
-            ]
+    @property
+    def closed(self) -> bool:
+        """Whether the clock needs no quadrature."""
+        steady = self.terms.steady and not any(column.varying for column in self.frailty)
+        return steady and self.baseline.closed and not self.recurrent
 
-        return evaluate
+    def stratum(self, batch: Batch) -> Index:
+        """(subject,) each one's place among the strata."""
+        places = (number * column.weight(batch.covariates) for number, column in enumerate(self.strata))
+        return sum(places, np.zeros(batch.datasets * batch.size)).astype(np.intp)
+
+    def own(self, values: Values, covariates: Covariates) -> Own:
+        """The baseline's parameters for each subject."""
+        own, count = values[self.name][len(self.terms.columns) :], len(self.baseline.parameters)
+        if not self.strata:
+            return own
+        members = [stratum.weight(covariates) for stratum in self.strata]
+        return [
+            sum(x * member for x, member in zip(own[j::count], members, strict=True)) for j in range(count)
+        ]
 
     def predictor(self, t: Array, covariates: Covariates) -> Callable[[Values], Expansion]:
         """eta(t), with the sign that makes it the log of the clock's relative speed."""
-        terms, sign = self.terms(t, covariates), ONE if self.baseline.sign > 0 else -1.0
+        fixed, random = self.terms.each(t, covariates), Terms(self.frailty, {}).each(t, covariates)({})
 
         def evaluate(values: Values) -> Expansion:
-            pairs = zip(terms(values), values[self.name], strict=False)
-            return sum((term.scaled(times(coefficient, sign)) for term, coefficient in pairs), Expansion())
+            coefficients = [
+                *values[self.name][: len(self.terms.columns)],
+                *(values[e.name][0] for e in self.frailties),
+            ]
+            return combine(
+                [*fixed(values), *random], [c if self.baseline.sign > 0 else -c for c in coefficients]
+            )
 
         return evaluate
 
-    def log_speed(self, values: Values, covariates: Covariates, t: Array) -> Array:
-        """Of the clock, at times (point, 1, subject), for plain values."""
-        rate = self.baseline.log_rate(self.own(values), t, covariates)
-        return np.broadcast_to((self.predictor(t, covariates)(values) + rate).evaluate(), t.shape)
+    def log_speed(self, t: Array, covariates: Covariates) -> Callable[[Values], Expansion]:
+        """Of the clock, at times (point, 1, subject)."""
+        predictor, rate = self.predictor(t, covariates), self.baseline.log_rate(t)
+        return lambda values: predictor(values) + rate(self.own(values, covariates))
 
     def edges(self, covariates: Covariates, subjects: int) -> Array | None:
         """(break, subject) times at which the clock's speed jumps or bends, if there are any."""
-        breaks = self.baseline.breaks(covariates) + [
-            t for f in self.features.values() for t in f.breaks(covariates)
-        ]
-        return np.array([np.broadcast_to(edge, subjects) for edge in breaks]) if breaks else None
+        breaks = [np.array([t]) for t in self.baseline.breaks]
+        breaks += self.terms.breaks(covariates) + Terms(self.frailty, {}).breaks(covariates)
+        distinct = {(edge.shape, edge.tobytes()): edge for edge in breaks if edge.max() > 0}
+        return np.array([np.broadcast_to(edge, subjects) for edge in distinct.values()]) if distinct else None
 
-    def clock(
-        self, values: Values, covariates: Covariates, start: Quantity, end: Array, points: int
-    ) -> tuple[Array, Array]:
-        """How far the clock runs between times (subject,) with no break between, and its speed at the end."""
-        t, weights = time_rule(start, end, points, self.baseline.order(self.own(values)))
-        speed = np.exp(self.log_speed(values, covariates, t))
-        return np.einsum("pns,pns->s", speed[:-1], weights[:-1]), speed[-1, 0]
-
-    def frozen_log_clock(self, values: Values, covariates: Covariates, t: Array) -> Quantity:
-        """The log clock at times (point, 1, subject), had every term always had its value at t."""
-        eta = self.predictor(t, covariates)(values).evaluate()
-        return self.baseline.log_clock(self.own(values), t, covariates) + eta
+    def rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
+        """Times and weights (point, 1, subject) that sum the clock's speed over follow-up; the last is its end."""
+        end = batch.events[self.name].time
+        # Survival to entry is conditioned on elsewhere. Recurrences before entry are simply not seen.
+        start = batch.entry if self.recurrent and batch.entry is not None else 0.0
+        if isinstance(self.baseline, Steps):
+            return self.baseline.rule(start, end, self.stratum(batch))
+        order = self.baseline.order(self.own(near, batch.covariates))
+        return time_rule(start, end, points, order, self.edges(batch.covariates, len(end)))
 
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
         follow_up, covariates, base = batch.events[self.name], batch.covariates, self.baseline
         end, observed = follow_up.time, follow_up.observed.astype(float)
-        if self.steady:
-            steady = self.predictor(end, covariates)
+        if self.closed:
+            predictor, rate = self.predictor(end, covariates), base.log_rate(end)
 
             def closed(values: Values) -> Quantity:
-                own, eta = self.own(values), steady(values).evaluate()
-                clock = np.exp(base.log_clock(own, end, covariates) + eta)
-                log_speed = base.log_rate(own, end, covariates).evaluate() + eta
-                return log_speed * observed + base.ending(own, clock, observed)
+                own, eta = self.own(values, covariates), predictor(values).evaluate()
+                clock = np.exp(base.log_clock(own, end) + eta)
+                return (rate(own).evaluate() + eta) * observed + base.ending(own, clock, observed)
 
             return closed
-        edges = self.edges(covariates, len(end))
-        t, weights = time_rule(0.0, end, points, base.order(self.own(near)), edges)
-        predictor = self.predictor(t, covariates)
+        t, weights = self.rule(batch, near, points)
+        log_speed = self.log_speed(t, covariates)
 
         def integrated(values: Values) -> Quantity:
-            own = self.own(values)
-            log_speed = PointSums(predictor(values) + base.log_rate(own, t, covariates))
-            at_end = log_speed.linear(observed[None, None], slice(-1, None))
-            return log_speed.finish(at_end + base.ending(own, log_speed.exponential(weights), observed))
+            sums = PointSums(log_speed(values))
+            ending = base.ending(self.own(values, covariates), sums.exponential(weights), observed)
+            return sums.finish(sums.linear(observed[None, None], slice(-1, None)) + ending)
 
-        return integrated
+        if follow_up.recurrences is None:
+            return integrated
+        recurrences = self._recurrences(follow_up.recurrences, end, covariates)
+        return lambda values: integrated(values) + recurrences(values)
 
     def constant(self, batch: Batch) -> Array:
         return np.zeros(1)
 
+    def _recurrences(self, data: Measurements, end: Array, covariates: Covariates) -> Conditional:
+        """The sum of the log hazards at a subject's recurrences."""
+        spread = {name: data.spread(values) for name, values in covariates.items()}
+        log_speed = self.log_speed(np.where(data.seen, data.t, data.spread(end))[:, None], spread)
 
-_UNIT = Expansion(ONE)
+        def total(values: Values) -> Quantity:
+            sums = PointSums(log_speed(values))
+            return sums.finish(sums.linear(data.seen[:, None].astype(float)))
+
+        return over_visits(data, total)
+
+
+def frailty_columns(spec: Event, scope: Scope) -> tuple[Column, ...]:
+    with under("random"):
+        return () if spec.random is None else columns(spec.random, scope)

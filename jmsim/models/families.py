@@ -8,8 +8,9 @@ import numpy as np
 
 from jmsim.errors import InputError, suggest
 from jmsim.numerics.arrays import Array, Mask
-from jmsim.numerics.expansion import PointSums
-from jmsim.numerics.jet import Quantity, softplus, times
+from jmsim.numerics.expansion import Expansion, PointSums
+from jmsim.numerics.jet import Derivatives, Quantity, softplus, times
+from jmsim.numerics.normal import log_tail
 from jmsim.numerics.streams import Streams
 
 
@@ -20,6 +21,7 @@ class Observed:
     y: Array
     seen: Array  # 1 or 0
     size: Quantity  # binomial trials, or the weight of a Gaussian measurement
+    limit: Quantity = None  # of detection, at or below which a value is known no better
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Family:
     def invalid(self, y: Array, trials: Quantity) -> Mask:
         return ~np.isfinite(y)
 
-    def loglik(self, m: PointSums, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
+    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         raise NotImplementedError
 
     def constant(self, data: Observed) -> Quantity:
@@ -59,12 +61,14 @@ class Family:
 class Gaussian(Family):
     dispersion: ClassVar[tuple[str, ...]] = ("sigma",)
 
-    def loglik(self, m: PointSums, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
+    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         def half_square(mean: Array) -> tuple[Array, Array, Quantity]:
             error = mean - data.y
             return 0.5 * error * error, error, 1.0
 
-        return self.from_squares(m.of(half_square, times(data.seen, data.size)), data.seen.sum(0), dispersion)
+        sums = PointSums(m)
+        squares = sums.finish(sums.of(half_square, times(data.seen, data.size)))
+        return self.from_squares(squares, data.seen.sum(0), dispersion)
 
     def from_squares(self, half_squares: Quantity, count: Array, dispersion: Sequence[Quantity]) -> Quantity:
         log_sigma = dispersion[0] if dispersion else 0.0
@@ -91,14 +95,42 @@ class UnitGaussian(Gaussian):
     dispersion = ()
 
 
+class Censored(Family):
+    """Gaussian, with a limit of detection."""
+
+    dispersion = ("sigma",)
+    smooth = False
+    draw, rough, working = Gaussian.draw, Gaussian.rough, Gaussian.working  # type: ignore[assignment]
+
+    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
+        below = (data.y <= data.limit) & (data.seen > 0)
+
+        def each(error: Array) -> Derivatives:
+            parts, tail = (
+                (-0.5 * error * error, -error, np.full_like(error, -1.0)),
+                np.broadcast_to(below, error.shape),
+            )
+            for part, values in zip(parts, log_tail(error[tail]), strict=True):
+                part[tail] = values
+            return parts
+
+        measured = Expansion(terms={"y": (-1.0, np.maximum(data.y, data.limit))})
+        sums = PointSums((m + measured).scaled(np.exp(-dispersion[0])))
+        return sums.finish(sums.of(each, data.seen)) + dispersion[0] * -(data.seen * ~below).sum(0)
+
+    def constant(self, data: Observed) -> Quantity:
+        return -0.5 * np.log(2 * np.pi) * (data.y > data.limit)
+
+
 class Poisson(Family):
     expects = "a whole number, zero or more"
 
     def invalid(self, y: Array, trials: Quantity) -> Mask:
         return ~np.isfinite(y) | (y < 0) | (y != np.round(y))
 
-    def loglik(self, m: PointSums, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
-        return m.linear(data.seen * data.y) + m.exponential(-data.seen)
+    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
+        sums = PointSums(m)
+        return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-data.seen))
 
     def constant(self, data: Observed) -> Quantity:
         return -_log_factorial(data.y)
@@ -124,8 +156,9 @@ class Binomial(Family):
     def invalid(self, y: Array, trials: Quantity) -> Mask:
         return Poisson().invalid(y, None) | (y > (1 if trials is None else trials))
 
-    def loglik(self, m: PointSums, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
-        return m.linear(data.seen * data.y) + m.of(softplus, -times(data.seen, data.size))
+    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
+        sums = PointSums(m)
+        return sums.finish(sums.linear(data.seen * data.y) + sums.of(softplus, -times(data.seen, data.size)))
 
     def constant(self, data: Observed) -> Quantity:
         return _log_factorial(data.size) - _log_factorial(data.y) - _log_factorial(data.size - data.y)

@@ -9,10 +9,13 @@ from typing import Literal, Self
 import numpy as np
 
 from jmsim.errors import InputError, suggest, under
-from jmsim.models.columns import Known
-from jmsim.models.event import EventModel
+from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.columns import Knots, Known, Scope
+from jmsim.models.event import EventModel, frailty_columns
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Component, Effect, Input, Parameter, Scale, Values
+from jmsim.models.selection import Selection
+from jmsim.models.terms import Terms
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.jet import Jet, Quantity
 from jmsim.spec.model import Model
@@ -28,30 +31,76 @@ class JointModel:
     markers: tuple[MarkerModel, ...] = ()
     events: tuple[EventModel, ...] = ()
     blocks: tuple[frozenset[Effect], ...] | None = None  # of correlated effects; None for all together
+    selections: tuple[Selection, ...] = ()
+    survival_only: bool = False  # whether its likelihood is only the chance that nothing ends follow-up
 
     @classmethod
-    def build(cls, spec: Model, known: Known) -> Self:
-        markers, events = {}, []
+    def build(cls, spec: Model, known: Known, knots: Knots | None = None) -> Self:
+        """`knots` are those that `place_knots` gives, if the model has splines."""
+        scope, markers, selections, events = Scope(known, knots or {}), {}, [], []
         for name, marker in spec.markers.items():
             with under("markers", name):
-                markers[name] = MarkerModel.build(name, marker, known)
+                markers[name] = MarkerModel.build(name, marker, scope)
+        for name, formula in (
+            (name, marker.missing) for name, marker in spec.markers.items() if marker.missing
+        ):
+            with under("markers", name, "missing"):
+                selections.append(Selection.build(name, formula, markers, scope))
+        frailties: list[Effect] = []
         for name, event in spec.events.items():
             with under("events", name):
-                events.append(EventModel.build(name, event, markers, known))
-        model = cls(tuple(markers.values()), tuple(events))
+                frailties += [Effect(name, column.name) for column in frailty_columns(event, scope)]
+        for name, event in spec.events.items():
+            with under("events", name):
+                events.append(EventModel.build(name, event, markers, frailties, scope))
+        model = cls(tuple(markers.values()), tuple(events), selections=tuple(selections))
         if spec.correlated is None:
             return model
         with under("correlated"):
             return replace(model, blocks=_blocks(spec.correlated, model.effects))
 
+    def only(self, markers: Sequence[MarkerModel] = (), events: Sequence[EventModel] = ()) -> Self:
+        """A model of these parts alone."""
+        return type(self)(tuple(markers), tuple(events), self.blocks)
+
+    def events_alone(self) -> Self:
+        """The events' parameters and frailties, as when every association with a marker is known."""
+        frailties = {effect for event in self.events for effect in event.frailties}
+        return self.only(
+            events=[replace(event, terms=event.terms.keeping(frailties)) for event in self.events]
+        )
+
+    def events_following(self, markers: Sequence[MarkerModel]) -> tuple[EventModel, ...]:
+        """The events, with their associations taken from other models of the same markers."""
+        named, frailties = (
+            {m.name: m for m in markers},
+            [effect for e in self.events for effect in e.frailties],
+        )
+        return tuple(replace(e, terms=Terms.of(e.terms.columns, named, frailties)) for e in self.events)
+
     @property
     def components(self) -> tuple[Component, ...]:
-        return (*self.markers, *self.events)
+        return (*self.markers, *self.selections, *self.events)
+
+    @property
+    def factors_in_time(self) -> tuple[EventModel, ...]:
+        """The events whose likelihood counts."""
+        return tuple(event for event in self.events if not (self.survival_only and event.recurrent))
+
+    @property
+    def factors(self) -> tuple[Component, ...]:
+        """The components whose likelihood counts."""
+        return self.factors_in_time if self.survival_only else self.components
+
+    @cached_property
+    def bare(self) -> tuple[Effect, ...]:
+        return tuple(dict.fromkeys(effect for component in self.components for effect in component.bare))
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
-        """Of all components in turn. An input's position is its number as a jet's variable."""
-        return tuple(item for component in self.components for item in component.inputs)
+        """Of all components in turn, then the bare effects. An input's position is its number in a jet."""
+        own = (item for component in self.components for item in component.inputs)
+        return (*own, *(Input(None, effect) for effect in self.bare))
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -81,7 +130,8 @@ class JointModel:
     @property
     def skewed(self) -> bool:
         """Whether a subject's posterior may be far from a bell."""
-        return not all(marker.family.smooth and marker.trajectory.linear for marker in self.markers)
+        bells = all(marker.family.smooth and marker.trajectory.linear for marker in self.markers)
+        return not (bells or self.survival_only)
 
     @property
     def size(self) -> int:
@@ -91,6 +141,13 @@ class JointModel:
     def labels(self) -> tuple[str, ...]:
         """A name for each entry of theta; a loading takes that of its effect's SD."""
         return (*(p.name for p in self.parameters), *(self.tau(j) for j, _ in self.loadings))
+
+    def width(self, points: int) -> int:
+        """Roughly the most times at which a subject's likelihood is evaluated, under this rule in time."""
+        bases = [event.baseline for event in self.events]
+        return max(
+            [8, *(len(b.times) if isinstance(b, Steps) else points * (1 + len(b.breaks)) for b in bases)]
+        )
 
     def tau(self, j: int) -> str:
         return f"{self.effects[j].owner}.tau.{self.effects[j].column}"
@@ -124,7 +181,9 @@ class JointModel:
             varies = vary == "all" or (vary == "effects" and effect is not None)
             flat.append(Jet.variable(value, number) if varies else value)
         rest = iter(flat)
-        return {part.name: [next(rest) for _ in part.inputs] for part in self.components}
+        found = {part.name: [next(rest) for _ in part.inputs] for part in self.components}
+        plain = {} if b is None else {effect.name: [b[j]] for j, effect in enumerate(self.effects)}
+        return plain | found | {effect.name: [next(rest)] for effect in self.bare}
 
     def natural(self, theta: Sequence[Quantity]) -> dict[Parameter, Quantity]:
         """The parameters as tables show them, from the entries of theta."""
@@ -155,7 +214,7 @@ class JointModel:
             if parameter.name.startswith(f"{component.name}."):
                 kind = parameter.name.removeprefix(f"{component.name}.").split(".")[0]
                 return position, {"coef": 0, "tau": 1}.get(kind, 2)
-        return len(self.markers) - 0.5, 0
+        return len(self.markers) + len(self.selections) - 0.5, 0
 
     def _together(self, j: int, k: int) -> bool:
         return self.blocks is None or any(

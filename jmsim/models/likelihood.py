@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jmsim.data.batch import Batch
+from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.joint import JointModel
 from jmsim.models.louis import Derivatives, Links
 from jmsim.models.posterior import Posterior, bind
@@ -23,36 +24,46 @@ NODES = {
     1: (5, 8, 13, 21, 34, 55, 89, 144),
     2: (3, 5, 8, 13, 21, 34, 55, 89, 144),
     3: (3, 4, 6, 9, 14, 21, 32),
-    4: (3, 4, 6, 8, 12),
-    5: (3, 4, 5, 7),
-    6: (3, 4, 5),
+    4: (2, 3, 4, 6, 8, 12),
+    5: (2, 3, 4, 5, 7),
+    6: (2, 3, 4, 5),
+    7: (2, 3, 4),
+    8: (2, 3),
+    9: (2, 3),
+    10: (2, 3),
 }
 # A skewed posterior's derivatives need more nodes than its integral shows: the lowest rung that will do.
-_SKEWED_RUNG = {1: 2, 2: 2, 3: 1, 4: 1}
+_SKEWED_RUNG = {1: 2, 2: 2, 3: 1, 4: 2}
 POINTS = (6, 10, 18, 32, 56, 100, 180)  # in each piece of follow-up
 
-_NUMBERS = 200_000  # of points times subjects in hand at once, so that memory does not grow with the data
+_NUMBERS = 160_000  # of points times subjects in hand at once, so that memory does not grow with the data
 _NODES = 24_000  # likewise of nodes times subjects
+_LARGEST = 4_000_000  # numbers in a table of derivatives
 
 
 class Likelihood:
     """It remembers each subject's rules, and the posterior mode from which the next search starts."""
 
     def __init__(
-        self, model: JointModel, batch: Batch, u: Array | None = None, nodes: int | None = None
+        self,
+        model: JointModel,
+        batch: Batch,
+        u: Array | None = None,
+        nodes: int | None = None,
+        extra: int = 0,
     ) -> None:
         subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
         self.ladder = (nodes,) if nodes and model.effects else NODES[len(model.effects)]
-        self.timed = not all(event.steady for event in model.events)
+        self.timed = any(not (e.closed or isinstance(e.baseline, Steps)) for e in model.factors_in_time)
         self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
         self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
         self._best = np.full(batch.datasets, -np.inf)
-        self._links = Links(model)
+        self._links = Links(model, extra)
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         """Value (less constants), gradient and Hessian of data sets at theta (parameter, dataset)."""
-        size, count = len(self._links.input), len(datasets)
+        size, count = self._links.extra + len(self._links.input), len(datasets)
         totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
         subjects = members(datasets, self.batch.size)
         u = np.empty((len(self.u), len(subjects)))
@@ -60,8 +71,7 @@ class Likelihood:
             u[:, compact(places)] = posterior.u
             for nodes, some in self._by_rule(self.rung[subjects[places]]):
                 groups = Segments.of(places[some], self.batch.size)
-                part = posterior.take(some)
-                found = part.derivatives(nodes, self._links, groups) if len(u) else _plain(part, groups)
+                found = self._derivatives(posterior.take(some), nodes, groups)
                 for total, term in zip(totals, found, strict=True):
                     total[..., groups.groups] += term
         if not len(u):
@@ -75,7 +85,7 @@ class Likelihood:
 
     def constant(self) -> Array:
         """(dataset,) what the value leaves out."""
-        parts = (self.batch.total(part.constant(self.batch)) for part in self.model.components)
+        parts = (self.batch.total(part.constant(self.batch)) for part in self.model.factors)
         return sum(parts, np.zeros(self.batch.datasets))
 
     def refine_time(self, theta: Array, datasets: Index, tolerance: float) -> None:
@@ -113,10 +123,17 @@ class Likelihood:
                 value[unsure] += change
                 gain[places[unsure]] = np.where(rising, 0.0, change)
                 topped = rising & (rung[unsure] == len(self.ladder) - 1)
-                doubt[places[unsure[topped]]] = np.abs(change[topped])
+                doubt[places[unsure[topped]]] = change[topped]
                 unsure = unsure[rising & ~topped]
             self.rung[who] = rung
         return gain.reshape(len(datasets), -1).sum(axis=1), doubt.reshape(len(datasets), -1).sum(axis=1)
+
+    def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
+        return (
+            posterior.derivatives(nodes, self._links, datasets)[0]
+            if len(self.u)
+            else _plain(posterior, datasets)
+        )
 
     def _log_mass(self, posterior: Posterior, rung: Index) -> Array:
         value = np.empty(len(rung))
@@ -129,9 +146,7 @@ class Likelihood:
     ) -> Iterator[tuple[Index, Posterior]]:
         """Groups that share a rule in time: their places among `subjects`, and their posteriors."""
         for grid, group in _alike(self.grid[compact(subjects)]):
-            for places in _parts(
-                group, _NUMBERS // (POINTS[grid] + 10 if self.timed or self.model.markers else 6)
-            ):
+            for places in _parts(group, _NUMBERS // self.model.width(POINTS[grid] + 4 * self.timed)):
                 who, owners = compact(subjects[places]), Segments.of(places, self.batch.size)
                 own = np.repeat(theta[:, owners.groups], np.diff(owners.edges), axis=1)
                 batch = self.batch.subset(who, 1, len(places))
@@ -142,7 +157,11 @@ class Likelihood:
         """Groups that share their nodes: how many a dimension, and the group's places."""
         for rung, group in _alike(rungs):
             count = len(normal_rule(len(self.u), self.ladder[rung])[1])
-            limit = max(_NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
+            limit = max(1, _NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
+            limit = min(
+                limit,
+                max(1, _LARGEST // (count * (self._links.extra + len(self._links.place) ** 2 // 2 + 1))),
+            )
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
             for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):
                 yield self.ladder[rung], some
@@ -160,7 +179,9 @@ def _parts(group: Index, limit: int) -> list[Index]:
 
 def _events(posterior: Posterior, points: int) -> Array:
     """(subject,) the events' log-likelihood at the mode."""
-    return np.ravel(bind(posterior.model.events, posterior.batch, posterior.near, points)(posterior.near))
+    return np.ravel(
+        bind(posterior.model.factors_in_time, posterior.batch, posterior.near, points)(posterior.near)
+    )
 
 
 def _plain(posterior: Posterior, datasets: Segments) -> Derivatives:

@@ -28,7 +28,9 @@ class Links:
     Inputs are renumbered so that those that hold a random effect come first.
     """
 
-    def __init__(self, model: JointModel) -> None:
+    def __init__(self, model: JointModel, extra: int = 0) -> None:
+        """`extra` parameters that enter no input may come before the model's."""
+        self.extra = extra
         order = sorted(range(len(model.sources)), key=lambda i: model.sources[i][1] is None)
         sources = [model.sources[i] for i in order]
         self.place = {number: position for position, number in enumerate(order)}
@@ -41,7 +43,31 @@ class Links:
 
     def gather(self, gradient: Array, hessian: Array) -> tuple[Array, Array]:
         """From derivatives by link to derivatives by parameter."""
-        return self._gather @ gradient, self._gather @ np.tensordot(self._gather, hessian, axes=1)
+
+        def rows(values: Array) -> Array:
+            return np.concatenate(
+                [values[: self.extra], np.tensordot(self._gather, values[self.extra :], axes=1)]
+            )
+
+        return rows(gradient), rows(transpose(rows(hessian)))
+
+    def spread(self, by_input: Array, nodes: Array, links: Index | slice = slice(None)) -> Array:
+        """Slopes (input, node, subject) as slopes by link."""
+        by_link = by_input[self.input[links]]
+        for slope, multiplier in zip(by_link, self.multiplier[links], strict=True):
+            if multiplier:
+                slope *= nodes[multiplier - 1]
+        return by_link
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """How each subject's posterior mean of anything moves with theta."""
+
+    nodes: Array  # (effect, node, subject)
+    weights: Array  # (node, subject)
+    scores: Array  # (link, node, subject) less their means
+    along: Array  # (input, input, subject) turns slopes in the inputs that hold effects into slopes along the drift
 
 
 @dataclass
@@ -89,21 +115,19 @@ class Table:
                 leading[j, i, nodes] = entry
 
 
-def louis(table: Table, nodes: Array, log_weights: Array, lower: Array, datasets: Segments) -> Derivatives:
+def louis(
+    table: Table, nodes: Array, log_weights: Array, lower: Array, datasets: Segments
+) -> tuple[Derivatives, Averaging]:
     """By link. `nodes` are u (effect, node, subject) and `lower` is L (effect, effect, subject)."""
     links = table.links
     log_mass, weights = _normalise(table, log_weights + table.rows[0])
     moments, pair = _moments(nodes, weights)
     pull = np.einsum("ins,mns->ims", table.gradient[: len(links.effects)], moments[: len(nodes) + 1])
-    drift = _drift(table, nodes, weights, lower[links.effects])
-    scores = table.gradient[links.input]
-    for score, multiplier in zip(scores, links.multiplier, strict=True):
-        if multiplier:
-            score *= nodes[multiplier - 1]
+    drift, along = _drift(table, nodes, weights, lower[links.effects])
+    scores = links.spread(table.gradient, nodes)
     mean = np.einsum("lns,ns->ls", scores, weights)
     scores -= mean[:, None]
-    scores *= np.sqrt(weights)
-    hessian = datasets.gram(scores, scores) + _expected(table, moments, pair, datasets)
+    hessian = datasets.gram(scores, scores * weights) + _expected(table, moments, pair, datasets)
     gradient = datasets.total(mean)
     # What the drift adds through its Jacobian, and through L and u changing together.
     moved = np.flatnonzero(links.input < len(links.effects))
@@ -114,7 +138,7 @@ def louis(table: Table, nodes: Array, log_weights: Array, lower: Array, datasets
     cross = datasets.gram(turned.reshape(flat.shape), flat).reshape(*turned.shape[:2], *padded.shape[:2], -1)
     bend = cross[i[:, None], m, m[:, None], i]
     hessian[np.ix_(moved, moved)] -= bend + transpose(bend)
-    return datasets.total(log_mass), gradient, hessian
+    return (datasets.total(log_mass), gradient, hessian), Averaging(nodes, weights, scores, along)
 
 
 def _normalise(table: Table, log_weights: Array) -> tuple[Array, Array]:
@@ -141,8 +165,8 @@ def _moments(nodes: Array, weights: Array) -> tuple[Array, Index]:
     return moments, place
 
 
-def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> Array:
-    """Turn the table's derivatives into those along the drift, and return K (effect, input, subject)."""
+def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Array, Array]:
+    """Turn the table's derivatives into those along the drift; return K and (I - LK)'."""
     count, leading = len(lower), table.leading
     loaded = product(transpose(lower), -np.einsum("ijns,ns->ijs", leading[:, :count], weights))
     precision = product(loaded, lower)
@@ -155,7 +179,7 @@ def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> Array:
     table.gradient[:count] = act(left, table.gradient[:count]) + act(back, nodes)
     leading[:] = product(left, leading)
     leading[:, :count] = product(leading[:, :count], transpose(left)) - product(back, transpose(back))
-    return drift
+    return drift, left[:, :, 0]
 
 
 def _expected(table: Table, moments: Array, pair: Index, datasets: Segments) -> Array:

@@ -8,14 +8,15 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch, Covariates, Measurements
+from jmsim.data.histories import changes, current
 from jmsim.errors import InputError, under
-from jmsim.models.columns import Known, check_names, columns
-from jmsim.models.families import Family, Gaussian, Observed, family
-from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, positive
+from jmsim.models.columns import Scope, columns
+from jmsim.models.families import Censored, Family, Gaussian, Observed, family
+from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits, positive
 from jmsim.models.trajectories import Curve, Linear, Trajectory
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.expansion import Expansion, PointSums
-from jmsim.numerics.jet import ONE, Jet, Quantity, times, transform, value_of
+from jmsim.numerics.expansion import Expansion
+from jmsim.numerics.jet import ONE, Jet, Quantity, times, value_of
 from jmsim.numerics.matrices import inner
 from jmsim.spec.expression import Expression
 from jmsim.spec.model import Marker
@@ -58,17 +59,22 @@ class MarkerModel:
     starts: tuple[float, ...] | None = None  # a curve's
     offset: Expression | None = None
     trials: Expression | None = None
+    limit: Expression | None = None
 
     @classmethod
-    def build(cls, name: str, spec: Marker, known: Known) -> Self:
+    def build(cls, name: str, spec: Marker, scope: Scope) -> Self:
         distribution = family(spec.family)
+        if spec.limit is not None:
+            if not isinstance(distribution, Gaussian):
+                raise InputError("only a Gaussian marker has a limit of detection; remove it", ("limit",))
+            distribution = Censored()
         if (spec.trials is None) == (spec.family == "binomial"):
             raise InputError("`family: binomial` and `trials` go together; give both or neither", ("family",))
-        for key, expression in (("offset", spec.offset), ("trials", spec.trials)):
+        for key, expression in (("offset", spec.offset), ("trials", spec.trials), ("limit", spec.limit)):
             if expression is not None:
                 with under(key):
-                    check_names(expression, known)
-        trajectory, names, fixed, random = _linear(spec, known) if spec.curve is None else _curve(spec, known)
+                    scope.check(expression)
+        trajectory, names, fixed, random = _linear(spec, scope) if spec.curve is None else _curve(spec, scope)
         coefficients = tuple(
             Input(
                 Parameter(f"{name}.coef.{c}") if c in fixed else None,
@@ -77,26 +83,30 @@ class MarkerModel:
             for c in names
         )
         starts = None if spec.curve is None else tuple(spec.parameters.values())
-        return cls(name, distribution, trajectory, coefficients, starts, spec.offset, spec.trials)
+        return cls(name, distribution, trajectory, coefficients, starts, spec.offset, spec.trials, spec.limit)
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
         return (*self.coefficients, *(Input(positive(f"{self.name}.{d}")) for d in self.family.dispersion))
 
-    def extras(self, t: Array, context: Covariates) -> tuple[Expansion, Quantity]:
-        """The offset and the size of measurements at times `t` (visit, 1, strip)."""
-        values = {**context, "t": t}
-        size = context.get(WEIGHT, ONE) if self.trials is None else self.trials.evaluate(values)
-        if self.offset is None:
-            return Expansion(), size
-        return Expansion(terms={"offset": (ONE, self.offset.evaluate(values) + 0 * t)}), size
+    @property
+    def bare(self) -> tuple[Effect, ...]:
+        return ()
 
     def observe(self, batch: Batch) -> tuple[Array, Covariates, Expansion, Observed]:
-        """Visit times, what formulas may use at them, the offset, and the measurements."""
+        """Visit times (visit, 1, strip), what formulas may use at them, the offset, and the measurements."""
         data = batch.markers[self.name]
         t, context = data.t[:, None], data.context(batch.covariates)
-        offset, size = self.extras(t, context)
-        return t, context, offset, Observed(data.y[:, None], data.seen[:, None].astype(float), size)
+        # A covariate that changes at a visit has its new value there.
+        now = current(context, [name for name in context if name not in data.columns], t, before=False)
+        stepped = {changes(name) for name in context}
+        context = {name: values for name, values in context.items() if name not in stepped} | now
+        offset, trials, limit = (
+            e and e.evaluate({**context, "t": t}) for e in (self.offset, self.trials, self.limit)
+        )
+        size = context.get(WEIGHT, ONE) if trials is None else trials
+        shift = Expansion(terms={} if offset is None else {"offset": (ONE, offset + 0 * t)})
+        return t, context, shift, Observed(data.y[:, None], data.seen[:, None].astype(float), size, limit)
 
     def linearise(self, batch: Batch, at: Sequence[Array]) -> tuple[Array, list[Array], Observed]:
         """m with its offset and its slopes at the visits, for coefficients `at`, each (subject,)."""
@@ -122,11 +132,10 @@ class MarkerModel:
         path = self.trajectory.bind(t, context)
 
         def loglik(values: Values) -> Quantity:
-            own = [transform(data.spread, value) for value in values[self.name]]
-            m = PointSums(path(own[:count]) + offset)
-            return transform(data.collect, m.finish(self.family.loglik(m, observed, own[count:])))
+            own = values[self.name]
+            return self.family.loglik(path(own[:count]) + offset, observed, own[count:])
 
-        return loglik
+        return over_visits(data, loglik)
 
     def constant(self, batch: Batch) -> Array:
         observed = self.observe(batch)[3]
@@ -151,11 +160,11 @@ def _half_squares(squares: Squares, centre: Sequence[Array], coefficients: Seque
 _Layout = tuple[Trajectory, list[str], list[str], list[str]]  # and the names: all, fixed, random
 
 
-def _linear(spec: Marker, known: Known) -> _Layout:
+def _linear(spec: Marker, scope: Scope) -> _Layout:
     found = {}
     for key, formula in (("fixed", spec.fixed), ("random", spec.random)):
         with under(key):
-            found[key] = () if formula is None else columns(formula, known)
+            found[key] = () if formula is None else columns(formula, scope)
     if not found["fixed"]:
         raise InputError("a marker needs at least one fixed term; write `1` for a constant mean", ("fixed",))
     union = {column.name: column for column in (*found["fixed"], *found["random"])}
@@ -163,12 +172,12 @@ def _linear(spec: Marker, known: Known) -> _Layout:
     return Linear(tuple(union.values())), list(union), fixed, random
 
 
-def _curve(spec: Marker, known: Known) -> _Layout:
+def _curve(spec: Marker, scope: Scope) -> _Layout:
     assert spec.curve is not None
     names, random = list(spec.parameters), [term.factors[0].text for term in spec.random.terms]
     with under("curve"):
-        check_names(spec.curve, known, also=("t", *names))
+        scope.check(spec.curve, also=("t", *names))
     for name in names:
-        if name in known:
+        if name in scope.known:
             raise InputError(f"'{name}' is also the name of data; rename the parameter", ("parameters", name))
     return Curve(spec.curve, tuple(names)), names, names, random

@@ -7,11 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from jmsim.data.batch import Batch
+from jmsim.data.batch import Batch, Measurements
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.jet import Quantity
+from jmsim.numerics.jet import Quantity, transform
 
-# Each component's inputs by its name, in the order of its `inputs`; each (node, subject) or (subject,).
+# Each component's inputs by its name, in the order of its `inputs`, and each bare effect by its own;
+# each is (node, subject) or (subject,).
 Values = Mapping[str, Sequence[Quantity]]
 Conditional = Callable[[Values], Quantity]
 
@@ -22,16 +23,25 @@ class Scale(Enum):
     PLAIN = "plain"
     LOG = "log"
     FISHER = "fisher"
+    LOG_LOG = "log-log"
 
     def forward(self, x: Array) -> Array:
-        return np.log(x) if self is Scale.LOG else np.arctanh(x) if self is Scale.FISHER else x
+        return _SCALES[self.value][0](x)
 
     def back(self, x: Quantity) -> Quantity:
-        return np.exp(x) if self is Scale.LOG else np.tanh(x) if self is Scale.FISHER else x
+        return _SCALES[self.value][1](x)
 
     def slope(self, x: Array) -> Array | float:
         """The derivative of `forward`."""
-        return 1 / x if self is Scale.LOG else 1 / (1 - x**2) if self is Scale.FISHER else 1.0
+        return _SCALES[self.value][2](x)
+
+
+_SCALES: dict[str, tuple[Callable[[Quantity], Quantity], ...]] = {
+    "plain": (lambda x: x, lambda x: x, lambda _: 1.0),
+    "log": (np.log, np.exp, np.reciprocal),
+    "fisher": (np.arctanh, np.tanh, lambda x: 1 / (1 - x**2)),
+    "log-log": (lambda x: -np.log(-np.log(x)), lambda x: np.exp(-np.exp(-x)), lambda x: -1 / (x * np.log(x))),
+}
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,10 @@ class Component(Protocol):
     @property
     def inputs(self) -> tuple[Input, ...]: ...
 
+    @property
+    def bare(self) -> tuple[Effect, ...]:
+        """The random effects that it needs apart from any parameter."""
+
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
         """Each subject's log-likelihood (node, subject) as a function of the inputs, without its constant.
 
@@ -83,3 +97,15 @@ class Component(Protocol):
 
     def constant(self, batch: Batch) -> Array:
         """(subject,) the part of the log-likelihood that no parameter enters."""
+
+
+def over_visits(data: Measurements, by_strip: Conditional) -> Conditional:
+    """A function of values by strip, as one of values by subject."""
+    if data.first is None:
+        return by_strip
+
+    def by_subject(values: Values) -> Quantity:
+        spread = {name: [transform(data.spread, value) for value in own] for name, own in values.items()}
+        return transform(data.collect, by_strip(spread))
+
+    return by_subject

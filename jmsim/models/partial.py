@@ -5,94 +5,110 @@ from collections.abc import Iterator
 import numpy as np
 
 from jmsim.data.batch import Batch
+from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.event import EventModel
+from jmsim.models.risk_sets import RiskSets
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.matrices import diagonal, inner
 
-_PAIRS = 60_000  # of event and subject at risk in hand at once, so that memory stays linear
+_PAIRS = 40_000  # of occurrence and subject at risk in hand at once, so that memory stays linear
 
 
 class PartialLikelihood:
-    """Subjects are sorted by falling time, so those at risk at an event come first in their data set."""
-
     def __init__(self, event: EventModel, batch: Batch, efron: bool = True) -> None:
-        follow_up, shape = batch.events[event.name], (batch.datasets, batch.size)
-        order = np.lexsort((follow_up.observed.reshape(shape), -follow_up.time.reshape(shape)))
-        offsets = np.arange(batch.datasets)[:, None] * batch.size
-        self.event, self.batch = event, batch.subset((order + offsets).ravel(), *shape)
-        follow_up = self.batch.events[event.name]
-        self.time, self.observed = follow_up.time.reshape(shape), follow_up.observed.reshape(shape)
-        # Events that tie lie together at the end of their time's subjects: find each one's first and last.
-        tied = self.observed[:, :-1] & (self.time[:, 1:] == self.time[:, :-1])
-        place, edge = np.arange(batch.size), np.zeros((batch.datasets, 1), bool)
-        self.first = np.maximum.accumulate(np.where(np.hstack([edge, tied]), 0, place), axis=1)
-        ends = np.where(np.hstack([tied, edge]), batch.size, place)
-        self.last = np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
-        self.share = (place - self.first) / (self.last - self.first + 1) * efron
-        own = self._columns(self.batch, self.time.reshape(1, 1, -1)).reshape(-1, *shape)
-        self.centre = own.mean(axis=-1)
-        self.own = own - self.centre[..., None]  # (column, dataset, subject), at each one's own time
+        self.event, self.batch, self.efron = event, batch, efron
+        follow_up = batch.events[event.name]
+        self.risk = RiskSets.of(batch, follow_up, event.stratum(batch))
+        self.edges = np.searchsorted(self.risk.dataset, np.arange(batch.datasets + 1))
+        ends = self._columns(batch, follow_up.time[None, None])[:, 0]
+        self.centre = batch.total(ends) / batch.size
+        self.steady = ends - batch.spread(self.centre)  # (column, subject), if the terms are
+        cases = batch.subset(self.risk.subject, 1, len(self.risk.subject))
+        self.own = self._columns(cases, self.risk.time[None, None])[:, 0] - self.centre[:, self.risk.dataset]
+        self.sorted = (
+            None if event.terms.steady else batch.subset(self.risk.order, batch.datasets, batch.size)
+        )
 
     def __call__(self, coefficients: Array, datasets: Index) -> tuple[Array, Array, Array]:
-        observed, size = self.observed[datasets], len(coefficients)
-        eta, sums = self._risk_sums(coefficients, datasets)
-        mass = np.where(observed, sums[0], 1.0)
-        means = sums[1:] * (observed / mass)
-        first, second = means[:size], means[size:].sum(axis=-1).reshape(size, size, len(datasets))
-        value = ((eta - np.log(mass)) * observed).sum(axis=-1)
-        gradient = (self.own[:, datasets] * observed - first).sum(axis=-1)
-        return value, gradient, np.einsum("ids,jds->ijd", first, first) - second
+        eta, sums = self._sums(coefficients, datasets)
+        size, means = len(coefficients), sums[1:] / sums[0]
+        first, second = means[:size], means[size:].reshape(size, size, len(eta))
+        parts = eta - np.log(sums[0]), self.own - first, first * first[:, None] - second
+        value, gradient, hessian = (self._total(part)[..., datasets] for part in parts)
+        # A term that is the same for all at risk has no information, and what rounding leaves must not pass for some.
+        informed = -diagonal(hessian) > 1e-10 * self._total(diagonal(second))[:, datasets]
+        return value, gradient * informed, hessian * (informed & informed[:, None])
 
-    def breslow(self, coefficients: Array, dataset: int) -> tuple[Array, Array]:
-        """One data set's distinct event times, rising, and the log of the baseline's jump at each."""
-        mass = self._risk_sums(coefficients[:, None], np.array([dataset]))[1][0, 0]
-        observed = self.observed[dataset]
-        times, which = np.unique(self.time[dataset, observed], return_inverse=True)
-        return times, np.log(np.bincount(which, 1 / mass[observed])) - coefficients @ self.centre[:, dataset]
+    def breslow(self, coefficients: Array) -> Steps:
+        """The baseline of a batch of one data set."""
+        risk, mass = self.risk, self._sums(coefficients, np.arange(1))[1][0]
+        rising = risk.ties[np.argsort(risk.time[risk.ties], kind="stable")]
+        jumps = np.repeat(np.add.reduceat(1 / mass, risk.ties), risk.tied)[rising]
+        return Steps(
+            risk.time[rising], risk.stratum[rising], np.log(jumps) - inner(coefficients, self.centre)
+        )
 
-    def _risk_sums(self, coefficients: Array, datasets: Index) -> tuple[Array, Array]:
-        """eta, and the sums of exp(eta) * (1, x, x x') over those at risk at each subject's own time."""
-        own = self.own[:, datasets]
-        eta = np.einsum("id,ids->ds", coefficients, own)
-        pairs = (own * own[:, None]).reshape(-1, *eta.shape)
-        each = np.exp(eta) * np.concatenate([np.ones((1, *eta.shape)), own, pairs])
-        share, last = self.share[datasets], self.last[None, datasets]
-        tied = bool((last != np.arange(self.batch.size)).any())
-        running = each.cumsum(axis=-1)
-        if self.event.steady:
-            sums = np.take_along_axis(running, last, axis=-1) if tied else running
+    def _total(self, values: Array) -> Array:
+        """Sum (..., occurrence) to (..., dataset)."""
+        totals, present = (
+            np.zeros((*values.shape[:-1], self.batch.datasets)),
+            np.flatnonzero(np.diff(self.edges)),
+        )
+        totals[..., present] = np.add.reduceat(values, self.edges[present], axis=-1)
+        return totals
+
+    def _sums(self, coefficients: Array, datasets: Index) -> tuple[Array, Array]:
+        """For each occurrence its eta, and the sums of exp(eta) * (1, x, x x') over those at risk."""
+        risk, every = self.risk, np.zeros((len(coefficients), self.batch.datasets))
+        every[:, datasets] = coefficients
+        eta = inner(every[:, risk.dataset], self.own)
+        if self.sorted is None:
+            sums = risk.sums(_moments(inner(self.batch.spread(every), self.steady), self.steady))
         else:
-            sums = np.zeros_like(each)
-            for position, dataset in enumerate(datasets):
-                for events, part in self._varying_sums(coefficients[:, position], dataset):
-                    sums[:, position, events] = part
-        if tied:  # Efron: tied events leave the risk set by equal parts
-            for position in np.flatnonzero(share.any(axis=1)).tolist():
-                starts, group = np.unique(self.first[datasets[position]], return_inverse=True)
-                sums[:, position] -= (
-                    share[position] * np.add.reduceat(each[:, position], starts, axis=1)[:, group]
-                )
+            sums = np.ones((1 + len(every) * (1 + len(every)), len(eta)))
+            for dataset in datasets.tolist():
+                for some, part in self._varying_sums(self.sorted, every[:, dataset], dataset):
+                    sums[:, some] = part
+        if self.efron and len(risk.ties) < len(eta):  # tied occurrences leave the risk set by equal parts
+            share = (np.arange(len(eta)) - np.repeat(risk.ties, risk.tied)) / np.repeat(risk.tied, risk.tied)
+            sums -= share * np.repeat(
+                np.add.reduceat(_moments(eta, self.own), risk.ties, axis=-1), risk.tied, axis=-1
+            )
         return eta, sums
 
-    def _varying_sums(self, coefficients: Array, dataset: int) -> Iterator[tuple[Index, Array]]:
-        all_events, size = np.flatnonzero(self.observed[dataset]), self.batch.size
-        step = max(8, _PAIRS // size)
-        for start in range(0, len(all_events), step):
-            events = all_events[start : start + step]
-            last = self.last[dataset, events]
-            count = int(last[-1]) + 1
-            at_risk = self.batch.subset(slice(dataset * size, dataset * size + count), 1, count)
-            x = self._columns(at_risk, self.time[dataset, events, None, None])
+    def _varying_sums(
+        self, subjects: Batch, coefficients: Array, dataset: int
+    ) -> Iterator[tuple[slice, Array]]:
+        step, (low, high) = max(4, _PAIRS // subjects.size), self.edges[dataset : dataset + 2]
+        for some in (slice(start, min(start + step, high)) for start in range(low, high, step)):
+            first, last, t = (
+                self.risk.first[some, None],
+                self.risk.last[some, None],
+                self.risk.time[some, None],
+            )
+            places = np.arange(first.min(), last.max())
+            candidates = subjects.subset(slice(places[0], places[-1] + 1), 1, len(places))
+            at_risk = (
+                (places >= first)
+                & (places < last)
+                & (True if candidates.entry is None else candidates.entry < t)
+            )
+            x = self._columns(candidates, t[:, None])
             x -= self.centre[:, dataset, None, None]
-            risk = np.exp(np.tensordot(coefficients, x, axes=1))
-            risk[:, last[0] :][np.arange(last[0], count) > last[:, None]] = 0.0
+            risk = np.where(at_risk, np.exp(np.tensordot(coefficients, x, axes=1)), 0.0)
             weighted = x * risk
-            second = (weighted.transpose(1, 0, 2) @ x.transpose(1, 2, 0)).reshape(len(events), -1)
-            yield events, np.vstack([risk.sum(axis=-1), weighted.sum(axis=-1), second.T])
+            second = (weighted.transpose(1, 0, 2) @ x.transpose(1, 2, 0)).reshape(len(t), -1)
+            yield some, np.vstack([risk.sum(axis=-1), weighted.sum(axis=-1), second.T])
 
     def _columns(self, batch: Batch, t: Array) -> Array:
         """(column, point, subject)."""
-        terms = self.event.terms(t, batch.covariates)({})
+        terms = self.event.terms.each(t, batch.covariates)({})
         x = np.empty((len(terms), len(t), 1, batch.datasets * batch.size))
         for row, term in zip(x, terms, strict=True):
             row[:] = term.evaluate()
         return x[:, :, 0]
+
+
+def _moments(eta: Array, x: Array) -> Array:
+    pairs = (x * x[:, None]).reshape(len(x) ** 2, len(eta))
+    return np.exp(eta) * np.vstack([np.ones(len(eta)), x, pairs])

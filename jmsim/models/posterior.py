@@ -10,7 +10,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.joint import JointModel
-from jmsim.models.louis import Derivatives, Links, Table, louis
+from jmsim.models.louis import Averaging, Derivatives, Links, Table, louis
 from jmsim.models.parameters import Component, Conditional, Values
 from jmsim.numerics.arrays import Array, Index, compact, select
 from jmsim.numerics.jet import Quantity, as_jet
@@ -51,7 +51,7 @@ class Posterior:
 
     @cached_property
     def conditional(self) -> Conditional:
-        return bind(self.model.components, self.batch, self.near, self.points)
+        return bind(self.model.factors, self.batch, self.near, self.points)
 
     def take(self, positions: Index) -> Self:
         """The subjects at these rising positions."""
@@ -97,7 +97,7 @@ class Posterior:
         peak = terms.max(axis=0)
         return peak + np.log(np.exp(terms - peak).sum(axis=0))
 
-    def derivatives(self, nodes: int, links: Links, datasets: Segments) -> Derivatives:
+    def derivatives(self, nodes: int, links: Links, datasets: Segments) -> tuple[Derivatives, Averaging]:
         """The marginal log-likelihood of each data set, with its derivatives by link."""
         u, log_weights = self.rule(nodes)
         for some, jet in self._sweep(u, "all"):
@@ -109,7 +109,7 @@ class Posterior:
     def _sweep(self, u: Array, vary: Literal["all"] | None) -> Iterator[tuple[slice, Quantity]]:
         """The conditional log-likelihood at u (effect, node, subject), a few nodes at a time."""
         b, count = act(self.lower[:, :, None], u), u.shape[1]
-        step = -(-count // -(-count // max(1, _NUMBERS // (max(self.points, 8) * u.shape[-1]))))
+        step = -(-count // -(-count // max(1, _NUMBERS // (self.model.width(self.points) * u.shape[-1]))))
         for some in (slice(first, first + step) for first in range(0, count, step)):
             yield some, self.conditional(self.model.values(self.theta, b[:, some], vary))
 

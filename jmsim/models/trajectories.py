@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from jmsim.data.batch import Covariates
-from jmsim.models.columns import Column
+from jmsim.data.histories import current
+from jmsim.models.columns import Column, at_times, steps
+from jmsim.models.factors import Factor
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.expansion import Expansion
-from jmsim.numerics.jet import ONE, Jet, Quantity, as_jet, times
+from jmsim.numerics.expansion import Expansion, combine
+from jmsim.numerics.jet import ONE, Jet, Quantity, as_jet, value_of
 from jmsim.spec.expression import Expression
 
 Path = Callable[[Sequence[Quantity]], Expansion]
+
+_TIME = (Factor(Expression.named("t")),)
 
 
 def hidden(marker: str, what: str) -> str:
@@ -30,6 +35,15 @@ class Trajectory:
     def steady(self) -> bool:
         """Whether m is constant in time."""
         return False
+
+    @property
+    def polynomial(self) -> bool:
+        """Whether m is known to be a polynomial of low degree between its breaks."""
+        return False
+
+    def slope(self) -> "Trajectory":
+        """dm/dt, with the same coefficients."""
+        raise NotImplementedError
 
     def bind(self, t: Array, covariates: Covariates) -> Path:
         """m at times (point, 1, subject)."""
@@ -55,17 +69,37 @@ class Linear(Trajectory):
     def steady(self) -> bool:
         return not any(column.varying for column in self.columns)
 
+    @property
+    def polynomial(self) -> bool:
+        return all(factor.expression.column for column in self.columns for factor in column.varying)
+
+    def slope(self) -> Trajectory:
+        return LinearSlope(self.columns)
+
     def bind(self, t: Array, covariates: Covariates) -> Path:
-        parts = [(column, column.weight(covariates), column.shape(t, covariates)) for column in self.columns]
+        units = [
+            column.multiply(Expansion(column.weight(covariates)), column.shape(t, covariates))
+            for column in self.columns
+        ]
+        return partial(combine, units)
 
-        def path(coefficients: Sequence[Quantity]) -> Expansion:
-            terms = (
-                column.multiply(Expansion(times(coefficient, weight)), shape)
-                for coefficient, (column, weight, shape) in zip(coefficients, parts, strict=False)
-            )
-            return sum(terms, Expansion())
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return [t for column in self.columns for t in column.breaks(covariates)]
 
-        return path
+
+class LinearSlope(Linear):
+    @property
+    def steady(self) -> bool:
+        return all(column.varying in ((), _TIME) for column in self.columns)
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        def unit(column: Column) -> Expansion:
+            weight = Expansion(column.weight(covariates) if column.varying else None)
+            if column.varying in ((), _TIME):
+                return weight
+            return weight.shaped(("slope", column.varying), column.slope(t, covariates))
+
+        return partial(combine, [unit(column) for column in self.columns])
 
 
 @dataclass(frozen=True)
@@ -77,13 +111,20 @@ class Curve(Trajectory):
     def linear(self) -> bool:
         return False
 
+    def slope(self) -> Trajectory:
+        return Curve(self.expression.slope("t"), self.names)
+
     def bind(self, t: Array, covariates: Covariates) -> Path:
+        data = at_times(t, covariates, self.expression.names)
+
         def path(coefficients: Sequence[Quantity]) -> Expansion:
-            values = {**covariates, "t": t, **dict(zip(self.names, coefficients, strict=False))}
-            result = self.expression.evaluate(values)
-            return Expansion(rest=result) if "t" in self.expression.names else Expansion(result)
+            result = self.expression.evaluate({**data, **dict(zip(self.names, coefficients, strict=False))})
+            return Expansion(rest=result) if np.ndim(value_of(result)) == 3 else Expansion(result)
 
         return path
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return steps(covariates, self.expression.names)
 
 
 @dataclass(frozen=True)
@@ -93,13 +134,19 @@ class Tangent(Trajectory):
     curve: Trajectory
     anchor: str
 
+    def slope(self) -> Trajectory:
+        return Tangent(self.curve.slope(), self.anchor)
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return self.curve.breaks(covariates)
+
     def bind(self, t: Array, covariates: Covariates) -> Path:
         at = list(covariates[self.anchor])
         value, slopes = self.curve.tangent(t, covariates, at)
 
         def path(coefficients: Sequence[Quantity]) -> Expansion:
-            terms = {(self.anchor, j): (coefficients[j] - at[j], slope) for j, slope in enumerate(slopes)}
-            return Expansion(terms={**terms, self.anchor: (ONE, value)})  # type: ignore[dict-item]
+            terms = {(self, j): (coefficients[j] - at[j], slope) for j, slope in enumerate(slopes)}
+            return Expansion(terms={**terms, self: (ONE, value)})  # type: ignore[dict-item]
 
         return path
 
@@ -141,6 +188,22 @@ class Held(Trajectory):
 
     def breaks(self, covariates: Covariates) -> list[Array]:
         return list(covariates[self.visits])
+
+
+@dataclass(frozen=True)
+class Carried(Trajectory):
+    """The last measurement before t, from a history in the covariates."""
+
+    history: str
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        known = Expansion(
+            terms={self: (ONE, current(covariates, [self.history], t, before=True)[self.history])}
+        )
+        return lambda _: known
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return steps(covariates, [self.history])
 
 
 def _in_time(values: Quantity, t: Array) -> Array:

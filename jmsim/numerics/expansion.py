@@ -4,7 +4,7 @@ Differentiating a sum over points with respect to the few coefficients, and only
 to the parameters behind them, keeps the chain rule off the largest arrays.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
@@ -62,11 +62,20 @@ class Expansion:
             terms[key] = (self.constant, basis)
         return Expansion(None, terms, None if self.rest is None else self.rest * basis)
 
+    def renamed(self, label: Hashable) -> "Expansion":
+        """With keys of its own, for bases that are no longer what the old keys promised."""
+        return Expansion(self.constant, {(label, key): term for key, term in self.terms.items()}, self.rest)
+
     def evaluate(self) -> Quantity:
         """(point, node, subject), or a shape that broadcasts to it."""
         parts = [times(coefficient, basis) for coefficient, basis in self.terms.values()]
         total = _sum((*parts, self.rest, self.constant))
         return 0.0 if total is None else total
+
+
+def combine(functions: Sequence[Expansion], coefficients: Sequence[Quantity]) -> Expansion:
+    """The sum of the functions times the first of the coefficients."""
+    return sum((f.scaled(c) for f, c in zip(functions, coefficients, strict=False)), Expansion())
 
 
 class PointSums:
@@ -92,6 +101,17 @@ class PointSums:
     def finish(self, result: Quantity) -> Quantity:
         return result.substitute(self._inner) if isinstance(result, Jet) else result
 
+    def values(self, weights: Array) -> Array:
+        """The function itself, at the points that these weights belong to."""
+        return _sum((self._varying(weights), self._constant))
+
+    def slopes(self) -> list[tuple[Any, Gradient]]:
+        """Its gradient in the caller's variables, as a sum of bases times gradients that no point enters."""
+        return [
+            (basis, self._inner[i].grad if i in self._inner else {i: ONE})
+            for i, basis in self._slopes.items()
+        ]
+
     def linear(self, weights: Array, points: slice = slice(None)) -> Quantity:
         """The weighted sum of the function itself over `points`, to which the weights belong."""
 
@@ -112,7 +132,7 @@ class PointSums:
 
     def of(self, function: Callable[[Array], Derivatives], weights: Array) -> Quantity:
         """The weighted sum of `function` of the function."""
-        value, first, second = function(_sum((self._varying(weights), self._constant)))
+        value, first, second = function(self.values(weights))
         if not self._slopes:
             return _contract(weights, value)
         return self._moments(_contract(weights, value), weights * first, weights * second, self._slopes)

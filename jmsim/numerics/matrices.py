@@ -3,6 +3,8 @@
 LAPACK costs about 100 ns a matrix however small; a loop over rows with the batch innermost does not.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from jmsim.numerics.arrays import Array
@@ -33,6 +35,8 @@ def invert(matrix: Array) -> tuple[Array, Array]:
 
     The pivots multiply to the determinant, and all are positive just when the matrix is positive definite.
     """
+    if len(matrix) > 32 and matrix.ndim == 3:
+        return _invert_large(matrix)
     swept = matrix.copy()
     pivots = np.empty(matrix.shape[1:])
     for k in range(len(matrix)):
@@ -42,6 +46,16 @@ def invert(matrix: Array) -> tuple[Array, Array]:
         swept[k] = swept[:, k] = column
         swept[k, k] = -1 / pivots[k]
     return np.negative(swept, out=swept), pivots
+
+
+def _invert_large(matrix: Array) -> tuple[Array, Array]:
+    """By LAPACK. A matrix that is not positive definite has pivots of zero, and no inverse."""
+    inverse, pivots = np.full_like(matrix, np.nan), np.zeros(matrix.shape[1:])
+    for problem in range(matrix.shape[-1]):
+        with suppress(np.linalg.LinAlgError):
+            pivots[:, problem] = np.diag(np.linalg.cholesky(matrix[..., problem])) ** 2
+            inverse[..., problem] = np.linalg.inv(matrix[..., problem])
+    return inverse, pivots
 
 
 def cholesky(matrix: Array, floor: Array | None = None) -> Array:

@@ -143,10 +143,11 @@ def _uphill(gradient: Array, information: Array) -> tuple[Array, Array, Mask]:
     curvatures, axes = np.linalg.eigh((information / scale / scale[:, None]).transpose(2, 0, 1))
     whitened = axes.transpose(1, 2, 0) / scale[:, None] / np.sqrt(np.maximum(np.abs(curvatures.T), 1e-10))
     moves = np.einsum("ij...,i...->j...", whitened, gradient)
+    stack = np.ascontiguousarray(whitened.transpose(2, 0, 1))
     # At a saddle the gradient vanishes, yet the way on is along the upward curve.
     saddle = curvatures[:, 0] < -1e-9
     moves[0] = np.where(saddle & (np.abs(moves[0]) < 0.1), np.copysign(0.1, moves[0]), moves[0])
-    return np.einsum("ik...,jk...->ij...", whitened, whitened), act(whitened, moves), ~saddle
+    return (stack @ stack.swapaxes(1, 2)).transpose(1, 2, 0), act(whitened, moves), ~saddle
 
 
 def _conclude(point: _Point, outcome: Index, growth: Array, evaluations: int) -> Maximum:

@@ -13,7 +13,15 @@ from jmsim.numerics.matrices import act, inner, invert, product, transpose
 
 @cache
 def normal_rule(dimensions: int, nodes: int) -> tuple[Array, Array]:
-    """Gauss-Hermite points z (dimension, node) and weights (node,) for the mean of f(z), z ~ N(0, I)."""
+    """Gauss-Hermite points z (dimension, node) and weights (node,) for the mean of f(z), z ~ N(0, I).
+
+    With three or more dimensions, two nodes stand for Stroud's sparse rule, which like three is of degree five.
+    """
+    if nodes == 2 and dimensions > 2:
+        corners, axes = 2.0 * np.indices((2,) * dimensions).reshape(dimensions, -1) - 1, np.eye(dimensions)
+        up, down = dimensions + 2, dimensions - 2
+        z = np.hstack([np.sqrt(up / down) * corners, np.sqrt(up / 2) * axes, -np.sqrt(up / 2) * axes])
+        return z, np.repeat([down**2 / 2**dimensions, 4], [2**dimensions, 2 * dimensions]) / up**2
     points, weights = hermegauss(nodes)
     grid = np.indices((nodes,) * dimensions).reshape(dimensions, nodes**dimensions)
     joint = (weights / weights.sum())[grid].prod(axis=0)
@@ -41,7 +49,8 @@ def time_rule(
     """
     edges = [start, end]
     if breaks is not None:
-        edges[1:1] = np.sort(np.where((breaks > start) & (breaks < end), breaks, end), axis=0)
+        inside = (breaks > start) & (breaks < end)
+        edges[1:1] = np.sort(np.where(inside, breaks, end), axis=0)[: inside.sum(axis=0).max(initial=0)]
     log_x, weights = _unit_rule(points)
     power = np.clip(np.where(order == 1, 1.0, 3.5 / order), min(max(1, points / 12), 8), 30)
     t, w = np.empty((2, points * (len(edges) - 1) + 1, len(end)))

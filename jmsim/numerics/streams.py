@@ -25,6 +25,8 @@ class Streams:
         code, ends = crc32(purpose.encode()), np.cumsum(self.sizes).tolist()
         parts = []
         for key, size, end in zip(self.keys, self.sizes, ends, strict=True):
+            if not size and parts:
+                continue
             bits = np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=(*key, code)))
             parts.append(sample(np.random.Generator(bits), slice(end - size, end)).T)
         joined = np.empty((*parts[0].shape[:-1], ends[-1]))

@@ -82,10 +82,11 @@ class PreparedCell:
             truth = (self.population.model, values) if estimator.method.sees_truth else None
             estimates[label] = estimator.fit(replace(work, truth=truth))
         nothing = np.zeros(batch.datasets)
-        events = sum((batch.total(event.observed) for event in batch.events.values()), nothing)
+        events = sum((batch.total(event.counts()) for event in batch.events.values()), nothing)
+        ended = sum((batch.total(event.observed) for event in batch.events.values()), nothing)
         visits = sum((batch.total(marker.counts()) for marker in batch.markers.values()), nothing)
         return Outcome(
-            estimates, events, 1 - events / batch.size, visits / batch.size / max(1, len(batch.markers))
+            estimates, events, 1 - ended / batch.size, visits / batch.size / max(1, len(batch.markers))
         )
 
     def _streams(self, replicates: Sequence[int]) -> Streams:
@@ -101,10 +102,10 @@ def prepare(cell: Cell) -> PreparedCell:
     scenario, population = cell.scenario, Population.of(cell.scenario)
     sample, methods = population.sample(), {}
     for label, spec in scenario.methods.items():
-        estimator = Estimator.build(label, spec, sample, overridden=spec.model != scenario.model)
+        estimator = Estimator.build(label, spec, sample, spec.model != scenario.model, population.knots)
         with under("methods", label):
             _check_measurements(estimator, sample)
-            scored = truths(estimator, spec, scenario.generating, population.truth)
+            scored = truths(estimator, spec, scenario.generating, population)
         fingerprint = {
             "generator": VERSION,
             "use": spec.use,
@@ -121,9 +122,7 @@ def prepare(cell: Cell) -> PreparedCell:
 
 def _measurements(cell: Cell) -> int:
     design = cell.scenario.design
-    return design.N * max(
-        10, sum(len(design.schedule(name).times) for name in cell.scenario.generating.markers)
-    )
+    return design.N * max(10, sum(design.visit_count(name) for name in cell.scenario.generating.markers))
 
 
 def _check_measurements(estimator: Estimator, sample: Batch) -> None:

@@ -1,15 +1,14 @@
 """Which true value, if any, each of a method's parameters is scored against."""
 
-from collections.abc import Mapping
-
 from jmsim.errors import InputError, suggest
+from jmsim.generate.population import Population
 from jmsim.methods.registry import Estimator
 from jmsim.spec.model import Marker, Model
 from jmsim.spec.scenario import MethodSpec
 
 
 def truths(
-    estimator: Estimator, spec: MethodSpec, generating: Model, truth: Mapping[str, float]
+    estimator: Estimator, spec: MethodSpec, generating: Model, population: Population
 ) -> tuple[float | None, ...]:
     """A truth carries over only where the parameter means the same, unless the method states its own."""
     for name in (name for name in spec.truth if name not in estimator.parameters):
@@ -17,34 +16,35 @@ def truths(
             f"the method has no parameter '{name}'; {suggest(name, estimator.parameters)}", ("truth",)
         )
     other = estimator.method.incomparable(estimator.model) | _other_meanings(
-        estimator, spec.model, generating
+        estimator, generating, population
     )
-    carried = {name: value for name, value in truth.items() if name not in other} | spec.truth
+    carried = {name: value for name, value in population.truth.items() if name not in other} | spec.truth
     return tuple(carried.get(name) for name in estimator.parameters)
 
 
-def _other_meanings(estimator: Estimator, fitted: Model, generating: Model) -> set[str]:
-    model, names = estimator.model, estimator.parameters
-    rescaled = {name for name, m in fitted.markers.items() if _scale(m) != _scale(generating.markers[name])}
-    recast = {
-        name for name, m in fitted.markers.items() if m.curve != generating.markers[name].curve
-    } | rescaled
+def _other_meanings(estimator: Estimator, generating: Model, population: Population) -> set[str]:
+    model, names, markers = estimator.model, estimator.parameters, estimator.spec.markers
+    rescaled = {name for name, m in markers.items() if _scale(m) != _scale(generating.markers[name])}
+    recast = {name for name, m in markers.items() if m.curve != generating.markers[name].curve} | rescaled
     found = {name for name in names for marker in recast if name.startswith(f"{marker}.")}
     found |= {
         model.rho(k, j)
         for j, k in model.loadings
         if {model.effects[j].owner, model.effects[k].owner} & recast
     }
+    moved = {text for text, knots in estimator.knots.items() if population.knots.get(text, knots) != knots}
+    found |= {name for name in names for text in moved - generating.events.keys() if text in name}
+    true_baselines = {event.name: event.baseline for event in population.model.events}
     for event in model.events:
-        ours, theirs = fitted.events[event.name], generating.events[event.name]
-        own = {name for name in names if name.startswith(f"{event.name}.")}
-        moved = not estimator.method.sees_truth and any(term.marker in rescaled for term in event.features)
-        if ours.form != theirs.form or moved:
+        own, true = {name for name in names if name.startswith(f"{event.name}.")}, true_baselines[event.name]
+        shifted = not estimator.method.sees_truth and any(
+            term.marker in rescaled for term in event.terms.features
+        )
+        if event.baseline.form != true.form or shifted:
             found |= own
-        elif ours.baseline != theirs.baseline:
-            found |= own - {
-                f"{event.name}.coef.{column.name}" for column in event.columns[event.baseline.intercept :]
-            }
+        elif event.baseline != true:
+            slopes = {f"{event.name}.coef.{column.name}" for column in event.terms.columns[true.intercept :]}
+            found |= own - slopes - {model.tau(j) for j in range(len(model.effects))}
     return found
 
 

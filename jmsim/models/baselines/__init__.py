@@ -5,13 +5,21 @@ from collections.abc import Callable
 from jmsim.errors import InputError, suggest
 from jmsim.models.baselines import accelerated
 from jmsim.models.baselines.base import Baseline
+from jmsim.models.baselines.exponential import Exponential, Gompertz
+from jmsim.models.baselines.flexible import BSpline, Piecewise, RestrictedCubic
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.baselines.weibull import Weibull
 from jmsim.spec.model import Event
 
-BASELINES: dict[str, dict[str, Callable[[Event], Baseline]]] = {
+# Each is made from its knots, if it has any.
+BASELINES: dict[str, dict[str, Callable[[tuple[float, ...]], Baseline]]] = {
     "ph": {
+        "exponential": lambda _: Exponential(),
         "weibull": lambda _: Weibull(),
+        "gompertz": lambda _: Gompertz(),
+        "piecewise": Piecewise,
+        "bspline": BSpline,
+        "rcs": RestrictedCubic,
         "unspecified": lambda _: Unspecified(),
     },
     "aft": {
@@ -20,14 +28,17 @@ BASELINES: dict[str, dict[str, Callable[[Event], Baseline]]] = {
         "loglogistic": lambda _: accelerated.LOGLOGISTIC,
     },
 }
+KNOTS = {"piecewise": 4, "bspline": 2, "rcs": 2}  # interior ones, by default
 
 
-def baseline(spec: Event) -> Baseline:
+def baseline(spec: Event, knots: tuple[float, ...]) -> Baseline:
     if spec.form not in BASELINES:
         raise InputError(f"unknown form '{spec.form}'; {suggest(spec.form, BASELINES)}", ("form",))
     name, choices = spec.baseline.replace("-", ""), BASELINES[spec.form]
     if name in choices:
-        return choices[name](spec)
+        if name == "rcs" and knots[0] <= 0:
+            raise InputError("a spline in log time needs a lower bound above 0; raise it", ("bounds",))
+        return choices[name](knots)
     for form, others in BASELINES.items():
         if name in others:
             raise InputError(f"baseline '{spec.baseline}' needs `form: {form}`", ("baseline",))

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates, FollowUp
+from jmsim.data.batch import Batch, FollowUp
 from jmsim.models.baselines.base import Baseline, Own, rough_weibull
 from jmsim.models.parameters import Parameter, positive
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import Derivatives, Quantity, apply, softplus
 from jmsim.numerics.normal import log_density, log_tail, tail_quantile
 
@@ -22,15 +21,13 @@ class Accelerated(Baseline):
     form = "aft"
     sign = -1.0
     intercept = True
+    closed = True
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return (positive("scale"),)
 
-    def log_rate(self, own: Own, t: Array, covariates: Covariates) -> Expansion:
-        return Expansion()
-
-    def log_clock(self, own: Own, t: Array, covariates: Covariates) -> Quantity:
+    def log_clock(self, own: Own, t: Array) -> Quantity:
         return np.log(t)
 
     def ending(self, own: Own, clock: Quantity, observed: Array) -> Quantity:

@@ -6,18 +6,19 @@ threshold is unit exponential. Under accelerated failure time the rate is one an
 threshold's distribution.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates, FollowUp
+from jmsim.data.batch import Batch, FollowUp
 from jmsim.models.parameters import Parameter
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import Quantity
 
 Own = Sequence[Quantity]  # the baseline's parameters, on their stored scales
+LogRate = Callable[[Own], Expansion]
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,17 @@ class Baseline:
     form = "ph"
     sign = 1.0
     intercept = False  # whether the event's terms start with one
+    closed = False  # whether it has `log_clock`
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         """Named without the event's prefix."""
         return ()
 
-    def log_rate(self, own: Own, t: Array, covariates: Covariates) -> Expansion:
-        raise NotImplementedError
+    def log_rate(self, t: Array) -> LogRate:
+        return lambda _: Expansion()
 
-    def log_clock(self, own: Own, t: Array, covariates: Covariates) -> Quantity:
+    def log_clock(self, own: Own, t: Array) -> Quantity:
         """log V(t) when eta is zero."""
         raise NotImplementedError
 
@@ -52,13 +54,19 @@ class Baseline:
         """k, if the rate behaves like t^(k - 1) near zero."""
         return 1.0
 
-    def breaks(self, covariates: Covariates) -> list[Array]:
+    @property
+    def breaks(self) -> tuple[float, ...]:
         """Times at which the rate jumps or bends."""
-        return []
+        return ()
 
     def start(self, batch: Batch, follow_up: FollowUp) -> list[Array]:
         """Rough values, each (dataset,), for the intercept if there is one and the parameters."""
-        raise NotImplementedError
+        return [crude_log_rate(batch, follow_up)] * len(self.parameters)
+
+
+def crude_log_rate(batch: Batch, follow_up: FollowUp) -> Array:
+    exposure = follow_up.time if batch.entry is None else follow_up.time - batch.entry
+    return np.log(batch.total(follow_up.counts()) / batch.total(exposure))
 
 
 def rough_weibull(batch: Batch, follow_up: FollowUp) -> tuple[Array, Array]:

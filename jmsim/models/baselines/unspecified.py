@@ -1,17 +1,35 @@
-"""The baseline that is left unspecified, and the estimate of it that can be drawn from."""
+"""The baseline that is left unspecified, and the estimates of it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
-from jmsim.models.baselines.base import Baseline, Own
-from jmsim.numerics.arrays import Array
+from jmsim.models.baselines.base import Baseline, LogRate
+from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.expansion import Expansion
 
 
 class Unspecified(Baseline):
     """It has no parameters: the partial likelihood does without them."""
+
+
+@dataclass(frozen=True)
+class Steps(Unspecified):
+    """A cumulative hazard that rises only in jumps. They enter as the weights of its rule."""
+
+    times: Array  # (jump,) rising
+    strata: Index
+    log_jumps: Array
+
+    def rule(self, start: Array | float, end: Array, stratum: Index) -> tuple[Array, Array]:
+        """The jumps up to the last `end`, and then each subject's own end."""
+        count = np.searchsorted(self.times, end.max(), side="right")
+        t, weights = np.zeros((2, count + 1, len(end)))
+        t[:-1], t[-1] = self.times[:count, None], end
+        at_risk = (t[:-1] > start) & (t[:-1] <= end) & (self.strata[:count, None] == stratum)
+        weights[:-1] = at_risk * np.exp(self.log_jumps[:count, None])
+        # Where a subject is not at risk the weight is zero, and their path must not overflow there.
+        return np.minimum(t, end)[:, None], weights[:, None]
 
 
 @dataclass(frozen=True)
@@ -21,9 +39,9 @@ class Interpolated(Baseline):
     knots: Array  # increasing from zero
     log_rates: Array  # one for each gap
 
-    def log_rate(self, own: Own, t: Array, covariates: Covariates) -> Expansion:
-        gap = np.searchsorted(self.knots[1:-1], t)
-        return Expansion(rest=self.log_rates[gap])
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return tuple(self.knots[1:-1])
 
-    def breaks(self, covariates: Covariates) -> list[Array]:
-        return list(self.knots[1:-1, None])
+    def log_rate(self, t: Array) -> LogRate:
+        return lambda _: Expansion(rest=self.log_rates[np.searchsorted(self.knots[1:-1], t)])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates, FollowUp
-from jmsim.models.baselines.base import Baseline, Own, rough_weibull
+from jmsim.data.batch import Batch, FollowUp
+from jmsim.models.baselines.base import Baseline, LogRate, Own, crude_log_rate, rough_weibull
 from jmsim.models.parameters import Parameter, Scale, positive
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.expansion import Expansion
@@ -11,20 +11,24 @@ from jmsim.numerics.jet import Quantity
 
 
 class Weibull(Baseline):
+    closed = True
+
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         # The log-likelihood is concave in log rate and shape, and a change of time unit is linear in them.
         return positive("rate"), Parameter("shape", Scale.LOG)
 
-    def log_rate(self, own: Own, t: Array, covariates: Covariates) -> Expansion:
-        log_rate, shape = own
-        return Expansion(log_rate + np.log(shape), {"log t": (shape - 1, np.log(t))})
+    def log_rate(self, t: Array) -> LogRate:
+        log_t = np.log(t)
+        return lambda own: Expansion(own[0] + np.log(own[1]), {"log t": (own[1] - 1, log_t)})
 
-    def log_clock(self, own: Own, t: Array, covariates: Covariates) -> Quantity:
+    def log_clock(self, own: Own, t: Array) -> Quantity:
         return own[0] + own[1] * np.log(t)
 
     def order(self, own: Own) -> Array:
         return own[1]
 
     def start(self, batch: Batch, follow_up: FollowUp) -> list[Array]:
+        if follow_up.recurrences or batch.entry is not None:
+            return [crude_log_rate(batch, follow_up), np.ones(batch.datasets)]
         return list(rough_weibull(batch, follow_up))

@@ -1,0 +1,73 @@
+"""Maximum likelihood for models whose events involve random effects, started from fits of their parts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError
+from jmsim.methods.fitted import Fit, assemble
+from jmsim.methods.marker_fit import inheriting, screened
+from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.methods.regression import Regression, following, regress
+from jmsim.models.baselines.unspecified import Unspecified
+from jmsim.models.joint import JointModel
+from jmsim.models.terms import Terms
+from jmsim.numerics.arrays import Array
+
+MAX_JUMPS = 6000
+
+
+def unspecified(model: JointModel) -> bool:
+    return any(isinstance(event.baseline, Unspecified) for event in model.events)
+
+
+def fit_events(model: JointModel, regression: Regression, efron: bool, near: Sequence[Fit] = ()) -> list[Fit]:
+    """Each event by itself, or all together if there are frailties."""
+    events, batch = regression
+    if any(event.frailty for event in events):
+        return [fit_joint(model.only(events=events), batch, None)]
+    return [
+        regress(event, batch, efron, near[number] if near else None) for number, event in enumerate(events)
+    ]
+
+
+def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None = None) -> Fit:
+    """Start from a fit of the markers alone, and the two-stage fit of each event without its frailty."""
+    if unspecified(model) and batch.datasets > 1:  # each data set has its own number of jumps
+        ones = (np.array([dataset]) for dataset in range(batch.datasets))
+        return Fit.join(
+            [fit_joint(model, batch.take(one), markers and markers.take(one), nodes) for one in ones]
+        )
+    frailties = [effect for event in model.events for effect in event.frailties]
+    plain = tuple(replace(event, frailty=(), terms=event.terms.without(frailties)) for event in model.events)
+    events, known = following(plain, batch, markers.values(batch)) if markers else (plain, batch)
+    start = assemble(
+        model, [*(regress(event, known, efron=False) for event in events), *filter(None, [markers])]
+    )
+    theta = start.usable_theta
+    for name, value in _further_starts(model, batch).items():
+        theta[name] = value
+    if sum(len(steps.times) for steps in start.baselines.values()) > MAX_JUMPS:
+        problem = (
+            f"an unspecified baseline with random effects takes at most {MAX_JUMPS:,} distinct event times"
+        )
+        raise InputError(f"{problem}; use `baseline: bspline`", ("model", "events"))
+    stepped = tuple(replace(e, baseline=start.baselines.get(e.name, e.baseline)) for e in model.events)
+    fit = maximum_likelihood(replace(model, events=stepped), batch, theta, start.u, nodes)
+    return screened(inheriting(replace(fit, model=model), start), batch)
+
+
+def _further_starts(model: JointModel, batch: Batch) -> dict[int, Array]:
+    """By place in theta: the selection models' intercepts, and frailties that move a log hazard by a half."""
+    named = {name: value for selection in model.selections for name, value in selection.start(batch).items()}
+    starts = {model.labels.index(name): value for name, value in named.items() if name in model.labels}
+    for event in model.events:
+        end = batch.events[event.name].time
+        for effect, column in zip(
+            event.frailties, Terms(event.frailty, {}).each(end, batch.covariates)({}), strict=True
+        ):
+            j, squares = model.effects.index(effect), batch.total(np.ravel(column.evaluate()) ** 2)
+            starts[len(model.parameters) + model.loadings.index((j, j))] = 0.5 * np.sqrt(batch.size / squares)
+    return starts

@@ -1,0 +1,95 @@
+"""From fits to estimates with standard errors and intervals."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jmsim.methods.estimates import Estimates
+from jmsim.methods.fitted import Fit, Statuses, pooled_outcome
+from jmsim.models.parameters import Parameter, Scale
+from jmsim.models.rotation import on_boundary
+from jmsim.numerics.arrays import Array, Mask
+from jmsim.numerics.jet import Jet
+from jmsim.numerics.matrices import diagonal
+
+
+def summarise(fits: Sequence[Fit], level: float) -> Estimates:
+    """The estimates of the fits that make up one method, taken to be independent of each other."""
+    parts = [_delta_method(fit) for fit in fits]
+    estimate, se = np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+    status, diagnostics = pooled_outcome(fits)
+    status[(status == "ok") & np.any([part[3] for part in parts], axis=0)] = "boundary"
+    # Competing events' likelihoods multiply; those of two steps do not.
+    single = len(fits) == 1 or not any(fit.model.markers for fit in fits)
+    loglik = np.sum([fit.loglik for fit in fits], axis=0) if single else np.full(len(status), np.nan)
+    parameters = [parameter for fit in fits for parameter in fit.model.reported]
+    estimates = with_intervals(parameters, estimate, se, status, loglik, diagnostics, level)
+    if len(status) > 1:
+        return estimates
+    correlation, first = np.zeros((len(se), len(se))), 0
+    for block in (part[2][..., 0] for part in parts):
+        correlation[first : first + len(block), first : first + len(block)] = block
+        first += len(block)
+    return replace(
+        estimates, covariance=correlation * estimates.se * estimates.se.T, baselines=_baselines(fits)
+    )
+
+
+def with_intervals(
+    parameters: Sequence[Parameter],
+    estimate: Array,
+    se: Array,
+    status: Statuses,
+    loglik: Array,
+    diagnostics: dict[str, NDArray[Any]],
+    level: float,
+) -> Estimates:
+    """Wald intervals, each on its parameter's own scale."""
+    usable = (status == "ok") | (status == "boundary")
+    estimate, se, loglik = (np.where(usable, values, np.nan) for values in (estimate, se, loglik))
+    lower, upper, z = np.empty_like(se), np.empty_like(se), NormalDist().inv_cdf(0.5 + level / 2)
+    for row, parameter in enumerate(parameters):
+        scale = parameter.scale
+        centre, half = scale.forward(estimate[row]), z * se[row] * scale.slope(estimate[row])
+        lower[row], upper[row] = scale.back(centre - half), scale.back(centre + half)
+    return Estimates(
+        tuple(p.name for p in parameters), estimate, se, lower, upper, status, loglik, diagnostics
+    )
+
+
+def _delta_method(fit: Fit) -> tuple[Array, Array, Array, Mask]:
+    """The reported parameters' estimates, standard errors and correlations, and which fits are on a boundary."""
+    first, theta = len(fit.model.parameters), fit.theta.copy()
+    theta[first:], boundary = on_boundary(fit.model.loadings, theta[first:], fit.covariance[first:, first:])
+    natural = fit.model.natural([Jet.variable(value, number) for number, value in enumerate(theta)])
+    estimate, units = np.ones((2, len(natural), len(fit.status)))
+    slopes = np.zeros((len(fit.status), len(natural), len(theta)))
+    for row, (parameter, jet) in enumerate(natural.items()):
+        estimate[row] = jet.value
+        if parameter.scale is Scale.LOG:  # so that a rate of 1e-200 does not underflow on being squared
+            units[row] = jet.value
+        if parameter.scale is Scale.FISHER:
+            extreme = np.abs(jet.value) > 1 - 1e-12
+            estimate[row, extreme], units[row, extreme] = np.sign(jet.value[extreme]), np.nan
+        for number, slope in jet.grad.items():
+            slopes[:, row, number] = slope / units[row]
+    covariance = (slopes @ fit.covariance.transpose(2, 0, 1) @ slopes.swapaxes(1, 2)).transpose(1, 2, 0)
+    spread = np.sqrt(diagonal(covariance))
+    return estimate, units * spread, covariance / spread / spread[:, None], boundary
+
+
+def _baselines(fits: Sequence[Fit]) -> dict[str, tuple[Array, Array]]:
+    found = {}
+    for fit in fits:
+        for event in (event for event in fit.model.events if event.name in fit.baselines):
+            steps = fit.baselines[event.name]
+            for number, name in enumerate(event.baselines):
+                found[name] = (
+                    steps.times[steps.strata == number],
+                    np.exp(steps.log_jumps[steps.strata == number]),
+                )
+    return found

@@ -1,0 +1,77 @@
+"""A linear predictor whose terms may follow markers through time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from jmsim.data.batch import Covariates
+from jmsim.models.associations import Feature, feature
+from jmsim.models.columns import Column
+from jmsim.models.marker import MarkerModel
+from jmsim.models.parameters import Effect, Values
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.expansion import Expansion
+from jmsim.numerics.jet import ONE
+from jmsim.spec.formula import Association
+
+_UNIT = Expansion(ONE)
+
+
+@dataclass(frozen=True)
+class Terms:
+    columns: tuple[Column, ...]
+    features: Mapping[Association, Feature]
+
+    @classmethod
+    def of(
+        cls, columns: Sequence[Column], markers: Mapping[str, MarkerModel], frailties: Sequence[Effect]
+    ) -> Self:
+        terms = dict.fromkeys(column.association for column in columns if column.association)
+        return cls(tuple(columns), {term: feature(term, markers, frailties) for term in terms})
+
+    @property
+    def steady(self) -> bool:
+        """Whether every term is constant in time."""
+        return not any(c.varying for c in self.columns) and all(
+            f.trajectory.steady for f in self.features.values()
+        )
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        """Those that it uses bare."""
+        return tuple(effect for found in self.features.values() for effect in found.effects)
+
+    def without(self, effects: Sequence[Effect]) -> Self:
+        """Less the columns that use these effects."""
+        features = {
+            term: found for term, found in self.features.items() if not set(found.effects) & set(effects)
+        }
+        kept = tuple(c for c in self.columns if c.association is None or c.association in features)
+        return replace(self, columns=kept, features=features)
+
+    def keeping(self, effects: set[Effect]) -> Self:
+        """With no other bare effects than these."""
+        features = {
+            t: f if set(f.effects) <= effects else Feature(f.trajectory) for t, f in self.features.items()
+        }
+        return replace(self, features=features)
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        parts = (*self.columns, *(found.trajectory for found in self.features.values()))
+        return [t for part in parts for t in part.breaks(covariates)]
+
+    def each(self, t: Array, covariates: Covariates) -> Callable[[Values], list[Expansion]]:
+        """Each column at times (point, 1, subject)."""
+        parts = [(column, column.weight(covariates), column.shape(t, covariates)) for column in self.columns]
+        paths = {term: found.trajectory.bind(t, covariates) for term, found in self.features.items()}
+
+        def evaluate(values: Values) -> list[Expansion]:
+            found = {term: path(self.features[term].coefficients(values)) for term, path in paths.items()}
+            return [
+                column.multiply(
+                    (found[column.association] if column.association else _UNIT).scaled(weight), shape
+                )
+                for column, weight, shape in parts
+            ]
+
+        return evaluate
