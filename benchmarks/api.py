@@ -20,11 +20,11 @@ def study(scenario: str, **options: Any) -> dict[str, Any]:
     return {"seconds": seconds, "usable": pc.min(summary["used"]).as_py() / options["replicates"]}
 
 
-def one_fit(scenario: str, data: str) -> dict[str, Any]:
+def one_fit(scenario: str, data: str, repeats: int = 3, **options: Any) -> dict[str, Any]:
     times = []
-    for _ in range(5):
+    for _ in range(repeats):
         start = time.process_time()
-        result = fit(scenario, data)
+        result = fit(scenario, data, **options)
         times.append(time.process_time() - start)
     return {"seconds": statistics.median(times), "usable": float(result.ok)}
 

@@ -1,4 +1,4 @@
-# The same work in R. Usage: Rscript peers.R PEER DATA.csv...
+# The same work in R. Usage: Rscript peers.R PEER DATA.csv..., or reference NAME, or export TABLE FILE
 # Prints the CPU seconds that PEER took on each data set, or NA where it failed, and exits with 3
 # when a package is missing. Loading packages and reading data are not timed.
 
@@ -73,9 +73,37 @@ replicate_seconds <- function(data, bootstraps = 500, sampled = 20) {
   once + again * (bootstraps + 1) / sampled # The extra one stands for generating the replicate itself.
 }
 
-aids_joint <- function(data) {
-  data <- setNames(data, c("id", "t", "z", "drug", "time", "status"))
-  joint(data, z ~ t + t:drug, Surv(time, status) ~ drug)
+# The model of configs/fit/NAME.yaml: what jointModel needs beyond its defaults.
+reference <- function(name) {
+  if (startsWith(name, "aids")) {
+    marker <- lme(CD4 ~ obstime + obstime:drug, random = ~ obstime | patient, data = aids)
+    event <- coxph(Surv(Time, death) ~ drug, data = aids.id, x = TRUE)
+    baseline <- c(aids = "weibull-PH", aids_aft = "weibull-AFT", aids_piecewise = "piecewise-PH", aids_spline = "spline-PH")
+    return(list(marker, event, timeVar = "obstime", method = paste0(baseline[[name]], "-aGH")))
+  }
+  marker <- lme(log(serBilir) ~ year, random = ~ year | id, data = pbc2)
+  causes <- crLong(pbc2.id, "status", "alive", nameStrata = "cause", nameStatus = "ended")
+  event <- switch(name,
+    pbc2_strata = coxph(Surv(years, status2) ~ drug + strata(sex), data = pbc2.id, x = TRUE),
+    pbc2_competing = coxph(Surv(years, ended) ~ drug * cause + strata(cause), data = causes, x = TRUE),
+    coxph(Surv(years, status2) ~ drug, data = pbc2.id, x = TRUE)
+  )
+  slope <- list(fixed = ~1, random = ~1, indFixed = 2, indRandom = 2)
+  area <- list(fixed = ~ 0 + year + I(year^2 / 2), random = ~ 0 + year + I(year^2 / 2), indFixed = 1:2, indRandom = 1:2)
+  spline <- list(method = "spline-PH-aGH", knots = 5)
+  c(list(marker, event, timeVar = "year"), switch(name,
+    pbc2_value_slope = list(parameterization = "both", derivForm = slope),
+    pbc2_lag = list(lag = 1),
+    pbc2_cumulative = list(parameterization = "slope", derivForm = area),
+    pbc2_interaction = list(interFact = list(value = ~drug, data = pbc2.id)),
+    pbc2_strata = spline,
+    pbc2_competing = c(spline, list(CompRisk = TRUE, interFact = list(value = ~cause, data = causes)))
+  ))
+}
+
+reference_seconds <- function(name) {
+  arguments <- reference(name)
+  seconds(do.call(jointModel, arguments))
 }
 
 glmm <- function(data, family) vcov(glmer(z ~ t + (1 | id), data = data, family = family))
@@ -93,16 +121,16 @@ peers <- list(
   joint = list("JM", timed(joint)),
   study = list("JM", replicate_seconds),
   trial = list("JM", timed(joint, z ~ t + t:arm, Surv(time, status) ~ arm + age)),
-  aids = list("JM", timed(aids_joint)),
+  reference = list("JM", reference_seconds),
   poisson = list("lme4", timed(glmm, poisson)),
   bernoulli = list("lme4", timed(glmm, binomial)),
   decay = list("nlme", timed(decay))
 )
 
 arguments <- commandArgs(trailingOnly = TRUE)
-if (arguments[1] == "export-aids") {
+if (arguments[1] == "export") {
   needs("JM")
-  write.csv(aids[c("patient", "obstime", "CD4", "drug", "Time", "death")], arguments[2], row.names = FALSE)
+  write.csv(get(arguments[2]), arguments[3], row.names = FALSE)
   quit()
 }
 peer <- peers[[arguments[1]]]
@@ -110,6 +138,6 @@ needs(peer[[1]])
 set.seed(1)
 options(warn = -1)
 for (file in arguments[-1]) {
-  data <- read.csv(file)
+  data <- if (arguments[1] == "reference") file else read.csv(file)
   cat(tryCatch(suppressMessages(peer[[2]](data)), error = function(error) NA), "\n")
 }

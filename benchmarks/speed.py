@@ -14,7 +14,7 @@ HEADER = ("Name", "Work", "API", "Command", "Peer", "Peer's time", "Ratio: API",
 PEERS = {
     "joint": "JM",
     "trial": "JM",
-    "aids": "JM",
+    "reference": "JM",
     "study": "JM, lme, survreg",
     "poisson": "glmer",
     "bernoulli": "glmer",
@@ -46,7 +46,7 @@ class Study:
         file = f"configs/{self.scenario}.yaml"
         methods = [self.method] if self.method else None
         options = {"settings": self.settings, "methods": methods, "replicates": self.replicates}
-        api = _api("study", scenario=file, out=str(folder / "api"), **options)
+        api = in_process("study", scenario=file, out=str(folder / "api"), **options)
         flags = [f"--set={setting}" for setting in self.settings] + [f"--methods={m}" for m in methods or ()]
         flags += [f"--replicates={self.replicates}", "--jobs=1", f"--out={folder / 'command'}"]
         command = measure(*JMSIM, "run", file, *flags)
@@ -62,31 +62,41 @@ class Study:
     def _peer_times(self, folder: Path, peers: PeerTimes, file: str) -> list[float | None]:
         key = self.peer, file, self.settings, self.sample
         if key not in peers:
-            data = _api(
+            data = in_process(
                 "export", scenario=file, settings=self.settings, count=self.sample, folder=str(folder)
             )
             peers[key] = _times(self.peer, data)
         return peers[key]
 
 
-def aids(folder: Path, peers: PeerTimes) -> list[str]:
-    """One fit to real data, which come with R's JM."""
-    work, data, file = (
-        "`fit`, the AIDS trial (467 subjects)",
-        str(folder / "aids.csv"),
-        "configs/fit/aids.yaml",
-    )
-    try:
-        _r("export-aids", data)
-        peer = _typical(_times("aids", [data] * 3), 1)
-    except NoPeer as reason:
-        return [work, "", "", "JM", str(reason), "", "", ""]
-    api = _api("one_fit", scenario=file, data=data)
-    command = measure(*JMSIM, "fit", file, data)
-    return [work + _failures(api), *_ratios((api["seconds"], command.cpu), "aids", *peer, None)]
+@dataclass(frozen=True)
+class Reference:
+    """One fit to real data, which come with R's JM. R's time leaves out its starting fits."""
+
+    name: str  # of the model file, and of the peer's model
+    target: float = 20
+    peer: str | None = None  # another model, where JM cannot fit this one
+
+    def __call__(self, folder: Path, peers: PeerTimes) -> list[str]:
+        file, data = f"configs/fit/{self.name}.yaml", str(folder / "data.csv")
+        work = f"`fit`, `{self.name}.yaml`" + (f" (JM fits `{self.peer}.yaml`)" if self.peer else "")
+        key = (self.peer or self.name,)
+        try:
+            _r("export", self.name.split("_")[0], data)
+            if key not in peers:
+                peers[key] = _times("reference", [*key])
+            peer = _typical(peers[key], 1)
+        except NoPeer as reason:
+            return [work, "", "", "JM", str(reason), "", "", ""]
+        api = in_process("one_fit", scenario=file, data=data)
+        command = measure(*JMSIM, "fit", file, data)
+        return [
+            work + _failures(api),
+            *_ratios((api["seconds"], command.cpu), "reference", *peer, self.target),
+        ]
 
 
-def _api(task: str, **arguments: Any) -> Any:
+def in_process(task: str, **arguments: Any) -> Any:
     return json.loads(measure(sys.executable, "-m", "benchmarks.api", task, json.dumps(arguments)).output)
 
 
@@ -143,6 +153,13 @@ def duration(seconds: float) -> str:
 
 POISSON = ("truth.z.tau.Intercept=0.6",)  # The middle one of the file's cells.
 IRREGULAR = ("design.truncation=true", "design.jitter=0.04", "design.missed=0.1")
+REFERENCES = [
+    *(f"aids{suffix}" for suffix in ("", "_aft", "_piecewise", "_spline")),
+    *(
+        f"pbc2_{n}"
+        for n in ("value", "value_slope", "lag", "cumulative", "interaction", "strata", "competing")
+    ),
+]
 
 ROWS = {
     "jm": Study("`jm` in `lme_cox`", "lme_cox", "jm", 3000, "joint", 15, 100),
@@ -159,5 +176,5 @@ ROWS = {
         "`jm`, truncated and irregular visits", "lme_cox", "jm", 1000, "joint", 9, None, IRREGULAR
     ),
     "jm-5000": Study("`jm`, N = 5,000", "lme_cox", "jm", 10, "joint", 1, None, ("design.N=5000",)),
-    "aids": aids,
-}
+    "aids_unspecified": Reference("aids_unspecified", 5, "aids"),
+} | {name: Reference(name) for name in REFERENCES}

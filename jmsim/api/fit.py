@@ -1,20 +1,23 @@
-"""One method on one data set."""
+"""Methods fitted to one data set."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from jmsim.api.fingerprint import fingerprint
+from jmsim.api.layout import table_layout
+from jmsim.data.batch import Batch
 from jmsim.data.table import read_table
-from jmsim.data.table_layout import EventLayout, Layout, MarkerLayout, Reading
-from jmsim.errors import Key, under
+from jmsim.data.table_layout import Reading
+from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.registry import METHODS, fit_data
-from jmsim.models.families import family
-from jmsim.report.fit import Fit, Parameter
-from jmsim.spec.columns import Data, column_or_expression
-from jmsim.spec.expression import Expression
-from jmsim.spec.model import Marker, Model
+from jmsim.report.fit import Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
+from jmsim.report.fit_words import estimated_parts
+from jmsim.spec.model import Model
 from jmsim.spec.model_file import ModelFile, load_model
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings
@@ -24,77 +27,105 @@ def fit(
     model: FileOrMapping,
     data: Any,
     *,
+    subjects: Any = None,
     method: str | None = None,
     settings: Settings = (),
     encoding: str | None = None,
 ) -> Fit:
     """Fit a model file or scenario, given as a path or a mapping, to a table with a row for each visit.
 
-    `data` is a CSV or Parquet file, or an Arrow, pandas or polars table. Bad input raises InputError;
+    `data` and `subjects` are files, or Arrow, pandas or polars tables. Bad input raises InputError;
     a fit that fails is returned, with `ok` false and the reason in `status`.
     """
-    file = load_model(model, settings, method)
-    with file.blame(), threadpool_limits(1):
-        batch, reading = read_table(data, table_layout(file.method.model, file.data), encoding)
-        estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
-    return _result(file, reading, estimates)
+    if method is not None and (not isinstance(method, str) or "," in method):
+        raise InputError("`fit` takes one method; give several to `jmsim.fit_methods`")
+    fits = fit_methods(model, data, [method], subjects=subjects, settings=settings, encoding=encoding)
+    return next(iter(fits.values()))
 
 
-def table_layout(model: Model, data: Data) -> Layout:
-    return Layout(
-        id=data.id,
-        t=column_or_expression(data.t),
-        markers={name: _marker_layout(name, marker) for name, marker in model.markers.items()},
-        events={
-            n: EventLayout(column_or_expression(e.time), e.status, e.code) for n, e in model.events.items()
-        },
-        covariates=_covariates(model),
-        factors=data.factors,
-        keep=data.keep,
-        after_event=data.after_event or "error",
-        incomplete=data.incomplete,
-    )
+def fit_methods(
+    model: FileOrMapping,
+    data: Any,
+    methods: Sequence[str | None],
+    *,
+    subjects: Any = None,
+    settings: Settings = (),
+    encoding: str | None = None,
+) -> Fits:
+    """Like `fit`, for each of several methods."""
+    if isinstance(methods, str) or not methods:
+        raise InputError("`methods` must be a list of names, such as ['jm', 'two_stage']")
+    files = [load_model(model, settings, method) for method in dict.fromkeys(methods)]
+    fits, read_for = Fits(), None
+    for file in files:
+        with file.blame(), threadpool_limits(1):
+            if file.method.model != read_for:
+                read_for = file.method.model
+                layout = table_layout(read_for, file.data, also=[other.method.model for other in files])
+                batch, reading = read_table(data, layout, encoding, subjects=subjects)
+            estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
+        fits[file.label] = _result(file, batch, reading, estimates)
+    return fits
 
 
-def _covariates(model: Model) -> dict[str, Key]:
-    """Each covariate, with a formula that uses it."""
-    uses: dict[str, Key] = {}
-    for name, event in model.events.items():
-        uses |= dict.fromkeys(event.terms.names, ("model", "events", name, "terms"))
-    for name, marker in model.markers.items():
-        for part in "random", "fixed", "curve":
-            if formula := getattr(marker, part):
-                uses |= dict.fromkeys(formula.names & marker.covariates, ("model", "markers", name, part))
-    return {name: uses[name] for name in sorted(model.covariates)}
-
-
-def _marker_layout(name: str, marker: Marker) -> MarkerLayout:
-    with under("model", "markers", name):
-        kind = family(marker.family)
-    response = marker.response or Expression.named(name)
-    return MarkerLayout(response, marker.offset, marker.trials, kind.binary, kind.invalid, kind.expects)
-
-
-def _result(file: ModelFile, reading: Reading, estimates: Estimates) -> Fit:
-    columns = estimates.estimate, estimates.se, estimates.lower, estimates.upper
-    method = METHODS[file.method.use]
-    return Fit(
+def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimates) -> Fit:
+    method, model, covariance = METHODS[file.method.use], file.method.model, estimates.covariance
+    knots = {name: tuple(map(float, places)) for name, places in estimates.knots.items()}
+    result = Fit(
         method=file.label,
         use=file.method.use,
         options=file.method.options,
         summary=method.summary,
         caution=method.caution,
-        model=file.method.model,
+        model=model.model_copy(update={"knots": model.knots | knots}),
+        columns=file.data.model_copy(update={"factors": file.data.factors | reading.levels}),
         reading=reading,
+        fingerprint=fingerprint(batch),
         status=str(estimates.status[0]),
         loglik=_known(estimates.loglik.item(0)),
+        likelihood=None,
         level=file.level,
-        parameters={
-            name: Parameter(*(_known(values.item(i, 0)) for values in columns))
-            for i, name in enumerate(estimates.parameters)
+        parameters={name: _parameter(model, estimates, i) for i, name in enumerate(estimates.parameters)},
+        covariance=None if covariance is None else [list(map(_known, row)) for row in covariance.tolist()],
+        baselines={
+            name: Jumps(tuple(times.tolist()), tuple(jumps.tolist()))
+            for name, (times, jumps) in estimates.baselines.items()
+            if all(map(math.isfinite, jumps))
         },
         diagnostics={name: _known(values.item(0)) for name, values in estimates.diagnostics.items()},
+        batch=batch,
     )
+    return result if result.loglik is None else replace(result, likelihood=_likelihood(result))
+
+
+def _parameter(model: Model, estimates: Estimates, row: int) -> Parameter:
+    """Zero is a hypothesis for a coefficient or a correlation, which is tested on its interval's scale."""
+    columns = estimates.estimate, estimates.se, estimates.lower, estimates.upper
+    estimate, se, lower, upper = (_known(values.item(row, 0)) for values in columns)
+    name, p = estimates.parameters[row], None
+    tested = [f"{owner}.{part}." for owner in (*model.markers, *model.events) for part in ("coef", "missing")]
+    if se and name.startswith(tuple(tested)):
+        p = two_sided(estimate / se)
+    elif se and name.startswith("rho(") and abs(estimate) < 1:
+        p = two_sided(math.atanh(estimate) * (1 - estimate**2) / se)
+    return Parameter(estimate, se, lower, upper, p)
+
+
+def _likelihood(fit: Fit) -> Likelihood:
+    parts = estimated_parts(fit)
+    markers = {name: marker for name, marker in fit.model.markers.items() if name in parts}
+    events = {name: event for name, event in fit.model.events.items() if name in parts or fit.use == "jm"}
+    linearised = fit.use == "jm_linear" or fit.options.get("linearise")
+    kind: Kind = "restricted" if markers and fit.options.get("reml") else "full"
+    if any(event.baseline == "unspecified" for event in events.values()):
+        kind = "nonparametric" if markers or any(event.random for event in events.values()) else "partial"
+    # Neither that of a linearised model nor one with a covariate from the outcome's time is the data's.
+    if fit.use == "naive" or (
+        linearised and any(m.curve or m.family != "gaussian" for m in markers.values())
+    ):
+        kind = "working"
+    size = sum(fit.reading.events[name] for name in events) if kind == "partial" else fit.reading.subjects
+    return Likelihood(kind, (*markers, *events), len(fit.parameters), size)
 
 
 def _known(value: Any) -> Any:

@@ -4,48 +4,75 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli.options import set_option
+from jmsim.cli.options import set_option, split_names
 from jmsim.cli.output import check_destination, save
-from jmsim.errors import JmsimError
+from jmsim.errors import InputError, JmsimError
+
+style_option = click.option(
+    "--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True
+)
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("fit")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("data", type=click.Path(path_type=Path))
+@click.option("--subjects", type=_FILE, help="A second table, with a row for each subject, joined by id.")
 @click.option(
     "--method",
-    metavar="NAME",
-    help="A label from the file, or any registered method.  [default: a model file's first, else jm]",
+    "--methods",
+    "methods",
+    metavar="A,B",
+    callback=split_names,
+    help="Labels from the file, or registered methods.  [default: a model file's first, else jm]",
 )
 @set_option
 @click.option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]")
-@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Also save the fit, as JSON.")
+@style_option
+@click.option("--out", type=_FILE, help="Also save the fit, as JSON.")
+@click.option("--scenario", type=_FILE, help="Also write a new scenario with the first fit as its truth.")
 def command(
     file: Path,
     data: Path,
-    method: str | None,
+    subjects: Path | None,
+    methods: tuple[str, ...] | None,
     settings: tuple[str, ...],
     encoding: str | None,
     style: str,
     out: Path | None,
+    scenario: Path | None,
 ) -> None:
     """Fit a model to one data set.
 
-    FILE is a model file or a scenario. DATA is a CSV or Parquet table with a row for each visit.
+    FILE is a model file or a scenario. DATA is a table with a row for each visit.
     A fit that fails says why and exits with 1.
 
     \b
     Example:
-      jmsim fit model.yaml visits.csv --method two_stage --out fit.json
+      jmsim fit model.yaml visits.csv --method jm,two_stage --out fit.json
     """
-    from jmsim.api.fit import fit
+    from jmsim.api.fit import fit_methods
 
+    _check_destinations(out, scenario, [path for path in (file, data, subjects) if path])
+    fits = fit_methods(file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding)
+    if out:  # First, so that a long fit is not lost to a closed pipe.
+        save(out, fits.to_json().encode())
+    click.echo(fits.to_json() if style == "json" else str(fits), nl=False)
+    if scenario and (first := next(iter(fits.values()))).ok:
+        from jmsim.api.pilot import pilot_scenario
+
+        save(scenario, pilot_scenario(first).encode())
+        click.echo(f"Wrote {scenario}. It holds subjects' own covariates and visit times.", err=True)
+    for label, fit in fits.items():
+        if not fit.ok:
+            raise JmsimError(f"the fit{f' by {label}' * (len(fits) > 1)} failed: {fit.message}")
+
+
+def _check_destinations(out: Path | None, scenario: Path | None, inputs: list[Path]) -> None:
     if out:
-        check_destination(out, [file, data])
-    result = fit(file, data, method=method, settings=settings, encoding=encoding)
-    click.echo(result.to_json() if style == "json" else str(result), nl=False)
-    if out:
-        save(out, result.to_json().encode())
-    if not result.ok:
-        raise JmsimError(f"the fit failed: {result.message}")
+        check_destination(out, inputs)
+    if scenario:
+        # A scenario is there to be edited, so an old one is somebody's work.
+        if scenario.is_file() or (out and out.resolve() == scenario.resolve()):
+            raise InputError(f"{scenario}: is already in use; choose another name for --scenario")
+        check_destination(scenario)

@@ -8,7 +8,20 @@ import click
 from jmsim.errors import InputError, JmsimError, suggest
 
 # In the order of use. Each is a module here that defines `command`.
-COMMANDS = ("init", "check", "run", "report", "status", "submit", "clean", "simulate", "fit", "summarize")
+COMMANDS = (
+    "init",
+    "check",
+    "run",
+    "report",
+    "status",
+    "submit",
+    "clean",
+    "simulate",
+    "fit",
+    "lrt",
+    "contrast",
+    "summarize",
+)
 
 
 class BadInput(click.ClickException):

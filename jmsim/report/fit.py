@@ -1,30 +1,57 @@
-"""The result of fitting one data set, as text and as JSON."""
+"""The result of fitting one data set."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
-
-from tabulate import tabulate
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 from jmsim.data.table_layout import Reading
 from jmsim.methods.estimates import STATUSES, USABLE
-from jmsim.report import text
-from jmsim.report.layout import Items, Paragraph, one_line
-from jmsim.report.numbers import number, places
+from jmsim.spec.columns import Data
 from jmsim.spec.model import Model
 
 FORMAT_VERSION = 1
 
+Kind = Literal["full", "restricted", "partial", "nonparametric", "working"]
+
 
 @dataclass(frozen=True)
 class Parameter:
-    """None stands for what there is not: all four in a failed fit, the last three on the boundary."""
+    """None stands for what there is not: all in a failed fit, and all but the estimate on the boundary."""
 
     estimate: float | None
     se: float | None
     lower: float | None
     upper: float | None
+    p: float | None = None  # two-sided, against zero
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """An event's coefficient, exponentiated."""
+
+    kind: str  # "hazard", "rate" or "time"
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """What a log-likelihood is of, and what its criteria count."""
+
+    kind: Kind
+    of: tuple[str, ...]  # markers and events
+    parameters: int
+    size: int  # BIC's n: events for a partial likelihood, and otherwise subjects
+
+
+@dataclass(frozen=True)
+class Jumps:
+    """An unspecified baseline hazard, at covariates of zero."""
+
+    times: tuple[float, ...]
+    jumps: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -36,13 +63,19 @@ class Fit:
     options: dict[str, Any]
     summary: str
     caution: str | None
-    model: Model
-    reading: Reading
+    model: Model = field(repr=False)  # with its knots pinned
+    columns: Data = field(repr=False)  # with its factors' levels pinned
+    reading: Reading = field(repr=False)
+    fingerprint: dict[str, str] = field(repr=False)
     status: str
     loglik: float | None
+    likelihood: Likelihood | None
     level: float
     parameters: dict[str, Parameter]
+    covariance: list[list[float | None]] | None = field(repr=False)  # in the order of `parameters`
+    baselines: dict[str, Jumps] = field(repr=False)
     diagnostics: dict[str, Any]
+    batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
 
     @property
     def ok(self) -> bool:
@@ -55,71 +88,91 @@ class Fit:
         parameter = self.diagnostics.get("unidentified")
         return STATUSES[self.status] + (f" ({parameter})" if parameter and not self.ok else "")
 
+    @property
+    def aic(self) -> float | None:
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> float | None:
+        return self._criterion(math.log(self.likelihood.size)) if self.likelihood else None
+
+    def _criterion(self, penalty: float) -> float | None:
+        if self.loglik is None or self.likelihood is None or self.likelihood.kind == "working":
+            return None
+        return penalty * self.likelihood.parameters - 2 * self.loglik
+
+    @property
+    def ratios(self) -> dict[str, Ratio]:
+        """By the names of the events' coefficients."""
+        found = {}
+        for owner, event in self.model.events.items():
+            kind = "time" if event.form == "aft" else "rate" if event.recurrent else "hazard"
+            for name, parameter in self.parameters.items():
+                if name.startswith(f"{owner}.coef.") and name != f"{owner}.coef.Intercept":
+                    found[name] = exponentiated(kind, parameter)
+        return found
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "status": self.status,
             "message": self.message,
             "loglik": self.loglik,
+            "aic": self.aic,
+            "bic": self.bic,
+            "likelihood": self.likelihood and asdict(self.likelihood),
             "level": self.level,
             "parameters": {name: asdict(parameter) for name, parameter in self.parameters.items()},
-            "method": {"label": self.method, "use": self.use, "options": self.options},
+            "ratios": {name: asdict(ratio) for name, ratio in self.ratios.items()},
+            "method": {
+                "label": self.method,
+                "use": self.use,
+                "options": self.options,
+                "summary": self.summary,
+            },
             "caution": self.caution,
             "diagnostics": self.diagnostics,
             "model": self.model.model_dump(mode="json", exclude_none=True),
-            "data": asdict(self.reading),
+            "columns": self.columns.model_dump(mode="json", exclude_none=True),
+            "data": {key: value for key, value in vars(self.reading).items() if key != "ids"},
+            "fingerprint": self.fingerprint,
+            "covariance": self.covariance,
+            "baselines": {name: asdict(jumps) for name, jumps in self.baselines.items()},
         }
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n"
+        return as_json(self.to_dict())
 
     def __str__(self) -> str:
-        read = Paragraph(f"Read {self.reading.subjects:,} subjects from {self.reading.source}.", urgent=True)
-        head = text.write([read, Items([*_facts(self.reading), *self.reading.notes]), *_method(self)])
-        return "\n".join(
-            [head, *([_table(self)] if self.ok else []), text.write([Items(list(_outcome(self)))])]
-        )
+        from jmsim.report.fit_text import describe
+
+        return describe([self])
 
 
-def _facts(reading: Reading) -> Iterator[str]:
-    def span(name: str) -> str:
-        return "from {:.4g} to {:.4g}".format(*reading.times[name])
+class Fits(dict[str, Fit]):
+    """Several methods' fits to one table, by label. `str` sets them side by side."""
 
-    for name, count in reading.measurements.items():
-        coding = f"; 1 stands for {reading.codings[name]}" if name in reading.codings else ""
-        yield f"{name}: {count:,} measurements, with t {span(name)}{coding}."
-    for name, count in reading.events.items():
-        counts = f"{count:,} events ({reading.codings[name]}) and {reading.subjects - count:,} censored"
-        yield f"{name}: {counts}, with follow-up {span(name)}."
-    for name, levels in reading.levels.items():
-        yield f"{name}: a factor with reference {levels[0]}, against {', '.join(levels[1:])}."
+    def to_dict(self) -> dict[str, Any]:
+        fits = {label: fit.to_dict() for label, fit in self.items()}
+        return {"format_version": FORMAT_VERSION, "fits": fits} if len(fits) > 1 else fits.popitem()[1]
 
+    def to_json(self) -> str:
+        return as_json(self.to_dict())
 
-def _method(fit: Fit) -> Iterator[Paragraph]:
-    options = [f"{name}: {json.dumps(value)}" for name, value in fit.options.items()]
-    details = ", ".join([fit.use] * (fit.use != fit.method) + options)
-    yield Paragraph(f"Method {fit.method}{f' ({details})' if details else ''}: {fit.summary.rstrip('.')}.")
-    if fit.caution:
-        yield Paragraph(f"Caution: {fit.caution}")
+    def __str__(self) -> str:
+        from jmsim.report.fit_text import describe
+
+        return describe(list(self.values()))
 
 
-def _table(fit: Fit) -> str:
-    rows = []
-    for name, parameter in fit.parameters.items():
-        decimals = places([parameter.se or parameter.estimate])
-        rows.append([one_line(name), *(number(value, decimals) for value in asdict(parameter).values())])
-    level = f"{100 * fit.level:g}%"
-    headers = ["Parameter", "Estimate", "SE", f"{level} lower", f"{level} upper"]
-    return tabulate(rows, headers, disable_numparse=True, colalign=["left", *["right"] * 4]) + "\n"
+def exponentiated(kind: str, parameter: Parameter) -> Ratio:
+    values = parameter.estimate, parameter.lower, parameter.upper
+    return Ratio(kind, *(math.exp(x) if x is not None and x < 700 else None for x in values))
 
 
-def _outcome(fit: Fit) -> Iterator[str]:
-    yield f"Status {fit.status}: {fit.message}."
-    if fit.loglik is not None:
-        yield f"Log-likelihood {fit.loglik:.3f}."
-    if dropped := fit.diagnostics.get("dropped"):
-        yield f"This method left out {dropped:,} subjects who have no measurement that it can use."
-    told = ("unidentified", "dropped")
-    known = {name: value for name, value in fit.diagnostics.items() if value and name not in told}
-    if shown := [f"{name.replace('_', ' ')} {value}" for name, value in known.items()]:
-        yield f"Computation: {', '.join(shown)}."
+def two_sided(z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
+
+
+def as_json(content: Any) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"

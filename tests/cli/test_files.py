@@ -118,7 +118,7 @@ def test_fit_prints_what_it_read_and_saves_the_same_numbers():
     events = len({row["id"] for row in data if row["status"] == "1"})
     for fact in "200 subjects", f"{len(data):,} measurements", f"{events} events", f"{fit['loglik']:.3f}":
         assert fact in output
-    printed = re.search(r"death\.coef\.value\(z\)(.*)", output)[1].split()
+    printed = re.search(r"death\.coef\.value\(z\)(.*)", output)[1].split()[:4]
     saved = fit["parameters"]["death.coef.value(z)"]
     assert list(map(float, printed)) == pytest.approx(
         [saved[k] for k in ("estimate", "se", "lower", "upper")], abs=1e-3

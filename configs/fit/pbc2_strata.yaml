@@ -1,0 +1,17 @@
+# Death by the level of bilirubin, with a spline baseline for each sex.
+# The data are the `pbc2` table of R's JM package, saved as CSV.
+data:
+  t: year
+  factors: {drug: placebo}
+
+model:
+  markers:
+    bili: {response: log(serBilir), fixed: 1 + t, random: 1 + t}
+  events:
+    death:
+      time: years
+      status: status2
+      baseline: bspline
+      knots: [5]
+      strata: sex
+      terms: drug + value(bili)

@@ -1,0 +1,108 @@
+"""Whether one fitted model is a special case of another, judged from their formulas."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
+
+from jmsim.report.fit import Fit
+from jmsim.spec.expression import Expression
+from jmsim.spec.formula import Association, Formula, Spline, Term
+from jmsim.spec.model import Event, Marker
+
+Factor = Expression | Association | Spline
+Knots = tuple[Mapping[str, Sequence[float]], Mapping[str, Sequence[float]]]  # the smaller's, the larger's
+
+_SPECIAL_CASE_OF = {
+    "exponential": ("weibull", "gompertz", "piecewise", "bspline", "rcs"),
+    "weibull": ("rcs",),
+}
+
+
+def obstacles(small: Fit, large: Fit, parts: Sequence[str]) -> Iterator[str]:
+    """What the smaller model has, in these markers and events, that the larger cannot express."""
+    knots = small.model.knots, large.model.knots
+    for name in parts:
+        if name in small.model.markers:
+            found = _marker(small.model.markers[name], large.model.markers[name], knots)
+        else:
+            found = _event(name, small.model.events[name], large.model.events[name], knots)
+        yield from (f"{what} in {name}" for what in found)
+    if large.model.correlated is not None:
+        for a, b in permutations(effects(small), 2):
+            both = {f"rho({a}, {b})", f"rho({b}, {a})"}
+            if both & small.parameters.keys() and not both & large.parameters.keys():
+                yield f"a correlation of {a} and {b}"
+
+
+def effects(fit: Fit) -> list[str]:
+    """The names of the random effects."""
+    return [
+        f"{owner}.{name.removeprefix(f'{owner}.tau.')}"
+        for owner in (*fit.model.markers, *fit.model.events)
+        for name in fit.parameters
+        if name.startswith(f"{owner}.tau.")
+    ]
+
+
+def _marker(small: Marker, large: Marker, knots: Knots) -> Iterator[str]:
+    for key in "family", "curve", "offset", "trials", "limit":
+        if getattr(small, key) != getattr(large, key):
+            yield f"another {key}"
+    if (small.missing is None) != (large.missing is None):
+        yield "another account of missed visits"
+    for key in "fixed", "random", "missing":
+        yield from (f"the {key} term {t}" for t in _lacking(getattr(small, key), getattr(large, key), knots))
+
+
+def _event(name: str, small: Event, large: Event, knots: Knots) -> Iterator[str]:
+    if small.form != large.form:
+        yield f"the form {small.form}"
+    if small.baseline == large.baseline:
+        if not _refines(knots[1].get(name, ()), knots[0].get(name, ()), small.baseline != "piecewise"):
+            yield "other knots"
+    elif large.baseline not in _SPECIAL_CASE_OF.get(small.baseline, ()):
+        yield f"the baseline {small.baseline}"
+    if small.strata != large.strata and (small.strata or small.baseline == "unspecified"):
+        yield "other strata"
+    # The baseline stands in for an intercept, however the terms were written.
+    terms = (Formula(True, event.terms.terms) for event in (small, large))
+    yield from (f"the term {term}" for term in _lacking(next(terms), next(terms), knots))
+    yield from (f"the frailty {term}" for term in _lacking(small.random, large.random, knots))
+
+
+def _lacking(small: Formula | None, large: Formula | None, knots: Knots) -> Iterator[str]:
+    if small is None:
+        return
+    large = large or Formula(False)
+    if small.intercept and not large.intercept:
+        yield "Intercept"
+    for term in small.terms:
+        if not any(_term_within(term, other, large, knots) for other in large.terms):
+            yield term.text
+
+
+def _term_within(term: Term, other: Term, formula: Formula, knots: Knots) -> bool:
+    """The same product, but that one factor may have become a richer spline."""
+    same = [f for f in term.factors if f in other.factors and knots[0].get(f.text) == knots[1].get(f.text)]
+    ours, theirs = ([f for f in t.factors if f not in same] for t in (term, other))
+    if len(ours) != 1 or len(theirs) != 1 or not isinstance(spline := theirs[0], Spline):
+        return not ours and not theirs
+    # A basis is zero at its lower bound, so it spans x itself only from zero or beside a constant.
+    constant = any(set(t.factors) == set(same) for t in formula.terms) if same else formula.intercept
+    anchored = spline.kind == "poly" or knots[1].get(spline.text, (1,))[0] == 0
+    return (constant or anchored) and _spans(spline, ours[0], knots)
+
+
+def _spans(spline: Spline, factor: Factor, knots: Knots) -> bool:
+    if not isinstance(factor, Spline):
+        return factor == spline.argument
+    if factor.argument != spline.argument:
+        return False
+    if factor.kind == "poly":
+        return spline.kind != "ns" and factor.degree <= spline.degree
+    alike = (factor.kind, factor.degree) == (spline.kind, spline.degree)
+    return alike and _refines(knots[1].get(spline.text, ()), knots[0].get(factor.text, ()), True)
+
+
+def _refines(large: Sequence[float], small: Sequence[float], bounded: bool) -> bool:
+    ends = not bounded or (*large[:1], *large[-1:]) == (*small[:1], *small[-1:])
+    return ends and set(small[1:-1]) <= set(large[1:-1])

@@ -1,0 +1,59 @@
+"""A fit's estimates, as a scenario's `truth` block."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from jmsim.api.nesting import effects
+from jmsim.api.pilot_design import rounded
+from jmsim.report.fit import Fit
+from jmsim.spec.model import Model
+
+MAX_PIECES = 8
+EVENTS_A_PIECE = 15
+LEAST_EIGENVALUE = 1e-3  # of the random effects' correlation matrix, which a truth must not make singular
+
+
+def nested(values: dict[str, Any], model: Model) -> dict[str, Any]:
+    """Dotted names, grouped as people write them."""
+    truth: dict[str, Any] = {}
+    for name, value in values.items():
+        owner = max((o for o in (*model.markers, *model.events) if name.startswith(f"{o}.")), key=len)
+        rest, block = name.removeprefix(f"{owner}."), truth.setdefault(owner, {})
+        if rest.startswith(("coef.", "tau.", "missing.")):
+            kind, rest = rest.split(".", 1)
+            block = block.setdefault(kind, {})
+        block[rest] = rounded(value)
+    return truth
+
+
+def correlations(fit: Fit) -> tuple[dict[str, float], bool]:
+    """`truth.rho`, and whether it had to be drawn in from the boundary."""
+    names = effects(fit)
+    matrix, pairs = np.eye(len(names)), []
+    for j, k in combinations(range(len(names)), 2):
+        if found := fit.parameters.get(f"rho({names[j]}, {names[k]})"):
+            matrix[j, k] = matrix[k, j] = found.estimate or 0.0  # There is none beside a variance of zero.
+            pairs.append((j, k))
+    least = np.linalg.eigvalsh(matrix)[0] if pairs else 1.0
+    factor = 1.0 if least >= LEAST_EIGENVALUE else (1 - LEAST_EIGENVALUE) / (1 - least)
+    return {f"{names[j]}, {names[k]}": rounded(factor * matrix[j, k]) for j, k in pairs}, bool(factor < 1)
+
+
+def piecewise(fit: Fit, event: str) -> tuple[list[float], dict[str, list[float]]]:
+    """Knots and rates whose cumulative hazard meets an unspecified baseline's at each knot and at the end."""
+    jumps = {key: part for key, part in fit.baselines.items() if f"{key}.".startswith(f"{event}.")}
+    times = np.concatenate([part.times for part in jumps.values()])
+    count = int(np.clip(min(len(part.times) for part in jumps.values()) // EVENTS_A_PIECE, 2, MAX_PIECES))
+    end = fit.reading.times[event][1]
+    knots = [
+        knot for knot in np.unique(rounded(np.quantile(times, np.arange(1, count) / count))) if knot < end
+    ]
+    edges, rates = np.array([0, *(knots or [end / 2]), end]), {}
+    for key, part in jumps.items():
+        cumulative = np.append(0, np.cumsum(part.jumps))[np.searchsorted(part.times, edges, side="right")]
+        # A rate must be positive, even where a stratum had no event.
+        floor = 1e-6 * max(sum(other.jumps) for other in jumps.values()) / end
+        rates[f"{key}.rates"] = np.maximum(np.diff(cumulative) / np.diff(edges), floor).tolist()
+    return rounded(edges[1:-1]), rates

@@ -1,0 +1,33 @@
+"""`jmsim lrt`."""
+
+from pathlib import Path
+
+import click
+
+from jmsim.cli.fit import style_option
+from jmsim.errors import InputError
+
+
+@click.command("lrt")
+@click.argument("first", type=click.Path(path_type=Path))
+@click.argument("second", type=click.Path(path_type=Path), required=False)
+@style_option
+def command(first: Path, second: Path | None, style: str) -> None:
+    """Test two nested fits by their likelihood ratio.
+
+    FIRST and SECOND are saved by `jmsim fit --out`, and come in either order. One file that holds
+    two fits will do.
+
+    \b
+    Example:
+      jmsim lrt value.json value_and_slope.json
+    """
+    from jmsim.api.lrt import lrt
+    from jmsim.api.saved import load_fits
+    from jmsim.report.fit import as_json
+
+    saved = [load_fits(path) for path in (first, second) if path]
+    if (count := sum(map(len, saved))) != 2:
+        raise InputError(f"a test takes two fits, not {count}; give two files of one, or one file of two")
+    result = lrt(first, second) if second else lrt(*saved[0].values())
+    click.echo(as_json(result.to_dict()) if style == "json" else str(result), nl=False)

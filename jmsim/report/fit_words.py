@@ -1,0 +1,130 @@
+"""What was read and what was fitted, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from jmsim.data.table_layout import Reading
+from jmsim.report.fit import Fit
+from jmsim.spec.formula import Formula
+from jmsim.spec.model import Event, Marker
+
+_FORMS = {"ph": "proportional hazards", "aft": "accelerated failure time"}
+_NAMES = {"bspline": "B-spline", "rcs": "restricted cubic spline", "piecewise": "piecewise constant"} | {
+    name: name.title() for name in ("weibull", "gompertz", "gaussian", "poisson", "bernoulli")
+}
+_ASSOCIATIONS = {
+    "value": "the true current value of {}",
+    "slope": "the true current slope of {}",
+    "area": "the area under the true trajectory of {} since time zero",
+    "random": "the subject's departure from the mean trajectory of {}",
+    "effect": "a random effect of {}",
+}
+_LIKELIHOODS = {
+    "full": ("Log-likelihood", ""),
+    "restricted": ("Restricted log-likelihood", " Compare them only between fits with the same fixed part."),
+    "partial": ("Partial log-likelihood", " Compare them only with other partial likelihoods."),
+    "nonparametric": (
+        "Nonparametric log-likelihood",
+        " The baseline's jumps are not counted: compare them only between fits with the same jumps.",
+    ),
+    "working": ("Working log-likelihood", ""),
+}
+
+
+def facts(reading: Reading, recurrent: Sequence[str]) -> Iterator[str]:
+    def span(name: str) -> str:
+        return "from {:.4g} to {:.4g}".format(*reading.times[name])
+
+    for name, count in reading.measurements.items():
+        coding = f"; 1 stands for {reading.codings[name]}" if name in reading.codings else ""
+        yield f"{name}: {count:,} measurements, with t {span(name)}{coding}."
+    censored = reading.subjects - sum(n for name, n in reading.events.items() if name not in recurrent)
+    for name, count in reading.events.items():
+        coding = f" ({reading.codings[name]})" if name in reading.codings else ""
+        rest = "" if name in recurrent else f" and {censored:,} censored"
+        yield f"{name}: {count:,} events{coding}{rest}, with follow-up {span(name)}."
+    for name, levels in reading.levels.items():
+        yield f"{name}: a factor with reference {levels[0]}, against {', '.join(levels[1:])}."
+    yield from reading.notes
+
+
+def model_in_words(fit: Fit) -> Iterator[str]:
+    """Of the parts that the method estimated."""
+    model, parts = fit.model, estimated_parts(fit)
+    for name, marker in model.markers.items():
+        if name in parts:
+            yield _marker(name, marker)
+    if model.correlated is not None and parts & model.markers.keys():
+        blocks = "; ".join(", ".join(block) for block in model.correlated)
+        yield f"Random effects are independent{f', except within: {blocks}' if blocks else ''}."
+    if fit.use != "km":
+        for name, event in model.events.items():
+            if name in parts:
+                yield _event(name, event, explained=bool(parts & model.markers.keys()))
+    for name, knots in model.knots.items():
+        yield f"Knots of {name}: {', '.join(f'{knot:.4g}' for knot in knots)}."
+
+
+def estimated_parts(fit: Fit) -> set[str]:
+    owners = (*fit.model.markers, *fit.model.events)
+    return {owner for owner in owners if any(name.startswith(f"{owner}.") for name in fit.parameters)}
+
+
+def _marker(name: str, marker: Marker) -> str:
+    subject = f"{name} = {marker.response.text}" if marker.response else name
+    if marker.curve:
+        mean, random = f"the curve {marker.curve.text}", ", ".join(t.text for t in marker.random.terms)
+    else:
+        mean, random = f"fixed effects for {_terms(marker.fixed)}", _terms(marker.random)
+    clauses = [f"a {_NAMES.get(marker.family, marker.family)} marker with {mean}"]
+    clauses.append(f"normal random effects for {random}" if random else "no random effects")
+    for label, part in (
+        ("offset", marker.offset),
+        ("trials", marker.trials),
+        ("detection limit", marker.limit),
+    ):
+        clauses += [f"{label} {part.text}"] if part else []
+    if marker.missing:
+        clauses.append(f"visits are missed by a probit model in {_terms(marker.missing)}")
+    return f"{subject}: {'; '.join(clauses)}."
+
+
+def _event(name: str, event: Event, explained: bool) -> str:
+    baseline = f"{_NAMES.get(event.baseline, event.baseline)} baseline"
+    terms = ", ".join(term.text for term in event.terms.terms)
+    clauses = [
+        f"{'recurrent, with ' * event.recurrent}{_FORMS.get(event.form, event.form)}",
+        f"{baseline} for each {event.strata}" if event.strata else baseline,
+        f"depends on {terms}" if terms else "no covariates",
+    ]
+    if event.random:
+        clauses.append(f"a normal frailty for {_terms(event.random)}")
+    for term in dict.fromkeys(event.terms.associations if explained else ()):
+        lag = f", lagged by {term.lag:g}" if term.lag else ""
+        clauses.append(f"{term.text} is {_ASSOCIATIONS[term.kind].format(term.marker)}{lag}")
+    return f"{name}: {'; '.join(clauses)}."
+
+
+def _terms(formula: Formula | None) -> str:
+    return ", ".join(["Intercept"] * formula.intercept + [t.text for t in formula.terms]) if formula else ""
+
+
+def outcome(fit: Fit) -> Iterator[str]:
+    yield f"Status {fit.status}: {fit.message}."
+    yield from _likelihood(fit)
+    if dropped := fit.diagnostics.get("dropped"):
+        yield f"This method left out {dropped:,} subjects who have no measurement that it can use."
+    told = ("unidentified", "dropped")
+    known = {name: value for name, value in fit.diagnostics.items() if value and name not in told}
+    if shown := [f"{name.replace('_', ' ')} {value}" for name, value in known.items()]:
+        yield f"Computation: {', '.join(shown)}."
+
+
+def _likelihood(fit: Fit) -> Iterator[str]:
+    if fit.likelihood is None:
+        return
+    title, warning = _LIKELIHOODS[fit.likelihood.kind]
+    yield f"{title} {fit.loglik:.3f}, of {' and '.join(fit.likelihood.of)}."
+    if fit.aic is not None:
+        unit = "events" if fit.likelihood.kind == "partial" else "subjects"
+        counts = f"{fit.likelihood.parameters} parameters and {fit.likelihood.size:,} {unit}"
+        yield f"AIC {fit.aic:.2f} and BIC {fit.bic:.2f}, counting {counts}.{warning}"
