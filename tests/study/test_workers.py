@@ -91,7 +91,8 @@ def test_a_signal_keeps_finished_work_and_leaves_no_worker(tmp_path, study, send
     file = scenario(tmp_path, replicates=1_000_000)
     process = start("run", file, "--out", tmp_path, "--jobs", 2, before=SMALL_TASKS)
     try:
-        wait_for(lambda: len(pieces(study)) >= 2)
+        wait_for(lambda: len(pieces(study)) >= 2 or process.poll() is not None)
+        assert process.returncode is None, process.communicate()[1]
         assert len(alive(process.pid)) >= 3
         stored = pieces(study)
         send(process.pid, number)
