@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from jmsim.api.fit import table_layout
+from jmsim.api.layout import table_layout
 from jmsim.errors import InputError, suggest, under
 from jmsim.methods.estimates import STATUSES, USABLE
 from jmsim.methods.registry import METHODS

@@ -6,8 +6,10 @@ from pathlib import Path
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from jmsim.data.batch import Batch
 from jmsim.data.table_export import to_table
-from jmsim.data.table_files import OTHER_FORMATS, is_parquet
+from jmsim.data.table_files import UNREADABLE, is_parquet
+from jmsim.data.table_formats import FORMATS
 from jmsim.errors import InputError
 from jmsim.report import csv
 from jmsim.spec.columns import column_or_expression
@@ -42,27 +44,30 @@ def simulate_cell(study: Study, cell: Cell, replicate: int) -> pa.Table:
     if replicate not in range(1, MAX_REPLICATES + 1):
         raise InputError(f"the replicate must be from 1 to {MAX_REPLICATES:,}, not {replicate}")
     with study.blame(cell), threadpool_limits(1):
-        table = to_table(prepare(cell).simulate([int(replicate)]))
-    return _as_the_file_reads_it(table, cell.scenario)
+        batch = prepare(cell).simulate([int(replicate)])
+    return _as_the_file_reads_it(batch, cell.scenario)
 
 
-def _as_the_file_reads_it(table: pa.Table, scenario: Scenario) -> pa.Table:
-    """Use the scenario's own column names and status code, so that it is a model file for this table."""
-    model = scenario.generating
-    names = {"id": scenario.data.id, "t": column_or_expression(scenario.data.t).column}
+def _as_the_file_reads_it(batch: Batch, scenario: Scenario) -> pa.Table:
+    """Use the scenario's own column names and status codes, so that it is a model file for this table."""
+    model, data = scenario.generating.with_codes(scenario.generating.implied_codes), scenario.data
+    coding = {
+        name: (event.status, event.code if isinstance(event.code, str) else str(int(event.code is not False)))
+        for name, event in model.events.items()
+    }
+    table = to_table(batch, coding)
+    times = {"t": data.t, "entry": data.entry} | {"time": next((e.time for e in model.events.values()), None)}
+    names = {name: text and column_or_expression(text).column for name, text in times.items()} | {
+        "id": data.id
+    }
     names |= {name: marker.response.column for name, marker in model.markers.items() if marker.response}
-    for event in model.events.values():
-        names |= {"time": column_or_expression(event.time).column, "status": event.status}
-        if event.code not in (None, True, "1"):
-            labels = pa.array(["censored", str(event.code)])
-            table = table.set_column(table.num_columns - 1, "status", labels.take(table["status"]))
     renamed = [names.get(name) or name for name in table.column_names]
     return table.rename_columns(renamed) if len(set(renamed)) == len(renamed) else table
 
 
 def table_bytes(table: pa.Table, path: Path | None) -> bytes:
     """The content of a Parquet file if the name asks for one, and otherwise of a CSV file."""
-    if path and path.suffix.lower() in (*OTHER_FORMATS, ".tsv", ".gz", ".zip"):
+    if path and path.suffix.lower() in (*FORMATS, *UNREADABLE, ".tsv"):
         raise InputError(f"{path}: only CSV and Parquet can be written; end the name in .csv or .parquet")
     if path and is_parquet(path):
         import pyarrow.parquet as pq

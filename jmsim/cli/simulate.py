@@ -27,7 +27,8 @@ def command(
 ) -> None:
     """Write exactly the data that one replicate of a study fits.
 
-    There is a row for each visit: id, t, the marker, covariates, time and status.
+    There is a row for each visit: id, t, the markers, covariates, time and status.
+    Recurrences, missed visits and changes of covariates have rows too.
 
     \b
     Example:

@@ -2,9 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -20,6 +22,22 @@ _LOGICAL = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(("false
 _NUMBER = re.compile(r"[-+]?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _DATE = re.compile(r"\d{1,4}[-/. ]?(\d{1,2}|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d{1,2}[A-Za-z]{3}\d{2,4}")
 _QUANTITY = re.compile(r"[-+]?[0-9]+[.,][0-9]")
+# Text that a spreadsheet would run as a formula is written after an apostrophe, and read without it.
+_GUARDED = ("'=", "'+", "'-", "'@")
+_BELOW = "<\N{LESS-THAN OR EQUAL TO}"
+
+
+def clean(text: str) -> str:
+    text = text.strip()
+    return text[1:] if text.startswith(_GUARDED) else text
+
+
+def cell(text: str | None) -> str:
+    """A value's text as a column holds it."""
+    if text and text[0].isdigit() and text[-1].isdigit() and text.isascii():  # Most are, so be quick.
+        return text
+    text = unicodedata.normalize("NFC", clean(text or ""))  # An accent has two encodings that look alike.
+    return "" if text.casefold() in MISSING else text
 
 
 def listing(items: Iterable[str], limit: int = 8) -> str:
@@ -41,8 +59,23 @@ class Column:
     order: tuple[str, ...] | None = None  # the levels, where the table itself says that it is a factor
 
     def take(self, rows: Mask) -> Self:
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return replace(self, texts=[self.texts[i] for i in used], codes=codes, rows=self.rows[rows])
+        used = np.bincount(self.codes[rows], minlength=len(self.texts)) > 0
+        texts, codes = list(compress(self.texts, used)), (np.cumsum(used) - 1)[self.codes[rows]]
+        return replace(self, texts=texts, codes=codes, rows=self.rows[rows])
+
+    def gather(self, rows: Index) -> Self:
+        """These rows in this order, where -1 gives a blank that is numbered 0."""
+        codes, numbers = np.append(self.codes, len(self.texts))[rows], np.append(self.rows, 0)[rows]
+        return replace(self, texts=[*self.texts, ""], codes=codes, rows=numbers).take(
+            np.ones(len(rows), bool)
+        )
+
+    def without_bounds(self) -> tuple[Self, Mask]:
+        """The column with 50 for `<50` and a blank for `<LOD`, and the rows that were written so."""
+        bounds = {text: text[1:].lstrip("= ") for text in self.texts if text and text[0] in _BELOW}
+        bounds = {text: rest if rest and not rest[0].isalpha() else "" for text, rest in bounds.items()}
+        plain = replace(self, texts=[bounds.get(text, text) for text in self.texts])
+        return plain, self.each(bounds.__contains__) == 1
 
     def text(self, row: int) -> str:
         return self.texts[self.codes[row]]
@@ -51,7 +84,7 @@ class Column:
         return f"'{listing([self.text(row)])}'" if self.text(row) else "missing"
 
     def at(self, row: int) -> str:
-        return f"{self.place}{self.rows[row]}"
+        return f"{self.place}{self.rows[row] or '(no row for this subject)'}"
 
     def error(self, bad: Mask, problem: str) -> InputError:
         """Name the first of the `bad` rows and its value."""
@@ -87,6 +120,15 @@ class Column:
         """Whether no value is a number, a decimal with a unit, or a date."""
         numeric = np.isfinite(self._parsed).any()
         return not numeric and not any(_QUANTITY.match(text) or _DATE.match(text) for text in self.found)
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(np.isfinite(self._parsed[self.present]).all())
+
+    def differs(self, other: "Column") -> Mask:
+        """(row,) where both have a value, and it is neither the same text nor the same number."""
+        mine, theirs = (np.array(column.texts, object)[column.codes] for column in (self, other))
+        return self.present & other.present & (mine != theirs) & (self._parsed != other._parsed)
 
     def numbers(self, remedy: str = "correct it, or leave it blank if it is unknown") -> Array:
         if (bad := self.present & ~np.isfinite(self._parsed)).any():
@@ -131,8 +173,10 @@ class Column:
 
 
 def _why_not_a_number(text: str) -> str | None:
-    if text[0] in "<>\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}":
-        return "not a number, and there is no setting for a detection limit; put a number in its place"
+    if text[0] in _BELOW:
+        return "not a number; if it is a marker's detection limit, give that as the marker's `limit`"
+    if text[0] in ">\N{GREATER-THAN OR EQUAL TO}":
+        return "not a number, and only a lower detection limit can be modelled; put a number in its place"
     if _NUMBER.fullmatch(re.sub(r"[,.'\s]", "", text)) and not _DATE.match(text):
         return "not a plain number; use one decimal mark throughout the table, and no thousands separator"
     if _DATE.match(text):

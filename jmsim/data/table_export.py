@@ -1,39 +1,115 @@
-"""One data set as a long table, with a row for each visit."""
+"""One data set as a long table, which `read_table` reads back."""
+
+from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
 from jmsim.data.batch import Batch
-from jmsim.numerics.arrays import Array, Mask
+from jmsim.data.histories import changes, current
+from jmsim.numerics.arrays import Array, Index, Mask
+
+Coding = Mapping[str, tuple[str, str]]  # each event's status column, and its code there
+Entries = tuple[Index, Array, dict[str, Array]]  # subjects and times in that order, and the values there
 
 
-def to_table(batch: Batch) -> pa.Table:
-    """Columns `id`, `t`, the marker, covariates, `time` and `status`.
+def to_table(batch: Batch, coding: Coding | None = None) -> pa.Table:
+    """Columns `id`, `t`, the markers, covariates, `entry`, `time` and the statuses.
 
-    A subject with no measurement keeps one row, whose `t` and marker are null.
+    There is a row for each time at which a subject has a visit, a recurrence or a change of covariate. A
+    subject with none keeps one row, whose `t` is null.
     """
-    subject, columns = np.arange(batch.size), {}
+    subject, t, values = _merge(_entries(batch), batch.size)
+    columns = {"id": pa.array(subject + 1)} | ({} if np.isnan(t).all() else {"t": _numbers(t)})
     for name, marker in batch.markers.items():
-        measured, t, y, extra = marker.rows()
-        unmeasured = np.setdiff1d(subject, measured)
-        subject = np.concatenate([measured, unmeasured])
-        order = np.argsort(subject, kind="stable")
-        subject = subject[order]
-        for column, values in ({"t": t, name: y} | extra).items():
-            columns[column] = _numbers(np.pad(values, (0, len(unmeasured)))[order], order >= len(measured))
-    for name, values in batch.covariates.items():
-        values = np.broadcast_to(values, batch.size)[subject]
+        columns |= {column: _numbers(values[column]) for column in (name, *marker.columns)}
+        if marker.missed:
+            columns[f"{name}_missed"] = _numbers(np.nan_to_num(values[f"{name}_missed"]))
+    own = {
+        n: np.broadcast_to(v, (*v.shape[:-1], batch.size))[..., subject] for n, v in batch.covariates.items()
+    }
+    for name, found in (own | current(own, own, t, before=False)).items():
         if name in batch.levels:
-            columns[name] = pa.DictionaryArray.from_arrays(values.astype(np.int32), list(batch.levels[name]))
-        else:
-            columns[name] = _numbers(values)
-    for event in batch.events.values():
+            columns[name] = pa.DictionaryArray.from_arrays(found.astype(np.int32), list(batch.levels[name]))
+        elif not name.startswith("`"):
+            columns[name] = _numbers(found)
+    if batch.entry is not None:
+        columns["entry"] = pa.array(batch.entry[subject])
+    marked: dict[str, dict[str, Mask]] = {}
+    for name, (column, code) in (coding or _usual_coding(batch)).items():
+        event = batch.events[name]
         columns["time"] = pa.array(event.time[subject])
-        columns["status"] = pa.array(event.observed[subject].astype(np.int64))
-    return pa.table({"id": subject + 1} | columns)
+        marked.setdefault(column, {})[code] = (
+            values[name] == 1 if event.recurrences else event.observed[subject]
+        )
+    return pa.table(columns | {column: _status(codes) for column, codes in marked.items()})
 
 
-def _numbers(values: Array, missing: Mask | None = None) -> pa.Array:
-    """Counts and indicators as integers, which is how other programs expect them."""
+def _usual_coding(batch: Batch) -> Coding:
+    competing = [name for name, event in batch.events.items() if not event.recurrences]
+    return {n: ("status", str(competing.index(n) + 1)) if n in competing else (n, "1") for n in batch.events}
+
+
+def _entries(batch: Batch) -> list[Entries]:
+    entries: list[Entries] = []
+    for name, marker in batch.markers.items():
+        subject, t, y, columns = marker.rows()
+        entries.append((subject, t, {name: y} | columns))
+        if marker.missed:
+            subject, t, _, columns = marker.missed.rows()
+            entries.append((subject, t, {f"{name}_missed": np.ones(len(t))} | columns))
+    for name, event in batch.events.items():
+        if event.recurrences:
+            subject, t, _, _ = event.recurrences.rows()
+            entries.append((subject, t, {name: np.ones(len(t))}))
+    last = reduce(np.maximum, (event.time for event in batch.events.values()), np.zeros(batch.size))
+    for subject, t, _ in entries:
+        np.maximum.at(last, subject, t)
+    for name in (name for name in batch.covariates if changes(name) in batch.covariates):
+        starts = batch.covariates[changes(name)] + np.zeros(batch.size)
+        second = starts[1:].min(axis=0, initial=np.inf)
+        starts[0] = np.where(second > 0, 0.0, second - 1)  # The first value needs a row before any change.
+        subject, step = np.nonzero((starts <= last).T)
+        entries.append((subject, starts[step, subject], {}))
+    return entries
+
+
+def _merge(entries: list[Entries], size: int) -> Entries:
+    """Entries at one time share a row, unless they are repeats of one kind."""
+    idle = np.setdiff1d(np.arange(size), np.concatenate([np.zeros(0, np.intp), *(e[0] for e in entries)]))
+    entries = [*entries, (idle, np.full(len(idle), np.inf), {})]
+    keys = np.concatenate([[subject, t, _repeats(subject, t)] for subject, t, _ in entries], axis=1)
+    order = np.lexsort(keys[::-1])
+    new = np.append(True, (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0))
+    row = np.empty(len(order), np.intp)
+    row[order] = np.cumsum(new) - 1
+    values: dict[str, Array] = {}
+    for (*_, columns), rows in zip(
+        entries, np.split(row, np.cumsum([len(e[0]) for e in entries])), strict=False
+    ):
+        for name, column in columns.items():
+            values.setdefault(name, np.full(new.sum(), np.nan))[rows] = column
+    subject, t, _ = keys[:, order[new]]
+    return subject.astype(np.intp), np.where(np.isinf(t), np.nan, t), values
+
+
+def _repeats(subject: Index, t: Array) -> Index:
+    """How many entries before each have its subject and time."""
+    position, new = np.arange(len(t)), np.ones(len(t), bool)
+    new[1:] = (subject[1:] != subject[:-1]) | (t[1:] != t[:-1])
+    return position - np.maximum.accumulate(position * new)
+
+
+def _status(codes: Mapping[str, Mask]) -> pa.Array:
+    numeric = all(code.isdecimal() and len(code) < 10 and int(code) for code in codes)
+    labels = pa.array([0, *map(int, codes)] if numeric else ["censored", *codes])
+    return labels.take(np.select(list(codes.values()), list(range(1, len(labels)))))
+
+
+def _numbers(values: Array) -> pa.Array:
+    """Counts and indicators as integers, which is how other programs expect them. NaN is null."""
+    missing = np.isnan(values)
+    values = np.where(missing, 0.0, values)
     whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
     return pa.array(values.astype(np.int64) if whole else values, mask=missing)

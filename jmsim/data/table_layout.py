@@ -1,10 +1,10 @@
 """What to take from a user's table, and an account of what was taken."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from jmsim.data.table_files import Wanted
+from jmsim.data.table_header import Wanted
 from jmsim.errors import Key
 from jmsim.numerics.arrays import Array, Mask
 
@@ -29,6 +29,12 @@ class MarkerLayout:
     binary: bool
     invalid: Callable[[Array, Any], Mask]  # of responses and trials
     expects: str
+    limit: Derived | None = None
+    missed: str | None = None  # the column that may mark missed visits, if the model explains them
+
+    @property
+    def companions(self) -> list[Derived]:
+        return [part for part in (self.offset, self.trials, self.limit) if part]
 
 
 @dataclass(frozen=True)
@@ -36,11 +42,12 @@ class EventLayout:
     time: Derived
     status: str
     code: str | bool | None
+    recurrent: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
-    """In every expression but the two times, the name `t` means the model's time."""
+    """In every expression but the times of visits, entry and events, the name `t` means the model's time."""
 
     id: str
     t: Derived
@@ -51,6 +58,38 @@ class Layout:
     keep: tuple[Derived, ...]
     after_event: str  # "error", "keep" or "drop"
     incomplete: str  # "error" or "drop"
+    entry: Derived | None = None
+    varying: frozenset[str] = frozenset()  # the covariates that change over time
+    strata: frozenset[str] = frozenset()
+    tables: Mapping[str, str] = field(default_factory=dict)  # which of two tables a column comes from
+    complete: Wanted = field(default_factory=dict)  # further columns that a subject must have
+
+    @property
+    def recurrent(self) -> list[EventLayout]:
+        return [event for event in self.events.values() if event.recurrent]
+
+    @property
+    def timed(self) -> bool:
+        """Whether rows need a time."""
+        return bool(self.markers or self.varying or self.recurrent)
+
+    @property
+    def optional(self) -> list[str]:
+        return [marker.missed for marker in self.markers.values() if marker.missed]
+
+    @property
+    def follow_up(self) -> list[str]:
+        """The columns that say when each subject was at risk, and how that ended."""
+        names = [name for event in self.events.values() for name in sorted(event.time.names)]
+        names += [event.status for event in self.events.values() if not event.recurrent]
+        return list(dict.fromkeys([*names, *sorted(self.entry.names if self.entry else ())]))
+
+    @property
+    def per_visit(self) -> frozenset[str]:
+        """The columns that only a table of measurements can hold."""
+        responses = {name for marker in self.markers.values() for name in marker.response.names} - {"t"}
+        times = self.t.names if self.timed else ()
+        return self.varying.union(responses, times, (event.status for event in self.recurrent))
 
     def wanted(self) -> Wanted:
         wanted: Wanted = {self.id: ("data", "id")}
@@ -60,16 +99,17 @@ class Layout:
                 if name != "t" or is_time:
                     wanted.setdefault(name, key)
 
-        add(self.t if self.markers else None, "data", "t", is_time=True)
+        add(self.t if self.timed else None, "data", "t", is_time=True)
         for name, marker in self.markers.items():
-            for part in "response", "offset", "trials":
+            for part in "response", "offset", "trials", "limit":
                 add(getattr(marker, part), "model", "markers", name, part)
         for name, event in self.events.items():
             add(event.time, "model", "events", name, "time", is_time=True)
             wanted.setdefault(event.status, ("model", "events", name, "status"))
+        add(self.entry, "data", "entry", is_time=True)
         for condition in self.keep:
             add(condition, "data", "keep")
-        return wanted | {name: key for name, key in self.covariates.items() if name not in wanted}
+        return wanted | {n: key for n, key in {**self.complete, **self.covariates}.items() if n not in wanted}
 
 
 @dataclass
@@ -84,3 +124,4 @@ class Reading:
     codings: dict[str, str] = field(default_factory=dict)  # what counts as an event, or as a binary 1
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the reference comes first
     notes: list[str] = field(default_factory=list)
+    ids: Sequence[str] = field(default=(), repr=False)  # in the order of the batch

@@ -54,7 +54,8 @@ def _entry(entry: Entry, streams: Streams) -> Array:
 
 
 def _pooled_covariates(pool: Pool) -> dict[str, Array]:
-    covariates, varying = {}, pool.varying
+    covariates: dict[str, Array] = {}
+    varying = pool.varying
     for name in pool.covariates:
         subject, t, values = np.array(pool.steps(name)).T
         steps = history(name, pool.size, subject.astype(np.intp), t, values)

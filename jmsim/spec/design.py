@@ -1,5 +1,6 @@
 """The `design` block: subjects, visits, covariates and censoring."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -140,8 +141,8 @@ class Design(VisitPlan):
         for name, covariate in self.covariates.items():
             used = covariate.mean.names if isinstance(covariate, Normal) else frozenset()
             for unknown in sorted(used.difference(earlier)):
-                problem = f"'{unknown}' is not an earlier numeric covariate that never changes; {suggest(unknown, earlier)}"
-                raise Invalid(problem, "covariates", name, "mean")
+                problem = f"'{unknown}' is not an earlier numeric covariate that never changes"
+                raise Invalid(f"{problem}; {suggest(unknown, earlier)}", "covariates", name, "mean")
             if name not in (*self.levels, *self.varying):
                 earlier.append(name)
 
@@ -170,7 +171,7 @@ class Design(VisitPlan):
     @property
     def known(self) -> dict[str, tuple[str, ...] | None]:
         """The names that a formula may use, each with its levels if it is a factor."""
-        groups = [self.pool.covariates, *self.pool.columns.values()] if self.pool else []
+        groups: list[Iterable[str]] = [self.pool.covariates, *self.pool.columns.values()] if self.pool else []
         return {name: self.levels.get(name) for group in (*groups, self.covariates) for name in group}
 
     @property

@@ -1,6 +1,7 @@
 """The `model` block: markers, events, and which random effects are correlated."""
 
-from itertools import combinations
+from collections.abc import Mapping
+from itertools import combinations, count
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -123,7 +124,7 @@ class Event(Block):
             raise Invalid(f"{self.random.associations[0].text} belongs in the event's terms", "random")
         if self.random and not (self.random.intercept or self.random.terms):
             raise Invalid("has no terms; write 1 for a frailty, or remove the key", "random")
-        if self.strata in (term.text for term in self.terms.terms):
+        if self.strata in [term.text for term in self.terms.terms]:
             problem = f"the strata's baselines absorb any effect of {self.strata}"
             raise Invalid(f"{problem}; remove the term, or keep it only in interactions", "terms")
         return self
@@ -147,10 +148,16 @@ class Model(Block):
 
     @field_validator("events")
     @classmethod
-    def _name_recurrences(cls, events: dict[str, Event]) -> dict[str, Event]:
-        """A recurrent event's status column has the event's name by default."""
-        unnamed = {n: e for n, e in events.items() if e.recurrent and "status" not in e.model_fields_set}
-        return events | {name: event.model_copy(update={"status": name}) for name, event in unnamed.items()}
+    def _fill_columns(cls, events: dict[str, Event]) -> dict[str, Event]:
+        """By default all events have the `time` that one gives, and a recurrent one's status is its name."""
+        time = next((event.time for event in events.values() if "time" in event.model_fields_set), "time")
+        filled = {}
+        for name, event in events.items():
+            defaults = {"time": time} | ({"status": name} if event.recurrent else {})
+            filled[name] = event.model_copy(
+                update={k: v for k, v in defaults.items() if k not in event.model_fields_set}
+            )
+        return filled
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -166,9 +173,9 @@ class Model(Block):
                 raise Invalid("a marker has this name; choose another", "events", name)
             if event.strata in ("t", *self.markers):
                 raise Invalid("must be a covariate that is fixed for a subject", "events", name, "strata")
-        for key, formula in self.formulas.items():
-            self._check_formula(formula, *key)
-        self._check_competing()
+        for place, formula in self.formulas.items():
+            self._check_formula(formula, *place)
+        self._check_columns()
         return self
 
     def _check_formula(self, formula: Formula | Expression, *key: str) -> None:
@@ -186,12 +193,14 @@ class Model(Block):
                 raise Invalid(f"'{name}' is a marker; did you mean 'value({name})'?", *key)
             raise Invalid(f"'{name}' is a marker, not a covariate; markers are linked by `correlated`", *key)
 
-    def _check_competing(self) -> None:
-        events = list(self.competing.items())
-        for (first, one), (name, other) in combinations(events, 2):
+    def _check_columns(self) -> None:
+        for (first, one), (name, other) in combinations(self.events.items(), 2):
             if one.time != other.time:
-                problem = f"competes with {first}, so both end at one time; use '{one.time}' for both"
+                problem = f"follow-up ends at one time for this event and {first}; use '{one.time}' for both"
                 raise Invalid(problem, "events", name, "time")
+            if one.status == other.status and one.recurrent != other.recurrent:
+                problem = f"is also that of {first}; a recurrent event needs a column of its own"
+                raise Invalid(problem, "events", name, "status")
             if one.status == other.status and one.code == other.code and one.code is not None:
                 raise Invalid(f"already marks {first}; give each event its own", "events", name, "code")
 
@@ -205,6 +214,25 @@ class Model(Block):
     def competing(self) -> dict[str, Event]:
         """The events that end follow-up."""
         return {name: event for name, event in self.events.items() if not event.recurrent}
+
+    @property
+    def implied_codes(self) -> dict[str, str]:
+        """1, 2 and so on, for events that share a status column and do not say how it marks them."""
+        codes: dict[str, str] = {}
+        for name, event in self.events.items():
+            sharing = [codes.get(n, e.code) for n, e in self.events.items() if e.status == event.status]
+            if event.code is None and len(sharing) > 1:
+                codes[name] = next(str(number) for number in count(1) if str(number) not in sharing)
+        return codes
+
+    def with_codes(self, codes: Mapping[str, str]) -> Self:
+        """With these codes for the events that have none."""
+        coded = {
+            n: e.model_copy(update={"code": codes[n]})
+            for n, e in self.events.items()
+            if n in codes and e.code is None
+        }
+        return self.model_copy(update={"events": self.events | coded})
 
     @property
     def formulas(self) -> dict[tuple[str, ...], Formula | Expression]:

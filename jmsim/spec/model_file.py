@@ -2,11 +2,19 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from jmsim.errors import InputError, suggest
+from jmsim.errors import InputError, suggest, under
 from jmsim.spec.columns import Data
-from jmsim.spec.scenario import File, MethodSpec, default_method, method_entries, read_methods, select_methods
+from jmsim.spec.scenario import (
+    File,
+    MethodSpec,
+    default_method,
+    method_entries,
+    overridden,
+    read_methods,
+    select_methods,
+)
 from jmsim.spec.source import Change, FileOrMapping, Source
 from jmsim.spec.study import Settings, apply, read_changes
 
@@ -34,9 +42,13 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
         file = File.read(document)
         label = method or _usual_method(file)
         listed = read_methods(file, document)
-        _check_factors(file, listed.values())
+        _check_data(file, listed.values())
         document = select_methods(document, [label])
         spec = read_methods(File.read(document), document)[label]
+        if file.design:  # Its simulated data number the events; those of a user are never guessed at.
+            with under("generate"):
+                codes = overridden(file.model, document["model"], file.generate).implied_codes
+            spec = replace(spec, model=spec.model.with_codes(codes))
     return ModelFile(tuple(listed), label, spec, _implied(file), file.seed, file.level, origin, changes)
 
 
@@ -46,9 +58,15 @@ def _usual_method(file: File) -> str:
     return labels[0] if labels else default_method(file.model)
 
 
-def _check_factors(file: File, methods: Iterable[MethodSpec]) -> None:
+def _check_data(file: File, methods: Iterable[MethodSpec]) -> None:
     models = [file.model, *(method.model for method in methods)]
     used = {name for model in models for name in model.covariates}
+    for name in sorted(set(file.data.varying) - used):
+        raise InputError(
+            f"'{name}' is not a covariate of the model; {suggest(name, sorted(used))}", ("data", "varying")
+        )
+    if file.data.entry and not any(model.events for model in models):
+        raise InputError("the model has no event to be at risk of; remove it", ("data", "entry"))
     used |= {m.response.text if m.response else name for model in models for name, m in model.markers.items()}
     for name in file.data.factors.keys() - used:
         raise InputError(f"is not in the model; {suggest(name, sorted(used))}", ("data", "factors", name))
@@ -58,4 +76,8 @@ def _implied(file: File) -> Data:
     data, design = file.data, file.design
     after_event = data.after_event or ("keep" if design and not design.truncation else "error")
     factors = (design.levels if design else {}) | data.factors
-    return data.model_copy(update={"after_event": after_event, "factors": factors})
+    entry = data.entry or ("entry" if design and design.delayed else None)
+    varying = (*data.varying, *(design.varying if design else ()))
+    return data.model_copy(
+        update={"after_event": after_event, "factors": factors, "entry": entry, "varying": varying}
+    )

@@ -68,7 +68,7 @@ class Scenario:
             key = "truth" if file.truth is None else "design"
             raise InputError("is missing; add it to simulate, or give this file to `jmsim fit`", (key,))
         with under("generate"):
-            generating = _overridden(file.model, document["model"], file.generate)
+            generating = overridden(file.model, document["model"], file.generate)
         _check_columns(file.design, generating)
         check_varying(generating, file.design.varying)
         with under("design"):
@@ -118,7 +118,7 @@ class Scenario:
         }
 
 
-def _overridden(model: Model, written: dict[str, Any], changes: Any) -> Model:
+def overridden(model: Model, written: dict[str, Any], changes: Any) -> Model:
     return model if changes is None else Model.read(override(written, changes))
 
 
@@ -128,6 +128,9 @@ def _check_columns(design: Design, model: Model) -> None:
     taken |= {f"{name}_missed" for name, marker in model.markers.items() if marker.missing}
     for name in sorted(model.markers.keys() & taken):
         raise InputError(_TAKEN, ("model", "markers", name))
+    for name, event in model.events.items():
+        if event.status in (taken | model.markers.keys()) - {"status"}:
+            raise InputError(_TAKEN, ("model", "events", name, "status"))
     taken |= {"Intercept", *model.markers, *(n for e in model.events.values() for n in (e.time, e.status))}
     for name in (name for name in design.known if name in taken or "`" in name):
         raise InputError(
@@ -192,7 +195,7 @@ def read_methods(file: File, document: dict[str, Any]) -> dict[str, MethodSpec]:
             options = {key: value for key, value in (entry or {}).items() if value is not None}
             use = str(options.pop("use", label))
             with under("model"):
-                model = _overridden(file.model, document["model"], options.pop("model", None))
+                model = overridden(file.model, document["model"], options.pop("model", None))
             truth, _ = flatten(options.pop("truth", None), ("truth",))
         methods[label] = MethodSpec(use, model, truth, options)
     return methods

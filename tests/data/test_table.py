@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmsim.api.fit import table_layout
+from jmsim.api.layout import table_layout
 from jmsim.data.table import read_table
 from jmsim.data.table_export import to_table
 from jmsim.errors import InputError

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.errors import InputError
-from jmsim.spec.visits import Schedule
 from jmsim.spec.paths import parse_path
 from jmsim.spec.study import load_study
+from jmsim.spec.visits import Schedule
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TEXT = """\

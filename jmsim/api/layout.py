@@ -1,0 +1,62 @@
+"""What a model needs from a user's table."""
+
+from collections.abc import Sequence
+
+from jmsim.data.table_layout import EventLayout, Layout, MarkerLayout
+from jmsim.errors import InputError, Key, under
+from jmsim.models.families import family
+from jmsim.spec.columns import Data, check_varying, column_or_expression
+from jmsim.spec.expression import Expression
+from jmsim.spec.model import Marker, Model
+
+
+def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout:
+    """Subjects must have the covariates of the models in `also` too, so that all are fitted to the same."""
+    _check_codes(model)
+    check_varying(model, data.varying)
+    return Layout(
+        id=data.id,
+        t=column_or_expression(data.t),
+        markers={name: _marker_layout(name, marker) for name, marker in model.markers.items()},
+        events={
+            name: EventLayout(column_or_expression(event.time), event.status, event.code, event.recurrent)
+            for name, event in model.events.items()
+        },
+        covariates=_covariates(model),
+        factors=data.factors,
+        keep=data.keep,
+        after_event=data.after_event or "error",
+        incomplete=data.incomplete,
+        entry=column_or_expression(data.entry) if data.entry and model.events else None,
+        varying=model.covariates.intersection(data.varying),
+        strata=frozenset(event.strata for event in model.events.values() if event.strata),
+        tables=data.table,
+        complete={name: key for other in also for name, key in _covariates(other).items()},
+    )
+
+
+def _check_codes(model: Model) -> None:
+    for name in model.implied_codes:
+        problem = f"is missing, and another event is also in the column {model.events[name].status}"
+        remedy = "give each its `code` there, or its own `status` column"
+        raise InputError(f"{problem}; {remedy}", ("model", "events", name, "code"))
+
+
+def _covariates(model: Model) -> dict[str, Key]:
+    return {name: ("model", *key) for name, key in model.uses.items()}
+
+
+def _marker_layout(name: str, marker: Marker) -> MarkerLayout:
+    with under("model", "markers", name):
+        kind = family(marker.family)
+    response = marker.response or Expression.named(name)
+    return MarkerLayout(
+        response,
+        marker.offset,
+        marker.trials,
+        kind.binary,
+        kind.invalid,
+        kind.expects,
+        marker.limit,
+        f"{name}_missed" if marker.missing else None,
+    )
