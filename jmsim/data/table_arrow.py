@@ -1,6 +1,7 @@
 """Read columns from typed tables: Parquet files, and Arrow, polars and pandas tables."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,9 @@ def from_parquet(path: Path, request: Request) -> dict[str, Column]:
             file = pq.ParquetFile(stream)
             request.check_size(file.metadata.num_rows)
             header = file.schema_arrow.names
-            return _from_table(file.read([header[i] for i in request.locate(header).values()]), request)
+            return _from_table(
+                file.read([header[i] for i in request.locate(header).values()], use_threads=False), request
+            )
     except pa.ArrowException as error:
         raise InputError(f"{path}: cannot be read as Parquet: {error}") from None
 
@@ -74,10 +77,8 @@ def _column(name: str, values: pa.Array, request: Request) -> Column:
     if pa.types.is_dictionary(values.type):
         levels = as_text(values.dictionary)
         values, order = levels.take(values.indices), tuple(map(cell, levels.to_pylist()))
-    encoded = as_text(values).dictionary_encode(null_encoding="encode")
-    texts = [cell(text) for text in encoded.dictionary.to_pylist()]
-    codes, rows = encoded.indices.to_numpy().astype(np.intp), np.arange(1, len(values) + 1)
-    return Column(name, texts, codes, rows, f"{request.origin}, row ", order=order)
+    rows = np.arange(1, len(values) + 1)
+    return replace(Column.of(name, as_text(values), rows, f"{request.origin}, row "), order=order)
 
 
 def as_text(values: pa.Array) -> pa.Array:

@@ -4,12 +4,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
@@ -20,6 +22,7 @@ MAX_UNDECLARED_LEVELS = 20
 MISSING = frozenset(("", ".", "na", "n/a", "#n/a", "nan", "null"))
 _LOGICAL = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(("false", "f", "no", "n"), 0.0)
 _NUMBER = re.compile(r"[-+]?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_UNUSUAL = re.compile(r"[^-+.0-9eE]")
 _DATE = re.compile(r"\d{1,4}[-/. ]?(\d{1,2}|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d{1,2}[A-Za-z]{3}\d{2,4}")
 _QUANTITY = re.compile(r"[-+]?[0-9]+[.,][0-9]")
 # Text that a spreadsheet would run as a formula is written after an apostrophe, and read without it.
@@ -34,7 +37,7 @@ def clean(text: str) -> str:
 
 def cell(text: str | None) -> str:
     """A value's text as a column holds it."""
-    if text and text[0].isdigit() and text[-1].isdigit() and text.isascii():  # Most are, so be quick.
+    if text and text[0] in "-0123456789" and text[-1].isdigit() and text.isascii():  # Most are, so be quick.
         return text
     text = unicodedata.normalize("NFC", clean(text or ""))  # An accent has two encodings that look alike.
     return "" if text.casefold() in MISSING else text
@@ -57,6 +60,13 @@ class Column:
     place: str  # what comes before that number in a message, such as "data.csv:"
     decimal_comma: bool = False
     order: tuple[str, ...] | None = None  # the levels, where the table itself says that it is a factor
+
+    @classmethod
+    def of(cls, name: str, values: pa.Array, rows: Index, place: str) -> Self:
+        encoded = values.dictionary_encode(null_encoding="encode")
+        pa.default_memory_pool().release_unused()  # Arrow would keep its hash table's memory for good.
+        texts = [cell(text) for text in encoded.dictionary.to_pylist()]
+        return cls(name, texts, encoded.indices.to_numpy().astype(np.intp), rows, place)
 
     def take(self, rows: Mask) -> Self:
         used = np.bincount(self.codes[rows], minlength=len(self.texts)) > 0
@@ -107,6 +117,9 @@ class Column:
 
     @cached_property
     def _parsed(self) -> Array:
+        if not self.decimal_comma and not _UNUSUAL.search("".join(self.texts)):
+            with suppress(ValueError):  # With only these characters, `float` takes just what _NUMBER does.
+                return self.each(float)
         return self.each(self._number)
 
     def _number(self, text: str) -> float:

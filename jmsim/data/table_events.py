@@ -90,4 +90,4 @@ def _recurrences(name: str, marked: Mask, entry: Array, end: Array, rows: Rows) 
     if len(twice := repeated(owner, t)[0]):
         bad[np.flatnonzero(marked)[twice]] = True
         raise column.error(bad, f"this subject has {name} twice at that time; mark it on one row")
-    return Measurements.from_rows(len(end), owner, t, np.zeros(len(t)), {})
+    return Measurements.from_rows(len(end), owner, t, np.ones(len(t)), {})

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from jmsim.data.table_columns import Column, cell
+from jmsim.data.table_columns import Column
 from jmsim.data.table_header import MAX_ROWS, MAX_TITLE_ROWS, Request
 from jmsim.errors import InputError
 
 SEPARATORS = ",;\t| "
 
+_BLOCK = 500  # Rows held as Python objects at a time: more would keep the garbage collector busy.
 _COMMA_DECIMAL = re.compile(r"[-+]?[0-9]*,[0-9]+([eE][-+]?[0-9]+)?")
 _POINT_DECIMAL = re.compile(r"[-+]?[0-9]*\.[0-9]+([eE][-+]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -90,18 +92,15 @@ def _refuse_swallowed_rows(cells: list[str], separator: str, width: int, place: 
 def collect(
     records: Iterator[tuple[int, Sequence[str]]], positions: dict[str, int], request: Request, place: str
 ) -> dict[str, Column]:
-    lines = array("q")
-    stores: list[tuple[int, dict[str, int], array[int]]] = [(i, {}, array("q")) for i in positions.values()]
-    for line, cells in islice(records, MAX_ROWS + 1):
-        lines.append(line)
-        for position, seen, codes in stores:
-            codes.append(seen.setdefault(cells[position], len(seen)))
+    lines, records = array("q"), islice(records, MAX_ROWS + 1)
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in positions}
+    while block := list(islice(records, _BLOCK)):
+        lines.extend(line for line, _ in block)
+        for name, i in positions.items():
+            chunks[name].append(pa.array([cells[i] for _, cells in block], pa.large_string()))
     request.check_size(len(lines))
     rows = np.array(lines, np.intp)
-    return {
-        name: Column(name, [cell(text) for text in seen], np.array(codes, np.intp), rows, place)
-        for name, (_, seen, codes) in zip(positions, stores, strict=True)
-    }
+    return {name: Column.of(name, pa.concat_arrays(chunks.pop(name)), rows, place) for name in positions}
 
 
 def _uses_decimal_comma(columns: list[Column], separator: str) -> bool:
