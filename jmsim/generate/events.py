@@ -10,8 +10,8 @@ from jmsim.models.baselines.base import Own
 from jmsim.models.event import EventModel
 from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array, Index, Selection, pick
-from jmsim.numerics.quadrature import time_rule
 from jmsim.numerics.roots import bisect, invert_integral
+from jmsim.numerics.time_rules import time_rule
 
 _PIECE_POINTS = 24  # between two breaks
 _SUBJECTS = 8192  # in hand at once

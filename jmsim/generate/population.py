@@ -124,7 +124,9 @@ class Population:
 
     def _check_finite(self) -> None:
         batch = self.sample()
-        for name in (name for name in self.design.covariates if not np.isfinite(batch.covariates[name]).all()):
+        for name in (
+            name for name in self.design.covariates if not np.isfinite(batch.covariates[name]).all()
+        ):
             raise InputError(
                 "is not finite for some subjects; change it", ("design", "covariates", name, "mean")
             )

@@ -40,8 +40,32 @@ def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, nodes: int |
         return Fit.join(
             [fit_joint(model, batch.take(one), markers and markers.take(one), nodes) for one in ones]
         )
-    frailties = [effect for event in model.events for effect in event.frailties]
-    plain = tuple(replace(event, frailty=(), terms=event.terms.without(frailties)) for event in model.events)
+    fit = _from_parts(model, batch, markers, nodes, cautious=False)
+    again = np.flatnonzero(
+        np.isin(fit.status, ("not_converged", "unidentified")) & (markers.ok if markers else False)
+    )
+    if markers and len(again):
+        second = _from_parts(model, batch.take(again), _spread_out(markers.take(again)), nodes, cautious=True)
+        if batch.datasets == 1 and second.ok.all():
+            return second
+        fit.put(again[second.ok], second.take(np.flatnonzero(second.ok)))
+    return fit
+
+
+def _spread_out(markers: Fit) -> Fit:
+    """With L off zero. Markers alone may show no spread between subjects where their events do."""
+    theta, model = markers.theta.copy(), markers.model
+    for place in (place for place, (j, k) in enumerate(model.loadings, len(model.parameters)) if j == k):
+        theta[place] += np.copysign(np.sqrt(markers.covariance[place, place]), theta[place])
+    return replace(markers, theta=theta)
+
+
+def _from_parts(
+    model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None, cautious: bool
+) -> Fit:
+    """A `cautious` start has no associations at all."""
+    unknown = {event.name for event in model.events} | {marker.name for marker in model.markers if cautious}
+    plain = tuple(replace(event, frailty=(), terms=event.terms.without(unknown)) for event in model.events)
     events, known = following(plain, batch, markers.values(batch)) if markers else (plain, batch)
     start = assemble(
         model, [*(regress(event, known, efron=False) for event in events), *filter(None, [markers])]

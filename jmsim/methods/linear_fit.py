@@ -35,7 +35,12 @@ def fit_linear(
         return profile.value, gradient, steadied(model.loadings, entries, hessian)
 
     first = len(model.parameters)
-    start = mixed.start() if warm is None else warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
+    if warm is None:
+        start, effect = mixed.start()
+        taus = np.array([model.labels.index(model.tau(j)) for j in range(len(model.effects))] + [-1])
+        aliased = np.where(aliased >= 0, aliased, taus[effect])
+    else:
+        start = warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
     found = maximise(objective, start, noise=1e-3)  # a very precise marker's sums of squares lose digits
     lower = mixed.factor(found.x)
     profile = mixed.profile(lower, np.arange(batch.datasets))

@@ -17,6 +17,7 @@ from jmsim.models.posterior import Posterior
 from jmsim.models.symmetry import relabel
 from jmsim.models.trajectories import Tangent, hidden
 from jmsim.numerics.arrays import Array, members
+from jmsim.numerics.matrices import diagonal
 
 _TOLERANCE = 1e-3  # standard errors by which one more round may move an estimate
 _ROUNDS = 100
@@ -83,13 +84,23 @@ def fit_linearised(
             break
         some, subjects, old = batch.take(pending), members(pending, batch.size), fit.theta[:, pending]
         new = fit_linear(fit.model, working_batch(marker, some, anchors[:, subjects]), reml, old[:fixed], old)
-        fit.put(pending, new)
+        fit.put(pending, new := _runaway(new, old, fit.covariance[..., pending], fixed))
         step = _predict(model, new, some) - anchors[:, subjects]
         anchors[:, subjects] += step if round_ < _UNDAMPED else step / 2
         pending = pending[new.ok & ~(distance(new.theta, old, new.covariance) < _TOLERANCE)]
     if not marker.family.dispersion:
         fit.loglik[:] = np.nan  # that of a working response is no likelihood of the data
     return fit.failing(np.isin(np.arange(batch.datasets), pending), "not_converged"), anchors
+
+
+def _runaway(new: Fit, theta: Array, covariance: Array, fixed: int) -> Fit:
+    """A coefficient on its way to infinity seems to settle, because its standard error grows even faster."""
+    growth = (diagonal(new.covariance) / diagonal(covariance))[:fixed]
+    lost = (
+        new.ok & (growth.max(axis=0) > 1.5) & (distance(new.theta, theta, new.covariance) < 10 * _TOLERANCE)
+    )
+    new.diagnostics["unidentified"][lost] = np.array(new.model.labels)[growth.argmax(axis=0)[lost]]
+    return new.failing(lost, "unidentified")
 
 
 def _anchor(marker: MarkerModel) -> str:

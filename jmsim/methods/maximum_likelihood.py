@@ -34,12 +34,14 @@ def maximum_likelihood(
     else:
         best = _rough(likelihood, start)
         # Errors in subjects' log-likelihoods move an estimate by about their sum over sqrt(N) SEs.
-        tolerance = (0.0004 if len(model.effects) == 1 and not model.skewed else 0.003) / np.sqrt(batch.size)
+        tolerance = _allowance(model) / np.sqrt(batch.size)
         for _ in range(_ROUNDS):
             theta = best.x[:, pending]
             likelihood.refine_time(theta, pending, _TIME_ERROR)
             gain[pending], doubt[pending] = likelihood.refine_nodes(theta, pending, tolerance)
-            found = _solve(likelihood, theta, pending, tolerance=1e-4, noise=1e-3, limit=25)
+            found = _solve(
+                likelihood, theta, pending, tolerance=1e-5 * np.clip(len(theta), 10, 40), noise=1e-3, limit=25
+            )
             found.evaluations += best.evaluations[pending]
             best.put(pending, found)
             # A search that has not ended goes on only while the rules are up to it.
@@ -52,6 +54,13 @@ def maximum_likelihood(
             if not len(pending := pending[unfinished | far]):
                 break
     return _conclude(whole, replace(best, value=best.value + gain + whole.constant()), np.abs(doubt) > _DOUBT)
+
+
+def _allowance(model: JointModel) -> float:
+    """As strict as is cheap: many random effects need all the room that 2% of a standard error gives."""
+    return (
+        0.015 if len(model.effects) > 4 else 0.0004 if len(model.effects) == 1 and not model.skewed else 0.003
+    )
 
 
 def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
@@ -77,7 +86,7 @@ def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
 def _plain(likelihood: Conditioned, start: Array) -> Maximum:
     """With no random effects: solve, then again for any data set whose rules in time prove too coarse."""
     pending = np.arange(start.shape[-1])
-    best = _solve(likelihood, start, pending, tolerance=1e-6, noise=1e-9, limit=100)
+    best = _solve(likelihood, start, pending, tolerance=1e-10, noise=1e-9, limit=100)
     for _ in range(_ROUNDS * likelihood.whole.timed):
         before = likelihood.grids
         likelihood.refine_time(best.x[:, pending], pending, _TIME_ERROR)
@@ -85,7 +94,7 @@ def _plain(likelihood: Conditioned, start: Array) -> Maximum:
         if not len(pending):
             break
         theta = np.where(best.outcome == Outcome.CONVERGED, best.x, start)[:, pending]
-        best.put(pending, _solve(likelihood, theta, pending, tolerance=1e-6, noise=1e-9, limit=100))
+        best.put(pending, _solve(likelihood, theta, pending, tolerance=1e-10, noise=1e-9, limit=100))
     return best
 
 

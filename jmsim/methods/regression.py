@@ -85,7 +85,9 @@ def regress(event: EventModel, batch: Batch, efron: bool = True, near: Fit | Non
     start = np.zeros((model.size, batch.datasets)) if near is None else near.theta
     if isinstance(event.baseline, Unspecified):
         partial = PartialLikelihood(event, batch, efron)
-        fit = Fit.at(model, maximise(partial, start), np.zeros((0, batch.datasets * batch.size)))
+        fit = Fit.at(
+            model, maximise(partial, start, tolerance=1e-10), np.zeros((0, batch.datasets * batch.size))
+        )
         return screened(
             replace(fit, baselines={event.name: partial.breslow(fit.theta)} if batch.datasets == 1 else {}),
             batch,

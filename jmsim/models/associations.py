@@ -14,7 +14,7 @@ from jmsim.models.trajectories import Linear, Path, Trajectory
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import Quantity, transform
-from jmsim.numerics.quadrature import time_rule
+from jmsim.numerics.time_rules import time_rule
 from jmsim.spec.formula import Association
 
 CONSTANT = Linear((Column(INTERCEPT),))
@@ -60,7 +60,7 @@ class Area(Trajectory):
         points = 6 if self.trajectory.polynomial else 40
         s, weights = (
             x.reshape(-1, *shape)
-            for x in time_rule(0.0, np.broadcast_to(t, shape).ravel(), points, 1.0, edges)
+            for x in time_rule(0.0, np.broadcast_to(t, shape).ravel(), points, None, edges)
         )
         path, areas = self.trajectory.bind(s.reshape(-1, *shape[1:]), covariates), dict[Hashable, Array]()
 

@@ -19,7 +19,7 @@ from jmsim.models.terms import Terms
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.expansion import Expansion, PointSums, combine
 from jmsim.numerics.jet import Quantity
-from jmsim.numerics.quadrature import time_rule
+from jmsim.numerics.time_rules import time_rule
 from jmsim.spec.model import Event
 
 

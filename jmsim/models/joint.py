@@ -142,6 +142,13 @@ class JointModel:
         """A name for each entry of theta; a loading takes that of its effect's SD."""
         return (*(p.name for p in self.parameters), *(self.tau(j) for j, _ in self.loadings))
 
+    @cached_property
+    def hard(self) -> list[int]:
+        """The effects that need the most nodes, where there are enough others to save them on."""
+        owners = {marker.name for marker in self.markers if not marker.family.smooth}
+        found = [j for j, effect in enumerate(self.effects) if effect.owner in owners]
+        return found if self.skewed and max(2, len(found)) < len(self.effects) else []
+
     def width(self, points: int) -> int:
         """Roughly the most times at which a subject's likelihood is evaluated, under this rule in time."""
         bases = [event.baseline for event in self.events]

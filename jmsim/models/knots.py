@@ -7,7 +7,7 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.data.histories import current
 from jmsim.errors import InputError, under
-from jmsim.models.baselines import KNOTS
+from jmsim.models.baselines import KNOTS, maker
 from jmsim.models.columns import Knots, Scope
 from jmsim.numerics.arrays import Array
 from jmsim.spec.formula import Formula, Spline
@@ -25,6 +25,8 @@ def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[fl
                 if spline.text not in knots:
                     knots[spline.text] = given.get(spline.text) or _for_spline(spline, key[1], batch)
     for name, event in spec.events.items():
+        with under("events", name):
+            maker(event)
         with under("events", name, "knots"):
             if event.baseline in KNOTS:
                 knots[name] = spec.knots.get(name) or _for_baseline(name, event, batch)

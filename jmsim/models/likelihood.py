@@ -15,7 +15,7 @@ from jmsim.models.louis import Derivatives, Links
 from jmsim.models.posterior import Posterior, bind
 from jmsim.numerics.arrays import Array, Index, compact, members, select
 from jmsim.numerics.jet import as_jet
-from jmsim.numerics.quadrature import normal_rule
+from jmsim.numerics.normal_rules import normal_rule
 from jmsim.numerics.segments import Segments
 
 # Nodes a dimension in successive rules, by the number of random effects.
@@ -24,16 +24,16 @@ NODES = {
     1: (5, 8, 13, 21, 34, 55, 89, 144),
     2: (3, 5, 8, 13, 21, 34, 55, 89, 144),
     3: (3, 4, 6, 9, 14, 21, 32),
-    4: (2, 3, 4, 6, 8, 12),
-    5: (2, 3, 4, 5, 7),
-    6: (2, 3, 4, 5),
-    7: (2, 3, 4),
-    8: (2, 3),
-    9: (2, 3),
-    10: (2, 3),
+    4: (1, 2, 3, 4, 6, 8, 12),
+    5: (1, 2, 3, 4, 5, 7),
+    6: (1, 2, 3, 4, 5),
+    7: (1, 2, 3, 4),
+    8: (1, 2, 3),
+    9: (1, 2, 3),
+    10: (1, 2, 3),
 }
-# A skewed posterior's derivatives need more nodes than its integral shows: the lowest rung that will do.
-_SKEWED_RUNG = {1: 2, 2: 2, 3: 1, 4: 2}
+# A skewed posterior's derivatives need more nodes than its integral shows: the fewest that will do.
+_SKEWED = {1: 13, 2: 8, 3: 4, 4: 4}
 POINTS = (6, 10, 18, 32, 56, 100, 180)  # in each piece of follow-up
 
 _NUMBERS = 160_000  # of points times subjects in hand at once, so that memory does not grow with the data
@@ -54,7 +54,7 @@ class Likelihood:
     ) -> None:
         subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
-        self.ladder = (nodes,) if nodes and model.effects else NODES[len(model.effects)]
+        self.ladder = (nodes,) if nodes and model.effects else _ladder(model)
         self.timed = any(not (e.closed or isinstance(e.baseline, Steps)) for e in model.factors_in_time)
         self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
         self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
@@ -109,12 +109,13 @@ class Likelihood:
         whom even the finest rule differed from the one before.
         """
         subjects = members(datasets, self.batch.size)
-        lowest = _SKEWED_RUNG.get(len(self.u), 0) * self.model.skewed
+        fewest = _SKEWED.get(len(self.u), 3) if self.model.skewed and not self.model.hard else 2
+        lowest = np.searchsorted(self.ladder, fewest)
         gain, doubt = np.zeros((2, len(subjects)))
         for places, posterior in self._posteriors(theta, subjects) if len(self.ladder) > 1 else ():
             who = subjects[places]
             self.u[:, who] = posterior.u
-            rung = self.rung[who].clip(lowest, len(self.ladder) - 2)
+            rung = np.minimum(self.rung[who].clip(lowest), len(self.ladder) - 2)
             value, unsure = self._log_mass(posterior, rung), np.arange(len(who))
             while len(unsure):
                 change = self._log_mass(posterior.take(unsure), rung[unsure] + 1) - value[unsure]
@@ -156,7 +157,7 @@ class Likelihood:
     def _by_rule(self, rungs: Index) -> Iterator[tuple[int, Index]]:
         """Groups that share their nodes: how many a dimension, and the group's places."""
         for rung, group in _alike(rungs):
-            count = len(normal_rule(len(self.u), self.ladder[rung])[1])
+            count = len(normal_rule(len(self.u), self.ladder[rung], len(self.model.hard))[1])
             limit = max(1, _NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
             limit = min(
                 limit,
@@ -165,6 +166,14 @@ class Likelihood:
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
             for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):
                 yield self.ladder[rung], some
+
+
+def _ladder(model: JointModel) -> tuple[int, ...]:
+    """Three rungs at least, and then only those of a size that can be afforded."""
+    ladder, size = NODES[len(model.effects)], len(model.effects)
+    if not model.hard:
+        return ladder
+    return ladder[:3] + tuple(n for n in ladder[3:] if len(normal_rule(size, n, len(model.hard))[1]) < 20_000)
 
 
 def _alike(keys: Index) -> Iterator[tuple[int, Index]]:

@@ -64,8 +64,11 @@ class LinearMixed:
         bend = 2 * slope[rows][:, rows] * (columns[:, None] == columns)[..., None]
         return _along(directions, slope), _between(directions, self._curvature(profile)) + bend
 
-    def start(self) -> Array:
-        """Entries of F from one scoring step in R and sigma^2, which is exact in balanced data."""
+    def start(self) -> tuple[Array, Index]:
+        """Entries of F from one scoring step in R and sigma^2, which is exact in balanced data.
+
+        Also the first effect whose variance the visits cannot tell from the others' and sigma, or -1.
+        """
         rows, columns = self._entries()
         datasets, identity = (
             np.arange(len(self.rr)),
@@ -76,13 +79,15 @@ class LinearMixed:
         directions = self.directions(identity)[rows >= columns]
         traces = _along(directions, self._total(profile.wzz)) * self.scaled
         information = _between(directions, self._traces(profile.wzz, profile.wzz))
-        information -= traces * traces[:, None] / self.freedom
-        step = act(invert(information / 2)[0], _along(directions, self._slope(profile)))
+        inverse, pivots = invert(information - traces * traces[:, None] / self.freedom)
+        aliased = np.vstack([pivots <= 1e-9 * diagonal(information), np.ones(len(datasets), bool)])
+        step = 2 * act(inverse, _along(directions, self._slope(profile)))
         step /= np.maximum(1 - inner(traces, step) / self.freedom, 1e-8)
         guess = identity * unit + np.einsum("p...,pij...->ij...", step, directions)
         guess = np.where(np.isfinite(guess).all(axis=(0, 1)), guess, identity * unit)
         # Zero is a stationary point in F, so keep clear of it.
-        return cholesky(guess, 0.01 * np.maximum(diagonal(guess), unit))[rows, columns]
+        factor = cholesky(guess, 0.01 * np.maximum(diagonal(guess), unit))
+        return factor[rows, columns], np.append(rows[rows >= columns], -1)[aliased.argmax(axis=0)]
 
     def profile(self, lower: Array, datasets: Index) -> Profile:
         whole = len(datasets) == len(self.rr)

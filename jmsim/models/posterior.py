@@ -14,9 +14,18 @@ from jmsim.models.louis import Averaging, Derivatives, Links, Table, louis
 from jmsim.models.parameters import Component, Conditional, Values
 from jmsim.numerics.arrays import Array, Index, compact, select
 from jmsim.numerics.jet import Quantity, as_jet
-from jmsim.numerics.matrices import act, cholesky, diagonal, inner, principal_axes, product, transpose
+from jmsim.numerics.matrices import (
+    act,
+    cholesky,
+    diagonal,
+    inner,
+    principal_axes,
+    product,
+    transpose,
+    triangular_for,
+)
 from jmsim.numerics.newton import maximise
-from jmsim.numerics.quadrature import adapted_rule
+from jmsim.numerics.normal_rules import adapted_rule, normal_rule
 from jmsim.numerics.segments import Segments
 
 _NUMBERS = (
@@ -74,9 +83,11 @@ class Posterior:
             return current._climb(u)
 
         found = maximise(objective, self.u, tolerance, limit=50)
-        # A skewed posterior leans along the directions that the data say least about.
-        factor = principal_axes if self.model.skewed and len(self.u) > 1 else cholesky
-        result = replace(self, u=found.x, frame=factor(found.covariance))
+        if self.model.hard:
+            frame = triangular_for(self.lower[self.model.hard], cholesky(found.covariance))
+        else:  # a skewed posterior leans along the directions that the data say least about
+            frame = (principal_axes if self.model.skewed and len(self.u) > 1 else cholesky)(found.covariance)
+        result = replace(self, u=found.x, frame=frame)
         result.__dict__.update(lower=self.lower, conditional=self.conditional)
         return result
 
@@ -87,8 +98,10 @@ class Posterior:
     def rule(self, nodes: int) -> tuple[Array, Array]:
         """Points and log weights with this many nodes a dimension."""
         assert self.frame is not None
-        leaning = self.model.skewed and nodes > 4  # fewer cannot follow the bend in their own spacing
-        return adapted_rule(nodes, self.u, self.frame, self.log_density if leaning else None)
+        hard, size = len(self.model.hard), len(self.u)
+        # Four nodes or fewer cannot follow a bend in their own spacing.
+        leaning = hard * (nodes > 1) if hard else size * (self.model.skewed and nodes > 4)
+        return adapted_rule(normal_rule(size, nodes, hard), self.u, self.frame, self.log_density, leaning)
 
     def log_mass(self, nodes: int) -> Array:
         """(subject,) the marginal log-likelihood, without its constant."""
@@ -108,8 +121,9 @@ class Posterior:
 
     def _sweep(self, u: Array, vary: Literal["all"] | None) -> Iterator[tuple[slice, Quantity]]:
         """The conditional log-likelihood at u (effect, node, subject), a few nodes at a time."""
+        room = _NUMBERS * max(1, len(self.model.inputs) // 8)  # a larger model has more overhead to hide
         b, count = act(self.lower[:, :, None], u), u.shape[1]
-        step = -(-count // -(-count // max(1, _NUMBERS // (self.model.width(self.points) * u.shape[-1]))))
+        step = -(-count // -(-count // max(1, room // (self.model.width(self.points) * u.shape[-1]))))
         for some in (slice(first, first + step) for first in range(0, count, step)):
             yield some, self.conditional(self.model.values(self.theta, b[:, some], vary))
 

@@ -41,11 +41,9 @@ class Terms:
         """Those that it uses bare."""
         return tuple(effect for found in self.features.values() for effect in found.effects)
 
-    def without(self, effects: Sequence[Effect]) -> Self:
-        """Less the columns that use these effects."""
-        features = {
-            term: found for term, found in self.features.items() if not set(found.effects) & set(effects)
-        }
+    def without(self, owners: set[str]) -> Self:
+        """Less the associations with these markers or frailties."""
+        features = {term: found for term, found in self.features.items() if term.marker not in owners}
         kept = tuple(c for c in self.columns if c.association is None or c.association in features)
         return replace(self, columns=kept, features=features)
 

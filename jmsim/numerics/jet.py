@@ -138,9 +138,13 @@ class Jet:
         return self**-1.0 * other
 
     def __pow__(self, power: Quantity) -> "Jet":
+        x = self.value
+        if (zero := np.equal(x, 0)).any() and (
+            isinstance(power, Jet) or np.any((power > 0) & (power < 2) & (power != 1))
+        ):
+            return (self + zero) ** power * ~zero  # (t / c)^b at t = 0 is zero whatever b and c are
         if isinstance(power, Jet):
             return np.exp(power * np.log(self))
-        x = self.value
         second = np.where(power == 1, 0, power * (power - 1) * x ** (power - 2.0))
         return self.chain(x**power, power * x ** (power - 1.0), second)
 
@@ -154,8 +158,8 @@ class Jet:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Quantity) -> "Jet":
         if ufunc in _UNARY:
             return self.chain(*_UNARY[ufunc](self.value))
-        if ufunc is np.negative:
-            return -self
+        if ufunc in (np.negative, np.sqrt):
+            return -self if ufunc is np.negative else self**0.5
         left, right = inputs
         if ufunc is np.logaddexp:
             gap = left - right
@@ -213,11 +217,6 @@ def _log(x: Array) -> Derivatives:
     return np.log(x), slope, -slope * slope
 
 
-def _sqrt(x: Array) -> Derivatives:
-    value = np.sqrt(x)
-    return value, 0.5 / value, -0.25 / (value * x)
-
-
 def _tanh(x: Array) -> Derivatives:
     value = np.tanh(x)
     return value, 1 - value**2, -2 * value * (1 - value**2)
@@ -226,7 +225,6 @@ def _tanh(x: Array) -> Derivatives:
 _UNARY: dict[np.ufunc, Callable[[Array], Any]] = {
     np.exp: _exp,
     np.log: _log,
-    np.sqrt: _sqrt,
     np.tanh: _tanh,
     np.expm1: lambda x: (np.expm1(x), *_exp(x)[1:]),
     np.log1p: lambda x: (np.log1p(x), *_log(1 + x)[1:]),

@@ -76,6 +76,12 @@ def cholesky(matrix: Array, floor: Array | None = None) -> Array:
     return lower
 
 
+def triangular_for(rows: Array, factor: Array) -> Array:
+    """`factor` (row, column, problem) rotated so that the first of `rows` times it needs one column, and so on."""
+    stack = np.nan_to_num(product(rows, factor).transpose(2, 1, 0))
+    return product(factor, np.linalg.qr(stack, mode="complete")[0].transpose(1, 2, 0))
+
+
 def principal_axes(matrix: Array) -> Array:
     """A factor of a covariance (row, column, problem) whose columns are its principal axes."""
     stack = matrix.transpose(2, 0, 1)

@@ -59,6 +59,8 @@ class _Point:
     covariance: Array
     concave: Mask
     singular: Mask
+    growth: Array  # of each variance since the point before
+    stalled: Mask  # whether the decrement is down to the objective's noise, and has stopped falling
 
     def take(self, which: Index) -> "_Point":
         return _Point(*(getattr(self, item.name).take(which, axis=-1) for item in fields(self)))
@@ -74,15 +76,19 @@ def maximise(
     """Maximise from `start` (parameter, problem) until the decrement is below `tolerance`.
 
     The last step is taken but not evaluated, which leaves an error of the order of `tolerance`
-    standard errors. `noise` is the fall in value that an inexact objective may show on a good step.
+    standard errors. `noise` is the fall in value that an inexact objective may show on a good step,
+    and the decrement below which a search that stops improving has ended.
     """
     size, count = start.shape
     active = np.arange(count)
     result = Maximum.empty(size, count)
     point = _propose(start.copy(), *objective(start, active))
-    growth, length = np.ones((size, count)), np.ones(count)
+    length = np.ones(count)
     for evaluations in range(1, limit + 1):
-        near, settled = point.decrement < tolerance, growth.max(axis=0, initial=0) < 1.5
+        near, settled = (
+            (point.decrement < tolerance) | point.stalled,
+            point.growth.max(axis=0, initial=0) < 1.5,
+        )
         converged = near & point.concave & settled
         flat = (near & point.singular) | ((point.decrement < _FLAT) & point.concave & ~settled)
         stuck = ~np.isfinite(point.decrement) | (length < 1e-10) | (evaluations == limit)
@@ -91,7 +97,7 @@ def maximise(
             outcome = np.where(converged, Outcome.CONVERGED, np.where(flat, Outcome.FLAT, Outcome.UNFINISHED))
             which = np.flatnonzero(done)
             finished = point if len(which) == len(done) else point.take(which)
-            last = _conclude(finished, outcome[which], growth.take(which, axis=1), evaluations)
+            last = _conclude(finished, outcome[which], evaluations)
             if len(which) == count:
                 return last
             result.put(active[which], last)
@@ -99,28 +105,28 @@ def maximise(
                 break
             rest = np.flatnonzero(~done)
             point, active, length = point.take(rest), active[rest], length[rest]
-            growth = growth.take(rest, axis=1)
-        point, growth, length = _advance(objective, point, growth, length, active, noise)
+        point, length = _advance(objective, point, length, active, noise)
     return result
 
 
 def _advance(
-    objective: Objective, point: _Point, growth: Array, length: Array, active: Index, noise: float
-) -> tuple[_Point, Array, Array]:
-    """Try each step; where it fails, stay and shorten it. `growth` is that of the variances."""
+    objective: Objective, point: _Point, length: Array, active: Index, noise: float
+) -> tuple[_Point, Array]:
+    """Try each step; where it fails, stay and shorten it."""
     x = point.x + length * point.step
     trial = _propose(x, *objective(x, active))
     gain = trial.value - point.value
     closer = trial.concave & (trial.decrement < point.decrement) & (gain > -100 * noise)
     accepted = np.isfinite(trial.decrement) & ((gain > -noise - 1e-13 * np.abs(point.value)) | closer)
-    grown = diagonal(trial.covariance) / diagonal(point.covariance)
+    trial.growth = diagonal(trial.covariance) / diagonal(point.covariance)
+    trial.stalled = (trial.decrement < noise) & (2 * trial.decrement > point.decrement)
     if accepted.all():
-        return trial, grown, np.ones_like(length)
+        return trial, np.ones_like(length)
     # The peak of the parabola through the old value, the old slope and the new value.
     promised = length * point.decrement
     shrink = np.clip(np.nan_to_num(0.5 * promised / (promised - gain)), 0.1, 0.5)
     trial.keep(np.flatnonzero(~accepted), point)
-    return trial, np.where(accepted, grown, growth), np.where(accepted, 1.0, length * shrink)
+    return trial, np.where(accepted, 1.0, length * shrink)
 
 
 def _propose(x: Array, value: Array, gradient: Array, hessian: Array) -> _Point:
@@ -133,7 +139,9 @@ def _propose(x: Array, value: Array, gradient: Array, hessian: Array) -> _Point:
         odd = np.flatnonzero(~concave & finite)
         covariance[..., odd], step[:, odd], singular[odd] = _uphill(gradient[:, odd], information[..., odd])
     decrement = np.where(np.isfinite(value), inner(gradient, step), np.nan)
-    return _Point(x, value, step, decrement, covariance, concave, singular)
+    return _Point(
+        x, value, step, decrement, covariance, concave, singular, np.ones_like(x), np.zeros_like(concave)
+    )
 
 
 def _uphill(gradient: Array, information: Array) -> tuple[Array, Array, Mask]:
@@ -150,11 +158,11 @@ def _uphill(gradient: Array, information: Array) -> tuple[Array, Array, Mask]:
     return (stack @ stack.swapaxes(1, 2)).transpose(1, 2, 0), act(whitened, moves), ~saddle
 
 
-def _conclude(point: _Point, outcome: Index, growth: Array, evaluations: int) -> Maximum:
+def _conclude(point: _Point, outcome: Index, evaluations: int) -> Maximum:
     converged = outcome == Outcome.CONVERGED
     flattest = np.zeros(len(outcome), np.intp)
     for problem in np.flatnonzero(outcome == Outcome.FLAT):
-        blame = growth[:, problem]
+        blame = point.growth[:, problem]
         if point.singular[problem]:  # the variance inflation of each parameter
             covariance = point.covariance[..., problem]
             spread = np.sqrt(np.diag(covariance))

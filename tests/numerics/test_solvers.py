@@ -6,7 +6,8 @@ from scipy import special
 
 from jmsim.numerics.matrices import cholesky, invert
 from jmsim.numerics.newton import Outcome, maximise
-from jmsim.numerics.quadrature import normal_rule, time_rule
+from jmsim.numerics.normal_rules import normal_rule
+from jmsim.numerics.time_rules import time_rule
 from jmsim.numerics.roots import invert_integral
 from jmsim.numerics.streams import Streams
 

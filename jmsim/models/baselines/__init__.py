@@ -32,13 +32,17 @@ KNOTS = {"piecewise": 4, "bspline": 2, "rcs": 2}  # interior ones, by default
 
 
 def baseline(spec: Event, knots: tuple[float, ...]) -> Baseline:
+    if spec.baseline == "rcs" and knots[0] <= 0:
+        raise InputError("a spline in log time needs a lower bound above 0; raise it", ("bounds",))
+    return maker(spec)(knots)
+
+
+def maker(spec: Event) -> Callable[[tuple[float, ...]], Baseline]:
     if spec.form not in BASELINES:
         raise InputError(f"unknown form '{spec.form}'; {suggest(spec.form, BASELINES)}", ("form",))
-    name, choices = spec.baseline.replace("-", ""), BASELINES[spec.form]
+    name, choices = spec.baseline.replace("log-", "log"), BASELINES[spec.form]
     if name in choices:
-        if name == "rcs" and knots[0] <= 0:
-            raise InputError("a spline in log time needs a lower bound above 0; raise it", ("bounds",))
-        return choices[name](knots)
+        return choices[name]
     for form, others in BASELINES.items():
         if name in others:
             raise InputError(f"baseline '{spec.baseline}' needs `form: {form}`", ("baseline",))

@@ -50,9 +50,9 @@ class Baseline:
         """The threshold whose cumulative hazard is `exponential`."""
         return exponential
 
-    def order(self, own: Own) -> Array | float:
-        """k, if the rate behaves like t^(k - 1) near zero."""
-        return 1.0
+    def order(self, own: Own) -> Array | None:
+        """k, if the rate behaves like t^(k - 1) near zero; None if it is smooth there."""
+        return None
 
     @property
     def breaks(self) -> tuple[float, ...]:

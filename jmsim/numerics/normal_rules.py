@@ -1,0 +1,72 @@
+"""Quadrature over normal variables, and over densities that are nearly normal."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.matrices import act, inner, invert, product, transpose
+
+Rule = tuple[Array, Array]  # points (dimension, node) and weights (node,)
+
+_PROBE = 2.25  # standard deviations from the mode at which a density's lean is measured
+_BEND = 1.25  # the z over which the spacing of the nodes changes from one side's to the other's
+
+
+@cache
+def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
+    """For the mean of f(z), z ~ N(0, I): Gauss-Hermite with `nodes` a dimension, and more on the first `hard`.
+
+    Fewer than three nodes stand for Stroud's sparse rule, which like three is of degree five; one node
+    means that rule on the hard dimensions too.
+    """
+    if hard and nodes > 1:
+        first = normal_rule(hard, 2 * nodes + 3 if hard == 1 else nodes + max(1, 5 - hard))
+        return _cross(first, normal_rule(dimensions - hard, nodes))
+    if nodes < 3 and dimensions > 2:
+        corners, axes = 2.0 * np.indices((2,) * dimensions).reshape(dimensions, -1) - 1, np.eye(dimensions)
+        up, down = dimensions + 2, dimensions - 2
+        z = np.hstack([np.sqrt(up / down) * corners, np.sqrt(up / 2) * axes, -np.sqrt(up / 2) * axes])
+        return z, np.repeat([down**2 / 2**dimensions, 4], [2**dimensions, 2 * dimensions]) / up**2
+    if dimensions != 1:
+        return (
+            _cross(normal_rule(1, nodes), normal_rule(dimensions - 1, nodes))
+            if dimensions
+            else (np.zeros((0, 1)), np.ones(1))
+        )
+    points, weights = hermegauss(max(nodes, 3))
+    return points[None], weights / weights.sum()
+
+
+def _cross(a: Rule, b: Rule) -> Rule:
+    # The corners of a fine product rule hold most of its nodes and none of its weight.
+    i, j = np.nonzero(np.outer(a[1], b[1]) > 1e-14)
+    return np.vstack([a[0][:, i], b[0][:, j]]), a[1][i] * b[1][j]
+
+
+def adapted_rule(
+    rule: Rule, mode: Array, frame: Array, log_density: Callable[[Array], Array], leaning: int
+) -> Rule:
+    """Points (dimension, node, subject) and log weights (node, subject) for an integral over (2 pi)^(d/2).
+
+    The integrand peaks at `mode` (dimension, subject) with covariance `frame` times its transpose. On the
+    first `leaning` axes the nodes also crowd on its steep side and spread on its long one, which cuts the
+    error tenfold or more when one side is a wall.
+    """
+    z, weights = rule
+    volume = 0.5 * np.log(invert(product(frame, transpose(frame)))[1]).sum(axis=0)
+    log_weights = (np.log(weights) + 0.5 * inner(z, z))[:, None] + volume
+    points = mode[:, None] + np.matmul(z[leaning:].T, frame[:, leaning:])
+    if not leaning:
+        return points, log_weights
+    axes, z = frame[:, :leaning], z[:leaning, :, None]
+    values = log_density(mode[:, None] + _PROBE * np.concatenate([0 * axes[:, :1], -axes, axes], axis=1))
+    # The z at which a normal falls as far; x = scale z + lean (hyperbola in z) maps them to the probes.
+    fallen = np.sqrt(2 * np.fmax(np.fmin(values[0] - values[1:], 200), 0.02)).reshape(2, leaning, 1, -1)
+    (low, high), (left, right) = fallen, np.hypot(fallen, _BEND) - _BEND
+    scale = _PROBE * (left + right) / (high * left + low * right)
+    lean, radius = scale * np.clip((low - high) / (left + right), -0.95, 0.95), np.hypot(z, _BEND)
+    x, stretch = scale * z + lean * (radius - _BEND), scale + lean * (z / radius)
+    return points + act(axes[:, :, None], x), log_weights + np.log(stretch).sum(axis=0)
