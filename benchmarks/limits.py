@@ -9,7 +9,7 @@ from benchmarks.process import JMSIM, ROOT, measure
 from benchmarks.speed import duration, in_process
 
 HEADER = ("Name", "Work", "Measured", "Limit")
-UNSPECIFIED = "model.events.death.baseline=unspecified"
+GOMPERTZ = "model.events.death.baseline=gompertz"
 
 
 def start_up(folder: Path) -> list[list[str]]:
@@ -39,7 +39,7 @@ def thesis(folder: Path) -> list[list[str]]:
 def three_markers(folder: Path) -> list[list[str]]:
     file, rows = "configs/models/three_markers.yaml", []
     (data,) = in_process("export", scenario=file, settings=[], count=1, folder=str(folder))
-    for baseline, settings in ("its own", []), ("an unspecified", [UNSPECIFIED]):
+    for baseline, settings in ("an unspecified", []), ("a Gompertz", [GOMPERTZ]):
         api = in_process("one_fit", scenario=file, data=data, settings=settings)
         command = measure(*JMSIM, "fit", file, data, *(f"--set={setting}" for setting in settings))
         work = f"`fit`, three markers and five random effects, N = 500, with {baseline} baseline"

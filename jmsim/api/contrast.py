@@ -55,7 +55,7 @@ def _linear_form(text: str, fit: Fit) -> Array:
     choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w.])({choices})(?![\w.:\[(])")
     for word in re.findall(r"(?<![\w.])[^\W\d][^\s*/+]*", pattern.sub(" ", text)):
-        raise InputError(f"'{word}' in '{text}' is not a parameter; {suggest(word, names)}")
+        raise InputError(f"'{word}' is not a parameter; {suggest(word, names)}")
     refusal = InputError(f"'{text}' must be a sum of parameters times numbers, such as 2 * {names[0]}")
     try:
         expression = Expression.parse(pattern.sub(lambda found: f" x{names.index(found[0])} ", text))

@@ -11,10 +11,10 @@ from jmsim.api.fingerprint import fingerprint
 from jmsim.api.layout import table_layout
 from jmsim.data.batch import Batch
 from jmsim.data.table import read_table
-from jmsim.data.table_layout import Reading
+from jmsim.data.table_layout import Layout, Reading
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.registry import METHODS, fit_data
+from jmsim.methods.registry import fit_data, read_method
 from jmsim.report.fit import Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
 from jmsim.report.fit_words import estimated_parts
 from jmsim.spec.model import Model
@@ -59,17 +59,26 @@ def fit_methods(
     fits, read_for = Fits(), None
     for file in files:
         with file.blame(), threadpool_limits(1):
-            if file.method.model != read_for:
-                read_for = file.method.model
-                layout = table_layout(read_for, file.data, also=[other.method.model for other in files])
-                batch, reading = read_table(data, layout, encoding, subjects=subjects)
+            if (needs := (file.method.model, file.method.options.get("by"))) != read_for:
+                batch, reading = read_table(data, _layout(file, files), encoding, subjects=subjects)
+                read_for = needs
             estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
         fits[file.label] = _result(file, batch, reading, estimates)
     return fits
 
 
+def _layout(file: ModelFile, files: Sequence[ModelFile]) -> Layout:
+    """With the column that Kaplan-Meier groups by, which no formula need use."""
+    layout = table_layout(file.method.model, file.data, also=[other.method.model for other in files])
+    if not isinstance(by := file.method.options.get("by"), str) or by in layout.covariates:
+        return layout
+    covariates = {**layout.covariates, by: ("methods", file.label, "by")}
+    return replace(layout, covariates=covariates, strata=layout.strata | {by})
+
+
 def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimates) -> Fit:
-    method, model, covariance = METHODS[file.method.use], file.method.model, estimates.covariance
+    method = read_method(file.label, file.method)
+    model, covariance = method.adapt(file.method.model), estimates.covariance
     knots = {name: tuple(map(float, places)) for name, places in estimates.knots.items()}
     result = Fit(
         method=file.label,
@@ -77,7 +86,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
         options=file.method.options,
         summary=method.summary,
         caution=method.caution,
-        model=model.model_copy(update={"knots": model.knots | knots}),
+        model=model.model_copy(update={"knots": knots}),
         columns=file.data.model_copy(update={"factors": file.data.factors | reading.levels}),
         reading=reading,
         fingerprint=fingerprint(batch),

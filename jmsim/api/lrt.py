@@ -69,8 +69,9 @@ def _unlike_methods(small: Fit, large: Fit, joint: bool) -> Iterator[str]:
     associated = any(event.terms.associations for event in small.model.events.values())
     if small.use != large.use and associated and not joint:
         yield f"take a marker's value differently ({small.use} and {large.use}); use one method"
-    if small.options.get("ties", "efron") != large.options.get("ties", "efron"):
-        yield "treat ties differently; give both the same `ties`"
+    ties = {fit.options.get("ties", "breslow" if fit.use == "jm" else "efron") for fit in (small, large)}
+    if len(ties) > 1 and small.baselines:
+        yield "treat ties differently; give both the same method and `ties`"
     if small.diagnostics.get("dropped", 0) != large.diagnostics.get("dropped", 0):
         yield "left out different subjects; remove those without a measurement from the table"
 

@@ -53,7 +53,9 @@ def command(
     """
     from jmsim.api.fit import fit_methods
 
-    _check_destinations(out, scenario, [path for path in (file, data, subjects) if path])
+    tables = [path for path in (data, subjects) if path]
+    books = [path.parent / path.name.partition("#")[0] for path in tables]  # as in book.xlsx#visits
+    _check_destinations(out, scenario, [file, *tables, *books])
     fits = fit_methods(file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding)
     if out:  # First, so that a long fit is not lost to a closed pipe.
         save(out, fits.to_json().encode())

@@ -86,7 +86,9 @@ class Fit:
     def message(self) -> str:
         """The status in words."""
         parameter = self.diagnostics.get("unidentified")
-        return STATUSES[self.status] + (f" ({parameter})" if parameter and not self.ok else "")
+        return STATUSES[self.status] + (
+            f" ({parameter})" if parameter and self.status == "unidentified" else ""
+        )
 
     @property
     def aic(self) -> float | None:

@@ -61,7 +61,11 @@ def model_in_words(fit: Fit) -> Iterator[str]:
             if name in parts:
                 yield _event(name, event, explained=bool(parts & model.markers.keys()))
     for name, knots in model.knots.items():
-        yield f"Knots of {name}: {', '.join(f'{knot:.4g}' for knot in knots)}."
+        if name in model.events.keys() - parts:
+            continue
+        endless = name in model.events and model.events[name].baseline == "piecewise"
+        if shown := ", ".join(f"{knot:.4g}" for knot in (knots[1:-1] if endless else knots)):
+            yield f"Knots of {name}{'' if endless else ', bounds included'}: {shown}."
 
 
 def estimated_parts(fit: Fit) -> set[str]:

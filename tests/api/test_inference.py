@@ -62,6 +62,20 @@ def test_criteria_say_what_they_count_and_are_absent_without_a_likelihood(fit, j
         assert "AIC" not in str(fit(method=method))
 
 
+def test_cox_reports_the_model_that_it_fitted_and_not_the_files_baseline(fit):
+    cox = fit(method="cox")
+    assert (cox.model.events["death"].baseline, cox.likelihood.kind) == ("unspecified", "partial")
+    assert cox.bic - cox.aic == pytest.approx(3 * (np.log(cox.reading.events["death"]) - 2))
+    with pytest.raises(InputError, match="partial and a full"):
+        jmsim.lrt(cox, fit(method="parametric"))
+
+
+def test_kaplan_meier_groups_by_a_column_that_no_formula_uses(fit):
+    km = {"methods": {"km": {"by": "arm", "times": [2]}}}
+    grouped = fit(km | {FIXED: "1 + t", TERMS: "1"}, "km").parameters
+    assert (len(grouped), grouped) == (2, fit(km, "km").parameters)
+
+
 def test_methods_side_by_side_are_their_separate_fits(data, fit, joint):
     fits = jmsim.fit_methods(TRIAL, data, ["jm", "mixed"])
     assert fits == {"jm": joint, "mixed": fit(method="mixed")}

@@ -82,6 +82,19 @@ def test_competing_risks_and_a_transformed_marker_carry_over_from_real_data(shar
         assert again.reading.events[name] / 10 == pytest.approx(count, abs=2 * count**0.5)
 
 
+@pytest.mark.parametrize(
+    "name", ["recurrent_terminal", "missed_not_at_random", "detection_limit", "two_markers"]
+)
+def test_every_part_of_a_model_carries_over(written, name):
+    source = CONFIGS / f"models/{name}.yaml"
+    fit = jmsim.fit(source, jmsim.simulate(source))
+    file = written(fit)
+    again = jmsim.fit(file, jmsim.simulate(file, settings={"design.N": 3 * fit.reading.subjects}))
+    assert_recovered(fit, again)
+    counts = {name: 3 * count for name, count in fit.reading.measurements.items()}
+    assert again.reading.measurements == pytest.approx(counts, rel=0.1)
+
+
 def test_a_fit_on_the_boundary_still_makes_a_scenario_that_runs(written):
     tables = (jmsim.simulate(TRIAL, k, settings={"truth.z.tau.t": 0}) for k in range(1, 30))
     fit = next(fit for fit in (jmsim.fit(TRIAL, table) for table in tables) if fit.status == "boundary")

@@ -45,6 +45,11 @@ def test_two_tables_give_the_fit_of_one(data):
     assert "is an input" in refused.stderr
 
 
+def test_out_never_replaces_a_workbook_that_a_sheet_is_read_from():
+    Path("book.xlsx").write_text("mine")
+    assert "is an input" in run("fit", TRIAL, "book.xlsx#visits", "--out", "book.xlsx", code=2).stderr
+
+
 def test_saved_fits_are_tested_from_two_files_or_from_one():
     large = printed("fit", TRIAL, "d.csv", "--out", "large.json")
     small = printed(
