@@ -10,6 +10,10 @@ GAP = 2  # spaces between columns
 Entry = tuple[str, ...]
 
 
+class Marked(str):
+    """A part of an entry that a page highlights."""
+
+
 @dataclass(frozen=True)
 class Heading:
     text: str
@@ -88,6 +92,8 @@ Element = Heading | Paragraph | Items | Table
 
 def one_line(text: str) -> str:
     """A label with its line breaks and control characters turned to spaces."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 
