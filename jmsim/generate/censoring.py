@@ -6,6 +6,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
+from jmsim.generate.clusters import per
 from jmsim.generate.design import choose
 from jmsim.models.columns import indicator
 from jmsim.numerics.arrays import Array
@@ -26,18 +27,18 @@ def censoring_times(mechanisms: Sequence[Censoring], batch: Batch, streams: Stre
     """(subject,) the earliest time by all mechanisms whose parameters are settled. Each counts from entry."""
     earliest = np.full(batch.datasets * batch.size, np.inf)
     for number, mechanism in enumerate(mechanisms):
-        purpose = f"censoring {number}"
+        purpose, own = f"censoring {number}", per(getattr(mechanism, "per", None), batch.covariates, streams)
         if isinstance(mechanism, AdministrativeCensoring):
             earliest = np.minimum(earliest, mechanism.at)
         elif isinstance(mechanism, EmpiricalCensoring):
-            chosen = choose(mechanism.chances or [1.0] * len(mechanism.times), streams.uniform(purpose))
+            chosen = choose(mechanism.chances or [1.0] * len(mechanism.times), own.uniform(purpose))
             earliest = np.minimum(earliest, np.array(mechanism.times)[chosen])
         elif isinstance(mechanism, Random) and mechanism.fraction is None:
             if isinstance(mechanism, ExponentialCensoring):
-                times = streams.exponential(purpose) / np.float64(mechanism.rate)
+                times = own.exponential(purpose) / np.float64(mechanism.rate)
             else:
                 times = mechanism.min + (np.float64(mechanism.max) - mechanism.min) * (
-                    1 - streams.uniform(purpose)
+                    1 - own.uniform(purpose)
                 )
             earliest = np.minimum(earliest, times / _haste(mechanism, number, batch))
     return _entry(batch) + earliest

@@ -7,6 +7,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch, Covariates, Measurements
 from jmsim.data.histories import changes, history
+from jmsim.generate.clusters import membership, per
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
 from jmsim.spec.covariates import Balanced, Bernoulli, Categorical, Covariate, Normal, Switch, Uniform
@@ -17,14 +18,14 @@ from jmsim.spec.visits import Schedule
 
 def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:
     """One data set for each of the streams' runs, with nothing measured yet."""
-    covariates: dict[str, Array] = {}
+    covariates = membership(design, streams)
     entry, pool = _entry(design.entry, streams) if design.entry else None, design.pool
     if pool:
         drawn = (streams.uniform("pool") * pool.size).astype(np.intp)
         covariates = {name: values.take(drawn, -1) for name, values in _pooled_covariates(pool).items()}
         entry = np.array(pool.entry)[drawn] if pool.entry else entry
     for name, covariate in design.covariates.items():
-        covariates |= _steps(name, covariate, streams, covariates)
+        covariates |= _steps(name, covariate, per(covariate.per, covariates, streams), covariates)
     visits = {}
     for number, name in enumerate(markers):
         schedule = design.schedule(name)
@@ -35,8 +36,8 @@ def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:
         if entry is not None and not (pool and pool.entry and not schedule.times):
             planned = replace(planned, t=planned.t + entry)  # The pool's visits already allow for its entry.
         visits[name] = _attended(planned, schedule.missed, number, streams)
-    sizes = streams.sizes
-    return Batch(len(sizes), sizes[0], visits, {}, covariates, design.levels, design.truncation, entry)
+    sizes, levels = streams.sizes, design.levels | design.labels
+    return Batch(len(sizes), sizes[0], visits, {}, covariates, levels, design.truncation, entry)
 
 
 def choose(chances: Sequence[float], uniform: Array) -> Index:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from jmsim.spec.clusters import Per
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import (
     Block,
@@ -35,6 +36,7 @@ class Drawn(Block):
     changes: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=MAX_CHANGES), Rising] | None = (
         None
     )
+    per: Per = None
 
 
 class Bernoulli(Drawn):
@@ -82,6 +84,7 @@ class Switch(Block):
 
     type: Literal["switch"] = "switch"
     rate: Positive
+    per: Per = None
 
 
 Covariate = Annotated[

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from jmsim.errors import suggest
+from jmsim.errors import InputError, suggest
+from jmsim.spec.clusters import Clusters, Pairs, Per
 from jmsim.spec.covariates import Covariate, Normal, Switch
 from jmsim.spec.fields import (
     Block,
@@ -30,6 +31,7 @@ class ExponentialCensoring(Block):
     rate: NonNegative | None = None
     fraction: Share | None = None
     terms: dict[str, Number] = Field(default_factory=dict)
+    per: Per = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -44,6 +46,7 @@ class UniformCensoring(Block):
     max: Positive | None = None
     fraction: Share | None = None
     terms: dict[str, Number] = Field(default_factory=dict)
+    per: Per = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -68,6 +71,7 @@ class EmpiricalCensoring(Block):
     type: Literal["empirical"] = "empirical"
     times: Annotated[tuple[Positive, ...], Field(min_length=1)]
     chances: tuple[NonNegative, ...] | None = None  # None: all equally likely
+    per: Per = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -125,9 +129,32 @@ class Design(VisitPlan):
     censoring: Annotated[tuple[Censoring, ...], BeforeValidator(one_or_many)] = ()
     entry: Entry | None = None
     pool: Pool | None = None
+    clusters: Clusters | None = None
+    twins: Pairs | None = None
+    _columns: tuple[str | None, str | None] = PrivateAttr((None, None))  # of cluster and zygosity
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied_size(cls, value: Any) -> Any:
+        for key, kind in ("clusters", Clusters), ("twins", Pairs):
+            if not isinstance(value, dict) or value.get(key) is None:
+                continue
+            if key == "clusters" and value.get("twins") is not None:
+                raise Invalid("the pairs of `twins` are the clusters; keep one", key)
+            try:
+                implied = kind.read(value[key]).subjects
+            except InputError as error:
+                raise Invalid(error.message, key, *error.key) from None
+            if implied and implied > MAX_MEASUREMENTS:
+                raise Invalid(f"makes {implied:,} subjects; the limit is {MAX_MEASUREMENTS:,}", key)
+            if implied and value.get("N") not in (None, implied):
+                raise Invalid(f"`{key}` makes {implied:,} subjects; remove N, or change `{key}`", "N")
+            return value | {"N": implied} if implied else value
+        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._check_clusters()
         pooled = self.pool.covariates if self.pool else {}
         for name in pooled.keys() & self.covariates.keys():
             raise Invalid("is also in the pool; keep one", "covariates", name)
@@ -136,6 +163,25 @@ class Design(VisitPlan):
         self._check_means([name for name in pooled if name not in (*self.levels, *self.varying)])
         self._check_censoring()
         return self
+
+    def _check_clusters(self) -> None:
+        shared: list[tuple[str | int, ...]] = [("covariates", n) for n, c in self.covariates.items() if c.per]
+        shared += [("censoring", i) for i, kind in enumerate(self.censoring) if getattr(kind, "per", None)]
+        if shared and not self.clustered:
+            raise Invalid("there are no clusters; add design.clusters or design.twins", *shared[0], "per")
+        for key in (key for key in ("entry", "pool") if self.clustered and getattr(self, key)):
+            raise Invalid("is not available together with clusters; remove it", key)
+        if self.clusters and self.clusters.number > self.N:
+            raise Invalid(f"must be at most N, {self.N:,}", "clusters", "count")
+        for name, covariate in self.covariates.items():
+            for used in (
+                sorted(covariate.mean.names) if isinstance(covariate, Normal) and covariate.per else ()
+            ):
+                if used in self.covariates and not self.covariates[used].per:
+                    problem = f"{used} varies within a cluster, and this covariate does not"
+                    raise Invalid(
+                        f"{problem}; give both `per: cluster`, or neither", "covariates", name, "mean"
+                    )
 
     def _check_means(self, earlier: list[str]) -> None:
         for name, covariate in self.covariates.items():
@@ -158,6 +204,37 @@ class Design(VisitPlan):
             raise Invalid(problem, "censoring", solved[1], "fraction")
 
     @property
+    def clustered(self) -> bool:
+        return bool(self.clusters or self.twins)
+
+    @property
+    def cluster(self) -> str | None:
+        """The name of the clusters' column."""
+        return self._columns[0]
+
+    @property
+    def zygosity(self) -> str | None:
+        return self._columns[1]
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The clusters' column with its levels, if there is one."""
+        groups = self.clusters or self.twins
+        return {self.cluster: tuple(map(str, range(1, groups.number + 1)))} if groups and self.cluster else {}
+
+    def with_columns(self, cluster: str, zygosity: str | None) -> Self:
+        """With the model's names for the columns that say who belongs together."""
+
+        def resolved(part: Block) -> Block:
+            return part.model_copy(update={"per": cluster}) if getattr(part, "per", None) else part
+
+        covariates = {name: resolved(covariate) for name, covariate in self.covariates.items()}
+        censoring = tuple(map(resolved, self.censoring))
+        design = self.model_copy(update={"covariates": covariates, "censoring": censoring})
+        design._columns = cluster, zygosity
+        return design
+
+    @property
     def delayed(self) -> bool:
         """Whether subjects enter after time zero."""
         return bool(self.entry or (self.pool and self.pool.entry))
@@ -172,7 +249,8 @@ class Design(VisitPlan):
     def known(self) -> dict[str, tuple[str, ...] | None]:
         """The names that a formula may use, each with its levels if it is a factor."""
         groups: list[Iterable[str]] = [self.pool.covariates, *self.pool.columns.values()] if self.pool else []
-        return {name: self.levels.get(name) for group in (*groups, self.covariates) for name in group}
+        groups += [self.covariates, [self.zygosity] if self.zygosity else []]
+        return {name: self.levels.get(name) for group in groups for name in group} | self.labels
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:

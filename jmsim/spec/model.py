@@ -1,13 +1,14 @@
 """The `model` block: markers, events, and which random effects are correlated."""
 
 from collections.abc import Mapping
-from itertools import combinations, count
-from typing import Annotated, Any, Self
+from itertools import combinations, count, permutations
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jmsim.errors import suggest
 from jmsim.spec.calls import MAX_COLUMNS, rising, spelling
+from jmsim.spec.clusters import Twins
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import (
     Block,
@@ -18,6 +19,7 @@ from jmsim.spec.fields import (
     Invalid,
     NonNegative,
     Number,
+    Positive,
     Rising,
     Text,
     is_number,
@@ -28,6 +30,16 @@ from jmsim.spec.formula import Formula
 
 RESERVED = ("rho", "covariance", "t")
 MAX_PARTS = 20  # markers, and likewise events
+REVIVAL_NAMES = ("s", "T", "after")  # time left to live, time of death, and whether t > 0
+COVARIANCE_PARTS = ("serial", "patient", "noise")
+
+_TRAJECTORIES = ("fixed", "curve", "revival")
+_Parts = Annotated[
+    tuple[Literal["serial", "patient", "noise"], ...],
+    Field(min_length=1),
+    BeforeValidator(one_or_many),
+    AfterValidator(lambda parts: tuple(part for part in COVARIANCE_PARTS if part in parts)),
+]
 
 
 class Marker(Block):
@@ -41,6 +53,9 @@ class Marker(Block):
     response: DataExpression | None = None
     limit: ExpressionField | None = None  # of detection
     missing: FormulaField | None = None  # the probit of missing a visit
+    revival: FormulaField | None = None  # the mean, given the time of death
+    range: Positive | None = None  # of its serial part; None: estimated
+    parts: _Parts = ("serial", "patient", "noise")
 
     @model_validator(mode="before")
     @classmethod
@@ -54,9 +69,12 @@ class Marker(Block):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.fixed is None) == (self.curve is None):
-            raise Invalid("needs either `fixed`, a formula such as 1 + t, or `curve`, but not both")
-        for key, formula in ("fixed", self.fixed), ("random", self.random):
+        if sum(getattr(self, key) is not None for key in _TRAJECTORIES) != 1:
+            raise Invalid(
+                "needs either `fixed`, a formula such as 1 + t, or `curve` or `revival`, but only one"
+            )
+        self._check_revival()
+        for key, formula in ("fixed", self.fixed), ("random", self.random), ("revival", self.revival):
             if formula and formula.associations:
                 raise Invalid(f"{formula.associations[0].text} belongs in an event's terms", key)
         if self.limit and self.family != "gaussian":
@@ -66,6 +84,21 @@ class Marker(Block):
         elif self.parameters:
             raise Invalid("only a `curve` has parameters; remove them", "parameters")
         return self
+
+    def _check_revival(self) -> None:
+        given = self.model_fields_set
+        if not self.revival:
+            for key in sorted(given & {"range", "parts"}):
+                raise Invalid("belongs to a marker with a `revival` mean; remove it", key)
+            return
+        if self.family != "gaussian":
+            raise Invalid(f"a revival marker is gaussian, not {self.family}", "family")
+        if "random" in given and self.random != Formula():
+            raise Invalid("a revival marker varies by its `parts`: serial, patient and noise", "random")
+        for key in sorted(given & {"offset", "trials", "limit", "missing"}):
+            raise Invalid("is not available for a revival marker; remove it", key)
+        if self.range and "serial" not in self.parts:
+            raise Invalid("is that of the serial part, which `parts` leaves out; remove it", "range")
 
     def _check_curve(self, curve: Expression) -> None:
         if not self.parameters:
@@ -82,8 +115,13 @@ class Marker(Block):
     @property
     def covariates(self) -> frozenset[str]:
         """The subject's covariates that the trajectory uses."""
-        trajectory = self.curve or self.fixed or Formula()
-        return (trajectory.names | self.random.names) - {"t", *self.parameters}
+        trajectory = self.curve or self.fixed or self.revival or Formula()
+        return (trajectory.names | self.random.names) - {"t", *self.own_names}
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        """The names in its formulas that are neither `t` nor covariates."""
+        return REVIVAL_NAMES if self.revival else tuple(self.parameters)
 
     @property
     def visit_columns(self) -> frozenset[str]:
@@ -113,10 +151,25 @@ class Event(Block):
     bounds: Annotated[tuple[NonNegative, NonNegative], Rising] | None = None
     strata: Text | None = None
     recurrent: Flag = False
-    random: FormulaField | None = None  # a frailty
+    random: FormulaField | None = None  # a frailty, or the effects that a cluster shares
+    cluster: Text | None = None
+    twins: Twins | None = None
+    origin: NonNegative = 0.0  # the hazard is zero before it
+
+    @model_validator(mode="before")
+    @classmethod
+    def _random_intercept(cls, value: Any) -> Any:
+        """The default for clusters."""
+        if not isinstance(value, dict) or value.get("cluster") is None:
+            return value
+        return value | {"random": "1"} if value.get("random") is None is value.get("twins") else value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self._check_cluster()
+        if self.baseline == "harmonic" and (self.terms.terms or self.strata):
+            problem = "the harmonic process has no covariates; remove them, or choose another baseline"
+            raise Invalid(problem, "terms" if self.terms.terms else "strata")
         low, high = self.bounds or (0, float("inf"))
         if isinstance(self.knots, tuple) and not rising([low, *self.knots, high]):
             raise Invalid(f"must lie inside the bounds, {low:g} and {high:g}", "knots")
@@ -128,6 +181,30 @@ class Event(Block):
             problem = f"the strata's baselines absorb any effect of {self.strata}"
             raise Invalid(f"{problem}; remove the term, or keep it only in interactions", "terms")
         return self
+
+    def _check_cluster(self) -> None:
+        if self.twins and not self.cluster:
+            raise Invalid("is missing; name the column that says which pair a twin is in", "cluster")
+        if self.twins and self.random:
+            raise Invalid("`twins` already gives the random effects; remove one of them", "random")
+        if not self.cluster:
+            return
+        if self.recurrent:
+            raise Invalid("`cluster` together with a recurrent event is not available", "recurrent")
+        if self.form == "aft":
+            raise Invalid("`cluster` needs proportional hazards; remove `form: aft`", "form")
+        others = [self.strata, *self.terms.names, *(self.random.names if self.random else ())]
+        if self.cluster in (*others, *((self.twins.zygosity, self.twins.by) if self.twins else ())):
+            problem = f"{self.cluster} names the clusters, so it cannot also be a covariate or the strata"
+            raise Invalid(f"{problem}; remove one of them", "cluster")
+
+    @property
+    def groupings(self) -> dict[tuple[str, ...], str]:
+        """The columns that sort subjects into groups, by their keys."""
+        named: dict[tuple[str, ...], str | None] = {("strata",): self.strata, ("cluster",): self.cluster}
+        if self.twins:
+            named |= {("twins", "zygosity"): self.twins.zygosity, ("twins", "by"): self.twins.by}
+        return {key: name for key, name in named.items() if name}
 
 
 def _scalar(code: Any) -> Any:
@@ -149,11 +226,16 @@ class Model(Block):
     @field_validator("events")
     @classmethod
     def _fill_columns(cls, events: dict[str, Event]) -> dict[str, Event]:
-        """By default all events have the `time` that one gives, and a recurrent one's status is its name."""
+        """By default all events have the `time` that one gives, and a recurrent one's status is its name.
+
+        Two outcomes of twins have columns of their own, named after them.
+        """
         time = next((event.time for event in events.values() if "time" in event.model_fields_set), "time")
         filled = {}
         for name, event in events.items():
             defaults = {"time": time} | ({"status": name} if event.recurrent else {})
+            if event.twins and len(events) > 1:
+                defaults = {"time": f"{name}_time", "status": f"{name}_status"}
             filled[name] = event.model_copy(
                 update={k: v for k, v in defaults.items() if k not in event.model_fields_set}
             )
@@ -171,12 +253,47 @@ class Model(Block):
         for name, event in self.events.items():
             if name in self.markers:
                 raise Invalid("a marker has this name; choose another", "events", name)
-            if event.strata in ("t", *self.markers):
-                raise Invalid("must be a covariate that is fixed for a subject", "events", name, "strata")
+            for place in (place for place, used in event.groupings.items() if used in ("t", *self.markers)):
+                raise Invalid("must be a covariate that is fixed for a subject", "events", name, *place)
+        self._check_clusters()
+        self._check_revival()
         for place, formula in self.formulas.items():
             self._check_formula(formula, *place)
         self._check_columns()
         return self
+
+    def _check_clusters(self) -> None:
+        for name, event in self.events.items():
+            for key in (key for key in ("cluster", "origin") if getattr(event, key) and self.markers):
+                problem = f"`{key}` together with markers is not available; remove one of them"
+                raise Invalid(problem, "events", name, key)
+        shared = {(event.cluster, event.twins) for event in self.events.values()}
+        if (
+            not self.cluster
+            or len(self.events) == 1
+            or (len(self.events) == 2 and len(shared) == 1 and self.twins)
+        ):
+            return
+        problem = "with `cluster` a model has one event, or two outcomes with the same `cluster` and `twins`"
+        raise Invalid(problem, "events", list(self.events)[-1])
+
+    def _check_revival(self) -> None:
+        if not (name := self.revival):
+            return
+        if len(self.markers) > 1 or len(self.events) != 1:
+            raise Invalid(
+                "a revival model has this one marker and one event, death", "markers", name, "revival"
+            )
+        if name in REVIVAL_NAMES:
+            raise Invalid("this name is reserved in a revival model; choose another", "markers", name)
+        if self.correlated is not None:
+            raise Invalid("a revival model has no random effects to correlate; remove it", "correlated")
+        ((death, event),) = self.events.items()
+        for key in (key for key in ("random", "recurrent") if getattr(event, key)):
+            raise Invalid("is not available in a revival model; remove it", "events", death, key)
+        for text in (*(a.text for a in event.terms.associations), *event.terms.names & {*REVIVAL_NAMES}):
+            problem = f"in a revival model the marker depends on {death}, not {death} on {text}; remove it"
+            raise Invalid(problem, "events", death, "terms")
 
     def _check_formula(self, formula: Formula | Expression, *key: str) -> None:
         for association in formula.associations if isinstance(formula, Formula) else ():
@@ -195,7 +312,10 @@ class Model(Block):
 
     def _check_columns(self) -> None:
         for (first, one), (name, other) in combinations(self.events.items(), 2):
-            if one.time != other.time:
+            if self.separate:
+                for key in (key for key in ("time", "status") if getattr(one, key) == getattr(other, key)):
+                    raise Invalid(f"is also that of {first}; each outcome needs its own", "events", name, key)
+            elif one.time != other.time:
                 problem = f"follow-up ends at one time for this event and {first}; use '{one.time}' for both"
                 raise Invalid(problem, "events", name, "time")
             if one.status == other.status and one.recurrent != other.recurrent:
@@ -208,7 +328,26 @@ class Model(Block):
         """Its names, but for time, a curve's parameters, and the unseen value in a selection model."""
         if key[2] == "missing":
             return formula.names - {"t", key[1]}
-        return formula.names - {"t", *(self.markers[key[1]].parameters if key[0] == "markers" else ())}
+        return formula.names - {"t", *(self.markers[key[1]].own_names if key[0] == "markers" else ())}
+
+    @property
+    def cluster(self) -> str | None:
+        """The column that names the clusters."""
+        return next((event.cluster for event in self.events.values() if event.cluster), None)
+
+    @property
+    def twins(self) -> Twins | None:
+        return next((event.twins for event in self.events.values() if event.twins), None)
+
+    @property
+    def separate(self) -> bool:
+        """Whether each event has a follow-up of its own, as two outcomes of twins do."""
+        return bool(self.twins) and len(self.events) > 1
+
+    @property
+    def revival(self) -> str | None:
+        """The name of the marker that is aligned on the time left to live."""
+        return next((name for name, marker in self.markers.items() if marker.revival), None)
 
     @property
     def competing(self) -> dict[str, Event]:
@@ -237,9 +376,7 @@ class Model(Block):
     @property
     def formulas(self) -> dict[tuple[str, ...], Formula | Expression]:
         """Every formula and curve, by its key."""
-        keys = [
-            ("markers", n, part) for n in self.markers for part in ("fixed", "curve", "random", "missing")
-        ]
+        keys = [("markers", n, part) for n in self.markers for part in (*_TRAJECTORIES, "random", "missing")]
         keys += [("events", name, part) for name in self.events for part in ("terms", "random")]
         return {key: found for key in keys if (found := getattr(getattr(self, key[0])[key[1]], key[2]))}
 
@@ -247,7 +384,9 @@ class Model(Block):
     def uses(self) -> dict[str, tuple[str, ...]]:
         """Each covariate in alphabetical order, with the key of the first place that uses it."""
         pairs = [(name, key) for key, f in self.formulas.items() for name in self._variables(f, key)]
-        pairs += [(e.strata, ("events", name, "strata")) for name, e in self.events.items() if e.strata]
+        pairs += [
+            (used, ("events", n, *key)) for n, e in self.events.items() for key, used in e.groupings.items()
+        ]
         return dict(sorted(dict(reversed(pairs)).items()))
 
     @property
@@ -261,8 +400,11 @@ class Model(Block):
         data = self.model_dump(mode="json", exclude=columns, exclude_none=True)
         for marker in data["markers"].values():
             marker["parameters"] = [list(pair) for pair in marker["parameters"].items()]  # Order matters.
-        for event in (event for event in data["events"].values() if not event["recurrent"]):
-            del event["recurrent"]
+            if "revival" not in marker:
+                del marker["parts"]
+        for event in data["events"].values():
+            for key in (key for key in ("recurrent", "origin") if not event[key]):
+                del event[key]
         return {key: value for key, value in data.items() if key != "knots" or value}
 
 
@@ -271,8 +413,9 @@ def override(base: Any, changes: Any) -> Any:
     if not isinstance(base, dict) or not isinstance(changes, dict):
         return changes
     # A trajectory of another kind inherits nothing from the old one.
-    if ("curve" in changes and "fixed" in base) or ("fixed" in changes and "curve" in base):
-        base = {k: v for k, v in base.items() if k not in ("fixed", "curve", "parameters", "random")}
+    if any(changes.get(new) and old in base for new, old in permutations(_TRAJECTORIES, 2)):
+        own = (*_TRAJECTORIES, "parameters", "random", "range", "parts")
+        base = {k: v for k, v in base.items() if k not in own}
     elif "curve" in changes and "parameters" in changes:
         base = {k: v for k, v in base.items() if k != "parameters"}
     merged = base | {key: override(base.get(key), value) for key, value in changes.items()}

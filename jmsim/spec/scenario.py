@@ -8,10 +8,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 
 from jmsim.errors import InputError, Key, suggest, under
+from jmsim.spec.clusters import Twins
 from jmsim.spec.columns import Data, check_varying
 from jmsim.spec.design import MAX_MEASUREMENTS, Design
 from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole, show
-from jmsim.spec.model import Model, override
+from jmsim.spec.model import REVIVAL_NAMES, Model, override
 from jmsim.spec.truth import Rho, flatten, read_covariance, read_rho
 
 MAX_REPLICATES = 10_000_000
@@ -69,10 +70,13 @@ class Scenario:
             raise InputError("is missing; add it to simulate, or give this file to `jmsim fit`", (key,))
         with under("generate"):
             generating = overridden(file.model, document["model"], file.generate)
-        _check_columns(file.design, generating)
-        check_varying(generating, file.design.varying)
+        design, methods = _clustered(file.design, generating, file.model), read_methods(file, document)
+        _check_columns(design, generating)
+        for model in generating, *(method.model for method in methods.values()):
+            check_varying(model, design.varying)
+            _check_suited(design, model)
         with under("design"):
-            _check_design(file.design, generating)
+            _check_design(design, generating)
         truth = dict(file.truth)
         rho, covariance = truth.pop("rho", None), truth.pop("covariance", None)
         values, keys = flatten(truth, ("truth",))
@@ -83,12 +87,12 @@ class Scenario:
             independent_cells=file.independent_cells,
             model=file.model,
             generating=generating,
-            design=file.design,
+            design=design,
             truth=values,
             truth_keys=keys,
             rho=None if rho is None else read_rho(rho, ("truth", "rho")),
             covariance=None if covariance is None else read_covariance(covariance, ("truth", "covariance")),
-            methods=read_methods(file, document),
+            methods=methods,
             data=file.data,
         )
 
@@ -97,7 +101,7 @@ class Scenario:
         model = self.generating.canonical()
         for marker in model["markers"].values():
             marker["parameters"] = [name for name, _ in marker["parameters"]]  # Starts only guide a fit.
-        keys = {"N", "truncation", "sampler", "covariates", "censoring", "entry", "pool"}
+        keys = {"N", "truncation", "sampler", "covariates", "censoring", "entry", "pool", "clusters", "twins"}
         design = self.design.model_dump(mode="json", include=keys, exclude_none=True)
         design["covariates"] = [list(pair) for pair in design["covariates"].items()]  # Order matters.
         schedules = {name: self.design.schedule(name) for name in self.generating.markers}
@@ -122,6 +126,46 @@ def overridden(model: Model, written: dict[str, Any], changes: Any) -> Model:
     return model if changes is None else Model.read(override(written, changes))
 
 
+def _clustered(design: Design, generating: Model, model: Model) -> Design:
+    """The design, knowing what the model calls its clusters."""
+    if not design.clustered:
+        return design
+    if not (cluster := generating.cluster or model.cluster):
+        problem = "no event has a `cluster`; name the clusters' column there, as in cluster: centre"
+        raise InputError(problem, ("design", "twins" if design.twins else "clusters"))
+    zygosity = (generating.twins or model.twins or Twins()).zygosity if design.twins else None
+    for name in (name for name in design.covariates if name in (cluster, zygosity)):
+        raise InputError(
+            "comes from design.clusters or design.twins; remove it", ("design", "covariates", name)
+        )
+    return design.with_columns(cluster, zygosity)
+
+
+def _check_suited(design: Design, model: Model) -> None:
+    """The design must make the data that a clustered or revival model needs."""
+    if model.twins and not design.twins:
+        raise InputError(
+            "is missing; add the numbers of pairs, as in {mz: 500, dz: 500}", ("design", "twins")
+        )
+    if model.cluster and not design.clustered:
+        raise InputError("is missing; add them, as in {count: 30, size: 20}", ("design", "clusters"))
+    names = (model.cluster, design.cluster), (model.twins and model.twins.zygosity, design.zygosity)
+    for wanted, made in (pair for pair in names if pair[0] not in (None, pair[1])):
+        raise InputError(
+            f"the simulated data call this column '{made}', not '{wanted}'; use one name", ("model",)
+        )
+    if not model.revival:
+        return
+    if not design.truncation:
+        raise InputError("a revival marker does not exist after death; remove it", ("design", "truncation"))
+    if design.delayed:
+        raise InputError("is not available in a revival model; remove it", ("design", "entry"))
+    for name in (name for name in design.known if name in REVIVAL_NAMES):
+        raise InputError(
+            "this name is reserved in a revival model; choose another", ("design", "covariates", name)
+        )
+
+
 def _check_columns(design: Design, model: Model) -> None:
     """No two columns of the simulated table may have one name."""
     taken = {"id", "t", "time", "status", *(["entry"] if design.delayed else [])}
@@ -133,9 +177,8 @@ def _check_columns(design: Design, model: Model) -> None:
             raise InputError(_TAKEN, ("model", "events", name, "status"))
     taken |= {"Intercept", *model.markers, *(n for e in model.events.values() for n in (e.time, e.status))}
     for name in (name for name in design.known if name in taken or "`" in name):
-        raise InputError(
-            _TAKEN, ("design", "covariates", name) if name in design.covariates else ("design", "pool")
-        )
+        other = ("design", "pool") if design.pool else ("model", *model.uses.get(name, ()))
+        raise InputError(_TAKEN, ("design", "covariates", name) if name in design.covariates else other)
 
 
 def _check_design(design: Design, model: Model) -> None:
@@ -178,6 +221,8 @@ def select_methods(document: dict[str, Any], labels: Sequence[str]) -> dict[str,
 
 
 def default_method(model: Model) -> str:
+    if model.cluster or model.revival:
+        return "phmm" if model.cluster else "revival"
     return "jm" if model.events else "mixed"
 
 

@@ -60,7 +60,7 @@ def sizes(study):
 
 @pytest.mark.parametrize("file", sorted(CONFIGS.glob("*.yaml")), ids=lambda file: file.stem)
 def test_shipped_scenarios_load_and_their_resolved_form_gives_the_same_cells(file):
-    study = pickle.loads(pickle.dumps(load_study(file, ["design.N=77"], replicates=3)))
+    study = pickle.loads(pickle.dumps(load_study(file, ["seed=5"], replicates=3)))
     again = load_study(json.loads(json.dumps(study.document)))
     assert again.name == file.stem
     assert [(c.id, c.scenario) for c in again.cells] == [(c.id, c.scenario) for c in study.cells]
