@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jmsim.data.table_layout import EventLayout, Layout, MarkerLayout
+from jmsim.data.table_layout import ClusterLayout, EventLayout, Layout, MarkerLayout
 from jmsim.errors import InputError, Key, under
 from jmsim.models.families import family
 from jmsim.spec.columns import Data, check_varying, column_or_expression
@@ -13,13 +13,17 @@ from jmsim.spec.model import Marker, Model
 def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout:
     """Subjects must have the covariates of the models in `also` too, so that all are fitted to the same."""
     _check_codes(model)
+    _check_data(model, data)
+    zygosity = model.twins.zygosity if model.twins else None
     check_varying(model, data.varying)
     return Layout(
         id=data.id,
         t=column_or_expression(data.t),
         markers={name: _marker_layout(name, marker) for name, marker in model.markers.items()},
         events={
-            name: EventLayout(column_or_expression(event.time), event.status, event.code, event.recurrent)
+            name: EventLayout(
+                column_or_expression(event.time), event.status, event.code, event.recurrent, event.origin
+            )
             for name, event in model.events.items()
         },
         covariates=_covariates(model),
@@ -32,7 +36,20 @@ def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout
         strata=frozenset(event.strata for event in model.events.values() if event.strata),
         tables=data.table,
         complete={name: key for other in also for name, key in _covariates(other).items()},
+        cluster=ClusterLayout(model.cluster, zygosity) if model.cluster else None,
+        separate=model.separate,
+        revival=bool(model.revival),
+        id_named="id" in data.model_fields_set,
     )
+
+
+def _check_data(model: Model, data: Data) -> None:
+    if data.entry and (model.cluster or model.revival):
+        kind = "`cluster`" if model.cluster else "a revival marker"
+        raise InputError(f"delayed entry together with {kind} is not available; remove it", ("data", "entry"))
+    if model.revival and data.after_event == "keep":
+        problem = "a revival model takes no measurement after follow-up ends; use error or drop"
+        raise InputError(problem, ("data", "after_event"))
 
 
 def _check_codes(model: Model) -> None:

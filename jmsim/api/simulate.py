@@ -1,6 +1,7 @@
-"""The data of one replicate."""
+"""The data of a study's replicates."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from jmsim.data.batch import Batch
 from jmsim.data.table_export import to_table
 from jmsim.data.table_files import UNREADABLE, is_parquet
 from jmsim.data.table_formats import FORMATS
+from jmsim.data.table_header import MAX_ROWS
 from jmsim.errors import InputError
 from jmsim.report import csv
 from jmsim.spec.columns import column_or_expression
@@ -20,12 +22,17 @@ from jmsim.study.cell import prepare
 
 
 def simulate(
-    scenario: FileOrMapping, replicate: int = 1, *, settings: Settings = (), cell: int | str = 1
+    scenario: FileOrMapping,
+    replicate: int | Sequence[int] = 1,
+    *,
+    settings: Settings = (),
+    cell: int | str = 1,
 ) -> pa.Table:
     """Exactly the data that a study fits in this replicate, with a row for each visit.
 
     `scenario` is a file or its content as a mapping, and `settings` replace values at dotted paths.
-    Replicates and cells count from 1; `cell` may also be an id from the results.
+    Replicates and cells count from 1; `cell` may also be an id from the results. Several replicates,
+    such as `range(1, 11)`, come one after another, with a first column `replicate`.
     """
     study = load_study(scenario, settings)
     return simulate_cell(study, choose_cell(study, cell), replicate)
@@ -40,12 +47,32 @@ def choose_cell(study: Study, choice: int | str) -> Cell:
     )
 
 
-def simulate_cell(study: Study, cell: Cell, replicate: int) -> pa.Table:
-    if replicate not in range(1, MAX_REPLICATES + 1):
-        raise InputError(f"the replicate must be from 1 to {MAX_REPLICATES:,}, not {replicate}")
+def simulate_cell(study: Study, cell: Cell, replicate: int | Sequence[int]) -> pa.Table:
+    replicates = (
+        [replicate] if isinstance(replicate, str) or not isinstance(replicate, Sequence) else replicate
+    )
+    _check_replicates(replicates, cell.scenario)
     with study.blame(cell), threadpool_limits(1):
-        batch = prepare(cell).simulate([int(replicate)])
-    return _as_the_file_reads_it(batch, cell.scenario)
+        prepared = prepare(cell)
+        tables = [_as_the_file_reads_it(prepared.simulate([int(r)]), cell.scenario) for r in replicates]
+    if replicates is not replicate:
+        return tables[0]
+    if "replicate" in tables[0].column_names:
+        raise InputError("the data already have a column 'replicate'; rename it, or simulate one at a time")
+    numbered = (
+        table.add_column(0, "replicate", pa.repeat(int(number), len(table)))
+        for number, table in zip(replicates, tables, strict=True)
+    )
+    return pa.concat_tables(numbered, promote_options="permissive")
+
+
+def _check_replicates(replicates: Sequence[int], scenario: Scenario) -> None:
+    design = scenario.design
+    rows = design.N * max(1, sum(design.visit_count(name) for name in scenario.generating.markers))
+    if not 1 <= len(replicates) <= (most := max(1, MAX_ROWS // rows)):
+        raise InputError(f"a table holds from 1 to {most:,} replicates of this size, not {len(replicates):,}")
+    for number in (number for number in replicates if number not in range(1, MAX_REPLICATES + 1)):
+        raise InputError(f"the replicate must be from 1 to {MAX_REPLICATES:,}, not {number}")
 
 
 def _as_the_file_reads_it(batch: Batch, scenario: Scenario) -> pa.Table:
@@ -55,8 +82,11 @@ def _as_the_file_reads_it(batch: Batch, scenario: Scenario) -> pa.Table:
         name: (event.status, event.code if isinstance(event.code, str) else str(int(event.code is not False)))
         for name, event in model.events.items()
     }
-    table = to_table(batch, coding)
-    times = {"t": data.t, "entry": data.entry} | {"time": next((e.time for e in model.events.values()), None)}
+    own = {name: column_or_expression(e.time).column or f"{name}_time" for name, e in model.events.items()}
+    table = to_table(batch, coding, own if model.separate else None)
+    times = {"t": data.t, "entry": data.entry} | {
+        "time": None if model.separate else next((e.time for e in model.events.values()), None)
+    }
     names = {name: text and column_or_expression(text).column for name, text in times.items()} | {
         "id": data.id
     }

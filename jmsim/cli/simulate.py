@@ -1,5 +1,6 @@
 """`jmsim simulate`."""
 
+import re
 from pathlib import Path
 
 import click
@@ -8,9 +9,22 @@ from jmsim.cli.options import set_option
 from jmsim.cli.output import check_destination, save
 
 
+def _replicates(_ctx: click.Context, _option: click.Parameter, text: str) -> int | range:
+    if not (match := re.fullmatch(r"(-?\d{1,12})(?:-(\d{1,12}))?", text.strip())):
+        raise click.BadParameter(f"give a number or a range, such as 7 or 1-100, not '{text}'")
+    return range(int(match[1]), int(match[2]) + 1) if match[2] else int(match[1])
+
+
 @click.command("simulate")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--replicate", type=int, default=1, show_default=True, metavar="K", help="Counting from 1.")
+@click.option(
+    "--replicate",
+    default="1",
+    show_default=True,
+    metavar="K",
+    callback=_replicates,
+    help="Counting from 1. A range, such as 1-100, adds a column `replicate`.",
+)
 @click.option(
     "--cell",
     metavar="C",
@@ -23,9 +37,9 @@ from jmsim.cli.output import check_destination, save
     help="A .csv or .parquet file, in place of CSV on standard output.",
 )
 def command(
-    file: Path, replicate: int, cell: str | None, settings: tuple[str, ...], out: Path | None
+    file: Path, replicate: int | range, cell: str | None, settings: tuple[str, ...], out: Path | None
 ) -> None:
-    """Write exactly the data that one replicate of a study fits.
+    """Write exactly the data that replicates of a study fit.
 
     There is a row for each visit: id, t, the markers, covariates, time and status.
     Recurrences, missed visits and changes of covariates have rows too.

@@ -49,6 +49,11 @@ def listing(items: Iterable[str], limit: int = 8) -> str:
     return ", ".join(text if len(text) <= 40 else text[:37] + "..." for text in texts[:limit]) + more
 
 
+def natural_order(labels: Iterable[str]) -> list[str]:
+    """Short before long, so that 9 comes before 10."""
+    return sorted(labels, key=lambda text: (len(text), text))
+
+
 @dataclass(frozen=True)
 class Column:
     """Each distinct text is held, and so interpreted, once."""
@@ -171,16 +176,17 @@ class Column:
 
     def logical(self) -> Array | None:
         """The column as 0 and 1, if it holds only 0/1, true/false or yes/no."""
-        values = self.each(self._meaning)
+        values = self.each(self.meaning)
         return values if np.isin(values[self.present], (0, 1)).all() else None
 
-    def _meaning(self, text: str) -> float:
+    def meaning(self, text: str) -> float:
+        """As a number, where yes is 1 and no is 0; NaN if it is neither."""
         return _LOGICAL.get(text.casefold(), self._number(text))
 
     def equals(self, code: str | bool) -> Array:
         """1 where the column holds `code`, however a number or a yes is spelt, and 0 elsewhere."""
         if isinstance(code, bool):
-            return self.each(lambda text: self._meaning(text) == code)
+            return self.each(lambda text: self.meaning(text) == code)
         number = float(code) if _NUMBER.fullmatch(code) else math.nan
         return self.each(lambda text: text.casefold() == code.casefold() or self._number(text) == number)
 

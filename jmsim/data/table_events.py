@@ -17,11 +17,10 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
     """Each event's follow-up, and (subject,) the entry times unless all are zero."""
     if not rows.layout.events:
         return {}, None
-    time, reading = next(iter(rows.layout.events.values())).time, rows.reading
-    end = _time(time, rows)
-    _refuse(~(np.isfinite(end) & (end > 0)), f"{time.text} is zero or less", rows)
+    end, reading = _end(next(iter(rows.layout.events.values())).time, rows), rows.reading
     entry, events = _entry(rows, end), {}
     for name, event in rows.layout.events.items():
+        end = _end(event.time, rows) if rows.layout.separate else end
         column = (rows.columns if event.recurrent else rows.follow_up)[event.status]
         with under("model", "events", name, "code"):
             status = _status(event, column, reading.source)
@@ -35,7 +34,14 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
         reading.codings[name] = f"{column.name} = {marks}, against {others}"
         reading.events[name] = int(events[name].counts().sum())
         reading.times[name] = float(end.min()), float(end.max())
-    for first, second in combinations(events, 2):
+        early = events[name].observed & (end <= event.origin)
+        _refuse(early, f"{name} is not after its origin, {event.origin:g},", rows, "lower `origin`")
+        if rows.layout.revival and not reading.events[name]:
+            problem = f"there are no deaths in {column.name}, so the revival model cannot be fitted"
+            raise InputError(
+                f"{reading.source}: {problem}; it needs some subjects whose time of death is known"
+            )
+    for first, second in () if rows.layout.separate else combinations(events, 2):
         both = events[first].observed & events[second].observed
         _refuse(both, f"{first} and {second} both occur", rows, "they compete, so mark only the first")
     return events, entry if entry.any() else None
@@ -56,6 +62,12 @@ def _time(derived: Derived, rows: Rows) -> Array:
     columns = rows.follow_up
     parts = {part: rows.subjects.single(columns[part], columns[part].numbers()) for part in derived.names}
     return evaluate(derived, parts, len(rows.subjects))
+
+
+def _end(derived: Derived, rows: Rows) -> Array:
+    end = _time(derived, rows)
+    _refuse(~(np.isfinite(end) & (end > 0)), f"{derived.text} is zero or less", rows)
+    return end
 
 
 def _entry(rows: Rows, end: Array) -> Array:

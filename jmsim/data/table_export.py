@@ -14,11 +14,11 @@ Coding = Mapping[str, tuple[str, str]]  # each event's status column, and its co
 Entries = tuple[Index, Array, dict[str, Array]]  # subjects and times in that order, and the values there
 
 
-def to_table(batch: Batch, coding: Coding | None = None) -> pa.Table:
+def to_table(batch: Batch, coding: Coding | None = None, times: Mapping[str, str] | None = None) -> pa.Table:
     """Columns `id`, `t`, the markers, covariates, `entry`, `time` and the statuses.
 
     There is a row for each time at which a subject has a visit, a recurrence or a change of covariate. A
-    subject with none keeps one row, whose `t` is null.
+    subject with none keeps one row, whose `t` is null. `times` names the time columns of separate events.
     """
     subject, t, values = _merge(_entries(batch), batch.size)
     columns = {"id": pa.array(subject + 1)} | ({} if np.isnan(t).all() else {"t": _numbers(t)})
@@ -39,7 +39,7 @@ def to_table(batch: Batch, coding: Coding | None = None) -> pa.Table:
     marked: dict[str, dict[str, Mask]] = {}
     for name, (column, code) in (coding or _usual_coding(batch)).items():
         event = batch.events[name]
-        columns["time"] = pa.array(event.time[subject])
+        columns[(times or {}).get(name, "time")] = pa.array(event.time[subject])
         marked.setdefault(column, {})[code] = (
             values[name] == 1 if event.recurrences else event.observed[subject]
         )

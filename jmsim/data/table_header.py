@@ -16,8 +16,9 @@ Wanted = dict[str, Key]  # each column's name, and the key of the model file tha
 @dataclass(frozen=True)
 class Request:
     origin: str  # the table's name in messages
-    wanted: Wanted  # the first is the id
+    wanted: Wanted
     optional: Sequence[str] = ()
+    anonymous: bool = False  # Otherwise the first wanted column is the id.
 
     @property
     def names(self) -> list[str]:

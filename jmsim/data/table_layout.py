@@ -43,6 +43,13 @@ class EventLayout:
     status: str
     code: str | bool | None
     recurrent: bool = False
+    origin: float = 0.0
+
+
+@dataclass(frozen=True)
+class ClusterLayout:
+    name: str
+    zygosity: str | None = None  # for twins
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,10 @@ class Layout:
     strata: frozenset[str] = frozenset()
     tables: Mapping[str, str] = field(default_factory=dict)  # which of two tables a column comes from
     complete: Wanted = field(default_factory=dict)  # further columns that a subject must have
+    cluster: ClusterLayout | None = None
+    separate: bool = False  # whether each event has a follow-up of its own
+    revival: bool = False
+    id_named: bool = True
 
     @property
     def recurrent(self) -> list[EventLayout]:
@@ -74,8 +85,15 @@ class Layout:
         return bool(self.markers or self.varying or self.recurrent)
 
     @property
+    def anonymous(self) -> bool:
+        """Whether a table may do without ids, and have a row for each subject."""
+        return not self.timed and not self.id_named
+
+    @property
     def optional(self) -> list[str]:
-        return [marker.missed for marker in self.markers.values() if marker.missed]
+        return [marker.missed for marker in self.markers.values() if marker.missed] + [
+            self.id
+        ] * self.anonymous
 
     @property
     def follow_up(self) -> list[str]:
@@ -92,7 +110,7 @@ class Layout:
         return self.varying.union(responses, times, (event.status for event in self.recurrent))
 
     def wanted(self) -> Wanted:
-        wanted: Wanted = {self.id: ("data", "id")}
+        wanted: Wanted = {} if self.anonymous else {self.id: ("data", "id")}
 
         def add(derived: Derived | None, *key: str, is_time: bool = False) -> None:
             for name in sorted(derived.names if derived else ()):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jmsim.data.batch import Measurements
+from jmsim.data.batch import FollowUp, Measurements
 from jmsim.data.table_columns import Column, listing
 from jmsim.data.table_events import recurrence_rows
 from jmsim.data.table_layout import Derived
@@ -17,11 +17,11 @@ _LIMIT_ROUNDING = 1e-3  # A limit on the log scale is often written to four digi
 
 
 class MarkerReader:
-    def __init__(self, name: str, rows: Rows, end: Array | None) -> None:
-        """`end` (subject,) is when follow-up ends."""
+    def __init__(self, name: str, rows: Rows, follow_up: FollowUp | None) -> None:
         self.name, self.rows, self.marker = name, rows, rows.layout.markers[name]
         self.subjects, self.reading = rows.subjects, rows.reading
-        self.end = np.full(len(rows), np.inf) if end is None else end[rows.subjects.of_row]
+        self.end = np.full(len(rows), np.inf) if follow_up is None else follow_up.time[rows.subjects.of_row]
+        self.follow_up = follow_up
         self.truncated = True
         self.present, self.written_below = np.ones(len(rows), bool), np.zeros(len(rows), bool)
         self.valued = self.present.copy()  # unlike <LOD
@@ -38,6 +38,8 @@ class MarkerReader:
         seen = self._measured(missed)
         t = self.rows.times(seen | missed)
         late = t > self.end * (1 + ROUNDING)
+        if self.rows.layout.revival and self.follow_up:
+            self._refuse_posthumous(seen & late & self.follow_up.observed[self.subjects.of_row], t)
         self._account_for_late(seen & late, t, seen)
         t = np.where(late, t, np.minimum(t, self.end))
         if self.rows.layout.after_event != "keep":
@@ -103,6 +105,15 @@ class MarkerReader:
             raise InputError(f"{self.reading.source} shows no missed visit; {remedy}", key)
         return missed
 
+    def _refuse_posthumous(self, late: Mask, t: Array) -> None:
+        if late.any():
+            row, who = int(late.argmax()), self.subjects.naming(self.subjects.having(late))
+            raise InputError(
+                f"{self.rows.blamed(self.rows.layout.t).at(row)}: {self.name} is measured after death "
+                f"for {who} (here t = {t[row]:g} and death is at {self.end[row]:g}); "
+                "correct the time, or remove the row"
+            )
+
     def _account_for_late(self, late: Mask, t: Array, seen: Mask) -> None:
         rule, notes = self.rows.layout.after_event, self.reading.notes
         problem = f"{late.sum():,} measurements of {self.name} come after the end of follow-up"
@@ -111,7 +122,7 @@ class MarkerReader:
             raise InputError(
                 f"{self.rows.blamed(self.rows.layout.t).at(row)}: {problem}, for {who} (here t = {t[row]:g} "
                 f"and follow-up ends at {self.end[row]:g}); check that both have the same unit and origin, "
-                "or set data.after_event to keep or drop"
+                f"or set data.after_event to {'drop' if self.rows.layout.revival else 'keep or drop'}"
             )
         if late.any():
             self.truncated = rule == "drop"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jmsim.data.table_columns import Column, listing
+from jmsim.data.table_columns import Column, listing, natural_order
 from jmsim.data.table_layout import Derived
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
@@ -17,8 +17,8 @@ class Subjects:
     def __init__(self, column: Column, origin: str) -> None:
         if not column.present.all():
             raise column.error(~column.present, "every row needs its subject's id")
-        self.origin = origin
-        self.ids = sorted(set(column.texts) - {""}, key=lambda text: (len(text), text))
+        self.origin, self.noun = origin, "id" if column.name else "row"
+        self.ids = natural_order(set(column.texts) - {""})
         self.of_row = column.each({text: i for i, text in enumerate(self.ids)}.__getitem__).astype(np.intp)
 
     def __len__(self) -> int:
@@ -29,7 +29,8 @@ class Subjects:
         return np.bincount(self.of_row[rows], minlength=len(self)) > 0
 
     def naming(self, subjects: Mask) -> str:
-        return f"id{'s' * (int(subjects.sum()) > 1)} {listing(self.ids[i] for i in np.flatnonzero(subjects))}"
+        named = listing(self.ids[i] for i in np.flatnonzero(subjects))
+        return f"{self.noun}{'s' * (int(subjects.sum()) > 1)} {named}"
 
     def spread_of(self, values: Array) -> tuple[Array, Array]:
         """(subject,) the least and greatest of the values that are not NaN."""
@@ -48,6 +49,13 @@ class Subjects:
             problem = f"{column.name} differs between the rows of {self.naming(differs)}: {both}"
             raise InputError(f"{column.at(rows[0])}: {problem}; {remedy}")
         return low
+
+
+def row_numbers(column: Column) -> Column:
+    """A nameless column of ids that makes each row a subject."""
+    return Column(
+        "", list(map(str, column.rows.tolist())), np.arange(len(column.rows)), column.rows, column.place
+    )
 
 
 def evaluate(derived: Derived, values: Mapping[str, Array], size: int) -> Any:

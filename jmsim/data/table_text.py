@@ -37,7 +37,7 @@ def from_text(path: Path, request: Request, encoding: str | None) -> dict[str, C
         raise InputError(f"{problem}; name its encoding, as in --encoding cp1252 or utf-16") from None
     except LookupError:
         raise InputError(f"unknown encoding '{encoding}'; use one such as cp1252 or utf-16") from None
-    comma = _uses_decimal_comma(list(columns.values())[1:], separator)
+    comma = _uses_decimal_comma(list(columns.values())[not request.anonymous :], separator)
     return {name: replace(column, decimal_comma=comma) for name, column in columns.items()}
 
 

@@ -1,6 +1,6 @@
 """A model file, or a scenario in that role: what `fit` needs to read a table and fit it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
@@ -42,9 +42,9 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
         file = File.read(document)
         label = method or _usual_method(file)
         listed = read_methods(file, document)
-        _check_data(file, listed.values())
         document = select_methods(document, [label])
         spec = read_methods(File.read(document), document)[label]
+        _check_data(file, [*listed.values(), spec])
         if file.design:  # Its simulated data number the events; those of a user are never guessed at.
             with under("generate"):
                 codes = overridden(file.model, document["model"], file.generate).implied_codes
@@ -58,7 +58,7 @@ def _usual_method(file: File) -> str:
     return labels[0] if labels else default_method(file.model)
 
 
-def _check_data(file: File, methods: Iterable[MethodSpec]) -> None:
+def _check_data(file: File, methods: Collection[MethodSpec]) -> None:
     models = [file.model, *(method.model for method in methods)]
     used = {name for model in models for name in model.covariates}
     for name in sorted(set(file.data.varying) - used):
@@ -68,6 +68,7 @@ def _check_data(file: File, methods: Iterable[MethodSpec]) -> None:
     if file.data.entry and not any(model.events for model in models):
         raise InputError("the model has no event to be at risk of; remove it", ("data", "entry"))
     used |= {m.response.text if m.response else name for model in models for name, m in model.markers.items()}
+    used |= {by for method in methods if isinstance(by := method.options.get("by"), str)}
     for name in file.data.factors.keys() - used:
         raise InputError(f"is not in the model; {suggest(name, sorted(used))}", ("data", "factors", name))
 
