@@ -1,0 +1,143 @@
+"""`phmm` and `gamma_frailty`: proportional hazards with random effects for clusters."""
+
+from dataclasses import replace
+from functools import partial
+from statistics import NormalDist
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError
+from jmsim.methods.estimates import USABLE, Estimates
+from jmsim.methods.fitted import Fit, assemble
+from jmsim.methods.joint_fit import unspecified
+from jmsim.methods.marker_fit import check_effects, inheriting, screened
+from jmsim.methods.method import Method, Nodes, Work
+from jmsim.methods.profile import profile_limit
+from jmsim.methods.regression import regress
+from jmsim.methods.summary import summarise
+from jmsim.models.baselines.unspecified import Unspecified
+from jmsim.models.clustered.frailty import Frailty
+from jmsim.models.clustered.gamma import GammaFrailty, GammaModel
+from jmsim.models.clustered.likelihood import ClusterLikelihood, Nonparametric, Parametric
+from jmsim.models.clustered.normal import NormalFrailty
+from jmsim.models.clustered.twin_model import TwinModel
+from jmsim.models.clustered.twins import TwinFrailty
+from jmsim.models.columns import INTERCEPT
+from jmsim.models.joint import JointModel
+from jmsim.models.parameters import Parameter, Scale
+from jmsim.models.rotation import steadied
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.newton import Objective, Outcome, maximise
+
+_NEAR_ZERO = 3.0  # standard errors, within which an interval comes from the profile likelihood
+
+
+class Clustered(Method):
+    kinds: ClassVar[tuple[str, ...]] = ("clustered",)
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        if len({isinstance(event.baseline, Unspecified) for event in model.events}) > 1:
+            raise InputError("needs both baselines parametric, or both unspecified; change one")
+        for event in model.events:
+            if any(column.varying for column in event.frailty) or (
+                unspecified(model) and not event.terms.steady
+            ):
+                raise InputError(
+                    "takes terms that change in time only as fixed terms with a parametric baseline; change either"
+                )
+        check_effects(model)
+        return model.reported
+
+    def cost(self, model: JointModel) -> float:
+        return 4e-6 * 3 ** (len(model.events) - 1) * 2 ** max(1, len(model.effects))
+
+
+class Phmm(Clustered):
+    summary: ClassVar[str] = "proportional hazards with normal random effects, by exact maximum likelihood"
+
+    nodes: Nodes = None
+    intervals: Literal["profile", "wald"] | None = None  # near zero; by default profile for twins only
+
+    def notes(self, model: JointModel) -> tuple[str, ...]:
+        if not isinstance(model, TwinModel):
+            return ()
+        fixed = f"The unique component is barely identified, so it is fixed at {model.unique or 0:g}."
+        return *[fixed] * (
+            model.unique is not None
+        ), "Shares are of the three variances plus pi^2/6, which counts as unique."
+
+    def fit(self, model: JointModel, work: Work) -> Estimates:
+        batch, twins = work.batch, isinstance(model, TwinModel)
+        frailty = (
+            TwinFrailty(model, batch)
+            if isinstance(model, TwinModel)
+            else NormalFrailty(model, batch, self.nodes)
+        )
+        fit, objective = fit_clustered(model, batch, frailty)
+        estimates = summarise([fit], work.level)
+        if batch.datasets == 1 and fit.ok.all():
+            objective(fit.theta, np.arange(1))
+            estimates = replace(estimates, clusters=frailty.effects())
+        if self.intervals == "profile" or (twins and self.intervals is None):
+            _profile(estimates, fit, objective, NormalDist().inv_cdf(0.5 + work.level / 2))
+        return estimates
+
+
+class Gamma(Clustered):
+    summary: ClassVar[str] = "proportional hazards with a gamma frailty for each cluster"
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        if len(model.events) > 1 or any(column.name != INTERCEPT for column in model.events[0].frailty):
+            raise InputError("has one frailty for one outcome; give it `random: 1`, or use `phmm`")
+        return super().parameters(self._model(model))
+
+    def fit(self, model: JointModel, work: Work) -> Estimates:
+        return summarise(
+            [fit_clustered(self._model(model), work.batch, GammaFrailty(model, work.batch))[0]], work.level
+        )
+
+    def _model(self, model: JointModel) -> GammaModel:
+        return GammaModel(events=(replace(model.events[0], frailty=()),), cluster=model.cluster)
+
+
+def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty) -> tuple[Fit, Objective]:
+    """From the fit that ignores clusters: roughly first, and then with the integration settled."""
+    events = tuple(replace(event, frailty=()) for event in model.events)
+    plain = assemble(JointModel(events=events), [regress(event, batch, efron=False) for event in events])
+    start, every = np.vstack([plain.usable_theta, frailty.start()]), np.arange(batch.datasets)
+    likelihood: ClusterLikelihood = (
+        Nonparametric(events, batch, frailty, start)
+        if unspecified(model)
+        else Parametric(events, batch, frailty)
+    )
+
+    def objective(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
+        value, gradient, hessian = likelihood(theta, datasets)
+        return value, gradient, steadied(model.loadings, theta, hessian)
+
+    rough = maximise(objective, start, tolerance=0.1, noise=0.01, limit=20)
+    theta = np.where(rough.outcome == Outcome.CONVERGED, rough.x, start)
+    gain = frailty.refine(theta[len(plain.theta) :], likelihood.hazard, every)
+    found = maximise(objective, theta, tolerance=1e-5, noise=1e-3, limit=40)
+    found.evaluations += rough.evaluations
+    fit = Fit.at(model, replace(found, value=found.value + gain), np.zeros((0, batch.datasets * batch.size)))
+    fit = replace(fit, baselines=likelihood.baselines(fit.theta) if batch.datasets == 1 else {})
+    return screened(inheriting(fit, plain), batch), objective
+
+
+def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> None:
+    """Replace the intervals of variances and shares that lie near zero."""
+    usable = np.isin(estimates.status, USABLE)
+    for row, parameter in enumerate(fit.model.reported):
+        if parameter.scale not in (Scale.LOG, Scale.LOG_LOG) or parameter in fit.model.parameters:
+            continue
+        power = 2 if fit.model.effects else 1  # an SD is smooth only as a variance
+        quantity = partial(lambda key, power, theta: fit.model.natural(theta)[key] ** power, parameter, power)
+        near = np.flatnonzero(usable & ~(estimates.estimate[row] > power * _NEAR_ZERO * estimates.se[row]))
+        positive = near[estimates.estimate[row, near] > 0]
+        estimates.lower[row, near] = 0.0
+        for limits, datasets, side in (estimates.lower, positive, -z), (estimates.upper, near, z):
+            if len(datasets):
+                limits[row, datasets] = profile_limit(objective, fit, datasets, quantity, side) ** (1 / power)

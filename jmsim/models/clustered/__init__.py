@@ -1,0 +1,1 @@
+"""Proportional hazards with random effects that a cluster of subjects shares."""

@@ -1,0 +1,74 @@
+"""What a cluster's random effects contribute to its likelihood.
+
+Members whose hazards the effects multiply by the same factor r form a group. With H the group's cumulative
+hazard at r = 1 and d its events, all that involves the effects is F = log E[product of r^d exp(-H r)].
+A frailty supplies F with its derivatives, and knows nothing of baselines or coefficients.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jmsim.numerics.arrays import Array, Index
+
+
+@dataclass(frozen=True)
+class Integral:
+    """Groups are held as (group, dataset, cluster)."""
+
+    value: Array  # (dataset,) the sum of F
+    gradient: Array  # (parameter, dataset) in the frailty's own parameters
+    hessian: Array
+    mean: Array  # of r given the data, which is minus the slope of F in H
+    spread: Array  # (group, group, ...) the covariance of r, which is F's curvature in H; or a factor of it
+    cross: Array  # (parameter, group, ...) the slope of F in a parameter and in H
+    factored: bool = False
+
+    def covariance_times(self, v: Array) -> Array:
+        """For vectors (vector, group, dataset, cluster)."""
+        if self.factored:
+            v = np.einsum("gr...,vg...->vr...", self.spread, v)
+        return np.einsum("gr...,vr...->vg...", self.spread, v)
+
+
+class Frailty:
+    """Rows are each data set's subjects, once for each outcome."""
+
+    def __init__(self, group: Index, cluster: Index, observed: Array) -> None:
+        """Each is (dataset, row)."""
+        self.group, self.cluster = group, cluster
+        self.shape = int(group.max()) + 1, int(cluster.max()) + 1
+        self.events = self.pool(observed[None], self.slots(group, cluster))[0]
+
+    def slots(self, group: Index, cluster: Index) -> Index:
+        """Where rows (dataset, row) of some data sets fall among those data sets' groups, flattened."""
+        return (group * len(group) + np.arange(len(group))[:, None]) * self.shape[1] + cluster
+
+    def pool(self, values: Array, slots: Index) -> Array:
+        """Sum (vector, dataset, row) to (vector, group, dataset, cluster)."""
+        shape = self.shape[0], len(slots), self.shape[1]
+        sums = [
+            np.bincount(slots.ravel(), vector.ravel(), shape[0] * shape[1] * shape[2]) for vector in values
+        ]
+        return np.array(sums).reshape(len(values), *shape)
+
+    def start(self) -> Array:
+        """(parameter, dataset)."""
+        raise NotImplementedError
+
+    def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
+        """At its parameters (parameter, dataset) and H (group, dataset, cluster) of these data sets."""
+        raise NotImplementedError
+
+    def refine(self, own: Array, hazard: Array, datasets: Index) -> Array:
+        """Settle how finely to integrate near here, and return what finer rules would add to the value."""
+        return np.zeros(len(datasets))
+
+    def effects(self) -> dict[str, tuple[Array, Array]]:
+        """Posterior means and SDs (cluster,) in the first data set, as of the last integration."""
+        return {}
+
+
+def unpool(values: Array, slots: Index) -> Array:
+    """(vector, group, dataset, cluster) to (vector, dataset, row)."""
+    return values.reshape(len(values), np.prod(values.shape[1:])).take(slots, axis=1)

@@ -1,0 +1,73 @@
+"""A gamma frailty of mean one and variance v = own^2, whose integral has a closed form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.models.clustered.frailty import Frailty, Integral
+from jmsim.models.joint import JointModel
+from jmsim.models.parameters import Parameter, Scale
+from jmsim.models.rooted import Rooted
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.jet import Derivatives, Jet, Quantity, apply
+
+
+@dataclass(frozen=True)
+class GammaModel(Rooted):
+    @cached_property
+    def roots(self) -> tuple[str, ...]:
+        return (f"{self.events[0].name}.frailty_variance",)
+
+    def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
+        return {Parameter(self.roots[0], Scale.LOG): roots[0] * roots[0]}
+
+
+class GammaFrailty(Frailty):
+    def __init__(self, model: JointModel, batch: Batch) -> None:
+        cluster = model.clusters(batch)
+        observed = batch.events[model.events[0].name].observed.reshape(cluster.shape).astype(float)
+        super().__init__(np.zeros_like(cluster), cluster, observed)
+        self.steps = np.arange(self.events.max() + 1)[:, None]
+        tallies = [np.bincount(row.astype(np.intp), minlength=len(self.steps)) for row in self.events[0]]
+        self.beyond = (
+            self.shape[1] - np.cumsum(tallies, axis=1).T
+        )  # (step, dataset) clusters with more events
+
+    def start(self) -> Array:
+        return np.full((1, self.events.shape[1]), 0.5)
+
+    def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
+        """F = sum over k < d of log(1 + k v), less (d + 1 / v) log(1 + v H)."""
+        root, total = Jet.variable(own[0, :, None], 0), Jet.variable(hazard[0], 1)
+        v = root * root
+        each = apply(_log_ratio, v * total) * total * -(1 + v * self.events[0, datasets])
+        rising = np.log1p(v * self.steps.T) * self.beyond[:, datasets].T
+        value, slope, bend = (
+            a.sum(-1) + b.sum(-1)
+            for a, b in zip(*((j.value, j.grad[0], j.hess[0, 0]) for j in (each, rising)), strict=True)
+        )
+        return Integral(
+            value,
+            slope[None],
+            bend[None, None],
+            -each.grad[1][None],
+            each.hess[1, 1][None, None],
+            each.hess[0, 1][None, None],
+        )
+
+
+def _log_ratio(x: Array) -> Derivatives:
+    """log(1 + x) / x, by its series near zero."""
+    near, safe = x < 1e-3, np.maximum(x, 1e-3)
+    value = np.log1p(safe) / safe
+    first = (1 / (1 + safe) - value) / safe
+    second = (-1 / (1 + safe) ** 2 - 2 * first) / safe
+    series = np.polynomial.Polynomial([(-1) ** k / (k + 1) for k in range(6)])
+    return (
+        np.where(near, series(x), value),
+        np.where(near, series.deriv()(x), first),
+        np.where(near, series.deriv(2)(x), second),
+    )

@@ -1,0 +1,75 @@
+"""The revival model's parameters, mean and covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jmsim.data.batch import Covariates
+from jmsim.models.columns import Column
+from jmsim.models.parameters import Parameter, Scale, positive
+from jmsim.models.rooted import Rooted
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.jet import Jet, Quantity, as_jet
+
+RESERVED = ("s", "T", "after")
+
+
+@dataclass(frozen=True)
+class RevivalModel(Rooted):
+    """Its theta is the event's parameters, the mean's coefficients, any log range, and the variances' roots."""
+
+    marker: str = ""
+    columns: tuple[Column, ...] = ()
+    parts: tuple[str, ...] = ()
+    range: float | None = None  # None if it is estimated
+
+    kind = "revival"
+
+    @property
+    def measured(self) -> list[str]:
+        return [self.marker]
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        coefficients = (Parameter(f"{self.marker}.coef.{column.name}") for column in self.columns)
+        reach = [positive(f"{self.marker}.range")] * (self.range is None and "serial" in self.parts)
+        return (*(item.parameter for item in self.inputs if item.parameter), *coefficients, *reach)
+
+    @cached_property
+    def roots(self) -> tuple[str, ...]:
+        return tuple(f"{self.marker}.variance.{part}" for part in self.parts)
+
+    @property
+    def mean_rows(self) -> slice:
+        """Where the coefficients lie in theta. The covariance's parameters follow them."""
+        return slice(len(self.inputs), len(self.inputs) + len(self.columns))
+
+    def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
+        return {Parameter(name, Scale.LOG): root * root for name, root in zip(self.roots, roots, strict=True)}
+
+    def design(self, t: Array, death: Array, covariates: Covariates) -> Array:
+        """(column, visit, node, subject) for visits t (visit, 1, subject) and death times (node, subject)."""
+        values = {**covariates, "T": death, "s": death - t, "after": (t > 0).astype(float)}
+        x = np.empty((len(self.columns), *values["s"].shape))
+        for row, column in zip(x, self.columns, strict=True):
+            shape = column.shape(t, values)
+            row[:] = column.weight(values) * (1.0 if shape is None else shape)
+        return x
+
+    def sizes(self, own: Sequence[Quantity]) -> tuple[Quantity, dict[str, Quantity]]:
+        """The range and each part's SD, from the covariance's parameters."""
+        reach = np.exp(own[0]) if len(own) > len(self.parts) else self.range or 1.0
+        return reach, dict(zip(self.parts, own[-len(self.parts) :], strict=True))
+
+    def covariance(self, own: Array, gaps: Array) -> Jet:
+        """(subject, visit, visit) with derivatives in its parameters, from the gaps between visits."""
+        reach, roots = self.sizes([Jet.variable(value, number) for number, value in enumerate(own)])
+        shapes = {"patient": np.ones_like(gaps), "noise": np.eye(gaps.shape[-1]) + np.zeros_like(gaps)}
+        return as_jet(
+            sum(
+                root * root * (np.exp(gaps / -reach) if part == "serial" else shapes[part])
+                for part, root in roots.items()
+            )
+        )
