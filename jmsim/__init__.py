@@ -13,6 +13,7 @@ __all__ = [
     "fit_methods",
     "load_fit",
     "lrt",
+    "method",
     "pilot_scenario",
     "run",
     "simulate",
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from jmsim.api.contrast import contrast
     from jmsim.api.fit import fit, fit_methods
     from jmsim.api.lrt import lrt
+    from jmsim.api.method import method
     from jmsim.api.pilot import pilot_scenario
     from jmsim.api.run import run
     from jmsim.api.saved import load_fit

@@ -1,6 +1,6 @@
 """Validate a file, and preview the study that it describes."""
 
-import time
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from jmsim.api.layout import table_layout
-from jmsim.errors import InputError, suggest, under
+from jmsim.errors import under
 from jmsim.methods.estimates import STATUSES, USABLE
-from jmsim.methods.registry import METHODS
+from jmsim.methods.plugins import Sources, load, using
+from jmsim.methods.registry import read_method
 from jmsim.models.joint import JointModel
 from jmsim.report import text
 from jmsim.report.layout import Items, Paragraph, one_line
@@ -20,6 +21,7 @@ from jmsim.spec.scenario import MethodSpec
 from jmsim.spec.source import FileOrMapping, Source
 from jmsim.spec.study import Settings, Study, load_study
 from jmsim.study.cell import Outcome, PreparedCell, prepare
+from jmsim.study.precision import check_mcse, replicates_advice
 
 PREVIEW_MEASUREMENTS = 1_000_000  # Shared among up to 20 cells; further cells get as many each.
 TIMING_SECONDS = 0.5  # Timed batches grow until one takes this long.
@@ -32,11 +34,18 @@ def check(
     settings: Settings = (),
     methods: Sequence[str] | None = None,
     replicates: int | None = None,
+    plugins: Sources = (),
+    mcse: float = 0.01,
 ) -> str:
     """Raise InputError, or return what `jmsim check` prints."""
-    if not Source.open(file).data.keys() & {"truth", "design"}:
-        return _check_model(file, settings, methods)
-    study = load_study(file, settings, methods, replicates)
+    check_mcse(mcse)
+    with using(load(plugins)):
+        if not Source.open(file).data.keys() & {"truth", "design"}:
+            return _check_model(file, settings, methods)
+        return _check_study(load_study(file, settings, methods, replicates), mcse)
+
+
+def _check_study(study: Study, mcse: float) -> str:
     with threadpool_limits(1):
         cells = []
         for cell in study.cells:
@@ -45,7 +54,12 @@ def check(
         table = _preview(cells)
         timing = _time(cells[0])
     notes = dict.fromkeys(note for cell in cells for note in cell.notes)
-    facts = [*notes, *timing.failures, _run_time(cells, timing)]
+    facts = [
+        *notes,
+        *timing.failures,
+        *replicates_advice(study.cells[0].scenario, mcse),
+        _run_time(cells, timing),
+    ]
     return "\n".join([text.write([Paragraph(_outline(study))]), table, text.write([Items(facts)])])
 
 
@@ -71,10 +85,9 @@ def _check_method(label: str, spec: MethodSpec, columns: Iterable[str]) -> None:
     """As far as can be without data, by taking every column for a number."""
     with under("model"):
         model = JointModel.build(spec.model, dict.fromkeys(columns))
+    method = read_method(label, spec)
     with under("methods", label):
-        if spec.use not in METHODS:
-            raise InputError(f"unknown method '{spec.use}'; {suggest(spec.use, METHODS)}")
-        METHODS[spec.use].read(spec.options).parameters(model)
+        method.parameters(model)
 
 
 def _outline(study: Study) -> str:
@@ -122,19 +135,25 @@ def _time(cell: PreparedCell) -> Timing:
         return Timing(0, 1.0)
     count, planned = 1, cell.cell.scenario.replicates
     while True:
-        start = time.process_time()
+        start = _cpu_seconds()
         outcome = cell.run(range(1, count + 1), list(cell.methods))
-        seconds = time.process_time() - start
+        seconds = _cpu_seconds() - start
         if count == planned or seconds > (TIMING_SECONDS if count > 1 else 4 * TIMING_SECONDS):
             return Timing(count, seconds / count / _cost(cell), tuple(_failures(outcome, count)))
         count = min(4 * count, planned)
+
+
+def _cpu_seconds() -> float:
+    """With those of the programs that a user's method has run."""
+    return sum(os.times()[:4])
 
 
 def _failures(outcome: Outcome, count: int) -> Iterator[str]:
     for label, estimates in outcome.estimates.items():
         for status, times in Counter(estimates.status).items():
             if status not in USABLE:
-                yield f"{label} failed in {times} of {count} trial replicates of cell 1: {STATUSES[status]}."
+                reason = next(filter(None, estimates.diagnostics.get("message", ())), STATUSES[status])
+                yield f"{label} failed in {times} of {count} trial replicates of cell 1: {reason}."
 
 
 def _run_time(cells: list[PreparedCell], timing: Timing) -> str:

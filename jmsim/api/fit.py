@@ -13,7 +13,9 @@ from jmsim.data.batch import Batch
 from jmsim.data.table import read_table
 from jmsim.data.table_layout import Layout, Reading
 from jmsim.errors import InputError
+from jmsim.methods.estimands import unreached
 from jmsim.methods.estimates import Estimates
+from jmsim.methods.plugins import Sources, load, using
 from jmsim.methods.registry import fit_data, read_method
 from jmsim.report.fit import Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
 from jmsim.report.fit_words import estimated_parts
@@ -31,6 +33,7 @@ def fit(
     method: str | None = None,
     settings: Settings = (),
     encoding: str | None = None,
+    plugins: Sources = (),
 ) -> Fit:
     """Fit a model file or scenario, given as a path or a mapping, to a table with a row for each visit.
 
@@ -39,7 +42,9 @@ def fit(
     """
     if method is not None and (not isinstance(method, str) or "," in method):
         raise InputError("`fit` takes one method; give several to `jmsim.fit_methods`")
-    fits = fit_methods(model, data, [method], subjects=subjects, settings=settings, encoding=encoding)
+    fits = fit_methods(
+        model, data, [method], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
+    )
     return next(iter(fits.values()))
 
 
@@ -51,19 +56,20 @@ def fit_methods(
     subjects: Any = None,
     settings: Settings = (),
     encoding: str | None = None,
+    plugins: Sources = (),
 ) -> Fits:
     """Like `fit`, for each of several methods."""
     if isinstance(methods, str) or not methods:
         raise InputError("`methods` must be a list of names, such as ['jm', 'two_stage']")
     files = [load_model(model, settings, method) for method in dict.fromkeys(methods)]
-    fits, read_for = Fits(), None
+    fits, read_for, loaded = Fits(), None, load(plugins)
     for file in files:
-        with file.blame(), threadpool_limits(1):
+        with file.blame(), threadpool_limits(1), using(loaded):
             if (needs := (file.method.model, file.method.options.get("by"))) != read_for:
                 batch, reading = read_table(data, _layout(file, files), encoding, subjects=subjects)
                 read_for = needs
             estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
-        fits[file.label] = _result(file, batch, reading, estimates)
+            fits[file.label] = _result(file, batch, reading, estimates)
     return fits
 
 
@@ -80,6 +86,8 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
     method = read_method(file.label, file.method)
     model, covariance = method.adapt(file.method.model), estimates.covariance
     knots = {name: tuple(map(float, places)) for name, places in estimates.knots.items()}
+    rows = {name: _parameter(model, estimates, i) for i, name in enumerate(estimates.parameters)}
+    own = [name for name in rows if name not in file.method.estimands]
     result = Fit(
         method=file.label,
         use=file.method.use,
@@ -94,7 +102,9 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
         loglik=_known(estimates.loglik.item(0)),
         likelihood=None,
         level=file.level,
-        parameters={name: _parameter(model, estimates, i) for i, name in enumerate(estimates.parameters)},
+        parameters={name: rows[name] for name in own},
+        estimands={name: rows[name] for name in rows if name not in own},
+        unreached=tuple(unreached(file.method.estimands, rows)),
         covariance=None if covariance is None else [list(map(_known, row)) for row in covariance.tolist()],
         baselines={
             name: Jumps(tuple(times.tolist()), tuple(jumps.tolist()))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from jmsim.errors import InputError
+from jmsim.methods.plugins import Sources
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings
 from jmsim.study import dask
@@ -27,15 +28,17 @@ def run(
     jobs: int | None = None,
     shard: str | None = None,
     scheduler: str | None = None,
+    plugins: Sources = (),
     progress: bool = True,
 ) -> Results:
     """Run what `out/<name>` lacks of a scenario, and return all that is stored there.
 
     `scenario` is a file or a mapping of the same shape. `settings` replace values in it, as in
     `{"design.N": 200}`. `jobs` is the number of workers (by default, one for each usable CPU), `shard`
-    is "I/K", and `scheduler` is the address of a Dask cluster to compute on.
+    is "I/K", and `scheduler` is the address of a Dask cluster to compute on. `plugins` are files of
+    your own methods, or the functions themselves.
     """
-    job = Job.load(scenario, Path(out), settings, methods, replicates)
+    job = Job.load(scenario, Path(out), settings, methods, replicates, plugins)
     list(run_jobs([job], jobs, shard, scheduler, progress))
     return refresh(job.store)
 

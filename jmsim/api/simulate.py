@@ -18,7 +18,7 @@ from jmsim.spec.columns import column_or_expression
 from jmsim.spec.scenario import MAX_REPLICATES, Scenario
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Cell, Settings, Study, load_study
-from jmsim.study.cell import prepare
+from jmsim.study.cell import prepare_data
 
 
 def simulate(
@@ -53,7 +53,7 @@ def simulate_cell(study: Study, cell: Cell, replicate: int | Sequence[int]) -> p
     )
     _check_replicates(replicates, cell.scenario)
     with study.blame(cell), threadpool_limits(1):
-        prepared = prepare(cell)
+        prepared = prepare_data(cell)
         tables = [_as_the_file_reads_it(prepared.simulate([int(r)]), cell.scenario) for r in replicates]
     if replicates is not replicate:
         return tables[0]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli.options import methods_option, replicates_option, set_option
+from jmsim.cli.options import methods_option, plugin_option, replicates_option, set_option
 
 
 @click.command("check")
@@ -12,8 +12,21 @@ from jmsim.cli.options import methods_option, replicates_option, set_option
 @set_option
 @methods_option
 @replicates_option
+@plugin_option
+@click.option(
+    "--mcse",
+    type=float,
+    default=0.01,
+    show_default=True,
+    help="Say how many replicates give this Monte Carlo SE.",
+)
 def command(
-    file: Path, settings: tuple[str, ...], methods: tuple[str, ...] | None, replicates: int | None
+    file: Path,
+    settings: tuple[str, ...],
+    methods: tuple[str, ...] | None,
+    replicates: int | None,
+    plugins: tuple[Path, ...],
+    mcse: float,
 ) -> None:
     """Validate a scenario, and preview its data and run time.
 
@@ -25,4 +38,7 @@ def command(
     """
     from jmsim.api.check import check
 
-    click.echo(check(file, settings=settings, methods=methods, replicates=replicates), nl=False)
+    preview = check(
+        file, settings=settings, methods=methods, replicates=replicates, plugins=plugins, mcse=mcse
+    )
+    click.echo(preview, nl=False)

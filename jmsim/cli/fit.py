@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli.options import set_option, split_names
+from jmsim.cli.options import plugin_option, set_option, split_names
 from jmsim.cli.output import check_destination, save
 from jmsim.errors import InputError, JmsimError
 
@@ -27,6 +27,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="Labels from the file, or registered methods.  [default: a model file's first, else jm]",
 )
 @set_option
+@plugin_option
 @click.option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]")
 @style_option
 @click.option("--out", type=_FILE, help="Also save the fit, as JSON.")
@@ -37,6 +38,7 @@ def command(
     subjects: Path | None,
     methods: tuple[str, ...] | None,
     settings: tuple[str, ...],
+    plugins: tuple[Path, ...],
     encoding: str | None,
     style: str,
     out: Path | None,
@@ -55,8 +57,16 @@ def command(
 
     tables = [path for path in (data, subjects) if path]
     books = [path.parent / path.name.partition("#")[0] for path in tables]  # as in book.xlsx#visits
-    _check_destinations(out, scenario, [file, *tables, *books])
-    fits = fit_methods(file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding)
+    _check_destinations(out, scenario, [file, *tables, *books, *plugins])
+    fits = fit_methods(
+        file,
+        data,
+        methods or [None],
+        subjects=subjects,
+        settings=settings,
+        encoding=encoding,
+        plugins=plugins,
+    )
     if out:  # First, so that a long fit is not lost to a closed pipe.
         save(out, fits.to_json().encode())
     click.echo(fits.to_json() if style == "json" else str(fits), nl=False)

@@ -36,6 +36,14 @@ methods_option = click.option(
     callback=split_names,
     help="Only these methods: labels from the file, or any registered method with its defaults.",
 )
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Run this Python file, so that its methods can be named. May be repeated.",
+)
 replicates_option = click.option(
     "--replicates", type=click.IntRange(min=1), metavar="R", help="Replicates a cell, in place of the file's."
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli.options import methods_option, replicates_option, set_option
+from jmsim.cli.options import methods_option, plugin_option, replicates_option, set_option
 from jmsim.errors import JmsimError
 
 results_option = click.option(
@@ -25,6 +25,7 @@ results_option = click.option(
 @replicates_option
 @methods_option
 @set_option
+@plugin_option
 @click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="J", help="Workers.  [default: one a CPU]")
 @click.option(
     "--shard", metavar="I/K", help="Do only the Ith of K equal shares of the work, counting from 1."
@@ -37,6 +38,7 @@ def command(
     replicates: int | None,
     methods: tuple[str, ...] | None,
     settings: tuple[str, ...],
+    plugins: tuple[Path, ...],
     jobs: int | None,
     shard: str | None,
     backend: str | None,
@@ -61,7 +63,7 @@ def command(
         from jmsim.study.job import Job
         from jmsim.study.results import refresh
 
-        queue = [Job.load(file, out, settings, methods, replicates) for file in dict.fromkeys(files)]
+        queue = [Job.load(file, out, settings, methods, replicates, plugins) for file in dict.fromkeys(files)]
         results = [refresh(job.store) for job in run_jobs(queue, jobs, shard, scheduler)]
         if results:
             click.echo(render(results, "text").rstrip("\n"))

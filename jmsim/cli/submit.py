@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli.options import methods_option, replicates_option, set_option
+from jmsim.cli.options import methods_option, plugin_option, replicates_option, set_option
 from jmsim.cli.run import results_option
 
 
@@ -18,6 +18,7 @@ from jmsim.cli.run import results_option
 @replicates_option
 @methods_option
 @set_option
+@plugin_option
 @click.option(
     "--cpus", type=click.IntRange(min=1), default=1, metavar="C", help="For each shard.  [default: 1]"
 )
@@ -36,6 +37,7 @@ def command(
     replicates: int | None,
     methods: tuple[str, ...] | None,
     settings: tuple[str, ...],
+    plugins: tuple[Path, ...],
     cpus: int,
     at_once: int | None,
     partition: str | None,
@@ -56,7 +58,7 @@ def command(
     from jmsim.study.slurm import Resources, scripts, submit
 
     resources = Resources(shards, cpus, at_once, partition, time, memory, extra)
-    job = Job.load(file, out, settings, methods, replicates)
+    job = Job.load(file, out, settings, methods, replicates, plugins)
     if dry_run:
         array, report = scripts(job, resources, file).values()
         click.echo(f"{array}\n{report}", nl=False)

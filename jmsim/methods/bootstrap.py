@@ -49,7 +49,8 @@ class Mts(Nts):
     def fit(self, model: JointModel, work: Work) -> Estimates:
         first, seconds = self.steps(model, work)
         plain, batch, fits = two_step_estimates(first, seconds, work.level), work.batch, [first, *seconds]
-        fitted, covariance = np.flatnonzero(np.all([fit.ok for fit in fits], axis=0)), plain.covariance
+        fitted = np.flatnonzero(np.all([fit.ok for fit in fits], axis=0))
+        correlation = np.full((len(plain.se), *plain.se.shape), np.nan)
         se, failed = np.full(plain.se.shape, np.nan), np.zeros(batch.datasets, int)
         step = 1 if unspecified(model) else max(1, _SUBJECTS // (self.bootstraps * batch.size))
         for group in (fitted[start : start + step] for start in range(0, len(fitted), step)):
@@ -58,16 +59,15 @@ class Mts(Nts):
             )
             draws = self._draws(model, batch.take(group), [fit.take(group) for fit in fits], streams)
             se[:, group], failed[group] = _sample_sd(draws), np.isnan(draws).all(axis=0).sum(axis=-1)
-            if batch.datasets == 1 and failed[0] < self.bootstraps - 1:
-                complete = draws[:, 0, ~np.isnan(draws[:, 0]).any(axis=0)]
-                covariance = np.atleast_2d(np.cov(complete + 0 * plain.se))
+            correlation[..., group] = _sample_correlation(draws, se[:, group])
         status = np.where(failed > _MOST_FAILED * self.bootstraps, "bootstrap_failed", plain.status)
         diagnostics = {**plain.diagnostics, "failed_bootstraps": failed}
         se[np.isnan(plain.se)] = np.nan
         found = with_intervals(
             self.parameters(model), plain.estimate, se, status, plain.loglik, diagnostics, work.level
         )
-        return replace(found, covariance=covariance, baselines=plain.baselines)
+        covariance = correlation[..., 0] * found.se * found.se.T if batch.datasets == 1 else None
+        return replace(found, correlation=correlation, covariance=covariance, baselines=plain.baselines)
 
     def _draws(self, model: JointModel, batch: Batch, fits: list[Fit], streams: Streams) -> Array:
         """(parameter, dataset, bootstrap) estimates, NaN where a fit failed."""
@@ -124,3 +124,12 @@ def _sample_sd(draws: Array) -> Array:
     scaled, count = np.where(known, draws / scale, 0.0), known.sum(axis=-1, keepdims=True)
     squares = (known * (scaled - scaled.sum(axis=-1, keepdims=True) / count) ** 2).sum(axis=-1, keepdims=True)
     return (scale * np.sqrt(squares / (count - 1)))[..., 0]
+
+
+def _sample_correlation(draws: Array, sd: Array) -> Array:
+    """(parameter, parameter, dataset) over the last axis, to which a missing draw adds nothing."""
+    known = ~np.isnan(draws)
+    mean = np.sum(draws, axis=-1, where=known, keepdims=True) / known.sum(axis=-1, keepdims=True)
+    scores = np.where(known, (draws - mean) / sd[..., None], 0.0)
+    scores /= np.linalg.norm(scores, axis=-1, keepdims=True)
+    return np.einsum("idb,jdb->ijd", scores, scores)

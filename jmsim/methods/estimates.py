@@ -21,6 +21,7 @@ STATUSES = {
     "inaccurate": "the finest quadrature rule still moved the estimates",
     "labels_swapped": "exchangeable parameters of a curve changed places",
     "bootstrap_failed": "over 10% of the bootstrap fits failed",
+    "error": "the user's method raised an exception, or returned no valid estimates",
 }
 
 
@@ -37,6 +38,7 @@ class Estimates:
     loglik: Array  # (dataset,) NaN where the method maximises no single likelihood
     # Each (dataset,): iterations, nodes, failed bootstraps, the unidentified parameter, and so on.
     diagnostics: Mapping[str, NDArray[np.generic]] = field(default_factory=dict)
+    correlation: Array | None = None  # (parameter, parameter, dataset) of the estimates; `join` drops it
     # For a batch of one only, since a study has no use for them:
     covariance: Array | None = None  # (parameter, parameter) of the estimates; NaN where there is no SE
     knots: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as `model.knots` would pin them

@@ -7,13 +7,17 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
+from jmsim.methods import plugins
 from jmsim.methods.bootstrap import Mts
+from jmsim.methods.estimands import Estimands, extended, within_reach
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.joint import Jm, JmLinear
 from jmsim.methods.kaplan_meier import KaplanMeier
+from jmsim.methods.logrank import LogRank
 from jmsim.methods.measured import Cox, Locf, Naive, Parametric
 from jmsim.methods.method import Method, Work
 from jmsim.methods.mixed import Mixed
+from jmsim.methods.own import Own
 from jmsim.methods.two_step import Nts, Oracle, TwoStage
 from jmsim.models.checks import check_model
 from jmsim.models.columns import Knots
@@ -37,14 +41,20 @@ METHODS: dict[str, type[Method]] = {
     "parametric": Parametric,
     "cox": Cox,
     "km": KaplanMeier,
+    "logrank": LogRank,
 }
 
 
 def read_method(label: str, spec: MethodSpec) -> Method:
     with under("methods", label):
-        if spec.use not in METHODS:
-            raise InputError(f"unknown method '{spec.use}'; {suggest(spec.use, METHODS)}")
-        return METHODS[spec.use].read(spec.options)
+        if spec.use in METHODS:
+            if spec.use in plugins.in_use():
+                raise InputError(f"'{spec.use}' is both built in and a plugin's; rename the function")
+            return METHODS[spec.use].read(spec.options)
+        if plugin := plugins.find(spec.use):
+            return Own.of(plugin, spec.options)
+        remedy = suggest(spec.use, [*plugins.names(), *METHODS])
+        raise InputError(f"unknown method '{spec.use}'; {remedy} (your own needs --plugin FILE)")
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,8 @@ class Estimator:
     spec: Model
     knots: Knots
     model: JointModel
-    parameters: tuple[str, ...]
+    parameters: tuple[str, ...]  # the estimands come last
+    estimands: Estimands
 
     @classmethod
     def build(
@@ -71,14 +82,15 @@ class Estimator:
             check_model(model, sample)
         with under("methods", label):
             method = method.settle(sample)
-            return cls(
-                method, fitted, knots, model, tuple(parameter.name for parameter in method.parameters(model))
-            )
+            names = [parameter.name for parameter in method.parameters(model)]
+        estimands = within_reach(spec.estimands, names)
+        return cls(method, fitted, knots, model, (*names, *estimands), estimands)
 
     def fit(self, work: Work) -> Estimates:
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
-            return replace(self.method.fit(self.model, work), knots=self.knots)
+            found = replace(self.method.fit(self.model, work), knots=self.knots)
+            return extended(found, self.estimands, work.level)
 
 
 def _check_parts(spec: Model, sample: Batch) -> None:

@@ -28,14 +28,15 @@ def summarise(fits: Sequence[Fit], level: float) -> Estimates:
     loglik = np.sum([fit.loglik for fit in fits], axis=0) if single else np.full(len(status), np.nan)
     parameters = [parameter for fit in fits for parameter in fit.model.reported]
     estimates = with_intervals(parameters, estimate, se, status, loglik, diagnostics, level)
-    if len(status) > 1:
-        return estimates
-    correlation, first = np.zeros((len(se), len(se))), 0
-    for block in (part[2][..., 0] for part in parts):
+    correlation, first = np.zeros((len(se), *se.shape)), 0
+    for block in (part[2] for part in parts):
         correlation[first : first + len(block), first : first + len(block)] = block
         first += len(block)
+    estimates = replace(estimates, correlation=correlation)
+    if len(status) > 1:
+        return estimates
     return replace(
-        estimates, covariance=correlation * estimates.se * estimates.se.T, baselines=_baselines(fits)
+        estimates, covariance=correlation[..., 0] * estimates.se * estimates.se.T, baselines=_baselines(fits)
     )
 
 

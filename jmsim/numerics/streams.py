@@ -22,15 +22,17 @@ class Streams:
 
         Drawing subject by subject means that a larger study starts with the smaller one's subjects.
         """
-        code, ends = crc32(purpose.encode()), np.cumsum(self.sizes).tolist()
-        parts = []
-        for key, size, end in zip(self.keys, self.sizes, ends, strict=True):
+        ends, parts = np.cumsum(self.sizes).tolist(), list[Array]()
+        for run, (size, end) in enumerate(zip(self.sizes, ends, strict=True)):
             if not size and parts:
                 continue
-            bits = np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=(*key, code)))
-            parts.append(sample(np.random.Generator(bits), slice(end - size, end)).T)
+            parts.append(sample(self.generator(run, purpose), slice(end - size, end)).T)
         joined = np.empty((*parts[0].shape[:-1], ends[-1]))
         return np.concatenate(parts, axis=-1, out=joined)
+
+    def generator(self, run: int, purpose: str) -> np.random.Generator:
+        key = (*self.keys[run], crc32(purpose.encode()))
+        return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=key)))
 
     def resized(self, counts: Array) -> "Streams":
         """The same runs, counted in items of which each subject has `counts` (subject,)."""

@@ -75,6 +75,8 @@ class Fit:
     covariance: list[list[float | None]] | None = field(repr=False)  # in the order of `parameters`
     baselines: dict[str, Jumps] = field(repr=False)
     diagnostics: dict[str, Any]
+    estimands: dict[str, Parameter] = field(default_factory=dict)
+    unreached: tuple[str, ...] = ()  # why any other estimands of the file are missing
     batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
 
     @property
@@ -85,6 +87,8 @@ class Fit:
     @property
     def message(self) -> str:
         """The status in words."""
+        if self.status == "error":
+            return str(self.diagnostics.get("message"))
         parameter = self.diagnostics.get("unidentified")
         return STATUSES[self.status] + (
             f" ({parameter})" if parameter and self.status == "unidentified" else ""
@@ -125,6 +129,8 @@ class Fit:
             "likelihood": self.likelihood and asdict(self.likelihood),
             "level": self.level,
             "parameters": {name: asdict(parameter) for name, parameter in self.parameters.items()},
+            "estimands": {name: asdict(estimand) for name, estimand in self.estimands.items()},
+            "unreached": self.unreached,
             "ratios": {name: asdict(ratio) for name, ratio in self.ratios.items()},
             "method": {
                 "label": self.method,

@@ -19,7 +19,8 @@ def describe(fits: Sequence[Fit]) -> str:
         sections.append(text.write(list(_method(fit))))
         if fit.ok:
             sections += [estimates_table(fit.parameters, fit.level), *ratio_tables(fit.ratios, fit.level)]
-        sections.append(text.write([Items(list(fit_words.outcome(fit)))]))
+            sections += [estimates_table(fit.estimands, fit.level, "Estimand")] if fit.estimands else []
+        sections.append(text.write([Items([*fit_words.outcome(fit), *fit.unreached])]))
     if len(usable := [fit for fit in fits if fit.ok]) > 1:
         sections.append(text.write([_side_by_side(usable)]))
     return "\n".join(filter(None, sections))

@@ -11,6 +11,7 @@ from jmsim.errors import InputError, Key, suggest, under
 from jmsim.spec.clusters import Twins
 from jmsim.spec.columns import Data, check_varying
 from jmsim.spec.design import MAX_MEASUREMENTS, Design
+from jmsim.spec.estimands import Estimands
 from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole, show
 from jmsim.spec.model import REVIVAL_NAMES, Model, override
 from jmsim.spec.truth import Rho, flatten, read_covariance, read_rho
@@ -35,6 +36,7 @@ class File(Block):
     truth: dict[str, Any] | None = None
     design: Design | None = None
     methods: Any = None
+    estimands: Estimands = Field(default_factory=dict)
     vary: Any = None
 
 
@@ -44,6 +46,7 @@ class MethodSpec:
     model: Model
     truth: dict[str, float] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+    estimands: Estimands = field(default_factory=dict)  # the file's, whether or not it can estimate them
 
 
 @dataclass(frozen=True)
@@ -242,5 +245,5 @@ def read_methods(file: File, document: dict[str, Any]) -> dict[str, MethodSpec]:
             with under("model"):
                 model = overridden(file.model, document["model"], options.pop("model", None))
             truth, _ = flatten(options.pop("truth", None), ("truth",))
-        methods[label] = MethodSpec(use, model, truth, options)
+        methods[label] = MethodSpec(use, model, truth, options, file.estimands)
     return methods

@@ -9,6 +9,7 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
 from jmsim.generate.population import VERSION, Population
+from jmsim.methods.estimands import check_names
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.method import Work
 from jmsim.methods.registry import Estimator
@@ -115,9 +116,19 @@ def prepare(cell: Cell) -> PreparedCell:
             "level": scenario.level,
             "truths": [None if value is None else float(f"{value:.12g}") for value in scored],
         }
+        if estimator.estimands:
+            fingerprint["estimands"] = [[name, e.source] for name, e in estimator.estimands.items()]
         cost = (estimator.method.cost(estimator.model) + 1e-6) * _measurements(cell) / 10
         methods[label] = PreparedMethod(estimator, scored, fingerprint, float(f"{cost:.3g}"))
+    known = dict.fromkeys([*population.truth, *(name for m in methods.values() for name in m.parameters)])
+    for spec in scenario.methods.values():
+        check_names(spec.estimands, [name for name in known if name not in spec.estimands])
     return PreparedCell(cell, population, methods)
+
+
+def prepare_data(cell: Cell) -> PreparedCell:
+    """Ready to simulate, and no more. It needs none of the plugins that the scenario may name."""
+    return PreparedCell(cell, Population.of(cell.scenario), {})
 
 
 def _measurements(cell: Cell) -> int:

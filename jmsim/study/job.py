@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from jmsim.errors import InputError
+from jmsim.methods.plugins import Plugins, Script, Sources, load, using
 from jmsim.spec.document import plain
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings, Study, load_study
@@ -28,6 +29,7 @@ class Job:
     cells: list[PreparedCell]
     plan: Plan
     store: Store
+    plugins: Plugins
 
     @classmethod
     def load(
@@ -37,22 +39,30 @@ class Job:
         settings: Settings = (),
         methods: Sequence[str] | None = None,
         replicates: int | None = None,
+        plugins: Sources = (),
     ) -> "Job":
         """Check every cell and the folder, and change nothing."""
         study = load_study(scenario, settings, methods, replicates)
         store = Store(out / study.name)
         store.check()
-        cells = list(_prepared(study, {cell.id for cell in study.cells}))
+        loaded = load(plugins)
+        cells = list(_prepared(study, {cell.id for cell in study.cells}, loaded))
+        scripts = dict.fromkeys(str(p.code.path) for p in loaded.values() if isinstance(p.code, Script))
         file = study.source.file
         plan = Plan(
             name=study.name,
             edition=edition(study.source.data),
             file=str(file.absolute()) if file else None,
-            request=Request(settings=_typed(settings), methods=tuple(methods or ()), replicates=replicates),
+            request=Request(
+                settings=typed(settings),
+                methods=tuple(methods or ()),
+                replicates=replicates,
+                plugins=tuple(scripts),
+            ),
             document=study.document,
             cells={cell.cell.id: _planned(cell) for cell in cells},
         )
-        return cls(study, cells, plan, store)
+        return cls(study, cells, plan, store, loaded)
 
     @property
     def source(self) -> bytes:
@@ -83,7 +93,8 @@ class Job:
         for old, before in zip(latest.values(), requests.values(), strict=True):
             try:
                 study = load_study(self.study.source.data, old.request.settings, old.request.methods or None)
-                cells = {c.cell.id: _shared(_planned(c), before[c.cell.id]) for c in _prepared(study, before)}
+                prepared = _prepared(study, before, self.plugins)
+                cells = {c.cell.id: _shared(_planned(c), before[c.cell.id]) for c in prepared}
             except InputError:
                 continue  # The request means nothing for the scenario as it now is.
             if cells := {cell: planned for cell, planned in cells.items() if planned.methods}:
@@ -100,10 +111,10 @@ def series(cell: PreparedCell, label: str) -> Series:
     return Series(cell.cell.id, files.digest([label, cell.methods[label].fingerprint]))
 
 
-def _prepared(study: Study, ids: Collection[str]) -> Iterator[PreparedCell]:
+def _prepared(study: Study, ids: Collection[str], plugins: Plugins) -> Iterator[PreparedCell]:
     for cell in study.cells:
         if cell.id in ids:
-            with study.blame(cell):
+            with study.blame(cell), using(plugins):
                 prepared = prepare(cell)
             yield prepared
 
@@ -123,7 +134,7 @@ def _shared(now: PlannedCell, before: PlannedCell) -> PlannedCell:
     return now.model_copy(update={"methods": methods, "replicates": before.replicates})
 
 
-def _typed(settings: Settings) -> tuple[str, ...]:
+def typed(settings: Settings) -> tuple[str, ...]:
     """Settings as they are typed after --set."""
     if isinstance(settings, Mapping):
         return tuple(

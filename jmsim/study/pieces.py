@@ -43,6 +43,7 @@ class Footer(BaseModel):
     failed: dict[int, str]  # Replicate to status.
     seconds: float  # Its share of the time spent computing.
     packages: dict[str, list[str]]  # The versions that computed it.
+    message: tuple[int, str] | None = None  # The first replicate in which a user's method failed, and why.
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,15 @@ def failures(replicates: range, estimates: Estimates) -> dict[int, str]:
     }
 
 
+def message(replicates: range, estimates: Estimates) -> tuple[int, str] | None:
+    messages = estimates.diagnostics.get("message", ())
+    return next(((r, str(text)) for r, text in zip(replicates, messages, strict=False) if text), None)
+
+
+def first_message(footers: Iterable[Footer]) -> tuple[int, str] | None:
+    return min((footer.message for footer in footers if footer.message), default=None)
+
+
 def join(parts: Sequence[tuple[Piece, pa.Table, Footer]]) -> tuple[pa.Table, Footer]:
     """The rows of pieces given in order of their first replicates, with each replicate taken once."""
     failed: dict[int, str] = {}
@@ -143,7 +153,13 @@ def join(parts: Sequence[tuple[Piece, pa.Table, Footer]]) -> tuple[pa.Table, Foo
         seconds += footer.seconds * len(fresh) / len(piece.replicates)
         reached = max(reached, piece.replicates.stop)
     footers = [footer for _, _, footer in parts]
-    footer = Footer(method=footers[0].method, failed=failed, seconds=seconds, packages=packages(footers))
+    footer = Footer(
+        method=footers[0].method,
+        failed=failed,
+        seconds=seconds,
+        packages=packages(footers),
+        message=first_message(footers),
+    )
     return pa.concat_tables(tables), footer
 
 

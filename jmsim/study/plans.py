@@ -24,6 +24,7 @@ class Request(BaseModel):
     settings: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()  # None given: the scenario's own.
     replicates: int | None = None
+    plugins: tuple[str, ...] = ()  # Files. They are only ever printed: stored results load no code.
 
     @property
     def id(self) -> str:
@@ -35,6 +36,7 @@ class Request(BaseModel):
             *(f"--set={setting}" for setting in self.settings),
             *([f"--methods={','.join(self.methods)}"] if self.methods else []),
             *([f"--replicates={self.replicates}"] if self.replicates else []),
+            *(f"--plugin={file}" for file in self.plugins),
         ]
 
 

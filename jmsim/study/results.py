@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from jmsim.errors import InputError
 from jmsim.study import spans
 from jmsim.study.measures import summarize
-from jmsim.study.pieces import SCHEMA, Footer, Piece, Series, packages
+from jmsim.study.pieces import SCHEMA, Footer, Piece, Series, first_message, packages
 from jmsim.study.plans import Wanted
 from jmsim.study.settings import cell_settings, column
 from jmsim.study.store import BLOCK, Contents, Store, patiently
@@ -195,9 +195,13 @@ def _cell_info(
 ) -> CellInfo:
     stored = [known[wanted.series] for wanted in study if wanted.series in known]
     fullest = max(stored, key=lambda series: spans.count(series.replicates), default=None)
+    notes = [note for wanted in study for note in wanted.cell.notes]
+    for series in stored:
+        if message := first_message(series.footers):
+            notes.append(f"{series.footers[0].method} first failed in replicate {message[0]}: {message[1]}")
     return CellInfo(
         settings=settings,
-        notes=tuple(dict.fromkeys(note for wanted in study for note in wanted.cell.notes)),
+        notes=tuple(dict.fromkeys(notes)),
         censored=fullest.censored if fullest else None,
         replicates=max(wanted.cell.replicates for wanted in study),
         given=tuple(name for name in settings if any(name in wanted.cell.settings for wanted in study)),

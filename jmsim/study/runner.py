@@ -11,7 +11,7 @@ from jmsim.errors import JmsimError
 from jmsim.study import spans
 from jmsim.study.compute import Computed
 from jmsim.study.job import Job, series
-from jmsim.study.pieces import Footer, Piece, Series, failures, tabulate
+from jmsim.study.pieces import Footer, Piece, Series, failures, message, tabulate
 from jmsim.study.schedule import Shard, Task, schedule, undone
 from jmsim.study.store import Store, overlapping, patiently
 from jmsim.study.workers import Finished
@@ -107,6 +107,7 @@ def save(store: Store, task: Task, computed: Computed) -> None:
             failed=failures(task.replicates, estimates),
             seconds=computed.seconds / len(task.labels),
             packages=computed.packages,
+            message=message(task.replicates, estimates),
         )
         Piece.write(store.estimates, own, task.replicates, rows, footer)
 

@@ -2,6 +2,7 @@
 
 from jmsim.errors import InputError, suggest
 from jmsim.generate.population import Population
+from jmsim.methods.estimands import true_value
 from jmsim.methods.registry import Estimator
 from jmsim.spec.model import Marker, Model
 from jmsim.spec.scenario import MethodSpec
@@ -18,8 +19,15 @@ def truths(
     other = estimator.method.incomparable(estimator.model) | _other_meanings(
         estimator, generating, population
     )
-    carried = {name: value for name, value in population.truth.items() if name not in other} | spec.truth
-    return tuple(carried.get(name) for name in estimator.parameters)
+    # A user's method may report an estimand under its name, and is then scored against it.
+    named = {
+        name: true_value(e, population.truth) for name, e in spec.estimands.items() if not e.names & other
+    }
+    known = {name: value for name, value in named.items() if value is not None} | population.truth
+    carried = {name: value for name, value in known.items() if name not in {*other, *estimator.estimands}}
+    carried |= spec.truth
+    derived = {name: true_value(expression, carried) for name, expression in estimator.estimands.items()}
+    return tuple(carried.get(name, derived.get(name)) for name in estimator.parameters)
 
 
 def _other_meanings(estimator: Estimator, generating: Model, population: Population) -> set[str]:

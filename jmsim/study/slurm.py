@@ -7,11 +7,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from secrets import token_hex
 
 from jmsim.errors import InputError, JmsimError
+from jmsim.methods.plugins import Script
 from jmsim.study import files
 from jmsim.study.job import Job
 
@@ -62,14 +63,20 @@ def scripts(job: Job, resources: Resources, scenario: Path) -> dict[str, str]:
 
 
 def submit(job: Job, resources: Resources) -> Submission:
-    """The jobs read a stored copy of the scenario, so that editing it cannot split a queued array."""
-    texts = scripts(job, resources, job.store.source_path(job.plan))
+    """The jobs read stored copies of the scenario and plugins, so that editing cannot split a queued array."""
+    folder = job.store.path / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(2)}"
+    paths = job.plan.request.plugins
+    homes = {Path(path): folder.absolute() / f"plugin-{n}" for n, path in enumerate(paths, 1)}
+    copies = tuple(str(home / path.name) for path, home in homes.items())
+    plan = job.plan.model_copy(update={"request": job.plan.request.model_copy(update={"plugins": copies})})
+    texts = scripts(replace(job, plan=plan), resources, job.store.source_path(job.plan))
     if (sbatch := shutil.which("sbatch")) is None:
         raise JmsimError(
             "sbatch is not on PATH; submit from a SLURM login node, or see the scripts with --dry-run"
         )
     job.record()
-    folder = job.store.path / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(2)}"
+    for code in (plugin.code for plugin in job.plugins.values() if isinstance(plugin.code, Script)):
+        code.copy(homes[code.path])
     for name, text in texts.items():
         files.write(folder / name, text.encode(errors="surrogateescape"))
     array = _sbatch(sbatch, folder / "array.sh", *_log_options(folder, SHARD_LOG))

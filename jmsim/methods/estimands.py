@@ -1,0 +1,73 @@
+"""Functions of a method's parameters, with standard errors by the delta method."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from jmsim.errors import InputError, suggest
+from jmsim.methods.estimates import Estimates
+from jmsim.methods.summary import with_intervals
+from jmsim.models.parameters import Parameter, Scale
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.jet import Jet
+from jmsim.spec.expression import Expression
+
+Estimands = Mapping[str, Expression]
+
+
+def within_reach(estimands: Estimands, parameters: Collection[str]) -> dict[str, Expression]:
+    """Those that a method with these parameters can estimate, and does not report itself."""
+    return {name: e for name, e in estimands.items() if e.names <= set(parameters) and name not in parameters}
+
+
+def unreached(estimands: Estimands, parameters: Collection[str]) -> Iterator[str]:
+    """Why each of the others is missing."""
+    for name, expression in estimands.items():
+        if name not in parameters:
+            lacking = min(expression.names.difference(parameters))
+            yield f"{name} needs '{lacking}', which this method does not estimate; {suggest(lacking, parameters)}"
+
+
+def check_names(estimands: Estimands, known: Collection[str]) -> None:
+    for name, expression in estimands.items():
+        for unknown in sorted(expression.names.difference(known)):
+            problem = f"'{unknown}' is not a parameter of the model, or of a method in use"
+            raise InputError(f"{problem}; {suggest(unknown, known)}", ("estimands", name))
+
+
+def true_value(expression: Expression, truths: Mapping[str, float]) -> float | None:
+    if not expression.names <= truths.keys():
+        return None
+    with np.errstate(all="ignore"):
+        value = float(expression.evaluate({name: np.float64(truths[name]) for name in expression.names}))
+    return value if np.isfinite(value) else None
+
+
+def extended(found: Estimates, estimands: Estimands, level: float) -> Estimates:
+    """With a row for each estimand after the method's own. `covariance` stays that of the parameters."""
+    if not estimands:
+        return found
+    estimate, se = np.stack([_delta(found, expression) for expression in estimands.values()], axis=1)
+    # A ratio such as exp(coef) then has the coefficient's own interval, transformed.
+    scales = [Parameter(n, Scale.LOG if e.tree.op == "exp" else Scale.PLAIN) for n, e in estimands.items()]
+    extra = with_intervals(scales, estimate, se, found.status, found.loglik, {}, level)
+    rows = {
+        name: np.concatenate([getattr(found, name), getattr(extra, name)])
+        for name in ("estimate", "se", "lower", "upper")
+    }
+    return replace(found, parameters=found.parameters + extra.parameters, **rows)  # type: ignore[arg-type]
+
+
+def _delta(found: Estimates, expression: Expression) -> Array:
+    """(2, dataset) its estimate and SE. It has no SE where a parameter or a correlation that it needs has none."""
+    rows = {name: found.parameters.index(name) for name in sorted(expression.names)}
+    jet = expression.evaluate({name: Jet.variable(found.estimate[row], row) for name, row in rows.items()})
+    spread = {row: slope * found.se[row] for row, slope in jet.grad.items()}
+    variance = np.zeros(len(found.status))
+    for i, left in spread.items():
+        for j, right in spread.items():
+            correlation = np.nan if found.correlation is None else found.correlation[i, j]
+            variance += left * right * (1.0 if i == j else correlation)
+    defined = np.isfinite(jet.value)
+    return np.where([defined, defined & np.isfinite(variance)], [jet.value, np.sqrt(variance)], np.nan)

@@ -1,0 +1,224 @@
+"""Finding users' methods, and carrying their code to wherever it is to run.
+
+Code comes only from the caller or from an installed package. A scenario can do no more than name it.
+"""
+
+import ast
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from jmsim.errors import InputError
+
+GROUP = "jmsim.methods"  # of entry points
+MARK = "__jmsim_method__"
+_LONGEST_MESSAGE = 400
+
+Function = Callable[..., Any]
+Source = str | os.PathLike[str] | Function
+Sources = Source | Sequence[Source]
+
+
+@dataclass(frozen=True)
+class Declared:
+    parameters: tuple[str, ...]
+    files: tuple[str, ...]
+    version: str
+
+
+@dataclass(frozen=True)
+class Script:
+    """A plugin file and those that it declares, by content, since a worker may not see this disk."""
+
+    path: Path
+    name: str  # of the function
+    files: dict[str, bytes]  # by path from the plugin's folder
+
+    @contextmanager
+    def opened(self) -> Iterator[Function]:
+        """It runs from a copy, so that an edit during a study cannot mix two versions' results."""
+        with tempfile.TemporaryDirectory(prefix="jmsim-") as folder:
+            copy = self.copy(Path(folder))
+            yield getattr(_execute(copy, self.files[self.path.name]), self.name)
+
+    def copy(self, folder: Path) -> Path:
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return folder / self.path.name
+
+
+@dataclass(frozen=True)
+class Pickled:
+    content: bytes
+
+    def opened(self) -> AbstractContextManager[Function]:
+        return nullcontext(pickle.loads(self.content))
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    summary: str
+    parameters: tuple[str, ...]
+    arguments: dict[str, bool]  # those after the data, and whether each is required
+    open_ended: bool  # whether it takes any other keyword
+    digest: str  # of all the code that can change its results
+    code: Script | Pickled
+
+
+Plugins = Mapping[str, Plugin]
+
+_IN_USE: ContextVar[Plugins | None] = ContextVar("plugins", default=None)
+
+
+@contextmanager
+def using(plugins: Plugins) -> Iterator[None]:
+    """Inside, these can be named as methods."""
+    token = _IN_USE.set(plugins)
+    try:
+        yield
+    finally:
+        _IN_USE.reset(token)
+
+
+def in_use() -> Plugins:
+    return _IN_USE.get() or {}
+
+
+def find(name: str) -> Plugin | None:
+    """An installed package's method is imported only when it is asked for."""
+    if name in in_use():
+        return in_use()[name]
+    return next((_installed(point) for point in entry_points(group=GROUP, name=name)), None)
+
+
+def names() -> list[str]:
+    return [*in_use(), *sorted(entry_points(group=GROUP).names)]
+
+
+def load(sources: Sources) -> dict[str, Plugin]:
+    """The methods in plugin files, and functions given as such."""
+    found: dict[str, Plugin] = {}
+    for source in [sources] if isinstance(sources, str) or not isinstance(sources, Sequence) else sources:
+        for plugin in [_given(source)] if callable(source) else _read(Path(source)):
+            if found.setdefault(plugin.name, plugin).digest != plugin.digest:
+                raise InputError(f"two plugins define a method '{plugin.name}'; rename one")
+    return found
+
+
+def explain(error: BaseException, file: str | None) -> str:
+    """One line, with the last place in the user's file that the error passed through."""
+    lines = [n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    text = " ".join("".join(c if c.isprintable() else " " for c in str(error)).split())
+    text = text if len(text) <= _LONGEST_MESSAGE else text[: _LONGEST_MESSAGE - 3] + "..."
+    kind = "" if isinstance(error, InputError) else type(error).__name__ + ": " * bool(text)
+    return kind + text + (f" ({Path(file).name}, line {lines[-1]})" if file and lines else "")
+
+
+def _read(path: Path) -> Iterator[Plugin]:
+    source = _content(path)
+    try:
+        module = _execute(path, source)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{path}: could not be loaded: {explain(error, str(path))}") from None
+    marked = {n: f for n, f in vars(module).items() if isinstance(getattr(f, MARK, None), Declared)}
+    if not marked:
+        raise InputError(f'{path}: has no method; put @jmsim.method("PARAMETER", ...) above a function')
+    for name, function in marked.items():
+        beside = getattr(function, MARK).files
+        for file in (file for file in beside if Path(file).is_absolute() or ".." in Path(file).parts):
+            raise InputError(f"{path}: '{file}' must lie in the plugin's folder or below; move it there")
+        files = {str(file): _content(path.parent / file) for file in beside}
+        code = Script(path.absolute(), name, files | {path.name: source})
+        yield _plugin(name, function, code, [_own_code(source, name, set(marked)), *files.values()])
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the plugin's path and its `files`") from None
+
+
+def _execute(path: Path, source: bytes) -> ModuleType:
+    module = ModuleType(f"jmsim_plugin_{hashlib.sha256(source).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # Dataclasses and pickle look a module up by its name.
+    with redirect_stdout(sys.stderr):
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _own_code(source: bytes, name: str, methods: set[str]) -> bytes:
+    """The file without comments, layout, or other methods that the rest of it never mentions."""
+    body, others = ast.parse(source).body, methods - {name}
+    while True:
+        kept = [node for node in body if not (isinstance(node, ast.FunctionDef) and node.name in others)]
+        used = {part.id for node in kept for part in ast.walk(node) if isinstance(part, ast.Name)}
+        if not used & others:
+            return "\n".join(map(ast.unparse, kept)).encode()
+        others -= used
+
+
+def _given(function: Function) -> Plugin:
+    """By value, with the globals that it uses, as they are now."""
+    import cloudpickle
+
+    name, module = getattr(function, "__name__", repr(function)), inspect.getmodule(function)
+    if module:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        content = cloudpickle.dumps(function)
+    except Exception as error:
+        raise InputError(f"'{name}' cannot be sent to workers ({error}); give its file instead") from None
+    finally:
+        if module:
+            cloudpickle.unregister_pickle_by_value(module)
+    return _plugin(name, function, Pickled(content), [content])
+
+
+@cache
+def _installed(point: EntryPoint) -> Plugin:
+    try:
+        function = point.load()
+        code, file = Pickled(pickle.dumps(function)), Path(inspect.getfile(sys.modules[point.module]))
+    except Exception as error:
+        raise InputError(f"the installed {point.value} could not be loaded: {explain(error, None)}") from None
+    release = point.dist.version if point.dist else ""
+    return _plugin(point.name, function, code, [release.encode(), _content(file)])
+
+
+def _plugin(name: str, function: Function, code: Script | Pickled, inputs: Sequence[bytes]) -> Plugin:
+    declared = getattr(function, MARK, None)
+    if not isinstance(declared, Declared):
+        raise InputError(f"'{name}' names no parameters; put @jmsim.method(\"PARAMETER\", ...) above it")
+    if declared.files and not isinstance(code, Script):
+        raise InputError(f"'{name}' has `files`, which travel only with a plugin file; give its file instead")
+    arguments = list(inspect.signature(function).parameters.values())
+    if not arguments:
+        raise InputError(f"'{name}' takes no argument; its first must be the data set")
+    named = [a for a in arguments[1:] if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)]
+    parts = [repr(declared).encode(), *inputs]
+    return Plugin(
+        name=name,
+        summary=(inspect.getdoc(function) or "a user's method").splitlines()[0].rstrip("."),
+        parameters=declared.parameters,
+        arguments={a.name: a.default is a.empty for a in named},
+        open_ended=any(a.kind is a.VAR_KEYWORD for a in arguments),
+        digest=hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:16],
+        code=code,
+    )
