@@ -67,9 +67,9 @@ class Cohort:
         """(ending, subject) when each event that ends follow-up would come if nothing else did, up to `limit`."""
         times = np.empty((len(self._endings), len(limit)))
         for row, event, exponential in zip(times, self._endings, self._draws[1], strict=True):
-            row[:] = event_times(
-                Subjects(event, self.values, self.plan.covariates), exponential, typical, limit, sampler
-            )
+            subjects, since = Subjects(event, self.values, self.plan.covariates), limit - event.origin
+            found = event_times(subjects, exponential, typical, np.where(since > 0, since, typical), sampler)
+            row[:] = np.where(since > 0, event.origin + found, np.inf)
         # Rounding in a root must not put an event before the entry that it is known to follow.
         return times if self.plan.entry is None else np.maximum(times, self.plan.entry * (1 + 1e-9))
 

@@ -9,11 +9,15 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
 from jmsim.generate.censoring import Random, censoring_times, solve_fraction, stop_at_share
+from jmsim.generate.clustered import ClusteredCohort
 from jmsim.generate.design import plan
 from jmsim.generate.outcomes import Cohort
+from jmsim.generate.revival import RevivalCohort
 from jmsim.generate.truth import true_theta
 from jmsim.models.baselines.unspecified import Unspecified
+from jmsim.models.build import build_model
 from jmsim.models.checks import check_model
+from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.columns import Knots
 from jmsim.models.joint import JointModel
 from jmsim.models.knots import place_knots
@@ -27,6 +31,7 @@ VERSION = 1  # rises whenever the same scenario and seed would give other data
 
 _SAMPLE = 500  # subjects drawn to check the scenario and find its time scale
 _CENSUS = 50_000  # subjects drawn to settle the censoring: the share is then right to about 0.002
+_COHORTS: dict[str, type[Cohort]] = {"joint": Cohort, "clustered": ClusteredCohort, "revival": RevivalCohort}
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,17 @@ class Population:
     @classmethod
     def of(cls, scenario: Scenario) -> Self:
         design, root = scenario.design, "model" if scenario.generating == scenario.model else "generate"
-        streams = Streams(0, [(0,)], [_SAMPLE])
+        streams = _survey(design, _SAMPLE)
         with under(root), np.errstate(all="ignore"):
             planned = plan(design, scenario.generating.markers, streams)
             knots = place_knots(scenario.generating, planned, {})
-            declared = JointModel.build(scenario.generating, planned.known, knots)
+            declared = build_model(scenario.generating, planned.known, knots)
             _check_drawable(declared, design)
             check_model(declared, planned)
         model = replace(declared, blocks=None)  # the truth may correlate what is fitted as independent
+        if isinstance(model, TwinModel) and (fixed := model.unique) is not None:
+            model = replace(model, unique=None)  # and may have a unique component other than the fixed one
+            scenario = replace(scenario, truth=dict.fromkeys(model.uniques, fixed) | scenario.truth)
         theta, truth = true_theta(model, scenario, len(declared.loadings) > len(declared.effects))
         population = cls(model, knots, theta, truth, design, design.censoring)
         with np.errstate(all="ignore"):
@@ -73,14 +81,11 @@ class Population:
 
     def sample(self) -> Batch:
         """A data set that belongs to no replicate, for checking models against."""
-        return self.draw(self._survey(_SAMPLE).streams)[0]
+        return self.draw(_survey(self.design, _SAMPLE))[0]
 
-    def _cohort(self, streams: Streams) -> Cohort:
-        markers = [marker.name for marker in self.model.markers]
-        return Cohort(self.model, self.theta, plan(self.design, markers, streams), streams)
-
-    def _survey(self, size: int) -> Cohort:
-        return self._cohort(Streams(0, [(0,)], [size]))
+    def _cohort(self, streams: Streams, measured: bool = True) -> Cohort:
+        planned = plan(self.design, self.model.measured if measured else (), streams)
+        return _COHORTS[self.model.kind](self.model, self.theta, planned, streams)
 
     def _follow(self, cohort: Cohort, censoring: Sequence[Censoring]) -> tuple[Array, Array]:
         end = censoring_times(censoring, cohort.plan, cohort.streams)
@@ -88,7 +93,7 @@ class Population:
 
     def _calibrated(self) -> Self:
         """With its time scale found and its censoring solved."""
-        times, end = self._follow(self._survey(_SAMPLE), self.censoring)
+        times, end = self._follow(self._cohort(_survey(self.design, _SAMPLE)), self.censoring)
         finite = times[np.isfinite(times) & (times > 0)]
         scaled = replace(self, typical=float(f"{np.median(finite):.2g}") if len(finite) else 1.0)
         unsolved = {
@@ -107,8 +112,7 @@ class Population:
             not unsolved and (stops or any(isinstance(m, QuantileCensoring) for m in self.censoring))
         ):
             return scaled
-        streams = Streams(0, [(0,)], [_CENSUS])
-        cohort = Cohort(self.model, self.theta, plan(self.design, (), streams), streams)
+        cohort = self._cohort(_survey(self.design, _CENSUS), measured=False)
         first = scaled._follow(cohort, self.censoring)[0].min(axis=0)
         if not unsolved and np.isinf(first).any():
             share = 100 * np.isinf(first).mean()
@@ -138,6 +142,16 @@ class Population:
             raise InputError(
                 "gives event times of zero, as the hazard overflows; use smaller values", ("truth", name)
             )
+
+
+def _survey(design: Design, subjects: int) -> Streams:
+    """For about so many subjects who belong to no replicate. Clusters come only in whole data sets."""
+    runs = -(-subjects // design.N) if design.clustered else 1
+    return Streams(
+        0,
+        [(0, *[run] * (run > 0)) for run in range(runs)],
+        [design.N if design.clustered else subjects] * runs,
+    )
 
 
 def _check_drawable(model: JointModel, design: Design) -> None:

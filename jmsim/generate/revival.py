@@ -7,7 +7,8 @@ import numpy as np
 from jmsim.data.batch import Batch, Measurements
 from jmsim.errors import InputError
 from jmsim.generate.outcomes import Cohort
-from jmsim.models.revival.harmonic import Harmonic, harmonic_times
+from jmsim.models.baselines.harmonic import Harmonic
+from jmsim.models.revival.harmonic import harmonic_times
 from jmsim.models.revival.model import RevivalModel
 from jmsim.numerics.arrays import Array
 

@@ -1,5 +1,6 @@
 """A scenario's true values, checked against the model that generates its data."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from jmsim.errors import InputError, Key, suggest
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Scale
+from jmsim.models.rooted import Rooted
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky
 from jmsim.spec.scenario import Scenario
@@ -14,12 +16,11 @@ from jmsim.spec.scenario import Scenario
 
 def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple[Array, dict[str, float]]:
     """theta (parameter, 1), and the true values by name. `correlated` is whether `rho` is called for."""
+    if isinstance(model, Rooted):
+        return _rooted(model, scenario)
     taus = [model.tau(j) for j in range(len(model.effects))]
     _check_names([p.name for p in model.parameters], taus, scenario)
-    truth = dict(scenario.truth)
-    for parameter in model.parameters:
-        if parameter.scale is Scale.LOG and truth[parameter.name] <= 0:
-            raise InputError("must be more than 0", scenario.truth_keys[parameter.name])
+    truth, stored = dict(scenario.truth), _stored(model, scenario)
     if scenario.covariance is None:
         for name in (name for name in taus if truth[name] < 0):
             raise InputError("is a standard deviation, so must be 0 or more", scenario.truth_keys[name])
@@ -34,8 +35,40 @@ def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple
     truth |= dict(zip(taus, sd.tolist(), strict=True))
     pairs = [(k, j) for k, j in combinations(range(len(sd)), 2) if sd[k] and sd[j]]
     truth |= {model.rho(k, j): float(correlation[k, j]) for k, j in pairs}
-    stored = [p.stored.forward(np.array(truth[p.name])) for p in model.parameters]
     return model.pack(stored, sd[:, None] * cholesky(correlation))[:, None], truth
+
+
+def _stored(model: JointModel, scenario: Scenario) -> list[Array]:
+    for parameter in model.parameters:
+        if parameter.scale is Scale.LOG and scenario.truth[parameter.name] <= 0:
+            raise InputError("must be more than 0", scenario.truth_keys[parameter.name])
+    return [p.stored.forward(np.array(scenario.truth[p.name])) for p in model.parameters]
+
+
+def _rooted(model: Rooted, scenario: Scenario) -> tuple[Array, dict[str, float]]:
+    correlations = [name for name in model.roots if name.startswith("rho(")]
+    variances = [name for name in model.roots if name not in correlations]
+    if scenario.covariance is not None:
+        raise InputError("this model takes its variances by name; remove it", ("truth", "covariance"))
+    given = replace(scenario, rho=None) if correlations else scenario
+    _check_names([p.name for p in model.parameters] + variances, [], given)
+    for name in (name for name in variances if scenario.truth[name] < 0):
+        raise InputError("is a variance, so must be 0 or more", scenario.truth_keys[name])
+    truth = dict.fromkeys(correlations, 0.0 if isinstance(scenario.rho, dict) else scenario.rho or 0.0)
+    for pair, value in scenario.rho.items() if isinstance(scenario.rho, dict) else ():
+        names = {f"rho({a}, {b})" for a, b in (pair, pair[::-1])} & truth.keys()
+        if not names:
+            known = [name[4:-1] for name in correlations]
+            raise InputError(
+                f"'{', '.join(pair)}' has no correlation; {suggest(', '.join(pair), known)}", ("truth", "rho")
+            )
+        truth[names.pop()] = value
+    theta = np.array([*_stored(model, scenario), *model.true_roots(scenario.truth | truth)])
+    with np.errstate(invalid="ignore"):
+        derived = {
+            p.name: float(value) for p, value in model.natural(list(theta)).items() if np.isfinite(value)
+        }
+    return theta[:, None], derived | scenario.truth
 
 
 def _check_names(parameters: list[str], taus: list[str], scenario: Scenario) -> None:

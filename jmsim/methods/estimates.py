@@ -39,10 +39,12 @@ class Estimates:
     # Each (dataset,): iterations, nodes, failed bootstraps, the unidentified parameter, and so on.
     diagnostics: Mapping[str, NDArray[np.generic]] = field(default_factory=dict)
     correlation: Array | None = None  # (parameter, parameter, dataset) of the estimates; `join` drops it
+    notes: tuple[str, ...] = ()  # sentences that the output must show
     # For a batch of one only, since a study has no use for them:
     covariance: Array | None = None  # (parameter, parameter) of the estimates; NaN where there is no SE
     knots: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as `model.knots` would pin them
     baselines: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # unspecified: times and jumps
+    clusters: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # each effect's means and SDs
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

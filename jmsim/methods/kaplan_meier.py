@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.method import Method, Work, require
+from jmsim.methods.method import Method, Work, events_only, require
 from jmsim.methods.summary import with_intervals
 from jmsim.models.columns import levels_of
 from jmsim.models.joint import JointModel
@@ -16,15 +16,21 @@ from jmsim.models.parameters import Parameter, Scale
 from jmsim.models.risk_sets import RiskSets
 from jmsim.numerics.arrays import Array, Index
 from jmsim.spec.fields import Positive, Text, one_or_many
+from jmsim.spec.model import Model
 
 
 class KaplanMeier(Method):
     summary: ClassVar[str] = "Kaplan-Meier survival at chosen times"
     caution: ClassVar[str | None] = "Any competing event counts as censoring."
 
+    kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
+
     times: Annotated[tuple[Positive, ...], BeforeValidator(one_or_many), Field(max_length=100)] = ()
     by: Text | None = None
     _groups: tuple[str, ...] = PrivateAttr(("",))
+
+    def adapt(self, spec: Model) -> Model:
+        return events_only(spec)
 
     def settle(self, sample: Batch) -> Self:
         """By default the times are the quartiles of follow-up, to two figures."""
@@ -82,7 +88,7 @@ class KaplanMeier(Method):
         np.add.at(sums[1], place, deaths / (at_risk * (at_risk - deaths)))
         log_survival, variance = sums.cumsum(axis=2)[:, :, :-1]
         longest = np.zeros((groups, batch.datasets))
-        np.maximum.at(longest, (group, np.arange(len(group)) // batch.size), batch.end)
+        np.maximum.at(longest, (group, np.arange(len(group)) // batch.size), batch.events[name].time)
         known = (np.array(self.times)[:, None] <= longest[:, None]) | np.isinf(log_survival)
         survival = np.where(known, np.exp(log_survival), np.nan)
         return np.array([survival, np.where(variance > 0, survival * np.sqrt(variance), np.nan)]).reshape(

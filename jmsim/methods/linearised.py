@@ -88,6 +88,8 @@ def fit_linearised(
         step = _predict(model, new, some) - anchors[:, subjects]
         anchors[:, subjects] += step if round_ < _UNDAMPED else step / 2
         pending = pending[new.ok & ~(distance(new.theta, old, new.covariance) < _TOLERANCE)]
+    if marker.starts is not None:
+        fit = _typical(marker, batch, fit, anchors)
     if not marker.family.dispersion:
         fit.loglik[:] = np.nan  # that of a working response is no likelihood of the data
     return fit.failing(np.isin(np.arange(batch.datasets), pending), "not_converged"), anchors
@@ -101,6 +103,16 @@ def _runaway(new: Fit, theta: Array, covariance: Array, fixed: int) -> Fit:
     )
     new.diagnostics["unidentified"][lost] = np.array(new.model.labels)[growth.argmax(axis=0)[lost]]
     return new.failing(lost, "unidentified")
+
+
+def _typical(marker: MarkerModel, batch: Batch, fit: Fit, anchors: Array) -> Fit:
+    """A linearisation can settle where a few subjects carry all that it knows of a parameter, while the
+    population's own curve no longer responds to it, as with a decay that is over before the second visit."""
+    points = anchors, batch.spread(fit.theta[: len(anchors)])
+    own, typical = (batch.total(diagonal(marker.squares(batch, list(at)).xx)) for at in points)
+    lost = fit.ok & (typical < 0.01 * own).any(axis=0)
+    fit.diagnostics["unidentified"][lost] = np.array(fit.model.labels)[(typical / own).argmin(axis=0)[lost]]
+    return fit.failing(lost, "unidentified")
 
 
 def _anchor(marker: MarkerModel) -> str:

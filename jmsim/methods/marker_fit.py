@@ -87,8 +87,8 @@ def rough_marker_fit(model: JointModel, batch: Batch) -> Fit:
     if model.markers[0].trajectory.linear:
         return replace(first_round(model, batch, dispersion=False), model=model)
     fit = fit_linearised(model, batch, dispersion=False)[0]
-    # An iteration that never settles is still swinging about a good start.
-    return replace(fit, model=model).failing(fit.status == "not_converged", "ok")
+    # Wherever the iteration ended, the exact likelihood can judge for itself.
+    return replace(fit, model=model).failing(np.isfinite(fit.theta.sum(axis=0)), "ok")
 
 
 def inheriting(fit: Fit, start: Fit) -> Fit:

@@ -10,7 +10,7 @@ from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.joint import JointModel
 from jmsim.models.jumps import JumpLikelihood
-from jmsim.models.likelihood import POINTS, Likelihood
+from jmsim.models.likelihood import POINTS, Likelihood, allowance
 from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.newton import Maximum, Outcome, maximise
@@ -33,8 +33,7 @@ def maximum_likelihood(
         best = _plain(likelihood, start)
     else:
         best = _rough(likelihood, start)
-        # Errors in subjects' log-likelihoods move an estimate by about their sum over sqrt(N) SEs.
-        tolerance = _allowance(model) / np.sqrt(batch.size)
+        tolerance = allowance(model, batch.size)
         for _ in range(_ROUNDS):
             theta = best.x[:, pending]
             likelihood.refine_time(theta, pending, _TIME_ERROR)
@@ -54,13 +53,6 @@ def maximum_likelihood(
             if not len(pending := pending[unfinished | far]):
                 break
     return _conclude(whole, replace(best, value=best.value + gain + whole.constant()), np.abs(doubt) > _DOUBT)
-
-
-def _allowance(model: JointModel) -> float:
-    """As strict as is cheap: many random effects need all the room that 2% of a standard error gives."""
-    return (
-        0.015 if len(model.effects) > 4 else 0.0004 if len(model.effects) == 1 and not model.skewed else 0.003
-    )
 
 
 def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:

@@ -11,12 +11,12 @@ from jmsim.data.histories import history
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.joint_fit import unspecified
-from jmsim.methods.method import Work
+from jmsim.methods.method import Work, events_only
 from jmsim.methods.regression import Regression, StandIn, associations, fixed_at, standing_in
 from jmsim.methods.summary import summarise
 from jmsim.methods.two_step import OWN_TIME, Regressing
 from jmsim.models.associations import Feature
-from jmsim.models.entry import INSTANT
+from jmsim.models.event import INSTANT
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
 from jmsim.models.trajectories import Carried, hidden
@@ -102,7 +102,14 @@ class Locf(Measured):
         return standing_in(model.events, replace(batch, entry=entry if entry.any() else None), carried)
 
 
-class Parametric(Measured):
+class EventAlone(Measured):
+    kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
+
+    def adapt(self, spec: Model) -> Model:
+        return events_only(spec)
+
+
+class Parametric(EventAlone):
     summary: ClassVar[str] = "the parametric event model alone; value(z) is the first measured value"
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
@@ -111,10 +118,11 @@ class Parametric(Measured):
         return super().parameters(model)
 
 
-class Cox(Measured):
+class Cox(EventAlone):
     summary: ClassVar[str] = "Cox regression alone; value(z) is the first measured value"
 
     def adapt(self, spec: Model) -> Model:
+        spec = super().adapt(spec)
         changes = {"form": "ph", "baseline": "unspecified", "knots": None, "bounds": None}
         return spec.model_copy(
             update={"events": {name: e.model_copy(update=changes) for name, e in spec.events.items()}}

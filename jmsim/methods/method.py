@@ -52,6 +52,7 @@ class Method(Block):
     caution: ClassVar[str | None] = None
     version: ClassVar[int] = 1  # rises whenever the same data would give other results
     sees_truth: ClassVar[bool] = False
+    kinds: ClassVar[tuple[str, ...]] = ("joint",)  # of the models that it fits
 
     def adapt(self, spec: Model) -> Model:
         """The model that it fits when asked for this one."""
@@ -64,6 +65,10 @@ class Method(Block):
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         """What it will report. Raises InputError if it cannot fit this model."""
         raise NotImplementedError
+
+    def notes(self, model: JointModel) -> tuple[str, ...]:
+        """Sentences to show with its results."""
+        return ()
 
     def incomparable(self, model: JointModel) -> set[str]:
         """Names that it reports with another meaning than the model gives them."""
@@ -84,3 +89,10 @@ def require(model: JointModel, markers: bool = True, events: bool = True) -> Non
         )
     if events and not model.events:
         raise InputError("needs an event; add one to the model, or use `mixed` for the marker alone")
+
+
+def events_only(spec: Model) -> Model:
+    """Less the random effects of clusters, and less a marker that no event can depend on."""
+    plain = {"random": None, "twins": None} if spec.cluster else {}
+    events = {name: event.model_copy(update=plain) for name, event in spec.events.items()}
+    return spec.model_copy(update={"events": events, "markers": {} if spec.revival else spec.markers})

@@ -9,6 +9,8 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
 from jmsim.methods import plugins
 from jmsim.methods.bootstrap import Mts
+from jmsim.methods.cluster_cox import CoxRobust, CoxStratified
+from jmsim.methods.clustered import Gamma, Phmm
 from jmsim.methods.estimands import Estimands, extended, within_reach
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.joint import Jm, JmLinear
@@ -18,7 +20,9 @@ from jmsim.methods.measured import Cox, Locf, Naive, Parametric
 from jmsim.methods.method import Method, Work
 from jmsim.methods.mixed import Mixed
 from jmsim.methods.own import Own
+from jmsim.methods.revival import Revival, RevivalImputed, RevivalUncensored
 from jmsim.methods.two_step import Nts, Oracle, TwoStage
+from jmsim.models.build import build_model
 from jmsim.models.checks import check_model
 from jmsim.models.columns import Knots
 from jmsim.models.joint import JointModel
@@ -41,6 +45,13 @@ METHODS: dict[str, type[Method]] = {
     "parametric": Parametric,
     "cox": Cox,
     "km": KaplanMeier,
+    "phmm": Phmm,
+    "gamma_frailty": Gamma,
+    "cox_robust": CoxRobust,
+    "cox_stratified": CoxStratified,
+    "revival": Revival,
+    "revival_uncensored": RevivalUncensored,
+    "revival_imputed": RevivalImputed,
     "logrank": LogRank,
 }
 
@@ -74,13 +85,17 @@ class Estimator:
     ) -> Self:
         """Check it against `sample`, data like those that it will meet. `knots` are those of splines in use."""
         method = read_method(label, spec)
-        fitted = method.adapt(spec.model)
+        with under("methods", label):
+            fitted = method.adapt(spec.model)
         with under(*(("methods", label) if overridden else ()), "model"):
             _check_parts(fitted, sample)
             knots = place_knots(fitted, sample, knots or {})
-            model = JointModel.build(fitted, sample.known, knots)
+            model = build_model(fitted, sample.known, knots)
             check_model(model, sample)
         with under("methods", label):
+            if model.kind not in method.kinds:
+                able = [name for name, other in METHODS.items() if model.kind in other.kinds]
+                raise InputError(f"cannot fit a {model.kind} model; use one of {', '.join(able)}")
             method = method.settle(sample)
             names = [parameter.name for parameter in method.parameters(model)]
         estimands = within_reach(spec.estimands, names)
@@ -89,7 +104,9 @@ class Estimator:
     def fit(self, work: Work) -> Estimates:
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
-            found = replace(self.method.fit(self.model, work), knots=self.knots)
+            found = replace(
+                self.method.fit(self.model, work), knots=self.knots, notes=self.method.notes(self.model)
+            )
             return extended(found, self.estimands, work.level)
 
 

@@ -93,7 +93,7 @@ def regress(event: EventModel, batch: Batch, efron: bool = True, near: Fit | Non
             batch,
         )
     if near is None:
-        rough, first = event.baseline.start(batch, batch.events[event.name]), int(event.baseline.intercept)
+        rough, first = event.baseline.start(batch, event.follow_up(batch)), int(event.baseline.intercept)
         start[[0] * first + list(range(len(event.terms.columns), model.size))] = rough[:first] + rough[
             first:
         ] * len(event.baselines)

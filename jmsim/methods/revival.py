@@ -14,9 +14,10 @@ from jmsim.methods.joint_fit import unspecified
 from jmsim.methods.method import Method, Work
 from jmsim.methods.regression import regress
 from jmsim.methods.summary import summarise
+from jmsim.models.baselines.harmonic import Harmonic
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
-from jmsim.models.revival.harmonic import Harmonic, HarmonicLikelihood
+from jmsim.models.revival.harmonic import HarmonicLikelihood
 from jmsim.models.revival.model import RevivalModel
 from jmsim.models.revival.records import Records
 from jmsim.numerics.arrays import Array, Index

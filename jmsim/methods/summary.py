@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, Statuses, pooled_outcome
 from jmsim.models.parameters import Parameter, Scale
-from jmsim.models.rotation import on_boundary
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.jet import Jet
 from jmsim.numerics.matrices import diagonal
@@ -64,14 +63,16 @@ def with_intervals(
 
 def _delta_method(fit: Fit) -> tuple[Array, Array, Array, Mask]:
     """The reported parameters' estimates, standard errors and correlations, and which fits are on a boundary."""
-    first, theta = len(fit.model.parameters), fit.theta.copy()
-    theta[first:], boundary = on_boundary(fit.model.loadings, theta[first:], fit.covariance[first:, first:])
+    theta, boundary = fit.model.snap(fit.theta, fit.covariance)
     natural = fit.model.natural([Jet.variable(value, number) for number, value in enumerate(theta)])
     estimate, units = np.ones((2, len(natural), len(fit.status)))
     slopes = np.zeros((len(fit.status), len(natural), len(theta)))
     for row, (parameter, jet) in enumerate(natural.items()):
         estimate[row] = jet.value
-        if parameter.scale is Scale.LOG:  # so that a rate of 1e-200 does not underflow on being squared
+        if parameter.scale in (
+            Scale.LOG,
+            Scale.LOG_LOG,
+        ):  # so that a rate of 1e-200 does not underflow on being squared
             units[row] = jet.value
         if parameter.scale is Scale.FISHER:
             extreme = np.abs(jet.value) > 1 - 1e-12

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from jmsim.errors import InputError, under
+from jmsim.models.baselines.harmonic import Harmonic
 from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.columns import Knots, Known, Scope, columns, levels_of
 from jmsim.models.joint import JointModel
-from jmsim.models.revival.harmonic import Harmonic
 from jmsim.models.revival.model import RESERVED, RevivalModel
 from jmsim.spec.model import Model
 

@@ -1,12 +1,17 @@
 """Refuse a model whose formulas cannot be evaluated on the data in hand."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
+from jmsim.models.clustered.twin_model import TwinModel
+from jmsim.models.columns import Column
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.marker import MarkerModel
+from jmsim.models.revival.model import RevivalModel
 from jmsim.models.symmetry import swaps
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.jet import Quantity
@@ -22,8 +27,46 @@ def check_model(model: JointModel, batch: Batch) -> None:
         for event in model.events:
             with under("events", event.name, "terms"):
                 _check_event(event, batch)
-            if event.strata and (sum(column.weight(batch.covariates) for column in event.strata) != 1).any():
-                raise InputError("must be a factor or a 0/1 covariate", ("events", event.name, "strata"))
+            _check_follow_up(event, batch)
+        if isinstance(model, RevivalModel) and batch.events:
+            _check_revival(model, batch)
+        if isinstance(model, TwinModel) and model.by:
+            _check_levels(model.by, batch, "events", model.events[0].name, "twins", "by")
+        if batch.entry is not None and (model.kind != "joint" or any(event.origin for event in model.events)):
+            problem = (
+                "delayed entry does not combine with clusters, an origin or a revival marker; remove one"
+            )
+            raise InputError(problem, ("events", model.events[0].name))
+
+
+def _check_levels(levels: Sequence[Column], batch: Batch, *key: str) -> None:
+    if not np.isin(levels[0].steady[0].expression.evaluate(batch.covariates), np.arange(len(levels))).all():
+        raise InputError("must be a factor or a 0/1 covariate", key)
+
+
+def _check_follow_up(event: EventModel, batch: Batch) -> None:
+    if event.strata:
+        _check_levels(event.strata, batch, "events", event.name, "strata")
+    times = batch.events[event.name].occurrences()[1] if event.name in batch.events else np.zeros(0)
+    if event.origin and (times <= event.origin).any():
+        raise InputError(
+            f"must come before the first event, at {times.min():g}", ("events", event.name, "origin")
+        )
+
+
+def _check_revival(model: RevivalModel, batch: Batch) -> None:
+    """At the deaths that were seen, and a little after each censoring."""
+    subject, t, _, _ = batch.markers[model.marker].rows()
+    death = batch.end * np.where(batch.events[model.events[0].name].observed, 1.0, 1.001)
+    covariates = {name: values[..., subject] for name, values in batch.covariates.items()}
+    for column, x in zip(
+        model.columns, model.design(t[None, None], death[None, subject], covariates), strict=True
+    ):
+        if not np.isfinite(x).all():
+            problem = (
+                f"'{column.name}' is not finite at some visits; shift its argument, as in log(s + 0.003)"
+            )
+            raise InputError(problem, ("markers", model.marker, "revival"))
 
 
 def _check_marker(marker: MarkerModel, batch: Batch) -> None:

@@ -8,11 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import FollowUp
+from jmsim.models.event import INSTANT
 from jmsim.models.likelihood import Likelihood
 from jmsim.models.louis import Derivatives
 from jmsim.numerics.arrays import Array, Index
-
-INSTANT = 1e-100  # of a subject's follow-up: a time at risk that adds nothing, yet has a logarithm
 
 
 class Conditioned:

@@ -1,17 +1,17 @@
 """An event's part of the likelihood: a baseline, terms, and perhaps a frailty."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates, Measurements
+from jmsim.data.batch import Batch, Covariates, FollowUp, Measurements
 from jmsim.errors import InputError, under
 from jmsim.models.baselines import baseline
 from jmsim.models.baselines.base import Baseline, Own
-from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.baselines.unspecified import Steps, Unspecified
 from jmsim.models.columns import Column, Scope, columns, levels_of
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
@@ -21,6 +21,8 @@ from jmsim.numerics.expansion import Expansion, PointSums, combine
 from jmsim.numerics.jet import Quantity
 from jmsim.numerics.time_rules import time_rule
 from jmsim.spec.model import Event
+
+INSTANT = 1e-100  # of a subject's follow-up: a time at risk that adds nothing, yet has a logarithm
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class EventModel:
     strata: tuple[Column, ...] = ()
     frailty: tuple[Column, ...] = ()  # columns with a random coefficient of mean zero
     recurrent: bool = False
+    origin: float = 0.0  # the time from which its clock runs, and from which its terms count `t`
 
     @classmethod
     def build(
@@ -48,11 +51,14 @@ class EventModel:
             raise InputError(
                 "an accelerated clock ends at its event, so cannot recur; use `form: ph`", ("form",)
             )
+        if spec.origin and spec.recurrent:
+            raise InputError("a recurrent event starts at zero; remove it", ("origin",))
+        origin = 0.0 if isinstance(base, Unspecified) else spec.origin
         with under("terms"):
             terms = Terms.of(columns(spec.terms, scope, intercept=base.intercept), markers, frailties)
         with under("strata"):
             strata = levels_of(spec.strata, scope.known) if spec.strata else ()
-        return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent)
+        return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, origin)
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -85,8 +91,15 @@ class EventModel:
 
     def stratum(self, batch: Batch) -> Index:
         """(subject,) each one's place among the strata."""
-        places = (number * column.weight(batch.covariates) for number, column in enumerate(self.strata))
-        return sum(places, np.zeros(batch.datasets * batch.size)).astype(np.intp)
+        codes = self.strata[0].steady[0].expression.evaluate(batch.covariates) if self.strata else 0
+        return np.zeros(batch.datasets * batch.size, np.intp) + np.asarray(codes, np.intp)
+
+    def follow_up(self, batch: Batch) -> FollowUp:
+        """In time since the origin."""
+        own = batch.events[self.name]
+        return (
+            replace(own, time=np.maximum(own.time - self.origin, INSTANT * own.time)) if self.origin else own
+        )
 
     def own(self, values: Values, covariates: Covariates) -> Own:
         """The baseline's parameters for each subject."""
@@ -127,7 +140,7 @@ class EventModel:
 
     def rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
         """Times and weights (point, 1, subject) that sum the clock's speed over follow-up; the last is its end."""
-        end = batch.events[self.name].time
+        end = self.follow_up(batch).time
         # Survival to entry is conditioned on elsewhere. Recurrences before entry are simply not seen.
         start = batch.entry if self.recurrent and batch.entry is not None else 0.0
         if isinstance(self.baseline, Steps):
@@ -136,7 +149,7 @@ class EventModel:
         return time_rule(start, end, points, order, self.edges(batch.covariates, len(end)))
 
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
-        follow_up, covariates, base = batch.events[self.name], batch.covariates, self.baseline
+        follow_up, covariates, base = self.follow_up(batch), batch.covariates, self.baseline
         end, observed = follow_up.time, follow_up.observed.astype(float)
         if self.closed:
             predictor, rate = self.predictor(end, covariates), base.log_rate(end)

@@ -8,15 +8,17 @@ from typing import Literal, Self
 
 import numpy as np
 
+from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.columns import Knots, Known, Scope
 from jmsim.models.event import EventModel, frailty_columns
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Component, Effect, Input, Parameter, Scale, Values
+from jmsim.models.rotation import on_boundary
 from jmsim.models.selection import Selection
 from jmsim.models.terms import Terms
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.jet import Jet, Quantity
 from jmsim.spec.model import Model
 
@@ -32,6 +34,7 @@ class JointModel:
     events: tuple[EventModel, ...] = ()
     blocks: tuple[frozenset[Effect], ...] | None = None  # of correlated effects; None for all together
     selections: tuple[Selection, ...] = ()
+    cluster: str | None = None  # the covariate that numbers the clusters, if they share the events' effects
     survival_only: bool = False  # whether its likelihood is only the chance that nothing ends follow-up
 
     @classmethod
@@ -59,11 +62,25 @@ class JointModel:
         with under("correlated"):
             return replace(model, blocks=_blocks(spec.correlated, model.effects))
 
-    def only(self, markers: Sequence[MarkerModel] = (), events: Sequence[EventModel] = ()) -> Self:
+    def only(self, markers: Sequence[MarkerModel] = (), events: Sequence[EventModel] = ()) -> "JointModel":
         """A model of these parts alone."""
-        return type(self)(tuple(markers), tuple(events), self.blocks)
+        return JointModel(tuple(markers), tuple(events), self.blocks)
 
-    def events_alone(self) -> Self:
+    @property
+    def kind(self) -> str:
+        """Which methods can fit it."""
+        return "clustered" if self.cluster else "joint"
+
+    @property
+    def measured(self) -> list[str]:
+        """The markers' names."""
+        return [marker.name for marker in self.markers]
+
+    def clusters(self, batch: Batch) -> Index:
+        """(dataset, subject) the cluster that each is in."""
+        return batch.covariates[self.cluster or ""].astype(np.intp).reshape(batch.datasets, batch.size)
+
+    def events_alone(self) -> "JointModel":
         """The events' parameters and frailties, as when every association with a marker is known."""
         frailties = {effect for event in self.events for effect in event.frailties}
         return self.only(
@@ -210,6 +227,12 @@ class JointModel:
             if (j, k) in lower:
                 found[Parameter(self.rho(k, j), Scale.FISHER)] = covariance(k, j) / (tau[j] * tau[k])
         return dict(sorted(found.items(), key=lambda item: self._place(item[0])))
+
+    def snap(self, theta: Array, covariance: Array) -> tuple[Array, Mask]:
+        """theta (parameter, dataset) put on the boundary where it all but is, and where that is."""
+        first = len(self.parameters)
+        entries, boundary = on_boundary(self.loadings, theta[first:], covariance[first:, first:])
+        return np.vstack([theta[:first], entries]), boundary
 
     @cached_property
     def reported(self) -> tuple[Parameter, ...]:

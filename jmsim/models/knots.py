@@ -44,9 +44,11 @@ def _formulas(spec: Model) -> Iterator[tuple[tuple[str, str, str], Formula]]:
 
 
 def _for_spline(spline: Spline, owner: str, batch: Batch) -> tuple[float, ...]:
-    Scope(batch.known).check(spline.argument)
     if spline.knots is not None and spline.bounds is not None:
         return _rising((spline.bounds[0], *spline.knots, spline.bounds[1]))
+    if spline.names & {"s", "T"} - batch.known.keys():
+        raise InputError(f"{spline.text} involves the time of death, so needs its own `knots` and `bounds`")
+    Scope(batch.known).check(spline.argument)
     if owner in batch.markers:
         subject, t, _, _ = batch.markers[owner].rows()
     elif owner in batch.events:

@@ -58,7 +58,7 @@ class Likelihood:
         self.timed = any(not (e.closed or isinstance(e.baseline, Steps)) for e in model.factors_in_time)
         self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
         self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
-        self._best = np.full(batch.datasets, -np.inf)
+        self.best = np.full(batch.datasets, -np.inf)
         self._links = Links(model, extra)
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
@@ -77,8 +77,8 @@ class Likelihood:
         if not len(u):
             return totals
         # The modes at a rejected step would be a poor start for the next.
-        good = totals[0] > self._best[datasets] - 2
-        self._best[datasets[good]] = totals[0][good]
+        good = totals[0] > self.best[datasets] - 2
+        self.best[datasets[good]] = totals[0][good]
         kept = np.flatnonzero(np.repeat(good, self.batch.size))
         self.u[:, subjects[kept]] = select(u, kept)
         return totals[0], *self._links.gather(*totals[1:])
@@ -168,6 +168,17 @@ class Likelihood:
                 yield self.ladder[rung], some
 
 
+def allowance(model: JointModel, subjects: int) -> float:
+    """The error to accept in a subject's log-likelihood, as strict as is cheap.
+
+    Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%.
+    """
+    effects = len(model.effects)
+    return (0.015 if effects > 4 else 0.0004 if effects == 1 and not model.skewed else 0.003) / np.sqrt(
+        subjects
+    )
+
+
 def _ladder(model: JointModel) -> tuple[int, ...]:
     """Three rungs at least, and then only those of a size that can be afforded."""
     ladder, size = NODES[len(model.effects)], len(model.effects)
@@ -196,10 +207,5 @@ def _events(posterior: Posterior, points: int) -> Array:
 def _plain(posterior: Posterior, datasets: Segments) -> Derivatives:
     """With no random effects there is nothing to integrate."""
     jet = as_jet(posterior.conditional(posterior.model.values(posterior.theta, vary="all")))
-    size, count = len(posterior.theta), len(datasets.groups)
-    gradient, hessian = np.zeros((size, count)), np.zeros((size, size, count))
-    for i, slope in jet.grad.items():
-        gradient[i] = datasets.total(np.ravel(slope))
-    for (i, j), entry in jet.hess.items():
-        hessian[i, j] = hessian[j, i] = datasets.total(np.ravel(entry))
-    return datasets.total(np.ravel(jet.value)), gradient, hessian
+    totals = jet.map(lambda entry: datasets.total(np.ravel(entry)))
+    return totals.value, *totals.dense(len(posterior.theta), len(datasets.groups))

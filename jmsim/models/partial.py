@@ -48,6 +48,39 @@ class PartialLikelihood:
             risk.time[rising], risk.stratum[rising], np.log(jumps) - inner(coefficients, self.centre)
         )
 
+    def residuals(self, coefficients: Array) -> Array:
+        """(column, subject) each one's share of the score (Lin and Wei 1989), for steady terms."""
+        risk, (eta, sums) = self.risk, self._sums(coefficients, np.arange(self.batch.datasets))
+        means = sums[1 : 1 + len(coefficients)] / sums[0]
+        jumps = np.vstack([np.ones(len(eta)), means]) / sums[0]
+        exposed = risk.exposures(jumps)
+        total = np.exp(inner(self.batch.spread(coefficients), self.steady)) * (
+            exposed[1:] - self.steady * exposed[0]
+        )
+        # Those who tie share the mean that they are compared with, and under Efron's rule leave early.
+        early = self._over_ties(jumps * self._share)
+        own = (
+            self.own
+            - self._over_ties(means) / np.repeat(risk.tied, risk.tied)
+            + np.exp(eta) * (self.own * early[0] - early[1:])
+        )
+        np.add.at(total.T, risk.subject, own.T)
+        return total
+
+    @property
+    def _share(self) -> Array:
+        """(occurrence,) how much of those who tie with it has left the risk set: by equal parts, for Efron."""
+        risk = self.risk
+        return (
+            self.efron
+            * (np.arange(len(risk.time)) - np.repeat(risk.ties, risk.tied))
+            / np.repeat(risk.tied, risk.tied)
+        )
+
+    def _over_ties(self, values: Array) -> Array:
+        """(..., occurrence) summed over those at the same time."""
+        return np.repeat(np.add.reduceat(values, self.risk.ties, axis=-1), self.risk.tied, axis=-1)
+
     def _total(self, values: Array) -> Array:
         """Sum (..., occurrence) to (..., dataset)."""
         totals, present = (
@@ -69,11 +102,8 @@ class PartialLikelihood:
             for dataset in datasets.tolist():
                 for some, part in self._varying_sums(self.sorted, every[:, dataset], dataset):
                     sums[:, some] = part
-        if self.efron and len(risk.ties) < len(eta):  # tied occurrences leave the risk set by equal parts
-            share = (np.arange(len(eta)) - np.repeat(risk.ties, risk.tied)) / np.repeat(risk.tied, risk.tied)
-            sums -= share * np.repeat(
-                np.add.reduceat(_moments(eta, self.own), risk.ties, axis=-1), risk.tied, axis=-1
-            )
+        if self.efron and len(risk.ties) < len(eta):
+            sums -= self._share * self._over_ties(_moments(eta, self.own))
         return eta, sums
 
     def _varying_sums(

@@ -59,6 +59,22 @@ class RiskSets:
         total = self._between(values, self.order, self.last)
         return total if self.waiting is None else total - self._between(values, *self.waiting)
 
+    def exposures(self, values: Array) -> Array:
+        """(row, occurrence) summed over those at which each subject is at risk, as (row, subject)."""
+        total, length = (
+            np.zeros((len(values), len(self.order))),
+            len(self.order) // self.size * (self.size + 1),
+        )
+        for sign, (order, last) in zip(
+            (1, -1), [(self.order, self.last), *filter(None, [self.waiting])], strict=False
+        ):
+            for row, own in zip(total, values, strict=True):
+                steps = np.bincount(self.first + self.dataset, own, length) - np.bincount(
+                    last + self.dataset, own, length
+                )
+                row[order] += sign * steps.reshape(-1, self.size + 1).cumsum(axis=1)[:, :-1].ravel()
+        return total
+
     def _between(self, values: Array, order: Index, last: Index) -> Array:
         # Each data set has its own running sum, so that an overflow in one stays there.
         rows = values.take(order, axis=-1).reshape(*values.shape[:-1], -1, self.size)

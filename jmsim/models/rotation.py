@@ -14,7 +14,7 @@ from jmsim.numerics.matrices import diagonal
 
 Loadings = Sequence[tuple[int, int]]
 
-_AT_ZERO = 0.01  # standard errors within which a direction of L has vanished
+AT_ZERO = 0.01  # standard errors within which a direction of L has vanished
 
 
 def steadied(loadings: Loadings, theta: Array, hessian: Array) -> Array:
@@ -52,10 +52,10 @@ def on_boundary(loadings: Loadings, entries: Array, covariance: Array) -> tuple[
         known, covariance[first, second], 0.0
     ).T
     variances = np.einsum("djkk->dj", spread)[..., None] + 1e-300
-    absent = (lower**2).sum(axis=-1, keepdims=True) <= _AT_ZERO**2 * variances
+    absent = (lower**2).sum(axis=-1, keepdims=True) <= AT_ZERO**2 * variances
     axes = np.linalg.eigh((lower / variances).swapaxes(1, 2) @ lower)[1]
     turned = lower @ axes
-    vanished = (turned**2 <= _AT_ZERO**2 * np.einsum("dka,djkm,dma->dja", axes, spread, axes)).all(
+    vanished = (turned**2 <= AT_ZERO**2 * np.einsum("dka,djkm,dma->dja", axes, spread, axes)).all(
         axis=1, keepdims=True
     )
     lower = (lower - (turned * vanished) @ axes.swapaxes(1, 2)) * ~absent

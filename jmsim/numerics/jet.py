@@ -68,6 +68,15 @@ class Jet:
         grad = {i: linear(g) for i, g in self.grad.items()}
         return Jet(linear(self.value), grad, {ij: linear(h) for ij, h in self.hess.items()})
 
+    def dense(self, size: int, count: int) -> tuple[Array, Array]:
+        """The gradient (variable, count) and Hessian (variable, variable, count), for `size` variables."""
+        gradient, hessian = np.zeros((size, count)), np.zeros((size, size, count))
+        for i, slope in self.grad.items():
+            gradient[i] = slope
+        for (i, j), entry in self.hess.items():
+            hessian[i, j] = hessian[j, i] = entry
+        return gradient, hessian
+
     def chain(self, value: Array, first: Array, second: Array) -> "Jet":
         """f(self), given f and its derivatives at this value."""
         scaled = self._scaled(value, first)

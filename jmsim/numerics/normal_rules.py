@@ -24,7 +24,7 @@ def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
     """
     if hard and nodes > 1:
         first = normal_rule(hard, 2 * nodes + 3 if hard == 1 else nodes + max(1, 5 - hard))
-        return _cross(first, normal_rule(dimensions - hard, nodes))
+        return cross(first, normal_rule(dimensions - hard, nodes))
     if nodes < 3 and dimensions > 2:
         corners, axes = 2.0 * np.indices((2,) * dimensions).reshape(dimensions, -1) - 1, np.eye(dimensions)
         up, down = dimensions + 2, dimensions - 2
@@ -32,7 +32,7 @@ def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
         return z, np.repeat([down**2 / 2**dimensions, 4], [2**dimensions, 2 * dimensions]) / up**2
     if dimensions != 1:
         return (
-            _cross(normal_rule(1, nodes), normal_rule(dimensions - 1, nodes))
+            cross(normal_rule(1, nodes), normal_rule(dimensions - 1, nodes))
             if dimensions
             else (np.zeros((0, 1)), np.ones(1))
         )
@@ -40,9 +40,9 @@ def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
     return points[None], weights / weights.sum()
 
 
-def _cross(a: Rule, b: Rule) -> Rule:
-    # The corners of a fine product rule hold most of its nodes and none of its weight.
-    i, j = np.nonzero(np.outer(a[1], b[1]) > 1e-14)
+def cross(a: Rule, b: Rule, lightest: float = 1e-14) -> Rule:
+    """The product rule, less its corners, which hold most of a fine rule's nodes and none of its weight."""
+    i, j = np.nonzero(np.outer(a[1], b[1]) > lightest)
     return np.vstack([a[0][:, i], b[0][:, j]]), a[1][i] * b[1][j]
 
 

@@ -55,7 +55,8 @@ class PreparedCell:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (PLUGIN_NOTE,) if self.population.design.sampler == "plugin" else ()
+        own = (note for m in self.methods.values() for note in m.estimator.method.notes(m.estimator.model))
+        return (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(own))
 
     def simulate(self, replicates: Sequence[int]) -> Batch:
         return self.population.draw(self._streams(replicates))[0]
@@ -84,7 +85,11 @@ class PreparedCell:
             estimates[label] = estimator.fit(replace(work, truth=truth))
         nothing = np.zeros(batch.datasets)
         events = sum((batch.total(event.counts()) for event in batch.events.values()), nothing)
-        ended = sum((batch.total(event.observed) for event in batch.events.values()), nothing)
+        ended = batch.total(
+            np.any(
+                [np.zeros(batch.datasets * batch.size), *(e.observed for e in batch.events.values())], axis=0
+            )
+        )
         visits = sum((batch.total(marker.counts()) for marker in batch.markers.values()), nothing)
         return Outcome(
             estimates, events, 1 - ended / batch.size, visits / batch.size / max(1, len(batch.markers))
@@ -105,6 +110,10 @@ def prepare(cell: Cell) -> PreparedCell:
     for label, spec in scenario.methods.items():
         estimator = Estimator.build(label, spec, sample, spec.model != scenario.model, population.knots)
         with under("methods", label):
+            if estimator.method.sees_truth and population.model.kind != "joint":
+                raise InputError(
+                    f"a {population.model.kind} model has no true trajectories; remove the method"
+                )
             _check_measurements(estimator, sample)
             scored = truths(estimator, spec, scenario.generating, population)
         fingerprint = {

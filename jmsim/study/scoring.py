@@ -57,4 +57,4 @@ def _other_meanings(estimator: Estimator, generating: Model, population: Populat
 
 
 def _scale(marker: Marker) -> tuple[object, ...]:
-    return marker.family.replace("bernoulli", "binomial"), marker.offset
+    return marker.family.replace("bernoulli", "binomial"), marker.offset, bool(marker.revival)

@@ -7,6 +7,7 @@ from jmsim.models.baselines import accelerated
 from jmsim.models.baselines.base import Baseline
 from jmsim.models.baselines.exponential import Exponential, Gompertz
 from jmsim.models.baselines.flexible import BSpline, Piecewise, RestrictedCubic
+from jmsim.models.baselines.harmonic import Harmonic
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.baselines.weibull import Weibull
 from jmsim.spec.model import Event
@@ -20,6 +21,7 @@ BASELINES: dict[str, dict[str, Callable[[tuple[float, ...]], Baseline]]] = {
         "piecewise": Piecewise,
         "bspline": BSpline,
         "rcs": RestrictedCubic,
+        "harmonic": lambda _: Harmonic(),
         "unspecified": lambda _: Unspecified(),
     },
     "aft": {

@@ -34,10 +34,10 @@ class Integral:
 class Frailty:
     """Rows are each data set's subjects, once for each outcome."""
 
-    def __init__(self, group: Index, cluster: Index, observed: Array) -> None:
+    def __init__(self, group: Index, cluster: Index, observed: Array, groups: int = 0) -> None:
         """Each is (dataset, row)."""
         self.group, self.cluster = group, cluster
-        self.shape = int(group.max()) + 1, int(cluster.max()) + 1
+        self.shape = max(groups, int(group.max()) + 1), int(cluster.max()) + 1
         self.events = self.pool(observed[None], self.slots(group, cluster))[0]
 
     def slots(self, group: Index, cluster: Index) -> Index:

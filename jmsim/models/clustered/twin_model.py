@@ -46,6 +46,10 @@ class TwinModel(Rooted):
             for c, n, row, column in self.entries
         )
 
+    @property
+    def uniques(self) -> list[str]:
+        return [self.name("unique", *place) for place in np.ndindex(len(self.by) or 1, len(self.events))]
+
     def name(self, component: str, level: int, outcome: int) -> str:
         return f"{self.events[outcome].name}.{component}" + (f"[{self.by[level].name}]" if self.by else "")
 

@@ -29,7 +29,7 @@ class TwinFrailty(Frailty):
         observed = np.hstack(
             [batch.events[event.name].observed.reshape(twin.shape) for event in model.events]
         )
-        super().__init__(group, np.tile(model.clusters(batch), count), observed.astype(float))
+        super().__init__(group, np.tile(model.clusters(batch), count), observed.astype(float), 2 * count)
 
     def start(self) -> Array:
         return np.repeat(

@@ -4,23 +4,12 @@ With n alive, deaths come at the rate nu * (1 / rho + ... + 1 / (rho + n - 1)), 
 chance proportional to C(n, d) B(d, n - d + rho).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.models.baselines.base import Baseline
 from jmsim.models.baselines.unspecified import Steps
-from jmsim.models.parameters import Parameter, positive
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Jet
-
-
-@dataclass(frozen=True)
-class Harmonic(Baseline):
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return positive("nu"), positive("rho")
 
 
 class HarmonicLikelihood:

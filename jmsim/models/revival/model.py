@@ -25,7 +25,9 @@ class RevivalModel(Rooted):
     parts: tuple[str, ...] = ()
     range: float | None = None  # None if it is estimated
 
-    kind = "revival"
+    @property
+    def kind(self) -> str:
+        return "revival"
 
     @property
     def measured(self) -> list[str]:
