@@ -13,7 +13,7 @@ from jmsim.methods.estimates import USABLE, Estimates
 from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.joint_fit import unspecified
 from jmsim.methods.marker_fit import check_effects, inheriting, screened
-from jmsim.methods.method import Method, Nodes, Work
+from jmsim.methods.method import Method, Nodes, Work, events_only
 from jmsim.methods.profile import profile_limit
 from jmsim.methods.regression import regress
 from jmsim.methods.summary import summarise
@@ -24,12 +24,12 @@ from jmsim.models.clustered.likelihood import ClusterLikelihood, Nonparametric, 
 from jmsim.models.clustered.normal import NormalFrailty
 from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.clustered.twins import TwinFrailty
-from jmsim.models.columns import INTERCEPT
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Scale
 from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.newton import Objective, Outcome, maximise
+from jmsim.spec.model import Model
 
 _NEAR_ZERO = 3.0  # standard errors, within which an interval comes from the profile likelihood
 
@@ -88,9 +88,12 @@ class Phmm(Clustered):
 class Gamma(Clustered):
     summary: ClassVar[str] = "proportional hazards with a gamma frailty for each cluster"
 
+    def adapt(self, spec: Model) -> Model:
+        return events_only(spec)
+
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        if len(model.events) > 1 or any(column.name != INTERCEPT for column in model.events[0].frailty):
-            raise InputError("has one frailty for one outcome; give it `random: 1`, or use `phmm`")
+        if len(model.events) > 1:
+            raise InputError("has one frailty for one outcome; use `phmm`")
         return super().parameters(self._model(model))
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
@@ -99,7 +102,7 @@ class Gamma(Clustered):
         )
 
     def _model(self, model: JointModel) -> GammaModel:
-        return GammaModel(events=(replace(model.events[0], frailty=()),), cluster=model.cluster)
+        return GammaModel(events=model.events, cluster=model.cluster)
 
 
 def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty) -> tuple[Fit, Objective]:

@@ -20,7 +20,7 @@ class Observed:
 
     y: Array
     seen: Array  # 1 or 0
-    size: Quantity  # binomial trials, or the weight of a Gaussian measurement
+    size: Quantity  # binomial trials, a count's exposure, or the weight of a Gaussian measurement
     limit: Quantity = None  # of detection, at or below which a value is known no better
 
 
@@ -130,7 +130,7 @@ class Poisson(Family):
 
     def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         sums = PointSums(m)
-        return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-data.seen))
+        return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-times(data.seen, data.size)))
 
     def constant(self, data: Observed) -> Quantity:
         return -_log_factorial(data.y)

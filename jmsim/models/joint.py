@@ -182,7 +182,7 @@ class JointModel:
     def factor(self, theta: Array) -> Array:
         """L (effect, effect, ...) from theta (parameter, ...)."""
         lower = np.zeros((len(self.effects), len(self.effects), *theta.shape[1:]))
-        for (j, k), entry in zip(self.loadings, theta[len(self.parameters) :], strict=True):
+        for (j, k), entry in zip(self.loadings, theta[len(self.parameters) :], strict=False):
             lower[j, k] = entry
         return lower
 

@@ -51,8 +51,9 @@ def _other_meanings(estimator: Estimator, generating: Model, population: Populat
         if event.baseline.form != true.form or shifted:
             found |= own
         elif event.baseline != true:
-            slopes = {f"{event.name}.coef.{column.name}" for column in event.terms.columns[true.intercept :]}
-            found |= own - slopes - {model.tau(j) for j in range(len(model.effects))}
+            terms = len(event.terms.columns)
+            inputs = (*event.inputs[: true.intercept], *event.inputs[terms:])
+            found |= {item.parameter.name for item in inputs if item.parameter}
     return found
 
 
