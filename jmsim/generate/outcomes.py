@@ -1,12 +1,13 @@
 """Random effects, events and measurements, for subjects whose covariates and visits are settled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp, Measurements
 from jmsim.errors import InputError
+from jmsim.generate.departures import Distortions, Visits, standardised
 from jmsim.generate.events import Subjects, event_times
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
@@ -29,6 +30,7 @@ class Cohort:
     theta: Array  # (parameter, subject), or (parameter, 1) for all
     plan: Batch  # covariates and planned visits; its measured values and follow-up are not read
     streams: Streams
+    distortions: Distortions = field(default_factory=Distortions)
 
     @cached_property
     def _draws(self) -> tuple[Array, Array]:
@@ -92,7 +94,7 @@ class Cohort:
         return [event for event in self.model.events if not event.recurrent]
 
     def _draw(self, streams: Streams, attempt: str) -> tuple[Array, Array]:
-        u = streams.normal(f"effects{attempt}", len(self.model.effects))
+        u = standardised(self.distortions.spec.effects, streams, f"effects{attempt}", len(self.model.effects))
         rows = [streams.exponential(f"event {number}{attempt}") for number in range(len(self._endings))]
         return u, np.array(rows).reshape(len(rows), u.shape[-1])
 
@@ -131,14 +133,25 @@ class Cohort:
         missed.T[seen.T] = self.streams.resized(due.counts()).normal(f"selection {number}") < probit.T[seen.T]
         return replace(due, seen=seen & ~missed, missed=replace(due, y=np.zeros(due.y.shape), seen=missed))
 
+    def visits(self, marker: MarkerModel) -> Visits:
+        planned, (t, context, offset, observed) = self.plan.markers[marker.name], marker.observe(self.plan)
+        own = [planned.spread(value) for value in self.values[marker.name][: len(marker.coefficients)]]
+        m = (marker.trajectory.bind(t, context)(own) + offset).evaluate()
+        return Visits(planned, np.broadcast_to(m, observed.y.shape)[:, 0], self.plan.covariates)
+
     def _measure(self, number: int, marker: MarkerModel, end: Array) -> Measurements:
-        planned, count = self.plan.markers[marker.name], len(marker.coefficients)
-        t, context, offset, observed = marker.observe(self.plan)
-        own = [planned.spread(value) for value in self.values[marker.name]]
-        m = (marker.trajectory.bind(t, context)(own[:count]) + offset).evaluate()
-        m, size = (np.broadcast_to(x, observed.y.shape)[:, 0] for x in (m, observed.size))
-        purpose, dispersion = f"marker {number}", own[count:]
-        if planned.first is None and planned.seen.all():
+        visits, observed, purpose = self.visits(marker), marker.observe(self.plan)[3], f"marker {number}"
+        planned, m, size = (
+            visits.planned,
+            visits.value,
+            np.broadcast_to(observed.size, observed.y.shape)[:, 0],
+        )
+        dispersion = [planned.spread(value) for value in self.values[marker.name][len(marker.coefficients) :]]
+        if self.distortions.of(marker.name).noisy:
+            y = m + np.exp(dispersion[0]) * self.distortions.errors(
+                marker.name, visits, self.streams, purpose
+            )
+        elif planned.first is None and planned.seen.all():
             y = marker.family.draw(self.streams, purpose, m, size, dispersion)
         else:  # Draw for the visits alone, so that how a batch is padded cannot change anyone's data.
             held, y = np.broadcast_to(planned.seen, m.shape).T, np.zeros(m.shape)
@@ -147,5 +160,6 @@ class Cohort:
             y.T[held] = marker.family.draw(streams, purpose, m, size, dispersion)[0]
         if observed.limit is not None:
             y = np.maximum(y[:, None], observed.limit)[:, 0]
-        seen = planned.seen & (planned.t <= planned.spread(end)) if self.plan.truncated else planned.seen
+        seen = self.distortions.attended(marker.name, visits, y, self.streams, purpose)
+        seen = seen & (planned.t <= planned.spread(end)) if self.plan.truncated else seen
         return replace(planned, y=y, seen=seen, missed=None)

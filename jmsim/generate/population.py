@@ -8,8 +8,10 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
+from jmsim.generate import trial
 from jmsim.generate.censoring import Random, censoring_times, solve_fraction, stop_at_share
 from jmsim.generate.clustered import ClusteredCohort
+from jmsim.generate.departures import Distortions
 from jmsim.generate.design import plan
 from jmsim.generate.outcomes import Cohort
 from jmsim.generate.revival import RevivalCohort
@@ -19,6 +21,7 @@ from jmsim.models.build import build_model
 from jmsim.models.checks import check_model
 from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.columns import Knots
+from jmsim.models.entry import INSTANT
 from jmsim.models.joint import JointModel
 from jmsim.models.knots import place_knots
 from jmsim.models.parameters import Values
@@ -42,6 +45,7 @@ class Population:
     truth: dict[str, float]
     design: Design
     censoring: tuple[Censoring, ...]  # with any `fraction` solved
+    distortions: Distortions
     typical: float = 1.0  # event time
 
     @classmethod
@@ -58,10 +62,17 @@ class Population:
         if isinstance(model, TwinModel) and (fixed := model.unique) is not None:
             model = replace(model, unique=None)  # and may have a unique component other than the fixed one
             scenario = replace(scenario, truth=dict.fromkeys(model.uniques, fixed) | scenario.truth)
+        wanted = trial.wanted_share(scenario)
+        scenario = trial.with_rate(scenario, wanted[0], 1.0) if wanted else scenario
         theta, truth = true_theta(model, scenario, len(declared.loadings) > len(declared.effects))
-        population = cls(model, knots, theta, truth, design, design.censoring)
+        population = cls(
+            model, knots, theta, truth, design, design.censoring, Distortions(scenario.departures)
+        )
         with np.errstate(all="ignore"):
-            population = population._calibrated()
+            if wanted:
+                with under(*scenario.truth_keys[f"{wanted[0]}.rate"]):
+                    population = population._with_share(*wanted)
+            population = population._calibrated()._with_spreads()
         population._check_finite()
         return population
 
@@ -70,6 +81,9 @@ class Population:
         with np.errstate(all="ignore"):
             cohort = self._cohort(streams)
             times, end = self._follow(cohort, self.censoring)
+            if self.design.analysis:
+                limit = trial.until_analysis(self.design, times.min(axis=0), streams)
+                end = np.minimum(end, np.maximum(limit, INSTANT))  # A batch keeps those yet to enrol.
             share = next((m.fraction for m in self.censoring if isinstance(m, QuantileCensoring)), None)
             if len(times) and (share is not None or np.isinf(end).any()):
                 # With no censoring at all, the very rare subject who never has an event stays until the last.
@@ -77,7 +91,8 @@ class Population:
                 end = np.where(
                     np.isinf(end), self.typical + (0 if cohort.plan.entry is None else cohort.plan.entry), end
                 )
-            return cohort.observe(times, end), cohort.values
+            batch = cohort.observe(times, end)
+            return trial.as_analysed(batch, limit) if self.design.analysis else batch, cohort.values
 
     def sample(self) -> Batch:
         """A data set that belongs to no replicate, for checking models against."""
@@ -85,11 +100,35 @@ class Population:
 
     def _cohort(self, streams: Streams, measured: bool = True) -> Cohort:
         planned = plan(self.design, self.model.measured if measured else (), streams)
-        return _COHORTS[self.model.kind](self.model, self.theta, planned, streams)
+        return _COHORTS[self.model.kind](self.model, self.theta, planned, streams, self.distortions)
 
     def _follow(self, cohort: Cohort, censoring: Sequence[Censoring]) -> tuple[Array, Array]:
         end = censoring_times(censoring, cohort.plan, cohort.streams)
+        end = np.minimum(end, trial.until_date(self.design, cohort.streams))
         return cohort.event_times(np.full(len(end), self.typical), end, self.design.sampler), end
+
+    def _with_share(self, event: str, share: float) -> Self:
+        """With the baseline rate at which this share of subjects is seen to have the event."""
+        name, census = f"{event}.rate", self._cohort(_survey(self.design, _CENSUS), measured=False)
+        chosen = (np.array(self.model.labels) == name)[:, None]
+        row = [ending.name for ending in self.model.events if not ending.recurrent].index(event)
+
+        def share_at(log_rate: float) -> float:
+            cohort = replace(census, theta=np.where(chosen, log_rate, self.theta))
+            times = self._follow(cohort, self.censoring)[0]
+            return float(np.mean(np.isfinite(times[row]) & (times[row] == times.min(axis=0))))
+
+        rate = trial.solve_rate(share_at, share)
+        return replace(
+            self, theta=np.where(chosen, np.log(rate), self.theta), truth=self.truth | {name: rate}
+        )
+
+    def _with_spreads(self) -> Self:
+        if not (markers := [m for m in self.model.markers if self.distortions.of(m.name).spread]):
+            return self
+        visits = max(self.design.visit_count(name) for name in self.model.measured)
+        census = self._cohort(_survey(self.design, min(_CENSUS, 20 * _CENSUS // visits)))
+        return replace(self, distortions=self.distortions.scaled({m.name: census.visits(m) for m in markers}))
 
     def _calibrated(self) -> Self:
         """With its time scale found and its censoring solved."""
@@ -99,7 +138,7 @@ class Population:
         unsolved = {
             n: m for n, m in enumerate(self.censoring) if isinstance(m, Random) and m.fraction is not None
         }
-        stops, key = np.isfinite(end).all(), ("design", "censoring")
+        stops, key = np.isfinite(end).all() or bool(self.design.analysis), ("design", "censoring")
         if not len(times) and any(getattr(m, "fraction", None) is not None for m in self.censoring):
             raise InputError(
                 "no event ends follow-up, so there is no censored share; give a rate or a time", key

@@ -26,7 +26,7 @@ def unreached(estimands: Estimands, parameters: Collection[str]) -> Iterator[str
     for name, expression in estimands.items():
         if name not in parameters:
             lacking = min(expression.names.difference(parameters))
-            yield f"{name} needs '{lacking}', which this method does not estimate; {suggest(lacking, parameters)}"
+            yield f"{name} needs '{lacking}', which this method lacks; {suggest(lacking, parameters)}"
 
 
 def check_names(estimands: Estimands, known: Collection[str]) -> None:
@@ -60,7 +60,7 @@ def extended(found: Estimates, estimands: Estimands, level: float) -> Estimates:
 
 
 def _delta(found: Estimates, expression: Expression) -> Array:
-    """(2, dataset) its estimate and SE. It has no SE where a parameter or a correlation that it needs has none."""
+    """(2, dataset) its estimate and SE, which is missing if an SE or a correlation that it needs is."""
     rows = {name: found.parameters.index(name) for name in sorted(expression.names)}
     jet = expression.evaluate({name: Jet.variable(found.estimate[row], row) for name, row in rows.items()})
     spread = {row: slope * found.se[row] for row, slope in jet.grad.items()}

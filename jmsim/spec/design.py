@@ -21,6 +21,7 @@ from jmsim.spec.fields import (
     tagged,
 )
 from jmsim.spec.pool import Pool
+from jmsim.spec.trial import Accrual, Analysis, check_calendar
 from jmsim.spec.visits import Schedule, VisitPlan
 
 MAX_MEASUREMENTS = 20_000_000
@@ -129,6 +130,8 @@ class Design(VisitPlan):
     censoring: Annotated[tuple[Censoring, ...], BeforeValidator(one_or_many)] = ()
     entry: Entry | None = None
     pool: Pool | None = None
+    accrual: Accrual | None = None
+    analysis: Analysis | None = None
     clusters: Clusters | None = None
     twins: Pairs | None = None
     _columns: tuple[str | None, str | None] = PrivateAttr((None, None))  # of cluster and zygosity
@@ -162,6 +165,7 @@ class Design(VisitPlan):
             raise Invalid("is also in the pool; keep one", "entry")
         self._check_means([name for name in pooled if name not in (*self.levels, *self.varying)])
         self._check_censoring()
+        self._check_analysis()
         return self
 
     def _check_clusters(self) -> None:
@@ -182,6 +186,17 @@ class Design(VisitPlan):
                     raise Invalid(
                         f"{problem}; give both `per: cluster`, or neither", "covariates", name, "mean"
                     )
+
+    def _check_analysis(self) -> None:
+        check_calendar(self.accrual, self.analysis, self.N)
+        if self.analysis and self.delayed:
+            raise Invalid(
+                "is not available with delayed `entry`; to stagger a trial use `accrual`", "analysis"
+            )
+        for number, mechanism in enumerate(self.censoring):
+            if self.analysis and self.analysis.events and getattr(mechanism, "fraction", None) is not None:
+                problem = "`analysis.events` already sets the censored share; give a rate or a time"
+                raise Invalid(problem, "censoring", number, "fraction")
 
     def _check_means(self, earlier: list[str]) -> None:
         for name, covariate in self.covariates.items():

@@ -10,6 +10,7 @@ from pydantic import Field
 from jmsim.errors import InputError, Key, suggest, under
 from jmsim.spec.clusters import Twins
 from jmsim.spec.columns import Data, check_varying
+from jmsim.spec.departures import Departures
 from jmsim.spec.design import MAX_MEASUREMENTS, Design
 from jmsim.spec.estimands import Estimands
 from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole, show
@@ -33,6 +34,7 @@ class File(Block):
     data: Data = Field(default_factory=Data)
     model: Model
     generate: dict[str, Any] | None = None
+    departures: Departures = Field(default_factory=Departures)
     truth: dict[str, Any] | None = None
     design: Design | None = None
     methods: Any = None
@@ -64,6 +66,7 @@ class Scenario:
     covariance: tuple[tuple[float, ...], ...] | None
     methods: dict[str, MethodSpec]
     data: Data
+    departures: Departures
 
     @classmethod
     def read(cls, document: dict[str, Any]) -> Self:
@@ -80,6 +83,8 @@ class Scenario:
             _check_suited(design, model)
         with under("design"):
             _check_design(design, generating)
+        with under("departures"):
+            file.departures.check(generating, design)
         truth = dict(file.truth)
         rho, covariance = truth.pop("rho", None), truth.pop("covariance", None)
         values, keys = flatten(truth, ("truth",))
@@ -97,6 +102,7 @@ class Scenario:
             covariance=None if covariance is None else read_covariance(covariance, ("truth", "covariance")),
             methods=methods,
             data=file.data,
+            departures=file.departures,
         )
 
     def data_settings(self) -> dict[str, Any]:
@@ -105,6 +111,7 @@ class Scenario:
         for marker in model["markers"].values():
             marker["parameters"] = [name for name, _ in marker["parameters"]]  # Starts only guide a fit.
         keys = {"N", "truncation", "sampler", "covariates", "censoring", "entry", "pool", "clusters", "twins"}
+        keys |= {"accrual", "analysis"}
         design = self.design.model_dump(mode="json", include=keys, exclude_none=True)
         design["covariates"] = [list(pair) for pair in design["covariates"].items()]  # Order matters.
         schedules = {name: self.design.schedule(name) for name in self.generating.markers}
@@ -113,7 +120,7 @@ class Scenario:
             | {"times": list(s.times)}
             for name, s in schedules.items()
         }
-        rho = self.rho
+        rho, departures = self.rho, self.departures.canonical()
         return {
             "seed": self.seed,
             "independent_cells": self.independent_cells,
@@ -122,7 +129,7 @@ class Scenario:
             "truth": dict(sorted(self.truth.items())),
             "rho": sorted([*sorted(pair), r] for pair, r in rho.items()) if isinstance(rho, dict) else rho,
             "covariance": self.covariance and [list(row) for row in self.covariance],
-        }
+        } | ({"departures": departures} if departures else {})
 
 
 def overridden(model: Model, written: dict[str, Any], changes: Any) -> Model:
@@ -187,6 +194,10 @@ def _check_columns(design: Design, model: Model) -> None:
 def _check_design(design: Design, model: Model) -> None:
     for name in design.markers.keys() - model.markers.keys():
         raise InputError(f"names no marker; {suggest(name, model.markers)}", ("markers", name))
+    if design.analysis and (model.separate or all(event.recurrent for event in model.events.values())):
+        raise InputError(
+            "needs one end to each subject's follow-up, at an event; use `censoring`", ("analysis",)
+        )
     if design.delayed and not model.events:
         raise InputError("the model has no event to be at risk of; remove it", ("entry",))
     for name in model.markers:

@@ -63,7 +63,7 @@ def scripts(job: Job, resources: Resources, scenario: Path) -> dict[str, str]:
 
 
 def submit(job: Job, resources: Resources) -> Submission:
-    """The jobs read stored copies of the scenario and plugins, so that editing cannot split a queued array."""
+    """The jobs read stored copies of the scenario and plugins, so that no edit can split the array."""
     folder = job.store.path / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(2)}"
     paths = job.plan.request.plugins
     homes = {Path(path): folder.absolute() / f"plugin-{n}" for n, path in enumerate(paths, 1)}
