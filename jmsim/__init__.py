@@ -9,6 +9,7 @@ __all__ = [
     "InputError",
     "JmsimError",
     "contrast",
+    "explore",
     "fit",
     "fit_methods",
     "load_fit",
@@ -22,6 +23,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from jmsim.api.contrast import contrast
+    from jmsim.api.explore import explore
     from jmsim.api.fit import fit, fit_methods
     from jmsim.api.lrt import lrt
     from jmsim.api.method import method

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -17,8 +18,9 @@ from jmsim.methods.estimands import unreached
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.plugins import Sources, load, using
 from jmsim.methods.registry import fit_data, read_method
-from jmsim.report.fit import Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
+from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
 from jmsim.report.fit_words import estimated_parts
+from jmsim.spec.formula import Formula
 from jmsim.spec.model import Model
 from jmsim.spec.model_file import ModelFile, load_model
 from jmsim.spec.source import FileOrMapping
@@ -84,7 +86,7 @@ def _layout(file: ModelFile, files: Sequence[ModelFile]) -> Layout:
 
 def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimates) -> Fit:
     method = read_method(file.label, file.method)
-    model, covariance = method.adapt(file.method.model), estimates.covariance
+    model, covariance = _as_fitted(method.adapt(file.method.model), file), estimates.covariance
     knots = {name: tuple(map(float, places)) for name, places in estimates.knots.items()}
     rows = {name: _parameter(model, estimates, i) for i, name in enumerate(estimates.parameters)}
     own = [name for name in rows if name not in file.method.estimands]
@@ -112,9 +114,37 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
             if all(map(math.isfinite, jumps))
         },
         diagnostics={name: _known(values.item(0)) for name, values in estimates.diagnostics.items()},
+        notes=estimates.notes,
+        clusters=_clusters(estimates, batch.levels.get(model.cluster or "", ()), file.level),
         batch=batch,
     )
     return result if result.loglik is None else replace(result, likelihood=_likelihood(result))
+
+
+def _as_fitted(adapted: Model, file: ModelFile) -> Model:
+    """Written as a file could say it, where a method has set the clusters' normal effects aside."""
+    written, events = file.method.model, dict(adapted.events)
+    for name, event in adapted.events.items():
+        if not event.cluster or event.random or event.twins:
+            continue
+        changes: dict[str, Any] = {"cluster": None}
+        if file.method.use == "gamma_frailty":
+            changes = {"random": Formula()}
+        elif written.separate:  # Only `twins` lets two events have a follow-up each.
+            changes = {"twins": written.twins, "strata": written.events[name].strata}
+        events[name] = event.model_copy(update=changes)
+    return adapted.model_copy(update={"events": events})
+
+
+def _clusters(estimates: Estimates, labels: Sequence[str], level: float) -> dict[str, dict[str, Effect]]:
+    z = NormalDist().inv_cdf(0.5 + level / 2)
+    return {
+        name: {
+            label: Effect(mean, sd, mean - z * sd, mean + z * sd)
+            for label, mean, sd in zip(labels, means.tolist(), deviations.tolist(), strict=True)
+        }
+        for name, (means, deviations) in estimates.clusters.items()
+    }
 
 
 def _parameter(model: Model, estimates: Estimates, row: int) -> Parameter:
@@ -132,19 +162,28 @@ def _parameter(model: Model, estimates: Estimates, row: int) -> Parameter:
 
 def _likelihood(fit: Fit) -> Likelihood:
     parts = estimated_parts(fit)
+    if fit.use == "revival_uncensored":  # Its likelihood is of the marker, given the deaths.
+        parts -= fit.model.events.keys()
     markers = {name: marker for name, marker in fit.model.markers.items() if name in parts}
     events = {name: event for name, event in fit.model.events.items() if name in parts or fit.use == "jm"}
     linearised = fit.use == "jm_linear" or fit.options.get("linearise")
     kind: Kind = "restricted" if markers and fit.options.get("reml") else "full"
+    frailty = any(event.random or (event.twins and fit.use == "phmm") for event in events.values())
     if any(event.baseline == "unspecified" for event in events.values()):
-        kind = "nonparametric" if markers or any(event.random for event in events.values()) else "partial"
+        kind = "nonparametric" if markers or frailty else "partial"
     # Neither that of a linearised model nor one with a covariate from the outcome's time is the data's.
-    if fit.use == "naive" or (
+    # Nor is one that takes a cluster's members for independent, when its own errors do not.
+    if fit.use in ("naive", "cox_robust") or (
         linearised and any(m.curve or m.family != "gaussian" for m in markers.values())
     ):
         kind = "working"
     size = sum(fit.reading.events[name] for name in events) if kind == "partial" else fit.reading.subjects
-    return Likelihood(kind, (*markers, *events), len(fit.parameters), size)
+    uncounted = tuple(f"{name}.share." for name in events)  # They follow from the twins' variances.
+    if fit.use == "revival_uncensored":
+        size, uncounted = sum(fit.reading.events.values()), tuple(f"{name}." for name in fit.model.events)
+    return Likelihood(
+        kind, (*markers, *events), sum(not n.startswith(uncounted) for n in fit.parameters), size
+    )
 
 
 def _known(value: Any) -> Any:

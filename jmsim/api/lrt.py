@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scipy.special import chdtrc
 
-from jmsim.api.nesting import effects, obstacles
+from jmsim.api.nesting import added_variances, obstacles
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, JmsimError
 from jmsim.report.fit import Fit
@@ -23,7 +23,7 @@ def lrt(first: FitOrPath, second: FitOrPath) -> LikelihoodRatio:
     df, gain = larger.parameters - smaller.parameters, larger.loglik - smaller.loglik
     if gain < -NOISE:
         raise JmsimError(f"{larger.name} has the lower likelihood, so it missed its maximum; fit it again")
-    statistic, added = 2 * max(gain, 0.0), len(effects(large)) - len(effects(small))
+    statistic, added = 2 * max(gain, 0.0), added_variances(small, large)
     p = float(chdtrc(df, statistic))
     if added == 1 and statistic:  # Self and Liang (1987); Stram and Lee (1994)
         p = (p + (float(chdtrc(df - 1, statistic)) if df > 1 else 0.0)) / 2
@@ -33,11 +33,11 @@ def lrt(first: FitOrPath, second: FitOrPath) -> LikelihoodRatio:
 def _candidate(fit: Fit, name: str) -> Candidate:
     if not fit.ok:
         raise InputError(f"{name}: the fit failed ({fit.message}), so there is nothing to test")
-    if fit.loglik is None or fit.aic is None or fit.bic is None:
-        raise InputError(f"{name}: {fit.use} does not maximise a likelihood of the data; use `jm`")
-    if fit.options.get("se") == "sandwich":
+    if fit.options.get("se") == "sandwich" or fit.use == "cox_robust":
         raise InputError(f"{name}: sandwich errors do not trust the likelihood; use `jmsim contrast`")
-    return Candidate(name, len(fit.parameters), fit.loglik, fit.aic, fit.bic)
+    if fit.loglik is None or fit.likelihood is None or fit.aic is None or fit.bic is None:
+        raise InputError(f"{name}: {fit.use} does not maximise a likelihood of the data; use `jm`")
+    return Candidate(name, fit.likelihood.parameters, fit.loglik, fit.aic, fit.bic)
 
 
 def _incomparable(small: Fit, large: Fit) -> Iterator[str]:
@@ -69,6 +69,8 @@ def _unlike_methods(small: Fit, large: Fit, joint: bool) -> Iterator[str]:
     associated = any(event.terms.associations for event in small.model.events.values())
     if small.use != large.use and associated and not joint:
         yield f"take a marker's value differently ({small.use} and {large.use}); use one method"
+    if small.use != large.use and small.model.cluster:
+        yield f"allow for clusters differently ({small.use} and {large.use}); use one method"
     ties = {fit.options.get("ties", "breslow" if fit.use == "jm" else "efron") for fit in (small, large)}
     if len(ties) > 1 and small.baselines:
         yield "treat ties differently; give both the same method and `ties`"
@@ -88,6 +90,12 @@ def _notes(small: Fit, large: Fit, added: int, df: int) -> Iterator[str]:
         yield f"A variance of zero is on the boundary, so p comes from {mixture}."
     elif added > 1:
         yield f"{added} variances of zero are on the boundary, so p is conservative (too large)."
+    if (
+        added > 0
+        and large.model.revival
+        and any(name.endswith(".range") for name in large.parameters.keys() - small.parameters.keys())
+    ):
+        yield "A range has no meaning without its serial variance, so p is only a rough guide."
     if added > 0 and large.ratios.keys() - small.ratios.keys():
         yield "If a new coefficient multiplies a new random effect, p is only a rough guide."
     if small.status == "boundary":

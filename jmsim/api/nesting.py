@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
 
 from jmsim.report.fit import Fit
+from jmsim.spec.clusters import Twins
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import Association, Formula, Spline, Term
 from jmsim.spec.model import Event, Marker
@@ -43,19 +44,47 @@ def effects(fit: Fit) -> list[str]:
     ]
 
 
+def added_variances(small: Fit, large: Fit) -> int:
+    """How many of the larger model's variances are zero in the smaller."""
+
+    def count(fit: Fit) -> int:
+        others = [f"{name}.variance." for name in fit.model.markers]
+        others += [f"{name}.frailty_variance" for name in fit.model.events]
+        # Where both have twins, further levels of `by` are not on the boundary.
+        parts: Sequence[str] = ("genetic", "common", "unique") if not small.model.twins else ()
+        if small.model.twins and small.model.twins.unique == 0:
+            parts = ("unique",)
+        others += [f"{name}.{part}" for name in fit.model.events for part in parts]
+        return len(effects(fit)) + sum(name.startswith(tuple(others)) for name in fit.parameters)
+
+    return count(large) - count(small)
+
+
 def _marker(small: Marker, large: Marker, knots: Knots) -> Iterator[str]:
     for key in "family", "curve", "offset", "trials", "limit":
         if getattr(small, key) != getattr(large, key):
             yield f"another {key}"
     if (small.missing is None) != (large.missing is None):
         yield "another account of missed visits"
-    for key in "fixed", "random", "missing":
+    if (small.revival is None) != (large.revival is None):
+        yield "another alignment"
+    elif set(small.parts) - set(large.parts) or (
+        "serial" in small.parts and large.range not in (None, small.range)
+    ):
+        yield "another covariance"
+    for key in "fixed", "revival", "random", "missing":
         yield from (f"the {key} term {t}" for t in _lacking(getattr(small, key), getattr(large, key), knots))
 
 
 def _event(name: str, small: Event, large: Event, knots: Knots) -> Iterator[str]:
     if small.form != large.form:
         yield f"the form {small.form}"
+    if small.origin != large.origin:
+        yield "another origin"
+    if small.cluster not in (None, large.cluster) or (small.random and not small.cluster and large.cluster):
+        yield "other clusters"
+    if small.twins and not (large.twins and _twins_within(small.twins, large.twins)):
+        yield "other twin components"
     if small.baseline == large.baseline:
         if not _refines(knots[1].get(name, ()), knots[0].get(name, ()), small.baseline != "piecewise"):
             yield "other knots"
@@ -67,6 +96,11 @@ def _event(name: str, small: Event, large: Event, knots: Knots) -> Iterator[str]
     terms = (Formula(True, event.terms.terms) for event in (small, large))
     yield from (f"the term {term}" for term in _lacking(next(terms), next(terms), knots))
     yield from (f"the frailty {term}" for term in _lacking(small.random, large.random, knots))
+
+
+def _twins_within(small: Twins, large: Twins) -> bool:
+    alike = small.zygosity == large.zygosity and small.by in (None, large.by)
+    return alike and large.unique in (small.unique, "free")
 
 
 def _lacking(small: Formula | None, large: Formula | None, knots: Knots) -> Iterator[str]:

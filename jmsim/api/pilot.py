@@ -8,7 +8,7 @@ import yaml
 from jmsim.api.pilot_design import MAX_POOL, pilot_design
 from jmsim.api.pilot_truth import correlations, nested, piecewise
 from jmsim.errors import InputError, JmsimError
-from jmsim.models.joint import JointModel
+from jmsim.models.build import build_model
 from jmsim.report.fit import Fit
 from jmsim.report.layout import one_line
 from jmsim.spec.document import MAX_BYTES, MAX_VALUES, parse_yaml
@@ -24,11 +24,15 @@ def pilot_scenario(fit: Fit) -> str:
         raise InputError("a saved fit holds no data to take a design from; fit the table again")
     if not fit.ok:
         raise InputError(f"the fit failed ({fit.message}), so it gives no truth")
+    if fit.model.cluster:
+        remedy = "put the estimates in a copy of configs/phmm_centres.yaml or phmm_twins.yaml"
+        raise InputError(f"no scenario can be written from a fit with `cluster`; {remedy}")
     opening = (
         f"The truth is the fit by {fit.method} to {fit.reading.subjects:,} subjects. "
         "design.pool holds their own covariates and visit times: share this file only as you would the data."
     )
     methods = ["jm", "two_stage"] if fit.model.markers and fit.model.events else [_alone(fit)]
+    methods = ["revival", "revival_uncensored"] if fit.model.revival else methods
     text = "\n".join(
         [
             _section({"seed": 1, "replicates": 1000, "level": fit.level, "methods": methods}, opening),
@@ -58,12 +62,12 @@ def _model(fit: Fit) -> dict[str, Any]:
     for name, event in fit.model.events.items():
         model["events"][name] = {"form": event.form, "baseline": event.baseline} | model["events"][name]
     for name, marker in fit.model.markers.items():
-        model["markers"][name]["random"] = marker.random.text
+        model["markers"][name] |= {} if marker.revival else {"random": marker.random.text}
     return model
 
 
 def _truth(fit: Fit) -> list[str]:
-    needed = [p.name for p in JointModel.build(fit.model, fit.batch.known, fit.model.knots).reported]
+    needed = [p.name for p in build_model(fit.model, fit.batch.known, fit.model.knots).reported]
     for name in (name for name in needed if name not in fit.parameters):
         raise InputError(f"{fit.method} does not estimate {name}, so it gives no whole truth; use `jm`")
     values: dict[str, Any] = {n: fit.parameters[n].estimate for n in needed if not n.startswith("rho(")}

@@ -21,7 +21,7 @@ def nested(values: dict[str, Any], model: Model) -> dict[str, Any]:
     for name, value in values.items():
         owner = max((o for o in (*model.markers, *model.events) if name.startswith(f"{o}.")), key=len)
         rest, block = name.removeprefix(f"{owner}."), truth.setdefault(owner, {})
-        if rest.startswith(("coef.", "tau.", "missing.")):
+        if rest.startswith(("coef.", "tau.", "missing.", "variance.")):
             kind, rest = rest.split(".", 1)
             block = block.setdefault(kind, {})
         block[rest] = rounded(value)

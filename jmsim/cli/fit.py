@@ -11,27 +11,35 @@ from jmsim.errors import InputError, JmsimError
 style_option = click.option(
     "--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True
 )
-_FILE = click.Path(dir_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+subjects_option = click.option(
+    "--subjects", type=FILE, help="A second table, with a row for each subject, joined by id."
+)
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]"
+)
 
 
 @click.command("fit")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("data", type=click.Path(path_type=Path))
-@click.option("--subjects", type=_FILE, help="A second table, with a row for each subject, joined by id.")
+@subjects_option
 @click.option(
     "--method",
     "--methods",
     "methods",
     metavar="A,B",
     callback=split_names,
-    help="Labels from the file, or registered methods.  [default: a model file's first, else jm]",
+    help="Labels from the file, or registered methods.  [default: a model file's first, else by the model]",
 )
 @set_option
 @plugin_option
-@click.option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]")
+@encoding_option
 @style_option
-@click.option("--out", type=_FILE, help="Also save the fit, as JSON.")
-@click.option("--scenario", type=_FILE, help="Also write a new scenario with the first fit as its truth.")
+@click.option("--out", type=FILE, help="Also save the fit, as JSON.")
+@click.option("--clusters", type=FILE, help="Also write each cluster's effects with intervals, as CSV.")
+@click.option("--baseline", type=FILE, help="Also write an unspecified baseline hazard, as CSV.")
+@click.option("--scenario", type=FILE, help="Also write a new scenario with the first fit as its truth.")
 def command(
     file: Path,
     data: Path,
@@ -42,6 +50,8 @@ def command(
     encoding: str | None,
     style: str,
     out: Path | None,
+    clusters: Path | None,
+    baseline: Path | None,
     scenario: Path | None,
 ) -> None:
     """Fit a model to one data set.
@@ -54,10 +64,9 @@ def command(
       jmsim fit model.yaml visits.csv --method jm,two_stage --out fit.json
     """
     from jmsim.api.fit import fit_methods
+    from jmsim.report.fit_tables import baseline_table, cluster_table
 
-    tables = [path for path in (data, subjects) if path]
-    books = [path.parent / path.name.partition("#")[0] for path in tables]  # as in book.xlsx#visits
-    _check_destinations(out, scenario, [file, *tables, *books, *plugins])
+    _check_destinations([out, clusters, baseline], scenario, [*input_files(file, data, subjects), *plugins])
     fits = fit_methods(
         file,
         data,
@@ -70,6 +79,9 @@ def command(
     if out:  # First, so that a long fit is not lost to a closed pipe.
         save(out, fits.to_json().encode())
     click.echo(fits.to_json() if style == "json" else str(fits), nl=False)
+    for path, table in (clusters, cluster_table), (baseline, baseline_table):
+        if path and any(fit.ok for fit in fits.values()):
+            save(path, table(fits).encode())
     if scenario and (first := next(iter(fits.values()))).ok:
         from jmsim.api.pilot import pilot_scenario
 
@@ -80,11 +92,18 @@ def command(
             raise JmsimError(f"the fit{f' by {label}' * (len(fits) > 1)} failed: {fit.message}")
 
 
-def _check_destinations(out: Path | None, scenario: Path | None, inputs: list[Path]) -> None:
-    if out:
-        check_destination(out, inputs)
-    if scenario:
-        # A scenario is there to be edited, so an old one is somebody's work.
-        if scenario.is_file() or (out and out.resolve() == scenario.resolve()):
-            raise InputError(f"{scenario}: is already in use; choose another name for --scenario")
-        check_destination(scenario)
+def input_files(file: Path, *tables: Path | None) -> list[Path]:
+    named = [path for path in tables if path]
+    return [file, *named, *(path.parent / path.name.partition("#")[0] for path in named)]  # book.xlsx#visits
+
+
+def _check_destinations(outputs: list[Path | None], scenario: Path | None, inputs: list[Path]) -> None:
+    # A scenario is there to be edited, so an old one is somebody's work.
+    if scenario and scenario.is_file():
+        raise InputError(f"{scenario}: is already in use; choose another name for --scenario")
+    taken: set[Path] = set()
+    for path in filter(None, [*outputs, scenario]):
+        if path.resolve() in taken:
+            raise InputError(f"{path}: is already in use for another output; choose another name")
+        check_destination(path, inputs)
+        taken.add(path.resolve())

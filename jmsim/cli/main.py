@@ -17,6 +17,7 @@ COMMANDS = (
     "submit",
     "clean",
     "simulate",
+    "explore",
     "fit",
     "lrt",
     "contrast",

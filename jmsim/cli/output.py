@@ -11,7 +11,7 @@ def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}; make it first")
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path}: is an input of this command; choose another name for --out")
+        raise InputError(f"{path}: is an input of this command; choose another name to write to")
 
 
 def save(path: Path, content: bytes, inputs: Iterable[Path] = ()) -> None:

@@ -43,7 +43,7 @@ class Likelihood:
     kind: Kind
     of: tuple[str, ...]  # markers and events
     parameters: int
-    size: int  # BIC's n: events for a partial likelihood, and otherwise subjects
+    size: int  # BIC's n: events for a partial likelihood, and otherwise the subjects that it uses
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,16 @@ class Jumps:
 
     times: tuple[float, ...]
     jumps: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A cluster's random effect: its posterior mean and SD, and a normal interval from them."""
+
+    estimate: float
+    sd: float
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,8 @@ class Fit:
     diagnostics: dict[str, Any]
     estimands: dict[str, Parameter] = field(default_factory=dict)
     unreached: tuple[str, ...] = ()  # why any other estimands of the file are missing
+    notes: tuple[str, ...] = ()
+    clusters: dict[str, dict[str, Effect]] = field(default_factory=dict, repr=False)  # by effect and label
     batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
 
     @property
@@ -89,6 +101,8 @@ class Fit:
         """The status in words."""
         if self.status == "error":
             return str(self.diagnostics.get("message"))
+        if self.status == "boundary" and self.use == "km":
+            return "at some time survival is 0 or 1, or nobody is left at risk, so it has no standard error"
         parameter = self.diagnostics.get("unidentified")
         return STATUSES[self.status] + (
             f" ({parameter})" if parameter and self.status == "unidentified" else ""
@@ -139,6 +153,7 @@ class Fit:
                 "summary": self.summary,
             },
             "caution": self.caution,
+            "notes": self.notes,
             "diagnostics": self.diagnostics,
             "model": self.model.model_dump(mode="json", exclude_none=True),
             "columns": self.columns.model_dump(mode="json", exclude_none=True),
@@ -146,6 +161,10 @@ class Fit:
             "fingerprint": self.fingerprint,
             "covariance": self.covariance,
             "baselines": {name: asdict(jumps) for name, jumps in self.baselines.items()},
+            "clusters": {
+                name: {label: asdict(effect) for label, effect in effects.items()}
+                for name, effects in self.clusters.items()
+            },
         }
 
     def to_json(self) -> str:

@@ -28,8 +28,7 @@ def describe(fits: Sequence[Fit]) -> str:
 
 def _reading(fit: Fit) -> str:
     read = Paragraph(f"Read {fit.reading.subjects:,} subjects from {fit.reading.source}.", urgent=True)
-    recurrent = [name for name, event in fit.model.events.items() if event.recurrent]
-    return text.write([read, Items(list(fit_words.facts(fit.reading, recurrent)))])
+    return text.write([read, Items(list(fit_words.facts(fit.reading, fit.model)))])
 
 
 def _model(fit: Fit) -> str:

@@ -1,11 +1,11 @@
 """What was read and what was fitted, in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from jmsim.data.table_layout import Reading
 from jmsim.report.fit import Fit
 from jmsim.spec.formula import Formula
-from jmsim.spec.model import Event, Marker
+from jmsim.spec.model import Event, Marker, Model
 
 _FORMS = {"ph": "proportional hazards", "aft": "accelerated failure time"}
 _NAMES = {"bspline": "B-spline", "rcs": "restricted cubic spline", "piecewise": "piecewise constant"} | {
@@ -30,17 +30,18 @@ _LIKELIHOODS = {
 }
 
 
-def facts(reading: Reading, recurrent: Sequence[str]) -> Iterator[str]:
+def facts(reading: Reading, model: Model) -> Iterator[str]:
     def span(name: str) -> str:
         return "from {:.4g} to {:.4g}".format(*reading.times[name])
 
     for name, count in reading.measurements.items():
         coding = f"; 1 stands for {reading.codings[name]}" if name in reading.codings else ""
         yield f"{name}: {count:,} measurements, with t {span(name)}{coding}."
-    censored = reading.subjects - sum(n for name, n in reading.events.items() if name not in recurrent)
+    ended = sum(count for name, count in reading.events.items() if name in model.competing)
     for name, count in reading.events.items():
+        censored = reading.subjects - (count if model.separate else ended)
         coding = f" ({reading.codings[name]})" if name in reading.codings else ""
-        rest = "" if name in recurrent else f" and {censored:,} censored"
+        rest = f" and {censored:,} censored" if name in model.competing else ""
         yield f"{name}: {count:,} events{coding}{rest}, with follow-up {span(name)}."
     for name, levels in reading.levels.items():
         yield f"{name}: a factor with reference {levels[0]}, against {', '.join(levels[1:])}."
@@ -53,13 +54,13 @@ def model_in_words(fit: Fit) -> Iterator[str]:
     for name, marker in model.markers.items():
         if name in parts:
             yield _marker(name, marker)
-    if model.correlated is not None and parts & model.markers.keys():
+    if model.correlated is not None and (parts & model.markers.keys() or fit.clusters):
         blocks = "; ".join(", ".join(block) for block in model.correlated)
         yield f"Random effects are independent{f', except within: {blocks}' if blocks else ''}."
     if fit.use != "km":
         for name, event in model.events.items():
             if name in parts:
-                yield _event(name, event, explained=bool(parts & model.markers.keys()))
+                yield _event(name, event, fit.use, explained=bool(parts & model.markers.keys()))
     for name, knots in model.knots.items():
         if name in model.events.keys() - parts:
             continue
@@ -75,6 +76,8 @@ def estimated_parts(fit: Fit) -> set[str]:
 
 def _marker(name: str, marker: Marker) -> str:
     subject = f"{name} = {marker.response.text}" if marker.response else name
+    if marker.revival:
+        return f"{subject}: {'; '.join(_revival(marker))}."
     if marker.curve:
         mean, random = f"the curve {marker.curve.text}", ", ".join(t.text for t in marker.random.terms)
     else:
@@ -92,7 +95,30 @@ def _marker(name: str, marker: Marker) -> str:
     return f"{subject}: {'; '.join(clauses)}."
 
 
-def _event(name: str, event: Event, explained: bool) -> str:
+def _revival(marker: Marker) -> Iterator[str]:
+    yield f"Gaussian given the time of death T, with a mean in {_terms(marker.revival)}"
+    yield "s = T - t is the time left to live"
+    if marker.revival and "after" in marker.revival.names:
+        yield "after is 1 once t > 0"
+    yield f"its covariance has the parts {', '.join(marker.parts)}"
+    if "serial" in marker.parts:
+        reach = f"fixed at {marker.range:g}" if marker.range else "estimated"
+        yield f"the serial correlation is exponential, with its range {reach}"
+
+
+def _random(event: Event, use: str) -> Iterator[str]:
+    if use == "gamma_frailty":
+        yield f"a gamma frailty of mean 1 for each {event.cluster}"
+    elif event.twins and use == "phmm":
+        by = f", which differ by {event.twins.by}" if event.twins.by else ""
+        yield f"normal genetic, common and unique components for the twins of each {event.cluster}{by}"
+    elif event.random and event.cluster:
+        yield f"each {event.cluster} has normal random effects for {_terms(event.random)}"
+    elif event.random:
+        yield f"a normal frailty for {_terms(event.random)}"
+
+
+def _event(name: str, event: Event, use: str, explained: bool) -> str:
     baseline = f"{_NAMES.get(event.baseline, event.baseline)} baseline"
     terms = ", ".join(term.text for term in event.terms.terms)
     clauses = [
@@ -100,8 +126,9 @@ def _event(name: str, event: Event, explained: bool) -> str:
         f"{baseline} for each {event.strata}" if event.strata else baseline,
         f"depends on {terms}" if terms else "no covariates",
     ]
-    if event.random:
-        clauses.append(f"a normal frailty for {_terms(event.random)}")
+    if event.baseline == "harmonic":
+        clauses = ["exchangeable times from the harmonic process"]
+    clauses += [*[f"no hazard before {event.origin:g}"] * bool(event.origin), *_random(event, use)]
     for term in dict.fromkeys(event.terms.associations if explained else ()):
         lag = f", lagged by {term.lag:g}" if term.lag else ""
         clauses.append(f"{term.text} is {_ASSOCIATIONS[term.kind].format(term.marker)}{lag}")
@@ -114,6 +141,7 @@ def _terms(formula: Formula | None) -> str:
 
 def outcome(fit: Fit) -> Iterator[str]:
     yield f"Status {fit.status}: {fit.message}."
+    yield from fit.notes
     yield from _likelihood(fit)
     if dropped := fit.diagnostics.get("dropped"):
         yield f"This method left out {dropped:,} subjects who have no measurement that it can use."

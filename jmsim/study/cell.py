@@ -43,7 +43,7 @@ class PreparedMethod:
 class Outcome:
     estimates: dict[str, Estimates]
     events: Array  # (replicate,) their number
-    censored: Array  # (replicate,) share of the subjects
+    censored: Array  # (replicate,) share of the subjects; NaN if the model has no event
     visits: Array  # (replicate,) mean number a subject
 
 
@@ -91,9 +91,8 @@ class PreparedCell:
             )
         )
         visits = sum((batch.total(marker.counts()) for marker in batch.markers.values()), nothing)
-        return Outcome(
-            estimates, events, 1 - ended / batch.size, visits / batch.size / max(1, len(batch.markers))
-        )
+        censored = 1 - ended / batch.size if batch.events else nothing + np.nan
+        return Outcome(estimates, events, censored, visits / batch.size / max(1, len(batch.markers)))
 
     def _streams(self, replicates: Sequence[int]) -> Streams:
         scenario = self.cell.scenario

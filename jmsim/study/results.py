@@ -31,7 +31,7 @@ log = logging.getLogger("jmsim")
 class CellInfo:
     settings: dict[str, Any]
     notes: tuple[str, ...]
-    censored: float | None  # The achieved share; None until a replicate is stored.
+    censored: float | None  # The achieved share; None with no event, or until a replicate is stored.
     replicates: int  # As planned.
     given: tuple[str, ...]  # The settings that `vary` or --set gave this cell itself.
     level: float
@@ -66,7 +66,7 @@ class Summarised:
     pieces: list[Piece]
     measures: pa.Table
     footers: list[Footer]
-    censored: float
+    censored: float | None
 
     @property
     def replicates(self) -> list[range]:
@@ -162,7 +162,7 @@ def _summarised(store: Store, wanted: Wanted, listed: Sequence[Piece]) -> Summar
     )
     for name, value in (("method", wanted.method), ("cell", wanted.series.cell)):
         measures = measures.add_column(0, name, pa.repeat(value, len(measures)))
-    return Summarised(pieces, measures, footers, fmean(shares, weights))
+    return Summarised(pieces, measures, footers, None if None in shares else fmean(shares, weights))
 
 
 def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) -> Results:
