@@ -44,7 +44,7 @@ def explore(
         raise InputError(f"{reading.source}: there are no deaths after a measurement of {marker} to align on")
     width = width or round_width(death.time[death.observed], groups)
     forward, reverse = (Means.of(survival, time, y, width, groups) for time in (t, survival - t))
-    anova = analysis_of_variance(forward.means if decimals is None else forward.means.round(decimals))
+    anova = analysis_of_variance(forward.rounded(decimals))
     counts = reading.subjects, reading.events[event]
     return Exploration(marker, event, *counts, width, forward, reverse, anova, decimals, tuple(reading.notes))
 

@@ -29,7 +29,13 @@ class Means:
             for values in (np.ones(len(y)), y, time)
         )
         divisor = np.where(counts > 0, counts, np.nan)
-        return cls(counts, sums / divisor, times / divisor)
+        return cls(counts.astype(float), sums / divisor, times / divisor)
+
+    def rounded(self, decimals: int | None) -> Array:
+        """The means as they print, which NumPy's rounding does not always give."""
+        if decimals is None:
+            return self.means
+        return np.array([[round(mean, decimals) for mean in row] for row in self.means.tolist()])
 
 
 @dataclass(frozen=True)

@@ -80,11 +80,10 @@ class Exploration:
 
     def _anova(self) -> str:
         decimals = places(line.sum_of_squares for line in self.anova.values()) + 1
-        rows = [
-            [name, str(line.df), number(line.sum_of_squares, decimals)]
-            + [number(line.sum_of_squares / line.df if line.df else None, decimals)]
-            for name, line in self.anova.items()
-        ]
+        rows = []
+        for name, line in self.anova.items():
+            values = line.sum_of_squares, line.sum_of_squares / line.df if line.df else None
+            rows.append([name, str(line.df), *(number(value, decimals) for value in values)])
         return grid(["Source", "df", "Sum of squares", "Mean square"], rows)
 
     def plot(self, format: str) -> bytes:
@@ -93,7 +92,7 @@ class Exploration:
 
         from jmsim.report import figures
 
-        rows = np.flatnonzero(self.forward.counts.any(axis=1))
+        rows = np.flatnonzero(self.forward.counts.any(axis=1)).tolist()
         colours = colormaps["viridis"](np.linspace(0, 0.88, len(rows)))
         with figures.style():
             figure = figures.new(height=3.6)
