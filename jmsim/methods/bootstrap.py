@@ -67,7 +67,13 @@ class Mts(Nts):
             self.parameters(model), plain.estimate, se, status, plain.loglik, diagnostics, work.level
         )
         covariance = correlation[..., 0] * found.se * found.se.T if batch.datasets == 1 else None
-        return replace(found, correlation=correlation, covariance=covariance, baselines=plain.baselines)
+        return replace(
+            found,
+            correlation=correlation,
+            covariance=covariance,
+            baselines=plain.baselines,
+            state=plain.state,
+        )
 
     def _draws(self, model: JointModel, batch: Batch, fits: list[Fit], streams: Streams) -> Array:
         """(parameter, dataset, bootstrap) estimates, NaN where a fit failed."""

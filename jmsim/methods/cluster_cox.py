@@ -48,6 +48,7 @@ class CoxRobust(Cox):
 
 class CoxStratified(Cox):
     summary: ClassVar[str] = "Cox regression with a baseline for each cluster"
+    predicts: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("clustered",)
 
     def adapt(self, spec: Model) -> Model:
@@ -61,4 +62,4 @@ class CoxStratified(Cox):
         )
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        return replace(super().fit(model, work), baselines={})
+        return replace(super().fit(model, work), baselines={}, state=None)

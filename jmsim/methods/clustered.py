@@ -80,6 +80,9 @@ class Phmm(Clustered):
         if batch.datasets == 1 and fit.ok.all():
             objective(fit.theta, np.arange(1))
             estimates = replace(estimates, clusters=frailty.effects())
+            if isinstance(frailty, NormalFrailty) and estimates.state:
+                posteriors = frailty.posteriors(fit.theta[len(model.parameters) :])
+                estimates = replace(estimates, state=replace(estimates.state, clusters=posteriors))
         if self.intervals == "profile" or (twins and self.intervals is None):
             _profile(estimates, fit, objective, NormalDist().inv_cdf(0.5 + work.level / 2))
         return estimates
@@ -87,6 +90,7 @@ class Phmm(Clustered):
 
 class Gamma(Clustered):
     summary: ClassVar[str] = "proportional hazards with a gamma frailty for each cluster"
+    predicts: ClassVar[bool] = False
 
     def adapt(self, spec: Model) -> Model:
         return events_only(spec)
@@ -140,6 +144,12 @@ def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> 
         quantity = partial(lambda key, power, theta: fit.model.natural(theta)[key] ** power, parameter, power)
         near = np.flatnonzero(usable & ~(estimates.estimate[row] > power * _NEAR_ZERO * estimates.se[row]))
         positive = near[estimates.estimate[row, near] > 0]
+        if power == 1:  # a twin variance's profile is nearly symmetric, so the log scale would mislead
+            half = z * estimates.se[row]
+            estimates.lower[row], estimates.upper[row] = (
+                estimates.estimate[row] - half,
+                estimates.estimate[row] + half,
+            )
         estimates.lower[row, near] = 0.0
         for limits, datasets, side in (estimates.lower, positive, -z), (estimates.upper, near, z):
             if len(datasets):

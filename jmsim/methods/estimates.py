@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jmsim.numerics.arrays import Array
+
+if TYPE_CHECKING:  # Readers of results import this module, and need none of the models.
+    from jmsim.methods.state import State
 
 USABLE = ("ok", "boundary")
 
@@ -45,6 +48,7 @@ class Estimates:
     knots: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as `model.knots` would pin them
     baselines: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # unspecified: times and jumps
     clusters: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # each effect's means and SDs
+    state: "State | None" = None  # for prediction, if the fit succeeded
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

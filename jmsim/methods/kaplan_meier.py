@@ -23,6 +23,7 @@ class KaplanMeier(Method):
     summary: ClassVar[str] = "Kaplan-Meier survival at chosen times"
     caution: ClassVar[str | None] = "Any competing event counts as censoring."
 
+    predicts: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
 
     times: Annotated[tuple[Positive, ...], BeforeValidator(one_or_many), Field(max_length=100)] = ()

@@ -13,6 +13,7 @@ from jmsim.models.jumps import JumpLikelihood
 from jmsim.models.likelihood import POINTS, Likelihood, allowance
 from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.matrices import invert
 from jmsim.numerics.newton import Maximum, Outcome, maximise
 
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
@@ -65,7 +66,9 @@ def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
         labels,
     )
     if isinstance(likelihood, JumpLikelihood):
-        fit.baselines.update(likelihood.baselines(best.x))
+        slopes = invert(fit.covariance)[0][..., 0] @ best.covariance[jumps:, :jumps, 0]
+        for name, steps in likelihood.baselines(best.x).items():
+            fit.baselines[name] = replace(steps, slopes=slopes[:, likelihood.rows[name]])
     if model.effects:
         fit.diagnostics["nodes"] = np.array(likelihood.ladder)[
             likelihood.rung.reshape(datasets, -1).max(axis=1)

@@ -11,7 +11,7 @@ from jmsim.data.histories import history
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.joint_fit import unspecified
-from jmsim.methods.method import Work, events_only
+from jmsim.methods.method import Work, events_only, with_unspecified_baselines
 from jmsim.methods.regression import Regression, StandIn, associations, fixed_at, standing_in
 from jmsim.methods.summary import summarise
 from jmsim.methods.two_step import OWN_TIME, Regressing
@@ -59,6 +59,10 @@ class Measured(Regressing):
         """(subject,) the first measurement, or NaN if there is none during follow-up."""
         return data.latest(np.minimum(data.earliest(), end))
 
+    def lasting(self, data: Measurements, landmark: Array) -> Array:
+        """(subject,) the value that a prediction from the landmark rests on."""
+        return self.value(data, landmark)
+
     def regression(self, model: JointModel, batch: Batch, values: Mapping[str, Array]) -> Regression:
         return fixed_at(model.events, batch, lambda term, _: values[term.marker])
 
@@ -79,6 +83,9 @@ class Locf(Measured):
 
     def value(self, data: Measurements, end: Array) -> Array:
         return super().value(data, np.nextafter(end, 0))
+
+    def lasting(self, data: Measurements, landmark: Array) -> Array:
+        return data.latest(landmark)
 
     def regression(self, model: JointModel, batch: Batch, values: Mapping[str, Array]) -> Regression:
         everyone = np.arange(len(batch.end))
@@ -122,11 +129,7 @@ class Cox(EventAlone):
     summary: ClassVar[str] = "Cox regression alone; value(z) is the first measured value"
 
     def adapt(self, spec: Model) -> Model:
-        spec = super().adapt(spec)
-        changes = {"form": "ph", "baseline": "unspecified", "knots": None, "bounds": None}
-        return spec.model_copy(
-            update={"events": {name: e.model_copy(update=changes) for name, e in spec.events.items()}}
-        )
+        return with_unspecified_baselines(super().adapt(spec))
 
 
 def _without(batch: Batch, dropped: Mask) -> Batch:

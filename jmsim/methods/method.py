@@ -52,6 +52,7 @@ class Method(Block):
     caution: ClassVar[str | None] = None
     version: ClassVar[int] = 1  # rises whenever the same data would give other results
     sees_truth: ClassVar[bool] = False
+    predicts: ClassVar[bool] = True  # whether its estimates make a model for new subjects
     kinds: ClassVar[tuple[str, ...]] = ("joint",)  # of the models that it fits
 
     def adapt(self, spec: Model) -> Model:
@@ -96,3 +97,10 @@ def events_only(spec: Model) -> Model:
     plain = {"random": None, "twins": None} if spec.cluster else {}
     events = {name: event.model_copy(update=plain) for name, event in spec.events.items()}
     return spec.model_copy(update={"events": events, "markers": {} if spec.revival else spec.markers})
+
+
+def with_unspecified_baselines(spec: Model) -> Model:
+    changes = {"form": "ph", "baseline": "unspecified", "knots": None, "bounds": None}
+    return spec.model_copy(
+        update={"events": {name: e.model_copy(update=changes) for name, e in spec.events.items()}}
+    )

@@ -9,8 +9,10 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
 from jmsim.methods import plugins
 from jmsim.methods.bootstrap import Mts
+from jmsim.methods.calibration import Rrc
 from jmsim.methods.cluster_cox import CoxRobust, CoxStratified
 from jmsim.methods.clustered import Gamma, Phmm
+from jmsim.methods.conditional_score import ConditionalScore
 from jmsim.methods.estimands import Estimands, extended, within_reach
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.joint import Jm, JmLinear
@@ -40,6 +42,8 @@ METHODS: dict[str, type[Method]] = {
     "mts": Mts,
     "naive": Naive,
     "locf": Locf,
+    "rrc": Rrc,
+    "conditional_score": ConditionalScore,
     "oracle": Oracle,
     "mixed": Mixed,
     "parametric": Parametric,

@@ -187,7 +187,9 @@ def _maximise(records: Records, start: Array, survival: Fit, reml: bool) -> Fit:
     found = replace(found, x=np.vstack([survival.theta[:first], found.x]), covariance=covariance)
     fit = replace(Fit.at(model, found, survival.u, model.labels[first:]), baselines=survival.baselines)
     status, diagnostics = pooled_outcome([fit, survival])
-    return replace(fit, status=status, diagnostics={key: diagnostics[key] for key in fit.diagnostics})
+    return replace(
+        fit, status=status, diagnostics=fit.diagnostics | {"unidentified": diagnostics["unidentified"]}
+    )
 
 
 def _start(records: Records) -> Array:

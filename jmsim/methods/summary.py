@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, Statuses, pooled_outcome
+from jmsim.methods.state import State
 from jmsim.models.parameters import Parameter, Scale
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.jet import Jet
@@ -35,7 +36,10 @@ def summarise(fits: Sequence[Fit], level: float) -> Estimates:
     if len(status) > 1:
         return estimates
     return replace(
-        estimates, covariance=correlation[..., 0] * estimates.se * estimates.se.T, baselines=_baselines(fits)
+        estimates,
+        covariance=correlation[..., 0] * estimates.se * estimates.se.T,
+        baselines=_baselines(fits),
+        state=State.of(fits) if all(fit.ok[0] for fit in fits) else None,
     )
 
 

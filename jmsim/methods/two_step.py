@@ -18,7 +18,6 @@ from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Values
 from jmsim.numerics.arrays import Array
 from jmsim.spec.fields import Flag
-from jmsim.spec.formula import Association
 
 OWN_TIME = (
     "This method takes its covariate at the outcome's own time, so it is biased even when there is no "
@@ -103,6 +102,7 @@ class Nts(TwoStep):
 class Oracle(Regressing):
     summary: ClassVar[str] = "the event model on each subject's true trajectory (simulations only)"
     sees_truth: ClassVar[bool] = True
+    predicts: ClassVar[bool] = False
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         assert work.truth is not None
@@ -113,12 +113,12 @@ class Oracle(Regressing):
 
 def at_own_end(model: JointModel, batch: Batch, values: Values) -> Regression:
     """Each association fixed at its prediction for the subject's own end of follow-up."""
+    return fixed_at(model.events, batch, lambda _, feature: predicted_at_end(feature, batch, values))
 
-    def predicted(term: Association, feature: Feature) -> Array:
-        path = feature.trajectory.bind(batch.end[None, None], batch.covariates)
-        return np.broadcast_to(path(feature.coefficients(values)).evaluate(), (1, 1, len(batch.end)))[0, 0]
 
-    return fixed_at(model.events, batch, predicted)
+def predicted_at_end(feature: Feature, batch: Batch, values: Values) -> Array:
+    path = feature.trajectory.bind(batch.end[None, None], batch.covariates)
+    return np.broadcast_to(path(feature.coefficients(values)).evaluate(), (1, 1, len(batch.end)))[0, 0]
 
 
 def two_step_estimates(first: Fit, seconds: list[Fit], level: float) -> Estimates:

@@ -11,7 +11,7 @@ from jmsim.data.batch import Batch, Covariates, FollowUp, Measurements
 from jmsim.errors import InputError, under
 from jmsim.models.baselines import baseline
 from jmsim.models.baselines.base import Baseline, Own
-from jmsim.models.baselines.unspecified import Steps, Unspecified
+from jmsim.models.baselines.unspecified import DRAW, Steps, Unspecified
 from jmsim.models.columns import Column, Scope, columns, levels_of
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
@@ -144,7 +144,7 @@ class EventModel:
         # Survival to entry is conditioned on elsewhere. Recurrences before entry are simply not seen.
         start = batch.entry if self.recurrent and batch.entry is not None else 0.0
         if isinstance(self.baseline, Steps):
-            return self.baseline.rule(start, end, self.stratum(batch))
+            return self.baseline.rule(start, end, self.stratum(batch), batch.covariates.get(DRAW))
         order = self.baseline.order(self.own(near, batch.covariates))
         return time_rule(start, end, points, order, self.edges(batch.covariates, len(end)))
 

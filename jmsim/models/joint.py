@@ -166,6 +166,12 @@ class JointModel:
         found = [j for j, effect in enumerate(self.effects) if effect.owner in owners]
         return found if self.skewed and max(2, len(found)) < len(self.effects) else []
 
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """A name of its own for each entry of theta."""
+        loadings = [f"L({self.effects[j].name}, {self.effects[k].name})" for j, k in self.loadings]
+        return (*self.labels[: self.size - len(loadings)], *loadings)
+
     def width(self, points: int) -> int:
         """Roughly the most times at which a subject's likelihood is evaluated, under this rule in time."""
         bases = [event.baseline for event in self.events]
@@ -244,7 +250,8 @@ class JointModel:
             if parameter.name.startswith(f"{component.name}."):
                 kind = parameter.name.removeprefix(f"{component.name}.").split(".")[0]
                 return position, {"coef": 0, "tau": 1}.get(kind, 2)
-        return len(self.markers) + len(self.selections) - 0.5, 0
+        last = not self.markers and parameter.name.startswith("rho(")
+        return len(self.components) if last else len(self.markers) + len(self.selections) - 0.5, 0
 
     def _together(self, j: int, k: int) -> bool:
         return self.blocks is None or any(

@@ -67,13 +67,10 @@ class Likelihood:
         totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
         subjects = members(datasets, self.batch.size)
         u = np.empty((len(self.u), len(subjects)))
-        for places, posterior in self._posteriors(theta, subjects):
-            u[:, compact(places)] = posterior.u
-            for nodes, some in self._by_rule(self.rung[subjects[places]]):
-                groups = Segments.of(places[some], self.batch.size)
-                found = self._derivatives(posterior.take(some), nodes, groups)
-                for total, term in zip(totals, found, strict=True):
-                    total[..., groups.groups] += term
+        for places, nodes, posterior in self.groups(theta, datasets):
+            u[:, compact(places)], owners = posterior.u, Segments.of(places, self.batch.size)
+            for total, term in zip(totals, self._derivatives(posterior, nodes, owners), strict=True):
+                total[..., owners.groups] += term
         if not len(u):
             return totals
         # The modes at a rejected step would be a poor start for the next.
@@ -128,6 +125,13 @@ class Likelihood:
                 unsure = unsure[rising & ~topped]
             self.rung[who] = rung
         return gain.reshape(len(datasets), -1).sum(axis=1), doubt.reshape(len(datasets), -1).sum(axis=1)
+
+    def groups(self, theta: Array, datasets: Index) -> Iterator[tuple[Index, int, Posterior]]:
+        """Subjects who share their rules: their places, their nodes a dimension, and their posteriors."""
+        subjects = members(datasets, self.batch.size)
+        for places, posterior in self._posteriors(theta, subjects):
+            for nodes, some in self._by_rule(self.rung[compact(subjects[places])]):
+                yield places[some], nodes, posterior.take(some)
 
     def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
         return (

@@ -41,11 +41,12 @@ class PartialLikelihood:
 
     def breslow(self, coefficients: Array) -> Steps:
         """The baseline of a batch of one data set."""
-        risk, mass = self.risk, self._sums(coefficients, np.arange(1))[1][0]
-        rising = risk.ties[np.argsort(risk.time[risk.ties], kind="stable")]
-        jumps = np.repeat(np.add.reduceat(1 / mass, risk.ties), risk.tied)[rising]
+        risk, sums = self.risk, self._sums(coefficients, np.arange(1))[1]
+        order = np.argsort(risk.time[risk.ties], kind="stable")
+        rising, means = risk.ties[order], sums[1 : 1 + len(coefficients)] / sums[0] + self.centre
+        log_jumps = np.log(self._over_ties(1 / sums[0])[rising]) - inner(coefficients, self.centre)
         return Steps(
-            risk.time[rising], risk.stratum[rising], np.log(jumps) - inner(coefficients, self.centre)
+            risk.time[rising], risk.stratum[rising], log_jumps, 1.0 * risk.tied[order], -means[:, rising]
         )
 
     def residuals(self, coefficients: Array) -> Array:

@@ -110,6 +110,13 @@ class Posterior:
         peak = terms.max(axis=0)
         return peak + np.log(np.exp(terms - peak).sum(axis=0))
 
+    def weighted(self, nodes: int) -> tuple[Array, Array]:
+        """Points u (effect, node, subject) with weights that sum to one for each subject."""
+        u, log_weights = self.rule(nodes)
+        terms = np.fmax(log_weights + self.log_density(u), -np.inf)
+        weights = np.exp(terms - terms.max(axis=0))
+        return u, weights / weights.sum(axis=0)
+
     def derivatives(self, nodes: int, links: Links, datasets: Segments) -> tuple[Derivatives, Averaging]:
         """The marginal log-likelihood of each data set, with its derivatives by link."""
         u, log_weights = self.rule(nodes)

@@ -8,6 +8,8 @@ from jmsim.models.baselines.base import Baseline, LogRate
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.expansion import Expansion
 
+DRAW = "`draw"
+
 
 class Unspecified(Baseline):
     """It has no parameters: the partial likelihood does without them."""
@@ -19,15 +21,23 @@ class Steps(Unspecified):
 
     times: Array  # (jump,) rising
     strata: Index
-    log_jumps: Array
+    log_jumps: Array  # (jump,), or (jump, draw) for subjects who have a covariate DRAW
+    events: Array | None = None  # (jump,) their number
+    slopes: Array | None = None  # (parameter, jump) how the log jumps' estimates move with the fit's theta
 
-    def rule(self, start: Array | float, end: Array, stratum: Index) -> tuple[Array, Array]:
+    def rule(
+        self, start: Array | float, end: Array, stratum: Index, draw: Array | None
+    ) -> tuple[Array, Array]:
         """The jumps up to the last `end`, and then each subject's own end."""
         count = np.searchsorted(self.times, end.max(), side="right")
         t, weights = np.zeros((2, count + 1, len(end)))
         t[:-1], t[-1] = self.times[:count, None], end
         at_risk = (t[:-1] > start) & (t[:-1] <= end) & (self.strata[:count, None] == stratum)
-        weights[:-1] = at_risk * np.exp(self.log_jumps[:count, None])
+        weights[:-1] = at_risk * (
+            np.exp(self.log_jumps[:count, None])
+            if draw is None
+            else np.exp(self.log_jumps[:count])[:, draw.astype(np.intp)]
+        )
         # Where a subject is not at risk the weight is zero, and their path must not overflow there.
         return np.minimum(t, end)[:, None], weights[:, None]
 

@@ -167,9 +167,11 @@ class Nonparametric(ClusterLikelihood):
                 rows[np.argsort(keys.imag[rows], kind="stable")],
                 slice(done, done := done + len(event.terms.columns)),
             )
-            shift = theta[own, 0] @ self.centre[own, 0]
+            shift, slopes = theta[own, 0] @ self.centre[own, 0], self.slopes[:, 0, rows]
+            slopes[own] -= self.centre[own]
+            strata = (keys.real[rows] - low).astype(np.intp)
             found[event.name] = Steps(
-                keys.imag[rows], (keys.real[rows] - low).astype(np.intp), log_jumps[rows] - shift
+                keys.imag[rows], strata, log_jumps[rows] - shift, self.deaths[0, rows], slopes
             )
         return found
 

@@ -84,6 +84,16 @@ class NormalFrailty(Frailty):
             for e, mean, sd in zip(self.likelihood.model.effects, first, deviations, strict=True)
         }
 
+    def posteriors(self, own: Array) -> tuple[Array, Array]:
+        """The first data set's effects at nodes (effect, node, cluster) and their weights, as last exposed."""
+        nodes = {1: 9, 2: 5}.get(len(self.scale), 3)
+        count = len(normal_rule(len(self.scale), nodes)[1])
+        b, weights = np.empty((len(self.scale), count, self.shape[1])), np.empty((count, self.shape[1]))
+        for places, _, posterior in self.likelihood.groups(own, np.arange(1)):
+            u, weights[:, places] = posterior.weighted(nodes)
+            b[..., places] = act(posterior.lower[:, :, None], u)
+        return b, weights
+
     def _expose(self, hazard: Array, datasets: Index) -> None:
         self.likelihood.batch.markers["counts"].columns[WEIGHT].reshape(self.events.shape)[:, datasets] = (
             hazard

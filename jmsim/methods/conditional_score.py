@@ -1,0 +1,210 @@
+"""`conditional_score` (Tsiatis and Davidian 2001), which assumes nothing about the random effects' distribution."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError
+from jmsim.methods.estimates import Estimates
+from jmsim.methods.fitted import Fit
+from jmsim.methods.marker_fit import closed_form, screened
+from jmsim.methods.method import Method, Work, with_unspecified_baselines
+from jmsim.methods.summary import summarise
+from jmsim.models.event import EventModel
+from jmsim.models.joint import JointModel
+from jmsim.models.marker import MarkerModel
+from jmsim.models.parameters import Parameter
+from jmsim.models.trajectories import Linear
+from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.matrices import act, diagonal, inner, invert
+from jmsim.numerics.newton import Maximum, Outcome, maximise
+from jmsim.spec.model import Model
+
+_PAIRS = 100_000  # of event and subject in hand at once
+
+
+class ConditionalScore(Method):
+    summary: ClassVar[str] = "the conditional score, for any distribution of the random effects"
+    predicts: ClassVar[bool] = False
+
+    def adapt(self, spec: Model) -> Model:
+        return with_unspecified_baselines(spec)
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        if len(model.markers) != 1 or not closed_form(model.markers[0]) or model.markers[0].offset:
+            raise InputError("needs one Gaussian marker with a linear trajectory and no offset; use `jm`")
+        if len(model.events) != 1 or model.events[0].recurrent or model.events[0].frailty:
+            raise InputError("needs one event that neither recurs nor has a frailty; use `jm`")
+        special = [
+            column.name for column in model.events[0].terms.columns if column.association or column.varying
+        ]
+        if special != [f"value({model.markers[0].name})"]:
+            raise InputError(
+                f"needs value({model.markers[0].name}) beside terms that are constant in time; use `jm`"
+            )
+        return _reported(model).reported
+
+    def cost(self, model: JointModel) -> float:
+        return 4e-5
+
+    def fit(self, model: JointModel, work: Work) -> Estimates:
+        fits = [_fit(model, work.batch.take(np.array([dataset]))) for dataset in range(work.batch.datasets)]
+        return summarise([Fit.join(fits)], work.level)
+
+
+def _reported(model: JointModel) -> JointModel:
+    """Sigma, and the event's coefficients."""
+    return JointModel((replace(model.markers[0], coefficients=()),), model.events)
+
+
+def _fit(model: JointModel, batch: Batch) -> Fit:
+    lines, size = _Lines.of(model.markers[0], batch), len(model.events[0].terms.columns)
+    score, variance = _Score(model.events[0], batch, lines), lines.squares.sum() / lines.freedom.sum()
+    found = score.solve(np.zeros((size, 1)), 0.0)
+    if found.outcome[0] == Outcome.CONVERGED:
+        found = score.solve(found.x, variance)
+    _, slope, own = score(found.x[:, 0], variance, residuals=True)
+    # The sandwich, with sigma^2's own equation.
+    errors = (lines.squares - lines.freedom * variance) / lines.freedom.sum()
+    moves = -np.linalg.pinv(np.nan_to_num(slope[:, :-1]), rcond=0) @ (own + slope[:, -1:] * errors)
+    influence = np.vstack([errors / (2 * variance), moves])
+    found = replace(
+        found,
+        x=np.vstack([[np.log(variance) / 2], found.x]),
+        covariance=(influence @ influence.T)[..., None],
+        value=np.full(1, np.nan),
+        flattest=found.flattest + 1,
+    )
+    fit = Fit.at(_reported(model), found, np.zeros((0, batch.size)))
+    return screened(fit.failing(np.array([not lines.freedom.sum()]), "no_measurements"), batch)
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Each subject's own least-squares fit to their first k measurements, for every k from zero."""
+
+    basis: Linear  # the trajectory's distinct functions of time
+    visits: Array  # (visit, subject)
+    coefficients: Array  # (function, k, subject)
+    inverse: Array  # (function, function, k, subject)
+    enough: Mask  # (k, subject)
+    squares: Array  # (subject,) residual, of the fit to all
+    freedom: Array
+
+    @classmethod
+    def of(cls, marker: MarkerModel, batch: Batch) -> Self:
+        assert isinstance(marker.trajectory, Linear)
+        basis = Linear(tuple({c.varying: replace(c, steady=()) for c in marker.trajectory.columns}.values()))
+        data = batch.markers[marker.name]
+        visits, size = data.schedule(), len(basis.columns)
+        seen, y = np.isfinite(visits), np.zeros(visits.shape)
+        y.T[seen.T] = data.rows()[2]
+        x = _functions(basis, np.where(seen, visits, 1.0), batch) * seen
+        xx, xy = (np.cumsum(np.insert(a, 0, 0, axis=-2), axis=-2) for a in (x * x[:, None], x * y))
+        inverse, pivots = invert(xx)
+        enough = (pivots > 1e-10 * diagonal(xx)).all(axis=0)
+        inverse = np.where(enough, inverse, 0.0)
+        coefficients = act(inverse, xy)
+        squares = ((y - inner(x, coefficients[:, -1:])) ** 2).sum(axis=0) * enough[-1]
+        return cls(
+            basis,
+            visits,
+            coefficients,
+            inverse,
+            np.asarray(enough),
+            squares,
+            (seen.sum(axis=0) - size) * enough[-1],
+        )
+
+    def at(self, t: Array, batch: Batch) -> tuple[Array, Array, Mask]:
+        """(time, subject): the fitted value, its variance over sigma^2, and whether there is one yet."""
+        place = sum((visit <= t for visit in self.visits), np.zeros(1, np.intp)) * batch.size + np.arange(
+            batch.size
+        )
+        f = _functions(self.basis, t, batch)
+        coefficients, inverse = (
+            a.reshape(*a.shape[:-2], -1).take(place, axis=-1) for a in (self.coefficients, self.inverse)
+        )
+        return inner(f, coefficients), inner(f, act(inverse, f)), self.enough.take(place)
+
+
+def _functions(basis: Linear, t: Array, batch: Batch) -> Array:
+    """(function, time, subject), or with one subject for all."""
+    slopes = basis.tangent(t[:, None], batch.covariates, [np.zeros(1)] * len(basis.columns))[1]
+    return np.array(np.broadcast_arrays(t[:, None], *slopes)[1:])[:, :, 0]
+
+
+class _Score:
+    def __init__(self, event: EventModel, batch: Batch, lines: _Lines) -> None:
+        self.batch, self.lines, self.stratum = batch, lines, event.stratum(batch)
+        self.cases, self.times = batch.events[event.name].occurrences()
+        self.marker = next(place for place, column in enumerate(event.terms.columns) if column.association)
+        self.z = np.array(
+            [
+                np.broadcast_to(c.weight(batch.covariates) * (not c.association), batch.size)
+                for c in event.terms.columns
+            ]
+        )
+        self.z = self.z - self.z.mean(axis=1, keepdims=True)
+        self.kept = list(self._risk_sets()) if len(self.cases) * batch.size < 50 * _PAIRS else None
+
+    def solve(self, start: Array, variance: float) -> Maximum:
+        """Newton's method on the score, by way of its square in standard errors."""
+        with_no_error = -self(start[:, 0], 0.0)[1][:, :-1, None]
+        weights = np.linalg.pinv(np.nan_to_num(with_no_error[..., 0]), hermitian=True, rcond=0)
+
+        def objective(x: Array, _: Index) -> tuple[Array, Array, Array]:
+            score, slope, _own = self(x[:, 0], variance)
+            pulled = slope[:, :-1].T @ weights
+            return (
+                np.array([-score @ weights @ score / 2]),
+                -(pulled @ score)[:, None],
+                -(pulled @ slope[:, :-1])[..., None],
+            )
+
+        found = maximise(objective, start, tolerance=1e-8, limit=40)
+        found.outcome[(found.outcome == Outcome.CONVERGED) & (found.value < -1e-6)] = Outcome.UNFINISHED
+        return found
+
+    def __call__(self, x: Array, variance: float, residuals: bool = False) -> tuple[Array, Array, Array]:
+        """The score, its slope in the coefficients and then sigma^2, and each subject's share of it."""
+        m, gamma, size = self.marker, x[self.marker], len(x)
+        score, slope, own = np.zeros(size), np.zeros((size, size + 1)), np.zeros(self.z.shape)
+        for cases, fitted, spread, at_risk, failing in self.kept or self._risk_sets():
+            rows, lean = np.arange(len(cases)), spread * (failing - 0.5)
+            log_weights = np.where(at_risk, x @ self.z + gamma * fitted + gamma**2 * variance * lean, -np.inf)
+            weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+            weights /= weights.sum(axis=1, keepdims=True)
+            v = np.repeat(self.z[:, None], len(cases), axis=1)
+            v[m] = fitted + gamma * variance * spread * failing
+            v -= np.einsum("pes,es->pe", v, weights)[..., None]
+            score += v[:, rows, cases].sum(axis=1)
+            weighted = v * weights
+            part = np.column_stack([weighted.sum(axis=1) @ self.z.T, gamma**2 * np.tensordot(weighted, lean)])
+            part[:, m] = np.tensordot(weighted, fitted + 2 * gamma * variance * lean)
+            slope -= part
+            slope[m, [m, -1]] += (spread[rows, cases].sum() - np.vdot(weights, spread * failing)) * np.array(
+                [variance, gamma]
+            )
+            if residuals:
+                own -= weighted.sum(axis=1)
+                own[:, cases] += v[:, rows, cases]
+        return score, slope, own
+
+    def _risk_sets(self) -> Iterator[tuple[Index, Array, Array, Mask, Mask]]:
+        """A few events at a time, leaving out any that came before the subject had a line."""
+        batch, step = self.batch, max(1, _PAIRS // self.batch.size)
+        for first in range(0, len(self.cases), step):
+            cases, t = self.cases[first : first + step], self.times[first : first + step, None]
+            fitted, spread, at_risk = self.lines.at(t, batch)
+            at_risk &= (
+                (batch.end >= t)
+                & (self.stratum == self.stratum[cases, None])
+                & (batch.entry is None or batch.entry < t)
+            )
+            failing = (batch.end == t) & np.isin(np.arange(batch.size), self.cases)
+            kept = at_risk[np.arange(len(cases)), cases]
+            yield cases[kept], fitted[kept], spread[kept], at_risk[kept], failing[kept]

@@ -1,0 +1,76 @@
+"""Prediction for a member of a cluster."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.methods.state import State
+from jmsim.models.baselines.unspecified import DRAW
+from jmsim.models.clustered.twin_model import TwinModel
+from jmsim.models.columns import INTERCEPT, Column
+from jmsim.models.joint import JointModel
+from jmsim.models.likelihood import POINTS
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.matrices import act, cholesky
+from jmsim.predict.forecast import Draws
+from jmsim.predict.shared_effects import Mixture, SharedEffects
+
+
+@dataclass(frozen=True)
+class InClusters(SharedEffects):
+    """A cluster numbered as in the fit has its posterior. Any other number, such as -1, is a new cluster."""
+
+    def mixtures(self, batch: Batch) -> Iterator[Mixture]:
+        cluster, (nodes, weights) = self._clusters(batch)
+        new, old = np.flatnonzero(cluster < 0), np.flatnonzero(cluster >= 0)
+        for part in super().mixtures(batch.subset(new, 1, len(new))) if len(new) else ():
+            yield replace(part, subjects=new[part.subjects])
+        if len(old):
+            model, some = self.stepped(self.state.steps), batch.subset(old, 1, len(old))
+            theta = self.theta(some, self.state.theta[:, None])
+            near, values = (
+                model.values(theta, nodes[:, 0, cluster[old]]),
+                model.values(theta, nodes[..., cluster[old]]),
+            )
+            chances = weights[:, cluster[old]] * np.exp(model.events[0].bind(some, near, POINTS[2])(values))
+            yield Mixture(old, some, near, values, chances / chances.sum(axis=0))
+
+    def drawn_effects(self, model: JointModel, batch: Batch, theta: Array, draws: Draws) -> Array:
+        """A known cluster's are drawn from the normal with its posterior's mean and covariance."""
+        cluster, (nodes, weights) = self._clusters(batch)
+        nodes, weights = nodes[..., cluster], weights[:, cluster]
+        mean = (nodes * weights).sum(axis=1)
+        frame = cholesky(np.einsum("ins,jns,ns->ijs", nodes - mean[:, None], nodes - mean[:, None], weights))
+        z = draws.generator().standard_normal((len(mean), draws.theta.shape[1]))[
+            :, batch.covariates[DRAW].astype(np.intp)
+        ]
+        return np.where(cluster < 0, super().drawn_effects(model, batch, theta, draws), mean + act(frame, z))
+
+    def _clusters(self, batch: Batch) -> tuple[np.ndarray, tuple[Array, Array]]:
+        assert self.state.clusters is not None
+        cluster = batch.covariates.get(self.model.cluster or "", np.full(batch.size, -1)).astype(np.intp)
+        return np.where(cluster < self.state.clusters[1].shape[-1], cluster, -1), self.state.clusters
+
+
+@dataclass(frozen=True)
+class OneTwin(SharedEffects):
+    """A twin by themself: one frailty whose variance is the sum of the components."""
+
+    twins: TwinModel | None = None
+
+    @classmethod
+    def of(cls, twins: TwinModel, state: State) -> "OneTwin":
+        return cls(
+            JointModel(events=(replace(twins.events[0], frailty=(Column(INTERCEPT),)),)), state, twins=twins
+        )
+
+    def theta(self, batch: Batch, full: Array) -> Array:
+        assert self.twins is not None
+        own, first = full[self.state.rows(self.twins)], len(self.twins.parameters)
+        members = [column.weight(batch.covariates) for column in self.twins.by] or [1.0]
+        variance = sum(
+            root**2 * members[entry[1]] for root, entry in zip(own[first:], self.twins.entries, strict=True)
+        )
+        return np.vstack([own[:first], np.sqrt(variance + (self.twins.unique or 0.0))])

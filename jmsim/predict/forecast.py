@@ -1,0 +1,160 @@
+"""The one interface to prediction."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jmsim.data.batch import Batch, FollowUp, Measurements
+from jmsim.data.histories import changes
+from jmsim.errors import InputError
+from jmsim.methods.state import State
+from jmsim.models.baselines.flexible import BSpline
+from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.event import INSTANT
+from jmsim.models.factors import Piece
+from jmsim.models.joint import JointModel
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.matrices import cholesky
+
+Key = tuple[str, str]  # ("survival", ""), ("incidence", event) or ("marker", marker)
+Curves = dict[Key, Array]
+
+SURVIVAL = ("survival", "")
+_DRAWN = 20_000  # draws times subjects in hand at once
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Curves (time, subject). A marker's is its true path on the scale of its link."""
+
+    estimate: Curves
+    lower: Curves  # empty without draws
+    upper: Curves
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Parameters from their approximate normal distribution. Every subject meets the same ones."""
+
+    theta: Array  # (name, draw), as in the State
+    steps: Mapping[str, Steps]  # with log jumps (jump, draw)
+    seed: int
+
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1])
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: JointModel
+    state: State
+
+    def predict(
+        self,
+        batch: Batch,
+        landmark: Array | float,
+        times: Array,
+        draws: int = 200,
+        level: float = 0.95,
+        seed: int = 1,
+    ) -> Forecast:
+        """For one data set's subjects, all alive at the landmark; nothing later in it is used.
+
+        `landmark` may differ by subject, and `times` is (time,) or (time, subject).
+        """
+        landmarks = np.broadcast_to(landmark, batch.size).astype(float)
+        times = np.broadcast_to(np.reshape(times, (len(times), -1)), (len(times), batch.size))
+        self.check_horizon(times.max(initial=0))
+        known, parts = as_known_at(batch, landmarks, self.model), list[list[Curves]]()
+        drawn = self.draw(draws, seed) if draws else None
+        with np.errstate(all="ignore"):
+            for some in _slices(batch.size, max(1, _DRAWN // draws) if draws else _DRAWN // 4):
+                subjects = known.subset(some, 1, some.stop - some.start)
+                samples = self.sampled(subjects, times[:, some], drawn) if drawn else {}
+                limits = {
+                    key: np.quantile(x, [(1 - level) / 2, (1 + level) / 2], axis=1)
+                    for key, x in samples.items()
+                }
+                parts.append(
+                    [
+                        self.expected(subjects, times[:, some]),
+                        *({k: x[side] for k, x in limits.items()} for side in (0, 1)),
+                    ]
+                )
+        return Forecast(
+            *({key: np.hstack([part[n][key] for part in parts]) for key in parts[0][n]} for n in range(3))
+        )
+
+    def expected(self, known: Batch, times: Array) -> Curves:
+        """At the estimates, averaged over all that is not known of each subject."""
+        raise NotImplementedError
+
+    def sampled(self, known: Batch, times: Array, draws: Draws) -> Curves:
+        """(time, draw, subject), for one draw of the random effects at each draw of the parameters."""
+        raise NotImplementedError
+
+    def draw(self, count: int, seed: int) -> Draws:
+        rng, state, steps = np.random.default_rng([seed, 0]), self.state, {}
+        shift = cholesky(state.covariance[..., None])[..., 0] @ rng.standard_normal((len(state.theta), count))
+        for name, found in state.steps.items():
+            # Given theta, a jump that d events share is known as well as a gamma variable of shape d.
+            own = (
+                1.0
+                if found.events is None
+                else rng.gamma(found.events[:, None], 1 / found.events[:, None], (len(found.times), count))
+            )
+            moved = 0.0 if found.slopes is None else found.slopes.T @ shift
+            steps[name] = replace(found, log_jumps=found.log_jumps[:, None] + moved + np.log(own))
+        return Draws(state.theta[:, None] + shift, steps, seed)
+
+    def check_horizon(self, time: float) -> None:
+        for what, last in self._supports():
+            if time > last:
+                raise InputError(
+                    f"time {time:g} is past {last:g}, where {what} ends; predict no further than that"
+                )
+
+    def _supports(self) -> Iterator[tuple[str, float]]:
+        for event in self.model.events:
+            if event.name in self.state.steps:
+                yield f"the estimated baseline of '{event.name}'", self.state.steps[event.name].times[-1]
+            elif isinstance(event.baseline, BSpline):
+                yield f"the spline baseline of '{event.name}'", event.baseline.knots[-1] + event.origin
+        for marker in self.model.markers:
+            for factor in (f for column in getattr(marker.trajectory, "columns", ()) for f in column.varying):
+                if isinstance(factor, Piece) and factor.knots and not factor.basis.natural:
+                    yield f"the spline trajectory of '{marker.name}'", factor.knots[-1]
+
+
+def as_known_at(batch: Batch, landmark: Array, model: JointModel) -> Batch:
+    """Follow-up ends at the landmark, alive. A covariate that changes keeps the value that it had then."""
+
+    def until(data: Measurements) -> Measurements:
+        return replace(
+            data,
+            seen=data.seen & (data.t <= data.spread(landmark)),
+            missed=data.missed and until(data.missed),
+        )
+
+    alive, events = FollowUp(np.maximum(landmark, INSTANT), np.zeros(batch.size, bool)), {}
+    for event in model.events:
+        past = batch.events[event.name].recurrences if event.name in batch.events else None
+        events[event.name] = replace(alive, recurrences=past and until(past))
+    steps = {changes(name) for name in batch.covariates}
+    covariates = {
+        name: np.where(x <= landmark, x, np.inf) if name in steps else x
+        for name, x in batch.covariates.items()
+    }
+    entry = None if batch.entry is None else np.minimum(batch.entry, landmark)
+    return replace(
+        batch,
+        markers={name: until(m) for name, m in batch.markers.items()},
+        events=events,
+        covariates=covariates,
+        entry=entry,
+    )
+
+
+def _slices(count: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, count)) for first in range(0, count, step)]

@@ -1,0 +1,72 @@
+"""The predictor that suits a fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.errors import InputError
+from jmsim.methods.measured import Measured
+from jmsim.methods.method import Method
+from jmsim.methods.mixed import Mixed
+from jmsim.methods.regression import associations, fixed_at
+from jmsim.methods.state import State
+from jmsim.models.clustered.twin_model import TwinModel
+from jmsim.models.joint import JointModel
+from jmsim.models.revival.model import RevivalModel
+from jmsim.numerics.arrays import Array
+from jmsim.predict.clustered import InClusters, OneTwin
+from jmsim.predict.forecast import Curves, Draws, Predictor
+from jmsim.predict.revival import Prognosis
+from jmsim.predict.shared_effects import SharedEffects
+
+
+def check_predicts(method: Method, model: JointModel) -> None:
+    if not method.predicts:
+        raise InputError("this method gives no model to predict from; use jm, two_stage, phmm or revival")
+    if isinstance(model, TwinModel) and len(model.events) > 1:
+        raise InputError("prediction takes one outcome of twins; fit each by itself")
+
+
+def predictor(method: Method, model: JointModel, state: State) -> Predictor:
+    """`model` is the one that the method was given. A two-step method's estimates are put into it."""
+    check_predicts(method, model)
+    if isinstance(model, RevivalModel):
+        return Prognosis(model, state)
+    if isinstance(model, TwinModel):
+        return OneTwin.of(model, state)
+    if isinstance(method, Measured):
+        return FromMeasured(model.only(events=model.events), state, method)
+    # Keep the parts that the method fitted: a two-step method has no selection model, and `mixed` no events.
+    selections = tuple(
+        s for s in model.selections if any(name.startswith(f"{s.name}.") for name in state.names)
+    )
+    whole = replace(model, selections=selections, events=() if isinstance(method, Mixed) else model.events)
+    return (InClusters if state.clusters else SharedEffects)(whole, state.extended(whole))
+
+
+@dataclass(frozen=True)
+class FromMeasured(Predictor):
+    """With no model for the marker, its value at the landmark is taken to last. Without one, the answer is NaN."""
+
+    method: Measured
+
+    def expected(self, known: Batch, times: Array) -> Curves:
+        inner, batch, missing = self._fixed(known)
+        return {key: curve + missing for key, curve in inner.expected(batch, times).items()}
+
+    def sampled(self, known: Batch, times: Array, draws: Draws) -> Curves:
+        inner, batch, missing = self._fixed(known)
+        return {key: curve + missing for key, curve in inner.sampled(batch, times, draws).items()}
+
+    def _fixed(self, known: Batch) -> tuple[SharedEffects, Batch, Array]:
+        values = {
+            term: self.method.lasting(known.markers[term.marker], known.end)
+            for term in associations(self.model.events)
+        }
+        events, batch = fixed_at(self.model.events, known, lambda term, _: np.nan_to_num(values[term]))
+        return (
+            SharedEffects(self.model.only(events=events), self.state),
+            batch,
+            0 * sum(values.values(), known.end),
+        )
