@@ -16,6 +16,7 @@ __all__ = [
     "lrt",
     "method",
     "pilot_scenario",
+    "power",
     "run",
     "simulate",
     "summarize",
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from jmsim.api.lrt import lrt
     from jmsim.api.method import method
     from jmsim.api.pilot import pilot_scenario
+    from jmsim.api.power import power
     from jmsim.api.run import run
     from jmsim.api.saved import load_fit
     from jmsim.api.simulate import simulate

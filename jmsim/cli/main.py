@@ -13,6 +13,7 @@ COMMANDS = (
     "check",
     "run",
     "report",
+    "power",
     "status",
     "submit",
     "clean",

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import PrivateAttr
@@ -27,6 +27,8 @@ _SHAPES = "an estimate, (estimate, se) or (estimate, se, lower, upper)"
 
 class Own(Method):
     """Its fields, like any method's options, are what its stored results depend on."""
+
+    kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered", "revival")
 
     digest: str
     options: dict[str, Any]

@@ -68,6 +68,16 @@ def assign(data: Any, path: Path, value: Any, above: Path = ()) -> Any:
     return data
 
 
+def look_up(data: Any, path: Path) -> Any:
+    """What `assign` would replace, or None."""
+    while path and isinstance(data, dict | list):
+        if isinstance(data, list):
+            data = {str(position): item for position, item in enumerate(data)}
+        key, path = _existing(data, path)
+        data = data.get(key, data if key == "0" and "type" in data else None)  # A lone mechanism is a list.
+    return None if path else data
+
+
 def _existing(data: dict[str, Any], path: Path) -> tuple[str, Path]:
     """The key of `data` that `path` starts with, which may itself hold dots, and the rest of the path."""
     if path[0] not in data:

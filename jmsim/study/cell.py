@@ -9,6 +9,7 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
 from jmsim.generate.population import VERSION, Population
+from jmsim.generate.trial import wanted_share
 from jmsim.methods.estimands import check_names
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.method import Work
@@ -56,7 +57,13 @@ class PreparedCell:
     @property
     def notes(self) -> tuple[str, ...]:
         own = (note for m in self.methods.values() for note in m.estimator.method.notes(m.estimator.model))
-        return (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(own))
+        solved: tuple[str, ...] = ()
+        if wanted := wanted_share(self.cell.scenario):
+            name = f"{wanted[0]}.rate"
+            solved = (f"{name} is {self.population.truth[name]:g}, for an event share of {wanted[1]:g}.",)
+        return (
+            solved + (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(own))
+        )
 
     def simulate(self, replicates: Sequence[int]) -> Batch:
         return self.population.draw(self._streams(replicates))[0]

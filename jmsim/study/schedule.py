@@ -62,7 +62,7 @@ def schedule(cells: Sequence[PreparedCell], shard: Shard) -> list[Task]:
     size = min(max(total // TASKS, SHORTEST), LONGEST)
     if shard.count > 1:
         size = max(1, min(size, total // (TASKS_A_SHARD * shard.count)))
-    tasks = [task for whole in wholes for task in _cut(whole, size)]
+    tasks = [task for whole in wholes for task in cut(whole, size)]
     return [
         task for task, owner in zip(tasks, _owners(tasks, shard.count), strict=True) if owner == shard.index
     ]
@@ -77,7 +77,7 @@ def undone(task: Task, stored: Mapping[str, Sequence[range]]) -> Iterator[Task]:
             yield Task(task.cell, range(start, stop), labels)
 
 
-def _cut(whole: Task, size: int) -> Iterator[Task]:
+def cut(whole: Task, size: int) -> Iterator[Task]:
     replicates = len(whole.replicates)
     parts = min(replicates, max(-(-whole.microseconds // size), -(-replicates // MOST_REPLICATES)))
     for start, stop in pairwise(replicates * i // parts for i in range(parts + 1)):
