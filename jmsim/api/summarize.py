@@ -13,6 +13,8 @@ from jmsim.data.table_columns import Column
 from jmsim.data.table_files import read_columns
 from jmsim.errors import InputError, suggest
 from jmsim.numerics.arrays import Array
+from jmsim.report.selection import Selection
+from jmsim.report.view import view_table
 from jmsim.study import measures
 
 KEYS = ("scenario", "cell", "method", "parameter")
@@ -28,6 +30,8 @@ def summarize(
     level: float = 0.95,
     truth: float | None = None,
     columns: Mapping[str, str] | None = None,
+    reference: str | None = None,
+    common: bool = False,
 ) -> pa.Table:
     """Bias, standard errors, coverage and the rest, each with its Monte Carlo SE.
 
@@ -35,8 +39,17 @@ def summarize(
     each replicate, with `replicate`, `method` and `estimate`, and perhaps `truth`, `se`, `lower`, `upper`
     and `status`. Rows are grouped by `by`, and by whichever of `scenario`, `cell`, `method` and
     `parameter` it has. `columns` gives other names, as in {"estimate": "b"}; `truth` stands in for a
-    column; and missing limits are estimate +- z se at `level`.
+    column; and missing limits are estimate +- z se at `level`. `reference` names the method over which
+    gains in precision are measured; `common` uses only replicates on which every method succeeded.
     """
+    estimates, keys = read_estimates(table, by, level, truth, columns)
+    return view_table("", estimates, keys, level, Selection(common=common, reference=reference)).summary
+
+
+def read_estimates(
+    table: Any, by: Sequence[str], level: float, truth: float | None, columns: Mapping[str, str] | None
+) -> tuple[pa.Table, list[str]]:
+    """The checked table under our names, and the columns that group its rows."""
     by = [by] if isinstance(by, str) else list(by)
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, as in 0.95, not {level}")
@@ -52,7 +65,7 @@ def summarize(
         data["truth"] = np.full(len(data["estimate"]), truth)
     estimates = pa.table(data)
     _check(estimates, found, keys)
-    return measures.summarize(estimates, level, keys)
+    return estimates, keys
 
 
 def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str]) -> dict[str, Column]:
@@ -61,7 +74,7 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str]) -> dict[str
         if name not in COLUMNS:
             raise InputError(f"'{name}' is not a column of estimates; {suggest(name, COLUMNS)}")
     for name in by:
-        if name in (*COLUMNS, *measures.COLUMNS) and name not in KEYS:
+        if name in (*COLUMNS, *measures.COLUMNS, measures.GAIN) and name not in KEYS:
             raise InputError(f"cannot group by a column called '{name}'; copy it under another name")
     names = {name: renamed.get(name, name) for name in (*COLUMNS, *by)}
     names = {

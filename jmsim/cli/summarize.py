@@ -1,10 +1,13 @@
 """`jmsim summarize`."""
 
+import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
-from jmsim.cli.options import chosen_format, deliver, format_option, out_option, split_names
+from jmsim.cli.options import split_names
+from jmsim.cli.reporting import Order, report_options
 
 
 @click.command("summarize")
@@ -13,16 +16,14 @@ from jmsim.cli.options import chosen_format, deliver, format_option, out_option,
 @click.option("--column", "renamed", metavar="OURS=YOURS", multiple=True, help="Your name for a column.")
 @click.option("--truth", type=float, help="The true value, when the table has no column for it.")
 @click.option("--level", default=0.95, show_default=True, help="Of the intervals; sets any missing limits.")
-@format_option
-@out_option
+@report_options
 def command(
     table: Path,
     by: tuple[str, ...] | None,
     renamed: tuple[str, ...],
     truth: float | None,
     level: float,
-    format: str | None,
-    out: Path | None,
+    **options: Any,
 ) -> None:
     """Bias, SEs and coverage of estimates made by any program.
 
@@ -31,15 +32,25 @@ def command(
 
     \b
     Examples:
-      jmsim summarize estimates.csv
+      jmsim summarize estimates.csv --reference CC --out report.html
       jmsim summarize sims.csv --column replicate=run --column estimate=b --truth 0.5 --by n
     """
     pairs = [text.partition("=") for text in renamed]
     if not all(all(pair) for pair in pairs):
         raise click.BadParameter("write OURS=YOURS, as in estimate=b", param_hint="--column")
-    from jmsim.api.summarize import summarize
+    from jmsim.api.summarize import read_estimates
     from jmsim.report.summary import render_summary
+    from jmsim.report.view import view_table
 
-    columns = {ours.strip(): yours.strip() for ours, _, yours in pairs}
-    summary = summarize(table, by=by or (), level=level, truth=truth, columns=columns)
-    deliver(render_summary(summary, level, chosen_format(format, out)), out, [table])
+    order = Order.read(options, table)
+    selection, columns = order.selection, {ours.strip(): yours.strip() for ours, _, yours in pairs}
+    view = view_table(table.stem, *read_estimates(table, by or (), level, truth, columns), level, selection)
+
+    def text() -> str:
+        return render_summary(view.summary, level, order.format, selection.shown, selection.notes)
+
+    words = ["jmsim", "summarize", str(table), *(f"--column={pair}" for pair in renamed), f"--level={level}"]
+    words += [f"--by={','.join(by)}"] if by else []
+    words += [] if truth is None else [f"--truth={truth}"]
+    again = shlex.join([*words, *selection.arguments(), "--out=report.html"])
+    order.fill([view], None if order.format == "html" else text, again)

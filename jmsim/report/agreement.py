@@ -5,14 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jmsim.data.table_columns import listing
 from jmsim.errors import InputError, suggest
+from jmsim.report.cells import cell_names, full_name, shared_settings
 from jmsim.report.published import Published
 from jmsim.report.summary import SHARES, Record, describe, grouped
 from jmsim.study.measures import MEASURES
 from jmsim.study.results import CellInfo, Results
 
 AGREE = 3  # Two simulations agree when they differ by at most this many Monte Carlo SEs.
+LISTED = 8  # cells in a message
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ class _NoMatch(Exception):
 def compare(results: Sequence[Results], published: Sequence[Published]) -> list[Comparison]:
     """One comparison for each published row, in order."""
     records = {study.path: grouped(study.summary.to_pylist(), lambda r: r["cell"]) for study in results}
+    ignored = {study.path: ignored_settings(study, published) for study in results}
     comparisons = []
     for row in published:
         try:
             study = _study(row, results)
-            ours = _record(row, records[study.path].get(_cell(row, study), []))
+            ours = _record(row, records[study.path].get(_cell(row, study, ignored[study.path]), []))
         except _NoMatch as reason:
             comparisons.append(Comparison(row, unmatched=str(reason)))
             continue
@@ -67,6 +69,18 @@ def compare(results: Sequence[Results], published: Sequence[Published]) -> list[
         }
         comparisons.append(Comparison(row, ours, differences))
     return comparisons
+
+
+def ignored_settings(study: Results, published: Sequence[Published]) -> dict[str, Any]:
+    """What every cell was given alike. A setting that the paper varies still counts: its base is not ours."""
+    shared = shared_settings(study.cells)
+    varied = {
+        full_name(setting.partition("=")[0].strip(), shared)
+        for row in published
+        if row.study in (None, study.name)
+        for setting in row.settings
+    }
+    return {path: value for path, value in shared.items() if path not in varied}
 
 
 def _their_mcse(measure: str, row: Published, ours: Record) -> float | None:
@@ -95,26 +109,27 @@ def _study(row: Published, results: Sequence[Results]) -> Results:
     return found[0]
 
 
-def _cell(row: Published, study: Results) -> str:
+def _cell(row: Published, study: Results, ignored: Collection[str]) -> str:
     if not row.theirs["setting"] and len(study.cells) == 1:
         return next(iter(study.cells))
     try:
         wanted = row.parsed_settings()
     except InputError:
         raise _NoMatch(f"the setting '{row.theirs['setting']}' is not path=value") from None
-    found = [cell for cell, info in study.cells.items() if _is_cell(wanted, info)]
+    found = [cell for cell, info in study.cells.items() if _is_cell(wanted, info, ignored)]
     if len(found) != 1:
-        own = ({path: info.settings[path] for path in info.given} for info in study.cells.values())
+        names = list(cell_names(study.cells, ignored).values())
+        more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
         problem = f"{study.name} has {'several cells' if found else 'no cell'} '{describe(wanted) or 'base'}'"
-        raise _NoMatch(f"{problem}; it has {listing(repr(describe(cell) or 'base') for cell in own)}")
+        raise _NoMatch(f"{problem}; it has {', '.join(map(repr, names[:LISTED]))}{more}")
     return found[0]
 
 
-def _is_cell(wanted: Mapping[str, Any], cell: CellInfo) -> bool:
+def _is_cell(wanted: Mapping[str, Any], cell: CellInfo, ignored: Collection[str]) -> bool:
     """A cell given other settings besides, but for a seed or a method's options, is another experiment."""
-    full = {_full_name(path, cell.settings): value for path, value in wanted.items()}
+    full = {full_name(path, cell.settings): value for path, value in wanted.items()}
     given = {path for path in cell.given if path.partition(".")[0] not in ("seed", "methods")}
-    return full.items() <= cell.settings.items() and full.keys() >= given
+    return full.items() <= cell.settings.items() and full.keys() >= given.difference(ignored)
 
 
 def _record(row: Published, records: Sequence[Record]) -> Record:
@@ -123,16 +138,10 @@ def _record(row: Published, records: Sequence[Record]) -> Record:
         remedy = suggest(row.method, methods) if methods else "run the cell"
         raise _NoMatch(f"no results of a method '{row.method}'; {remedy}")
     parameters = {record["parameter"]: record for record in methods[row.method]}
-    if (name := _full_name(row.parameter, parameters)) not in parameters:
+    if (name := full_name(row.parameter, parameters)) not in parameters:
         raise _NoMatch(f"{row.method} has no parameter '{name}'; {suggest(name, parameters)}")
     ours, theirs = parameters[name]["truth"], row.numbers.get("truth")
     # A wrong translation usually shows here. The margin is for a truth printed to two digits.
     if ours is not None and theirs is not None and not math.isclose(ours, theirs, rel_tol=0.05):
         raise _NoMatch(f"their truth is {theirs:g}, but ours of {name} is {ours:g}")
     return parameters[name]
-
-
-def _full_name(name: str, known: Collection[str]) -> str:
-    """`N` stands for `design.N` when no other dotted name ends that way."""
-    endings = [other for other in known if other.endswith(f".{name}")]
-    return endings[0] if name not in known and len(endings) == 1 else name

@@ -5,14 +5,17 @@ from dataclasses import asdict
 from decimal import Decimal
 from typing import Any
 
-from jmsim.report import csv
-from jmsim.report.agreement import AGREE, Comparison, Difference, compare
+from jmsim.report import csv, html
+from jmsim.report.agreement import AGREE, Comparison, Difference, compare, ignored_settings
 from jmsim.report.layout import Block, Element, Entry, Heading, Items, Paragraph, Row, Table
 from jmsim.report.numbers import number
 from jmsim.report.published import Published
 from jmsim.report.study import warnings
-from jmsim.report.summary import LABELS, WRITERS, decimals_for, grouped, on_scale
+from jmsim.report.summary import LABELS, WRITERS, decimals_for, describe, grouped, on_scale
+from jmsim.study import spans
 from jmsim.study.results import Results
+
+TITLE = "Comparison with published results"
 
 
 def render_comparison(results: Sequence[Results], published: Sequence[Published], format: str) -> str:
@@ -32,13 +35,19 @@ def render_comparison(results: Sequence[Results], published: Sequence[Published]
     tables = grouped(matched, lambda c: (c.published.theirs["table"], c.ours["scenario"], c.ours["cell"]))
     elements: list[Element] = [
         *warnings(results),
-        Heading("Comparison with published results"),
+        *([] if format == "html" else [Heading(TITLE)]),
         Paragraph(_overview(comparisons)),
+        *_tally(comparisons),
+        *(
+            Paragraph(f"Every cell of {study.name} was given {describe(shared)}, which matching ignores.")
+            for study in results
+            if cells & study.cells.keys() and (shared := ignored_settings(study, published))
+        ),
         *map(Paragraph, notes),
         *map(_table, tables.values()),
         *_unmatched(comparisons),
     ]
-    return WRITERS[format](elements)
+    return html.write(elements, TITLE) if format == "html" else WRITERS[format](elements)
 
 
 def _overview(comparisons: Sequence[Comparison]) -> str:
@@ -55,6 +64,28 @@ def _overview(comparisons: Sequence[Comparison]) -> str:
     if len(tested) < len(differences):
         text += f" For {len(differences) - len(tested)} more we have no value, or no Monte Carlo SE."
     return text
+
+
+def _tally(comparisons: Sequence[Comparison]) -> list[Element]:
+    """The counts for each design, and for each of its tables."""
+
+    def row(label: str, own: Sequence[Comparison]) -> Row:
+        tested = [d for comparison in own for d in comparison.differences.values() if d.z is not None]
+        counts = (
+            len(own),
+            sum(not c.unmatched for c in own),
+            len(tested),
+            sum(not d.disagrees for d in tested),
+        )
+        return Row(label, [(str(count),) for count in counts])
+
+    blocks = []
+    for design, own in grouped(comparisons, lambda c: c.published.theirs["design"]).items():
+        tables = grouped(own, lambda c: c.published.theirs["table"])
+        rows = [row(f"Table {name}", part) for name, part in tables.items() if name and len(tables) > 1]
+        blocks.append(Block(design or "No design named", [*rows, row("All", own)]))
+    table = Table("Agreement by design.", ["Rows", "Matched", "Numbers compared", "Agree"], blocks)
+    return [table] if len(table.rows) > 1 else []
 
 
 def _table(comparisons: Sequence[Comparison]) -> Table:
@@ -106,13 +137,20 @@ def _row(comparison: Comparison, measures: Sequence[str], decimals: int) -> Row:
 
 
 def _unmatched(comparisons: Sequence[Comparison]) -> list[Element]:
-    items = [
-        f"Line {c.published.line} ({', '.join(filter(None, c.published.theirs.values()))}): {c.unmatched}"
-        for c in comparisons
-        if c.unmatched
-    ]
+    reasons = grouped(comparisons, lambda comparison: comparison.unmatched)
+    items = [f"{_lines(own)}: {reason}" for reason, own in reasons.items() if reason]
     remedy = "Where the paper's names are not the study's, translate them with --names."
     return [Heading("Published rows with no match", 2), Paragraph(remedy), Items(items)] if items else []
+
+
+def _lines(comparisons: Sequence[Comparison]) -> str:
+    """Where these rows are in the published table."""
+    rows = [comparison.published for comparison in comparisons]
+    if len(rows) == 1:
+        return f"Line {rows[0].line} ({', '.join(filter(None, rows[0].theirs.values()))})"
+    runs = spans.union(range(row.line, row.line + 1) for row in rows)
+    lines = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"Lines {lines} ({len(rows):,} rows)"
 
 
 def _tidy(comparison: Comparison) -> Iterator[dict[str, Any]]:

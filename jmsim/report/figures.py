@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +10,11 @@ from typing import Any
 
 import matplotlib.rcsetup
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
+from jmsim.numerics.arrays import Array
 from jmsim.report.layout import one_line
 
 # Okabe and Ito's palette, less the yellow that white paper hides. Shapes and dashes repeat what colour says.
@@ -66,13 +69,13 @@ def new(width: float = WIDTH, height: float = 3.2) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def look(position: int) -> dict[str, Any]:
+def look(position: int, **changes: Any) -> dict[str, Any]:
     """The colour, marker and dashes of a series, as keywords of `plot`."""
     return {
         "color": COLOURS[position % len(COLOURS)],
         "marker": MARKERS[position % len(MARKERS)],
         "linestyle": DASHES[position % len(DASHES)],
-    }
+    } | changes
 
 
 def legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
@@ -96,3 +99,17 @@ def inline(figure: Figure) -> str:
     """An <svg> element for a page, without the groups' ids, which every figure repeats."""
     text = encode(figure, "svg").decode()
     return re.sub(r"(?m)^ +(?=<)", "", re.sub(r'<g id="[^"]*"', "<g", text[text.index("<svg") :]))
+
+
+def label(text: str, limit: int, width: int | None = None) -> str:
+    """Text less its middle, if over `limit`, and wrapped at `width`. Like names differ at their ends."""
+    text = one_line(text)
+    if len(text) > limit:
+        text = f"{text[: limit // 2]}…{text[len(text) - (limit - 1) // 2 :]}"
+    return textwrap.fill(text, width) if width else text
+
+
+def strokes(x0: Array, x1: Array, y0: Array, y1: Array) -> tuple[Array, Array]:
+    """Many segments as one broken line, which is far smaller and quicker than an element for each."""
+    gap = np.full(len(x0), np.nan)
+    return np.column_stack([x0, x1, gap]).ravel(), np.column_stack([y0, y1, gap]).ravel()

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from jmsim.report.layout import Element, Entry, Heading, Items, Marked, Paragraph, Table, one_line
 
+LONG = 60  # rows, beyond which a table scrolls under its header
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
@@ -87,7 +88,8 @@ def _table(table: Table) -> Iterator[str]:
     if table.caption:
         yield f'<p class="caption">{escape(table.caption)}</p>'
     names = (f'<th colspan="{n}">{escape(name)}</th>' for name, n in zip(table.columns, spans, strict=True))
-    yield f'<div class="scroll"><table><thead><tr><th></th>{"".join(names)}</tr>'
+    kind = "scroll long" if len(table.rows) > LONG else "scroll"
+    yield f'<div class="{kind}"><table><thead><tr><th></th>{"".join(names)}</tr>'
     if table.parts:
         yield f"<tr><th></th>{''.join(f'<th>{escape(name)}</th>' for name in table.parts) * len(spans)}</tr>"
     yield "</thead><tbody>"

@@ -110,7 +110,7 @@ def _check(columns: dict[str, Column], path: Path) -> None:
     for name in (*MEASURES, *ERRORS):
         if (
             name in columns
-            and name not in ("estimate", "bias")
+            and name not in ("estimate", "bias", "bias_percent", "se_error_percent")
             and (bad := columns[name].numbers() < 0).any()
         ):
             raise columns[name].error(bad, "it cannot be negative")
@@ -124,9 +124,9 @@ def _settings(text: str, names: dict[str, str]) -> tuple[str, ...]:
         return names.get(setting) or names.get(path.strip(), path.strip()) + equals + value
 
     whole = names.get(text.strip())
-    settings = _items(whole or ";".join(map(translated, _items(text))))
+    settings = split_settings(whole or ";".join(map(translated, split_settings(text))))
     return tuple(setting for setting in settings if setting != "base")
 
 
-def _items(text: str) -> list[str]:
+def split_settings(text: str) -> list[str]:
     return [item.strip() for part in split(text, ";") for item in split(part, ",") if item.strip()]

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from jmsim.report import csv
 from jmsim.report.layout import Element, Heading, Paragraph
-from jmsim.report.summary import WRITERS, Record, describe, grouped, legend, summary_table
+from jmsim.report.summary import SHOWN, WRITERS, Record, describe, grouped, legend, summary_table
 from jmsim.study.results import Results
 
 
-def render(results: Sequence[Results], format: str) -> str:
+def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN) -> str:
     """`format` is text, markdown, latex or csv."""
     if format == "csv":
         return _tidy(results)
     elements, records = warnings(results), []
     for study in results:
         rows = study.summary.to_pylist()
-        elements += _study(study, rows)
+        elements += _study(study, rows, shown)
         records += rows
     return WRITERS[format](elements + legend(records))
 
@@ -31,7 +31,7 @@ def _common_notes(study: Results, cells: Sequence[str]) -> list[str]:
     return [note for first in lists[:1] for note in first if all(note in other for other in lists)]
 
 
-def _study(study: Results, records: Sequence[Record]) -> list[Element]:
+def _study(study: Results, records: Sequence[Record], shown: Sequence[str]) -> list[Element]:
     cells = grouped(records, lambda record: record["cell"])
     common = _common_notes(study, list(cells))
     elements: list[Element] = [Heading(study.name), *map(Paragraph, common)]
@@ -43,7 +43,7 @@ def _study(study: Results, records: Sequence[Record]) -> list[Element]:
             caption += f", {info.censored:.1%} censored"
         caption += f", {100 * info.level:g}% intervals"
         own = [note for note in info.notes if note not in common]
-        elements.append(summary_table(" ".join([f"{caption}.", *own]), rows))
+        elements.append(summary_table(" ".join([f"{caption}.", *own]), rows, shown))
     return elements
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
@@ -12,12 +13,16 @@ import pyarrow.compute as pc
 from jmsim.methods.estimates import USABLE
 from jmsim.numerics.arrays import Array, Index, Mask
 
-MEASURES = ("estimate", "se", "sample_se", "bias", "coverage", "model_se", "rmse", "power")
+MEASURES: tuple[str, ...] = ("estimate", "se", "sample_se", "bias", "coverage", "model_se", "rmse", "power")
+MEASURES += ("mse", "bias_eliminated_coverage", "bias_percent", "se_error_percent")
+MEDIANS = ("median", "median_se")  # They have no Monte Carlo SE.
+GAIN = "precision_gain_percent"  # Only where a reference method is named; see paired.py.
 COUNTS = ("replicates", "used", "used_se", "used_interval", "boundary", "failures")
 COLUMNS = (
     "truth",
     *MEASURES,
     *(f"{name}_mcse" for name in MEASURES),
+    *MEDIANS,
     *COUNTS,
 )  # of a summary, after its keys
 NO_ESTIMATE = "no_estimate"  # The failure of a row that has no finite estimate and gives no reason.
@@ -62,11 +67,56 @@ class Groups:
         squares = np.bincount(group, (values - mean[group]) ** 2, size)
         return Moments(count, mean, np.sqrt(squares / np.where(count > 1, count - 1, np.nan)))
 
+    def medians(self, values: Array, rows: Mask) -> Array:
+        # NumPy sorts narrow integers in linear time.
+        order = np.argsort(self.group[rows].astype(np.min_scalar_type(len(self.first))), kind="stable")
+        parts = np.split(values[rows][order], np.cumsum(self.count(rows)))[:-1]
+        return np.array([_median(part) for part in parts], float)
+
     def share(self, hits: Mask, rows: Mask) -> tuple[Array, Array]:
         """The share of `rows` that are `hits`, and its Monte Carlo SE."""
         count = self.count(rows)
         share = self.count(hits & rows) / count
         return share, np.sqrt(share * (1 - share) / count)
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """A table of estimates as arrays, each (row,), with NaN for what is missing."""
+
+    estimate: Array
+    truth: Array
+    se: Array
+    lower: Array
+    upper: Array
+    status: Index  # positions in `statuses`
+    statuses: list[str]
+
+    @classmethod
+    def of(cls, table: pa.Table, level: float = 0.95) -> "Replicates":
+        """A missing limit is estimate +- z se at `level`."""
+        names = ("estimate", "truth", "se", "lower", "upper")
+        estimate, truth, se, lower, upper = (_numbers(table, name) for name in names)
+        with np.errstate(all="ignore"):
+            margin = NormalDist().inv_cdf((1 + level) / 2) * np.where(np.isfinite(se), se, np.nan)
+            lower = np.where(np.isnan(lower), estimate - margin, lower)
+            upper = np.where(np.isnan(upper), estimate + margin, upper)
+        return cls(estimate, truth, se, lower, upper, *_statuses(table, np.isfinite(estimate)))
+
+    @cached_property
+    def used(self) -> Mask:
+        return np.isin(self.statuses, USABLE)[self.status]
+
+    @cached_property
+    def with_se(self) -> Mask:
+        return self.used & np.isfinite(self.se)
+
+    @cached_property
+    def with_interval(self) -> Mask:
+        return self.used & ~np.isnan(self.lower) & ~np.isnan(self.upper)
+
+    def hold(self, value: Array) -> Mask:
+        return (self.lower <= value) & (value <= self.upper)
 
 
 def summarize(
@@ -78,60 +128,82 @@ def summarize(
     The denominators are `used_se` for se and model_se, `used_interval` for coverage and power, and
     `used` for the rest. A measure that its replicates do not determine is null.
     """
-    groups = Groups.of(estimates, by)
-    estimate, truth, se = (_numbers(estimates, name) for name in ("estimate", "truth", "se"))
-    status, statuses = _statuses(estimates, np.isfinite(estimate))
-    used = np.isin(statuses, USABLE)[status]
+    groups, rows = Groups.of(estimates, by), Replicates.of(estimates, level)
     with np.errstate(all="ignore"):  # An empty denominator gives NaN, which is stored as null.
-        margin = NormalDist().inv_cdf((1 + level) / 2) * np.where(np.isfinite(se), se, np.nan)
-        lower, upper = _numbers(estimates, "lower"), _numbers(estimates, "upper")
-        lower = np.where(np.isnan(lower), estimate - margin, lower)
-        upper = np.where(np.isnan(upper), estimate + margin, upper)
-        with_se, with_interval = used & np.isfinite(se), used & ~np.isnan(lower) & ~np.isnan(upper)
-        measures = {
-            **_accuracy(groups, estimate, truth, used),
-            **_precision(groups, se, with_se),
-            "coverage": groups.share((lower <= truth) & (truth <= upper), with_interval & ~np.isnan(truth)),
-            "power": groups.share((lower > 0) | (upper < 0), with_interval),
-        }
         # Measured from the first, so that a constant truth is reported to the last bit.
-        origin = np.nan_to_num(truth[groups.first])
-        mean_truth = origin + groups.moments(truth - origin[groups.group], ~np.isnan(truth)).mean
-    tally = np.bincount(groups.group * len(statuses) + status, minlength=len(groups.first) * len(statuses))
-    tally = tally.reshape(len(groups.first), len(statuses))
+        origin = np.nan_to_num(rows.truth[groups.first])
+        truth = origin + groups.moments(rows.truth - origin[groups.group], ~np.isnan(rows.truth)).mean
+        measures = _accuracy(groups, rows, truth)
+        measures |= _precision(groups, rows, measures["sample_se"])
+        measures |= _intervals(groups, rows, measures["bias"][0], measures["estimate"][0])
+        medians = groups.medians(rows.estimate, rows.used), np.sqrt(groups.medians(rows.se**2, rows.with_se))
+    shape = len(groups.first), len(rows.statuses)
+    tally = np.bincount(groups.group * shape[1] + rows.status, minlength=shape[0] * shape[1]).reshape(shape)
     return pa.table(
         {
             **{name: _plain(estimates[name].take(groups.first)) for name in by},
-            "truth": _nullable(mean_truth),
-            **{name: _nullable(measures[name][0]) for name in MEASURES},
-            **{f"{name}_mcse": _nullable(measures[name][1]) for name in MEASURES},
+            "truth": nullable(truth),
+            **{name: nullable(measures[name][0]) for name in MEASURES},
+            **{f"{name}_mcse": nullable(measures[name][1]) for name in MEASURES},
+            **dict(zip(MEDIANS, map(nullable, medians), strict=True)),
             "replicates": tally.sum(1),
-            "used": groups.count(used),
-            "used_se": groups.count(with_se),
-            "used_interval": groups.count(with_interval),
-            "boundary": groups.count(used & (np.array(statuses) == "boundary")[status]),
-            "failures": pa.array([_failures(statuses, counts) for counts in tally], pa.string()),
+            "used": groups.count(rows.used),
+            "used_se": groups.count(rows.with_se),
+            "used_interval": groups.count(rows.with_interval),
+            "boundary": tally[:, np.array(rows.statuses) == "boundary"].sum(1),
+            "failures": pa.array([_failures(rows.statuses, counts) for counts in tally], pa.string()),
         }
     )
 
 
-def _accuracy(groups: Groups, estimate: Array, truth: Array, used: Mask) -> dict[str, tuple[Array, Array]]:
-    """The measures of the estimates, each with its Monte Carlo SE."""
-    error, scored = estimate - truth, used & ~np.isnan(truth)
-    values = groups.moments(estimate, used)
+def _accuracy(groups: Groups, rows: Replicates, truth: Array) -> dict[str, tuple[Array, Array]]:
+    """The measures of the estimates, each with its Monte Carlo SE. `truth` is each group's mean."""
+    error, scored = rows.estimate - rows.truth, rows.used & ~np.isnan(rows.truth)
+    values = groups.moments(rows.estimate, rows.used)
     errors, squares = groups.moments(error, scored), groups.moments(error**2, scored)
+    percent = 100 / np.where(truth == 0, np.nan, truth)
     return {
         "estimate": (values.mean, values.mcse),
         "sample_se": (values.sd, values.sd / np.sqrt(2 * (values.count - 1))),
         "bias": (errors.mean, errors.mcse),
+        "bias_percent": (errors.mean * percent, errors.mcse * abs(percent)),
+        "mse": (squares.mean, squares.mcse),
         "rmse": _root(squares),
     }
 
 
-def _precision(groups: Groups, se: Array, rows: Mask) -> dict[str, tuple[Array, Array]]:
-    """The measures of the standard errors, each with its Monte Carlo SE."""
-    values = groups.moments(se, rows)
-    return {"se": (values.mean, values.mcse), "model_se": _root(groups.moments(se**2, rows))}
+def _precision(
+    groups: Groups, rows: Replicates, sample: tuple[Array, Array]
+) -> dict[str, tuple[Array, Array]]:
+    """The measures of the standard errors. `sample` is the sample SE, with its Monte Carlo SE."""
+    values, model = groups.moments(rows.se, rows.with_se), _root(groups.moments(rows.se**2, rows.with_se))
+    ratio = model[0] / np.where(sample[0] > 0, sample[0], np.nan)
+    error = ratio * np.hypot(model[1] / model[0], sample[1] / sample[0])
+    return {
+        "se": (values.mean, values.mcse),
+        "model_se": model,
+        "se_error_percent": (100 * (ratio - 1), 100 * error),
+    }
+
+
+def _intervals(groups: Groups, rows: Replicates, bias: Array, mean: Array) -> dict[str, tuple[Array, Array]]:
+    """The measures of the intervals. `bias` and `mean` are each group's."""
+    scored = ~np.isnan(rows.truth)
+    centre = np.where(scored, rows.truth + bias[groups.group], mean[groups.group])  # A truth may vary.
+    return {
+        "coverage": groups.share(rows.hold(rows.truth), rows.with_interval & scored),
+        "bias_eliminated_coverage": groups.share(rows.hold(centre), rows.with_interval),
+        "power": groups.share((rows.lower > 0) | (rows.upper < 0), rows.with_interval),
+    }
+
+
+def _median(values: Array) -> float:
+    """Reorders `values`. Several times quicker than np.median, which a long study would feel."""
+    if not len(values):
+        return np.nan
+    middle = len(values) // 2
+    values.partition(middle)
+    return values[middle] if len(values) % 2 else (values[middle] + values[:middle].max()) / 2
 
 
 def _root(squares: Moments) -> tuple[Array, Array]:
@@ -174,5 +246,5 @@ def _numbers(table: pa.Table, name: str) -> Array:
     return table[name].cast(pa.float64()).to_numpy()
 
 
-def _nullable(values: Array) -> pa.Array:
+def nullable(values: Array) -> pa.Array:
     return pa.array(values, pa.float64(), mask=np.isnan(values))

@@ -9,6 +9,7 @@ from jmsim.report.agreement import compare
 from jmsim.report.comparison import render_comparison
 from jmsim.report.published import read_published
 
+HEADER = "setting,parameter,method,estimate,replicates"
 CELLS = [{}, {"design.N": 100}, {"design.truncation": True}]
 
 
@@ -60,10 +61,38 @@ def test_a_setting_finds_its_own_cell_and_no_other(study, paper, setting, cell):
     assert found.ours.get("cell") == cell
 
 
-def test_base_is_not_matched_to_the_only_cell_when_that_was_changed(study, paper):
-    published = paper("setting,parameter,method,estimate,replicates", "base,z.coef.t,jm,2,100")
-    (found,) = compare([study(cells=CELLS[1:2])], published)
-    assert found.unmatched == "demo has no cell 'base'; it has 'design.N=100'"
+def test_base_is_not_matched_to_a_cell_with_a_setting_that_the_paper_varies(study, paper):
+    published = paper(HEADER, "base,z.coef.t,jm,2,100", "N=100,z.coef.t,jm,2,100")
+    base, larger = compare([study(cells=CELLS[1:2])], published)
+    assert base.unmatched == "demo has no cell 'base'; it has 'N=100'"
+    assert larger.ours["cell"] == "c0"
+
+
+@pytest.mark.parametrize("cells", [CELLS, CELLS[:1]])
+def test_a_setting_of_the_whole_study_is_ignored_and_named(study, paper, cells):
+    results = [study(cells=[cell | {"design.sampler": "exact"} for cell in cells])]
+    published = paper(HEADER, "base,z.coef.t,jm,2,100", "N=100,z.coef.t,jm,2,100")
+    assert [c.ours.get("cell") for c in compare(results, published)] == ["c0", "c1" if cells[1:] else None]
+    assert "was given design.sampler=exact" in render_comparison(results, published, "text")
+
+
+def test_rows_with_one_reason_share_a_line_that_tells_the_cells_apart(study, paper):
+    long = "model.events.a_rather_long_name_for_an_event.baseline"
+    results = [study(cells=[{"design.sampler": "exact", long: name} for name in ("weibull", "gompertz")])]
+    published = paper(HEADER, *["N=70,z.coef.t,jm,2,100"] * 3, "N=80,t,jm,2,100", "N=70,t,jm,2,100")
+    text = " ".join(render_comparison(results, published, "text").split())
+    assert text.count("no cell 'N=70'") == 1
+    assert "Lines 2-4, 6 (4 rows)" in text
+    assert "baseline=weibull'" in text
+    assert "baseline=gompertz'" in text
+    assert "sampler" not in text
+
+
+def test_agreement_is_counted_by_design_and_table(study, paper):
+    rows = "a,1,t,jm,2.1,100", "a,2,t,jm,9,100", "a,2,t,other,2,100", "b,3,t,jm,2.1,100"
+    published = paper("design,table,parameter,method,estimate,replicates", *rows)
+    text = " ".join(render_comparison([study(name="a"), study(name="b")], published, "text").split())
+    assert "a Table 1 1 1 1 1 Table 2 2 1 1 0 All 3 2 2 1 b All 1 1 1 1" in text
 
 
 def test_names_are_translated_and_a_designs_own_win(study, paper):

@@ -1,4 +1,3 @@
-import json
 import math
 import statistics
 
@@ -123,25 +122,3 @@ def test_groups_come_in_order_of_appearance_however_the_table_is_stored(rows):
     assert [row["estimate"] for row in summary] == pytest.approx(
         [statistics.mean(g) for g in groups.values()]
     )
-
-
-def test_measures_agree_with_rsimsum(shared):
-    reference = json.loads((shared / "reference/simsum.json").read_text())["entries"]["misim"]["estimates"]
-    table = pyarrow.csv.read_csv(shared / "reference/data/misim.csv").rename_columns({"b": "estimate"})
-    rows = summarize(table.append_column("truth", [[0.5] * len(table)]), by=["method"]).to_pylist()
-    assert {row["method"] for row in rows} == set(reference)
-    names = {
-        "bias": "bias",
-        "sample_se": "empse",
-        "model_se": "modelse",
-        "coverage": "cover",
-        "power": "power",
-    }
-    for row in rows:
-        theirs = reference[row["method"]]
-        for name, their_name in names.items():
-            assert {"estimate": row[name], "mcse": row[f"{name}_mcse"]} == pytest.approx(
-                theirs[their_name], 1e-6
-            )
-        mse = {"estimate": row["rmse"] ** 2, "mcse": 2 * row["rmse"] * row["rmse_mcse"]}
-        assert mse == pytest.approx(theirs["mse"], 1e-6)

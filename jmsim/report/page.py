@@ -1,0 +1,95 @@
+"""The whole report of studies, or of another program's estimates, as one page."""
+
+from collections.abc import Iterator, Sequence
+
+from jmsim.report import ademp, figures, html
+from jmsim.report.gallery import Drawing, Gallery
+from jmsim.report.html import Code, Facts, Folded, Part, Picture
+from jmsim.report.layout import Heading, Paragraph
+from jmsim.report.performance import MARKS, failure_parts, overview, performance_table
+from jmsim.report.selection import Selection
+from jmsim.report.study import warnings
+from jmsim.report.summary import LABELS, Record, grouped
+from jmsim.report.view import View
+
+NOTES = 4  # in plain sight
+FURTHER = 6  # measures in one table
+
+
+def render_page(
+    views: Sequence[View], galleries: Sequence[Gallery], selection: Selection, command: str = ""
+) -> str:
+    """`command` repeats the report of a table; a stored study knows its own."""
+    parts: list[Part] = [*warnings([view.stored for view in views if view.stored])]
+    several = len(views) > 1
+    for view, gallery in zip(views, galleries, strict=True):
+        parts += [Heading(view.name)] if several else []
+        parts += _study(view, gallery, selection, 1 + several)
+        parts.append(Heading("Reproducing it", 1 + several))
+        if view.stored:
+            parts += ademp.reproduction(view.stored, selection)
+        else:
+            parts += [Code(command), Facts([ademp.reported_with()])]
+    return html.write(parts, f"{len(views)} simulation studies" if several else views[0].name)
+
+
+def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> Iterator[Part]:
+    yield Heading("Design", level)
+    notes = list(_notes(view, selection))
+    yield from notes[:NOTES]
+    if notes[NOTES:]:
+        yield Folded(f"More notes ({len(notes) - NOTES:,})", notes[NOTES:])
+    yield from ademp.design(view, level + 1)
+    if view.records:
+        yield Heading("Failures", level)
+        yield from failure_parts(view)
+        yield from (Heading("Performance", level), Paragraph(MARKS))
+        yield from _tables(view, gallery, selection)
+    if any(gallery.parameters.values()):
+        yield Heading("Plots", level)
+        if len(gallery.parameters) < len(view.parameters):
+            yield Paragraph(f"These are of {', '.join(gallery.parameters)}; --parameter chooses others.")
+        for position, (name, drawings) in enumerate(gallery.parameters.items()):
+            pictures = list(map(_picture, drawings)) or [Paragraph("No fit gave an estimate.")]
+            yield from [Folded(name, pictures, not position)] if len(gallery.parameters) > 1 else pictures
+    if gallery.example:
+        yield Heading("An example data set", level)
+        yield Paragraph(gallery.example) if isinstance(gallery.example, str) else _picture(gallery.example)
+
+
+def _notes(view: View, selection: Selection) -> Iterator[Part]:
+    pairs = [(note, cell) for cell, info in view.cells.items() for note in info.notes]
+    for note, own in grouped(pairs, lambda pair: pair[0]).items():
+        some = "; ".join(view.names[cell] for _, cell in own[: ademp.LISTED]) + "; …" * (
+            len(own) > ademp.LISTED
+        )
+        where = "" if len(own) == len(view.cells) else f" This holds in {len(own):,} of the cells: {some}."
+        yield Paragraph(note + where, urgent=note not in selection.notes)
+
+
+def _tables(view: View, gallery: Gallery, selection: Selection) -> Iterator[Part]:
+    """One cell has one table. Otherwise each parameter has its own, and only the first is open."""
+    rest = [name for name in LABELS if name not in selection.shown]
+
+    def tables(records: Sequence[Record], more: bool) -> list[Part]:
+        def title(record: Record) -> str:
+            return record["parameter"] if len(view.cells) == 1 else view.names[record["cell"]]
+
+        known = [name for name in rest if more and any(record.get(name) is not None for record in records)]
+        further = [
+            performance_table(view, records, known[start : start + FURTHER], title)
+            for start in range(0, len(known), FURTHER)
+        ]
+        main = performance_table(view, records, selection.shown, title)
+        return [main, Folded("Further measures", further)] if further else [main]
+
+    if len(view.cells) == 1:
+        yield from tables([record for records in view.parameters.values() for record in records], True)
+        return
+    yield from overview(view)
+    for position, (name, records) in enumerate(view.parameters.items()):
+        yield Folded(name, tables(records, name in gallery.parameters), not position)
+
+
+def _picture(drawing: Drawing) -> Part:
+    return Picture(figures.inline(drawing.figure), drawing.caption)
