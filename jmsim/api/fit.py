@@ -116,6 +116,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
         diagnostics={name: _known(values.item(0)) for name, values in estimates.diagnostics.items()},
         notes=estimates.notes,
         clusters=_clusters(estimates, batch.levels.get(model.cluster or "", ()), file.level),
+        state=estimates.state.to_dict() if estimates.state and method.predicts else None,
         batch=batch,
     )
     return result if result.loglik is None else replace(result, likelihood=_likelihood(result))

@@ -15,6 +15,7 @@ from jmsim.data.table_layout import Layout, Reading
 from jmsim.data.table_markers import MarkerReader
 from jmsim.data.table_rows import Rows
 from jmsim.data.table_subjects import row_numbers
+from jmsim.errors import InputError
 
 
 def read_table(
@@ -24,7 +25,7 @@ def read_table(
     if subjects is None:
         reading = Reading(describe(source))
         columns, layout = _read_alone(source, layout, encoding)
-        follow_up = {name: columns[name] for name in layout.follow_up}
+        follow_up = {name: columns[name] for name in layout.follow_up if name in columns}
     else:
         reading = Reading(f"{describe(source)} with {describe(subjects, 'the table of subjects')}")
         layout = replace(layout, id_named=True)
@@ -46,6 +47,8 @@ def read_table(
 def _read_alone(source: Any, layout: Layout, encoding: str | None) -> tuple[dict[str, Column], Layout]:
     request = Request(describe(source), layout.wanted(), layout.optional, layout.anonymous)
     columns = read_request(source, request, encoding)
+    if not columns:
+        raise InputError(f"{request.origin} has no column '{layout.id}'; add one that names the subjects")
     # A column `id` that names the clusters does not name their members.
     if layout.anonymous and (
         layout.id not in columns or (layout.cluster and layout.cluster.name == layout.id)

@@ -19,7 +19,8 @@ class Clusters:
 
     def __init__(self, layout: ClusterLayout, rows: Rows) -> None:
         self.layout, self.rows, self.column = layout, rows, rows.columns[layout.name]
-        self.labels = tuple(natural_order(self.column.found))
+        known = rows.layout.pinned.clusters if rows.layout.pinned else ()
+        self.labels = tuple(dict.fromkeys([*known, *natural_order(self.column.found)]))
         numbers = self.column.each({label: i for i, label in enumerate(self.labels)}.__getitem__)
         self.of_subject: Index = rows.subjects.single(
             self.column, numbers, "a subject is in one cluster"
@@ -29,7 +30,7 @@ class Clusters:
     def read(self, events: Mapping[str, FollowUp]) -> dict[str, Array]:
         """The covariates of cluster and zygosity."""
         name, notes = self.layout.name, self.rows.reading.notes
-        if len(self.labels) < 2:
+        if len(self.labels) < 2 and not self.rows.layout.pinned:
             problem = f"{name} is '{listing(self.labels)}' for all, and a single cluster shows no variation"
             raise InputError(
                 f"{self.rows.reading.source}: {problem}; name another column, or remove `cluster`"
@@ -39,6 +40,8 @@ class Clusters:
         covariates = {name: self.of_subject.astype(float)}
         if self.layout.zygosity:
             return covariates | {self.layout.zygosity: self._twins(self.rows.columns[self.layout.zygosity])}
+        if self.rows.layout.pinned:
+            return covariates
         low, high = self.sizes.min(), self.sizes.max()
         sizes = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         quiet = np.count_nonzero(self._totals(sum(event.counts() for event in events.values())) == 0)
@@ -53,8 +56,10 @@ class Clusters:
         if (bad := column.present & ~np.isin(values, (0, 1))).any():
             raise column.error(bad, "write MZ, 1 or true for monozygotic, and DZ, 0 or false for dizygotic")
         identical = self.rows.subjects.single(column, values)
-        if (mixed := self._totals(identical) % self.sizes > 0).any():
+        if (mixed := self._totals(identical) % np.maximum(self.sizes, 1) > 0).any():
             raise self._error(mixed, f"{column.name} differs within this pair; both twins have one zygosity")
+        if self.rows.layout.pinned:
+            return identical
         whole, monozygotic = self.sizes == 2, self._totals(identical) > 0
         mz, dz = np.count_nonzero(whole & monozygotic), np.count_nonzero(whole & ~monozygotic)
         found = f"{mz:,} monozygotic and {dz:,} dizygotic pairs"

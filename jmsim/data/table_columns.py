@@ -174,6 +174,18 @@ class Column:
                 raise self.error(self.each(level.__eq__) == 1, problem)
         return self.each(levels.index), levels
 
+    def among(self, levels: Sequence[str]) -> Array:
+        """Each row's position among levels that a fit has settled. A number may be spelt another way."""
+        places = {text: self._place(text, levels) for text in self.found}
+        if (bad := self.each(places.__getitem__) < 0).any():
+            raise self.error(bad, f"the fit never met that level; use one of {listing(levels, 20)}")
+        return self.each(places.__getitem__)
+
+    def _place(self, text: str, levels: Sequence[str]) -> int:
+        if text in levels:
+            return levels.index(text)
+        return next((n for n, level in enumerate(levels) if self._number(level) == self._number(text)), -1)
+
     def logical(self) -> Array | None:
         """The column as 0 and 1, if it holds only 0/1, true/false or yes/no."""
         values = self.each(self.meaning)

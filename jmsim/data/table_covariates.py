@@ -6,6 +6,7 @@ import numpy as np
 
 from jmsim.data.histories import history
 from jmsim.data.table_columns import Column
+from jmsim.data.table_layout import Pinned
 from jmsim.data.table_rows import Rows
 from jmsim.data.table_subjects import repeated
 from jmsim.errors import InputError
@@ -15,9 +16,11 @@ from jmsim.numerics.arrays import Array
 def read_covariate(name: str, rows: Rows) -> dict[str, Array]:
     """Its entries in a batch. A factor's levels go in the reading."""
     column, first = rows.columns[name], rows.layout.factors.get(name, ())
-    if name in rows.layout.strata and not (first or column.order):
+    if name in rows.layout.strata and not (first or column.order or rows.layout.pinned):
         column = _as_strata(column, rows)
-    if first or column.order or column.is_text:
+    if rows.layout.pinned:
+        values = _as_pinned(column, rows.layout.pinned, rows)
+    elif first or column.order or column.is_text:
         values, levels = column.factor(first)
         if len(levels) < 2:
             raise InputError(f"{rows.reading.source}: {name} is '{levels[0]}' for all; remove its terms")
@@ -30,6 +33,15 @@ def read_covariate(name: str, rows: Rows) -> dict[str, Array]:
     if name in rows.layout.strata:
         remedy = "a subject stays in one stratum"
     return {name: rows.subjects.single(column, values, remedy)}
+
+
+def _as_pinned(column: Column, pinned: Pinned, rows: Rows) -> Array:
+    if levels := pinned.levels.get(column.name):
+        rows.reading.levels[column.name] = levels
+        return column.among(levels)
+    if column.name in rows.layout.strata:
+        return column.among(("0", "1"))
+    return column.numbers("it was a number in the fit")
 
 
 def _as_strata(column: Column, rows: Rows) -> Column:
@@ -54,4 +66,7 @@ def _history(column: Column, values: Array, rows: Rows) -> dict[str, Array]:
         row, other = given[later[differs][0]], given[earlier[differs][0]]
         problem = f"{column.name} is {column.shown(row)} here and {column.shown(other)} at {column.at(other)}"
         raise InputError(f"{column.at(row)}: {problem}, for one subject and time; keep one")
+    if rows.layout.pinned:
+        first = rows.subjects.spread_of(np.where(column.present, rows.times(column.present), np.nan))[0]
+        rows.reading.known_from = np.maximum(first, rows.reading.known_from)
     return history(column.name, len(rows.subjects), owner, t, values)

@@ -17,13 +17,16 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
     """Each event's follow-up, and (subject,) the entry times unless all are zero."""
     if not rows.layout.events:
         return {}, None
-    end, reading = _end(next(iter(rows.layout.events.values())).time, rows), rows.reading
+    end, reading = _end(next(iter(rows.layout.events.values())), rows), rows.reading
     entry, events = _entry(rows, end), {}
     for name, event in rows.layout.events.items():
-        end = _end(event.time, rows) if rows.layout.separate else end
+        end = _end(event, rows) if rows.layout.separate else end
+        if not event.recurrent and event.status not in rows.follow_up:
+            events[name] = FollowUp(end, np.zeros(len(end), bool))
+            continue
         column = (rows.columns if event.recurrent else rows.follow_up)[event.status]
         with under("model", "events", name, "code"):
-            status = _status(event, column, reading.source)
+            status = _status(event, column, rows)
         if event.recurrent:
             events[name] = FollowUp(
                 end, np.zeros(len(end), bool), _recurrences(name, status == 1, entry, end, rows)
@@ -34,9 +37,11 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
         reading.codings[name] = f"{column.name} = {marks}, against {others}"
         reading.events[name] = int(events[name].counts().sum())
         reading.times[name] = float(end.min()), float(end.max())
+        timeless = events[name].observed & np.isinf(end)
+        _refuse(timeless, f"{name} has no {event.time.text}", rows, "give the time, or remove these subjects")
         early = events[name].observed & (end <= event.origin)
         _refuse(early, f"{name} is not after its origin, {event.origin:g},", rows, "lower `origin`")
-        if rows.layout.revival and not reading.events[name]:
+        if rows.layout.revival and not (reading.events[name] or rows.layout.pinned):
             problem = f"there are no deaths in {column.name}, so the revival model cannot be fitted"
             raise InputError(
                 f"{reading.source}: {problem}; it needs some subjects whose time of death is known"
@@ -48,7 +53,7 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
 
 
 def recurrence_rows(event: EventLayout, rows: Rows) -> Mask:
-    return _status(event, rows.columns[event.status], rows.reading.source) == 1
+    return _status(event, rows.columns[event.status], rows) == 1
 
 
 def _refuse(
@@ -64,10 +69,16 @@ def _time(derived: Derived, rows: Rows) -> Array:
     return evaluate(derived, parts, len(rows.subjects))
 
 
-def _end(derived: Derived, rows: Rows) -> Array:
+def _end(event: EventLayout, rows: Rows) -> Array:
+    """Infinite where it need not be given, and is not. Without a status, a time may be that of a visit."""
+    derived, optional = event.time, not rows.layout.outcomes
+    statuses = {other.status for other in rows.layout.events.values()} & rows.follow_up.keys()
+    if optional and not (statuses and derived.names <= rows.follow_up.keys()):
+        return np.full(len(rows.subjects), np.inf)
     end = _time(derived, rows)
-    _refuse(~(np.isfinite(end) & (end > 0)), f"{derived.text} is zero or less", rows)
-    return end
+    blank = np.isnan(end) & optional
+    _refuse(~(blank | (np.isfinite(end) & (end > 0))), f"{derived.text} is zero or less", rows)
+    return np.where(blank, np.inf, end)
 
 
 def _entry(rows: Rows, end: Array) -> Array:
@@ -83,11 +94,11 @@ def _entry(rows: Rows, end: Array) -> Array:
     return entry
 
 
-def _status(event: EventLayout, column: Column, origin: str) -> Array:
+def _status(event: EventLayout, column: Column, rows: Rows) -> Array:
     """(row,) 1 for the event, 0 for anything else, and NaN for a blank."""
     status = column.logical() if event.code is None else column.equals(event.code)
-    if status is None or (event.code is not None and not (status == 1).any()):
-        problem = f"{column.name} in {origin} holds {listing(column.found)}"
+    if status is None or (event.code is not None and not ((status == 1).any() or rows.layout.pinned)):
+        problem = f"{column.name} in {rows.reading.source} holds {listing(column.found)}"
         raise InputError(f"{problem}; set `code` to the one that marks the event")
     return status
 

@@ -18,7 +18,7 @@ Columns = dict[str, Column]
 def read_joined(source: Any, subjects: Any, layout: Layout, encoding: str | None) -> tuple[Columns, Columns]:
     """The columns of one long table, and apart from them those of follow-up, which may reuse a name."""
     wanted, per_visit = layout.wanted(), layout.per_visit
-    either = [name for name in wanted if name not in per_visit or name in layout.follow_up]
+    either = [name for name in wanted if name not in per_visit or name in layout.follow_up] + layout.spared
     needed = {name: key for name, key in wanted.items() if name == layout.id or name in per_visit}
     origin, other = describe(source), describe(subjects, "the table of subjects")
     long = read_request(source, Request(origin, needed, [*either, *layout.optional]), encoding)
@@ -37,7 +37,8 @@ def read_joined(source: Any, subjects: Any, layout: Layout, encoding: str | None
         else:
             _require_agreement(long[name], short[name])
     own = long | short
-    return own | {name: long[name] for name in per_visit}, {name: own[name] for name in layout.follow_up}
+    follow_up = {name: own[name] for name in layout.follow_up if name in own}
+    return own | {name: long[name] for name in per_visit}, follow_up
 
 
 def _aligned(

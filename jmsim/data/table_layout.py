@@ -53,6 +53,14 @@ class ClusterLayout:
 
 
 @dataclass(frozen=True)
+class Pinned:
+    """What an earlier fit settled. A table read for it need not be one that could be fitted."""
+
+    levels: Mapping[str, tuple[str, ...]]  # of all its factors and binary responses
+    clusters: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Layout:
     """In every expression but the times of visits, entry and events, the name `t` means the model's time."""
 
@@ -74,6 +82,8 @@ class Layout:
     separate: bool = False  # whether each event has a follow-up of its own
     revival: bool = False
     id_named: bool = True
+    pinned: Pinned | None = None
+    outcomes: bool = True  # whether every subject must have an end of follow-up
 
     @property
     def recurrent(self) -> list[EventLayout]:
@@ -91,9 +101,14 @@ class Layout:
 
     @property
     def optional(self) -> list[str]:
-        return [marker.missed for marker in self.markers.values() if marker.missed] + [
-            self.id
-        ] * self.anonymous
+        missed = [marker.missed for marker in self.markers.values() if marker.missed]
+        return missed + [self.id] * self.anonymous + self.spared
+
+    @property
+    def spared(self) -> list[str]:
+        """The columns of follow-up that may be absent or blank."""
+        needed = self.entry.names if self.entry else ()
+        return [] if self.outcomes else [name for name in self.follow_up if name not in needed]
 
     @property
     def follow_up(self) -> list[str]:
@@ -122,8 +137,9 @@ class Layout:
             for part in "response", "offset", "trials", "limit":
                 add(getattr(marker, part), "model", "markers", name, part)
         for name, event in self.events.items():
-            add(event.time, "model", "events", name, "time", is_time=True)
-            wanted.setdefault(event.status, ("model", "events", name, "status"))
+            add(event.time if self.outcomes else None, "model", "events", name, "time", is_time=True)
+            if self.outcomes or event.recurrent:
+                wanted.setdefault(event.status, ("model", "events", name, "status"))
         add(self.entry, "data", "entry", is_time=True)
         for condition in self.keep:
             add(condition, "data", "keep")
@@ -141,5 +157,8 @@ class Reading:
     events: dict[str, int] = field(default_factory=dict)
     codings: dict[str, str] = field(default_factory=dict)  # what counts as an event, or as a binary 1
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the reference comes first
+    responses: dict[str, tuple[str, ...]] = field(default_factory=dict)  # binary columns' words for 0 and 1
     notes: list[str] = field(default_factory=list)
     ids: Sequence[str] = field(default=(), repr=False)  # in the order of the batch
+    # Under `pinned`, when each subject first has a value of every covariate that changes.
+    known_from: Any = field(default=0.0, repr=False, compare=False)

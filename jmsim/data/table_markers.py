@@ -44,7 +44,7 @@ class MarkerReader:
         t = np.where(late, t, np.minimum(t, self.end))
         if self.rows.layout.after_event != "keep":
             seen, missed = seen & ~late, missed & ~late
-        if not seen.any():
+        if not (seen.any() or self.rows.layout.pinned):
             raise InputError(
                 f"{self.reading.source}: no measurements of {self.marker.response.text} are left"
             )
@@ -100,7 +100,7 @@ class MarkerReader:
         for condition in self._windows():
             if not condition.names & (self.marker.response.names - {"t"}):
                 missed &= rows.derive(condition, missed) == 1
-        if not missed.any():
+        if not (missed.any() or rows.layout.pinned):
             remedy = f"give each a row with its time and a blank {self.name}, or remove `missing`"
             raise InputError(f"{self.reading.source} shows no missed visit; {remedy}", key)
         return missed
@@ -153,7 +153,7 @@ class MarkerReader:
             problem = f"that is above the limit, {limit[bad][0]:g}"
             raise self.written.error(bad, f"{problem}; correct `limit`, or make it a column if it varies")
         below = self.written_below | (y <= limit)
-        if below[seen].all():
+        if below[seen].all() and not self.rows.layout.pinned:
             problem = (
                 f"every measurement is at or below it; give it on the scale of {self.marker.response.text}"
             )
@@ -163,13 +163,18 @@ class MarkerReader:
 
     def _two_levels(self, column: Column) -> Array | None:
         """(row,) a binary marker that is written in words or declared a factor, as 0 and 1."""
-        first = self.rows.layout.factors.get(column.name, ())
+        first, pinned = self.rows.layout.factors.get(column.name, ()), self.rows.layout.pinned
+        if pinned:
+            return (
+                column.among(pinned.levels[column.name]) if column.name in pinned.levels else column.logical()
+            )
         y = None if first else column.logical()
         if y is None and (first or column.is_text):
             y, levels = column.factor(first)
             if len(levels) != 2:
                 rarest = np.bincount(y[column.present].astype(int)).argmin()
                 raise column.error(y == rarest, f"a binary marker has two values, not {listing(levels)}")
+            self.reading.responses[column.name] = levels
         if y is not None and (y == 1).any():
             self.reading.codings[self.name] = f"{column.name} = {column.text(int((y == 1).argmax()))}"
         return y
@@ -191,7 +196,8 @@ class MarkerReader:
     def _account_for(self, t: Array, seen: Mask, missed: Mask) -> None:
         name, reading, owner = self.name, self.reading, self.subjects.of_row[seen]
         reading.measurements[name] = len(owner)
-        reading.times[name] = float(t[seen].min()), float(t[seen].max())
+        if seen.any():
+            reading.times[name] = float(t[seen].min()), float(t[seen].max())
         if (lacking := ~self.subjects.having(seen)).any():
             reading.notes.append(f"No measurement of {name} for {self.subjects.naming(lacking)}.")
         if repeats := len(repeated(owner, t[seen])[0]):

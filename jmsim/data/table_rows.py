@@ -32,7 +32,8 @@ class Rows:
         for condition in self.filters:
             kept = self.derive(condition, np.ones(len(self), bool)) == 1
             self._select(kept, f"{np.sum(~kept):,} rows fail {condition.text} and were left out.")
-        for name in dict.fromkeys([*self.follow_up, *self.layout.covariates, *self.layout.complete]):
+        follow_up = [name for name in self.follow_up if name not in self.layout.spared]
+        for name in dict.fromkeys([*follow_up, *self.layout.covariates, *self.layout.complete]):
             if not (lacking := ~self.subjects.having((self.columns | self.follow_up)[name].present)).any():
                 continue
             problem = f"{name} is missing for {self.subjects.naming(lacking)}"

@@ -52,17 +52,17 @@ class State:
     def to_dict(self) -> dict[str, Any]:
         def plain(steps: Steps) -> dict[str, Any]:
             return {
-                f.name: getattr(steps, f.name).tolist()
+                f.name: _plain(getattr(steps, f.name))
                 for f in fields(steps)
                 if getattr(steps, f.name) is not None
             }
 
         return {
             "names": list(self.names),
-            "theta": self.theta.tolist(),
-            "covariance": self.covariance.tolist(),
+            "theta": _plain(self.theta),
+            "covariance": _plain(self.covariance),
             "steps": {name: plain(steps) for name, steps in self.steps.items()},
-            "clusters": self.clusters and [part.tolist() for part in self.clusters],
+            "clusters": self.clusters and [_plain(part) for part in self.clusters],
         }
 
     @classmethod
@@ -74,3 +74,8 @@ class State:
         return cls(
             tuple(data["names"]), np.array(data["theta"]), np.array(data["covariance"]), steps, clusters
         )
+
+
+def _plain(values: Array) -> Any:
+    """JSON has no infinity, such as the log of a rate of zero, and a parameter held fixed has no variance."""
+    return np.nan_to_num(values, posinf=1e300, neginf=-1e300).tolist()

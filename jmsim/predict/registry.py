@@ -21,16 +21,16 @@ from jmsim.predict.revival import Prognosis
 from jmsim.predict.shared_effects import SharedEffects
 
 
-def check_predicts(method: Method, model: JointModel) -> None:
-    if not method.predicts:
-        raise InputError("this method gives no model to predict from; use jm, two_stage, phmm or revival")
-    if isinstance(model, TwinModel) and len(model.events) > 1:
-        raise InputError("prediction takes one outcome of twins; fit each by itself")
+def check_method(kind: type[Method] | None, label: str) -> None:
+    """`kind` is None for a user's method."""
+    if kind is None or not kind.predicts:
+        raise InputError(f"{label} gives no model to predict from; use jm, two_stage, phmm or revival")
 
 
 def predictor(method: Method, model: JointModel, state: State) -> Predictor:
     """`model` is the one that the method was given. A two-step method's estimates are put into it."""
-    check_predicts(method, model)
+    if isinstance(model, TwinModel) and len(model.events) > 1:
+        raise InputError("prediction takes one outcome of twins; fit each by itself")
     if isinstance(model, RevivalModel):
         return Prognosis(model, state)
     if isinstance(model, TwinModel):

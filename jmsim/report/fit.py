@@ -89,6 +89,7 @@ class Fit:
     unreached: tuple[str, ...] = ()  # why any other estimands of the file are missing
     notes: tuple[str, ...] = ()
     clusters: dict[str, dict[str, Effect]] = field(default_factory=dict, repr=False)  # by effect and label
+    state: dict[str, Any] | None = field(default=None, repr=False)  # all that prediction needs
     batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
 
     @property
@@ -157,7 +158,9 @@ class Fit:
             "diagnostics": self.diagnostics,
             "model": self.model.model_dump(mode="json", exclude_none=True),
             "columns": self.columns.model_dump(mode="json", exclude_none=True),
-            "data": {key: value for key, value in vars(self.reading).items() if key != "ids"},
+            "data": {
+                key: value for key, value in vars(self.reading).items() if key not in ("ids", "known_from")
+            },
             "fingerprint": self.fingerprint,
             "covariance": self.covariance,
             "baselines": {name: asdict(jumps) for name, jumps in self.baselines.items()},
@@ -165,6 +168,7 @@ class Fit:
                 name: {label: asdict(effect) for label, effect in effects.items()}
                 for name, effects in self.clusters.items()
             },
+            "state": self.state,
         }
 
     def to_json(self) -> str:
