@@ -21,7 +21,7 @@ from jmsim.models.build import build_model
 from jmsim.models.checks import check_model
 from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.columns import Knots
-from jmsim.models.entry import INSTANT
+from jmsim.models.event import INSTANT
 from jmsim.models.joint import JointModel
 from jmsim.models.knots import place_knots
 from jmsim.models.parameters import Values

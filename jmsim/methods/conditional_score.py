@@ -105,7 +105,7 @@ class _Lines:
         x = _functions(basis, np.where(seen, visits, 1.0), batch) * seen
         xx, xy = (np.cumsum(np.insert(a, 0, 0, axis=-2), axis=-2) for a in (x * x[:, None], x * y))
         inverse, pivots = invert(xx)
-        enough = (pivots > 1e-10 * diagonal(xx)).all(axis=0)
+        enough = np.asarray((pivots > 1e-10 * diagonal(xx)).all(axis=0))
         inverse = np.where(enough, inverse, 0.0)
         coefficients = act(inverse, xy)
         squares = ((y - inner(x, coefficients[:, -1:])) ** 2).sum(axis=0) * enough[-1]
@@ -114,7 +114,7 @@ class _Lines:
             visits,
             coefficients,
             inverse,
-            np.asarray(enough),
+            enough,
             squares,
             (seen.sum(axis=0) - size) * enough[-1],
         )

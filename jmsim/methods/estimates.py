@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ STATUSES = {
     "ok": "converged, with valid standard errors",
     "boundary": "a variance is zero or a correlation is one; the estimates are valid and kept",
     "no_events": "no subject had the event",
+    "few_events": "there are no more events than the event's model has parameters",
     "no_measurements": "too few measurements to fit the marker",
     "not_converged": "the optimiser did not reach a maximum",
     "unidentified": "the data do not determine a parameter: collinearity, separation or a flat likelihood",
@@ -54,7 +55,9 @@ class Estimates:
     def join(cls, parts: Sequence[Self]) -> Self:
         """Batches end to end."""
         arrays = ("estimate", "se", "lower", "upper", "status", "loglik")
-        joined = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays}
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays
+        }
         diagnostics = {
             key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics
         }

@@ -35,7 +35,7 @@ class KaplanMeier(Method):
 
     def settle(self, sample: Batch) -> Self:
         """By default the times are the quartiles of follow-up, to two figures."""
-        quartiles = np.quantile(sample.end, [0.25, 0.5, 0.75]) if sample.events else []
+        quartiles = np.quantile(sample.end, [0.25, 0.5, 0.75]) if sample.events else np.zeros(0)
         settled = self.model_copy(
             update={"times": tuple(sorted(set(self.times) or {float(f"{t:.2g}") for t in quartiles}))}
         )

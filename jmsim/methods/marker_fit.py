@@ -10,6 +10,7 @@ from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.linearised import first_round, fit_linearised
 from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.models.event import EventModel
 from jmsim.models.families import Gaussian
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import NODES
@@ -109,5 +110,22 @@ def screened(fit: Fit, batch: Batch) -> Fit:
             )
         fit = fit.failing(batch.total(batch.markers[marker.name].counts()) <= len(rows), "no_measurements")
     for event in fit.model.events:
-        fit = fit.failing(batch.total(batch.events[event.name].counts()) == 0, "no_events")
+        fit = _with_events(fit, event, batch)
     return fit
+
+
+def _with_events(fit: Fit, event: EventModel, batch: Batch) -> Fit:
+    counts = batch.events[event.name].counts()
+    for name, stratum in zip(
+        event.baselines, event.strata if event.baseline.parameters else (), strict=False
+    ):
+        empty = batch.total(counts * stratum.weight(batch.covariates)) == 0
+        named = np.where(
+            empty, f"{name}.{event.baseline.parameters[0].name}", fit.diagnostics["unidentified"]
+        )
+        fit = replace(fit, diagnostics=fit.diagnostics | {"unidentified": named}).failing(
+            empty, "unidentified"
+        )
+    # So few events can all but separate, and then give a maximum that is finite and absurd.
+    total = batch.total(counts)
+    return fit.failing(total <= len(event.inputs), "few_events").failing(total == 0, "no_events")

@@ -35,7 +35,7 @@ def maximum_likelihood(
     else:
         best = _rough(likelihood, start)
         tolerance = allowance(model, batch.size)
-        for _ in range(_ROUNDS):
+        for round_ in range(_ROUNDS):
             theta = best.x[:, pending]
             likelihood.refine_time(theta, pending, _TIME_ERROR)
             gain[pending], doubt[pending] = likelihood.refine_nodes(theta, pending, tolerance)
@@ -51,7 +51,7 @@ def maximum_likelihood(
                 & (np.abs(doubt[pending]) < _DOUBT)
             )
             far = (found.outcome == Outcome.CONVERGED) & (distance(found.x, theta, found.covariance) > _FAR)
-            if not len(pending := pending[unfinished | far]):
+            if not len(pending := pending[(unfinished & (round_ < 2)) | far]):
                 break
     return _conclude(whole, replace(best, value=best.value + gain + whole.constant()), np.abs(doubt) > _DOUBT)
 
@@ -79,17 +79,19 @@ def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
 
 
 def _plain(likelihood: Conditioned, start: Array) -> Maximum:
-    """With no random effects: solve, then again for any data set whose rules in time prove too coarse."""
+    """With no random effects: nearly, on the coarsest rules in time, and then until the rules hold."""
     pending = np.arange(start.shape[-1])
-    best = _solve(likelihood, start, pending, tolerance=1e-10, noise=1e-9, limit=100)
-    for _ in range(_ROUNDS * likelihood.whole.timed):
-        before = likelihood.grids
+    if not likelihood.whole.timed:
+        return _solve(likelihood, start, pending, tolerance=1e-10, noise=1e-9, limit=100)
+    best = _solve(likelihood, start, pending, tolerance=1e-2, noise=1e-2, limit=30)
+    for round_ in range(_ROUNDS):
+        before, theta = likelihood.grids, np.where(best.outcome == Outcome.CONVERGED, best.x, start)
         likelihood.refine_time(best.x[:, pending], pending, _TIME_ERROR)
-        pending = np.flatnonzero(likelihood.grids > before)
-        if not len(pending):
+        if round_ and not len(pending := np.flatnonzero(likelihood.grids > before)):
             break
-        theta = np.where(best.outcome == Outcome.CONVERGED, best.x, start)[:, pending]
-        best.put(pending, _solve(likelihood, theta, pending, tolerance=1e-10, noise=1e-9, limit=100))
+        best.put(
+            pending, _solve(likelihood, theta[:, pending], pending, tolerance=1e-6, noise=1e-4, limit=60)
+        )
     return best
 
 

@@ -81,7 +81,8 @@ def fixed_at(
 
 def regress(event: EventModel, batch: Batch, efron: bool = True, near: Fit | None = None) -> Fit:
     """By the full likelihood, or the partial one if the baseline is unspecified; from `near` if given."""
-    model = JointModel(events=(event,))
+    # With no random effects a flexible hazard need not be defined before entry, where nothing holds it down.
+    model = JointModel(events=(replace(event, from_entry=event.baseline.form == "ph" and not event.closed),))
     start = np.zeros((model.size, batch.datasets)) if near is None else near.theta
     if isinstance(event.baseline, Unspecified):
         partial = PartialLikelihood(event, batch, efron)

@@ -63,9 +63,7 @@ class Column:
     def shape(self, t: Array, covariates: Covariates) -> Array | None:
         """(point, 1, subject) the part that varies in time, if any."""
         values = at_times(t, covariates, self.names)
-        return (
-            reduce(times, (factor.evaluate(values) for factor in self.varying), ONE) if self.varying else None
-        )
+        return reduce(times, [factor.evaluate(values) for factor in self.varying]) if self.varying else None
 
     def slope(self, t: Array, covariates: Covariates) -> Array:
         """That of `shape`, between any steps."""
@@ -117,7 +115,7 @@ def levels_of(name: str, known: Known) -> tuple[Column, ...]:
 
 def indicator(text: str, known: Known) -> Column:
     """The one column called `arm` or `drug[ddI]`."""
-    options = {}
+    options: dict[str, Column] = {}
     for name in (name for name in known if "`" not in name and changes(name) not in known):
         options |= {f"{name}[{column.name}]": column for column in levels_of(name, known) if known[name]}
         options |= {} if known[name] else {name: Column(name, (Factor(Expression.named(name)),))}

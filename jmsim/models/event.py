@@ -35,6 +35,9 @@ class EventModel:
     strata: tuple[Column, ...] = ()
     frailty: tuple[Column, ...] = ()  # columns with a random coefficient of mean zero
     recurrent: bool = False
+    from_entry: bool = (
+        False  # whether its clock is read from entry, in place of conditioning on survival to it
+    )
     origin: float = 0.0  # the time from which its clock runs, and from which its terms count `t`
 
     @classmethod
@@ -58,7 +61,9 @@ class EventModel:
             terms = Terms.of(columns(spec.terms, scope, intercept=base.intercept), markers, frailties)
         with under("strata"):
             strata = levels_of(spec.strata, scope.known) if spec.strata else ()
-        return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, origin)
+        return cls(
+            name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, spec.recurrent, origin
+        )
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -141,8 +146,7 @@ class EventModel:
     def rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
         """Times and weights (point, 1, subject) that sum the clock's speed over follow-up; the last is its end."""
         end = self.follow_up(batch).time
-        # Survival to entry is conditioned on elsewhere. Recurrences before entry are simply not seen.
-        start = batch.entry if self.recurrent and batch.entry is not None else 0.0
+        start = batch.entry if self.from_entry and batch.entry is not None else 0.0
         if isinstance(self.baseline, Steps):
             return self.baseline.rule(start, end, self.stratum(batch), batch.covariates.get(DRAW))
         order = self.baseline.order(self.own(near, batch.covariates))

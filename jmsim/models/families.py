@@ -100,7 +100,7 @@ class Censored(Family):
 
     dispersion = ("sigma",)
     smooth = False
-    draw, rough, working = Gaussian.draw, Gaussian.rough, Gaussian.working  # type: ignore[assignment]
+    draw, rough, working = Gaussian.draw, Gaussian.rough, Gaussian.working
 
     def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         below = (data.y <= data.limit) & (data.seen > 0)

@@ -102,7 +102,7 @@ class JointModel:
     @property
     def factors_in_time(self) -> tuple[EventModel, ...]:
         """The events whose likelihood counts."""
-        return tuple(event for event in self.events if not (self.survival_only and event.recurrent))
+        return tuple(event for event in self.events if not (self.survival_only and event.from_entry))
 
     @property
     def factors(self) -> tuple[Component, ...]:

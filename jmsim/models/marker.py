@@ -102,7 +102,8 @@ class MarkerModel:
         stepped = {changes(name) for name in context}
         context = {name: values for name, values in context.items() if name not in stepped} | now
         offset, trials, limit = (
-            e and e.evaluate({**context, "t": t}) for e in (self.offset, self.trials, self.limit)
+            None if e is None else e.evaluate({**context, "t": t})
+            for e in (self.offset, self.trials, self.limit)
         )
         size = context.get(WEIGHT, ONE) if trials is None else trials
         shift = Expansion(terms={} if offset is None else {"offset": (ONE, offset + 0 * t)})

@@ -46,7 +46,11 @@ class PartialLikelihood:
         rising, means = risk.ties[order], sums[1 : 1 + len(coefficients)] / sums[0] + self.centre
         log_jumps = np.log(self._over_ties(1 / sums[0])[rising]) - inner(coefficients, self.centre)
         return Steps(
-            risk.time[rising], risk.stratum[rising], log_jumps, 1.0 * risk.tied[order], -means[:, rising]
+            risk.time[rising],
+            risk.stratum[rising],
+            log_jumps,
+            risk.tied[order].astype(float),
+            -means[:, rising],
         )
 
     def residuals(self, coefficients: Array) -> Array:

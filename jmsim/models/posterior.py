@@ -93,7 +93,10 @@ class Posterior:
 
     def log_density(self, u: Array) -> Array:
         """(node, subject) at u (effect, node, subject), without its constant."""
-        return np.concatenate([value for _, value in self._sweep(u, None)]) - 0.5 * inner(u, u)
+        total = -0.5 * inner(u, u)
+        for some, value in self._sweep(u, None):
+            total[some] += value
+        return total
 
     def rule(self, nodes: int) -> tuple[Array, Array]:
         """Points and log weights with this many nodes a dimension."""

@@ -55,8 +55,8 @@ class Terms:
         return replace(self, features=features)
 
     def breaks(self, covariates: Covariates) -> list[Array]:
-        parts = (*self.columns, *(found.trajectory for found in self.features.values()))
-        return [t for part in parts for t in part.breaks(covariates)]
+        own = [t for column in self.columns for t in column.breaks(covariates)]
+        return own + [t for found in self.features.values() for t in found.trajectory.breaks(covariates)]
 
     def each(self, t: Array, covariates: Covariates) -> Callable[[Values], list[Expansion]]:
         """Each column at times (point, 1, subject)."""

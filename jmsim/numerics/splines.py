@@ -56,7 +56,7 @@ class SplineBasis:
             straight = np.array([[0, 0, 1, *[0] * (len(places) - 1)], [0, 0, 1, *3 * (1 - places[:-1])]])
             return np.linalg.inv(np.vstack([self._powers(places, False).T, straight])).T[:-2]
         x = np.interp(np.arange(0.5, 5 * (len(places) - 1)) / 5, np.arange(len(places)), places)
-        return np.linalg.lstsq(self._powers(x, False).T, _de_boor(x, places, self.degree).T, rcond=None)[0].T
+        return _de_boor(x, places, self.degree) @ np.linalg.pinv(self._powers(x, False))
 
 
 def _de_boor(x: Array, places: Array, degree: int) -> Array:

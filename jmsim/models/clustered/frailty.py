@@ -50,7 +50,7 @@ class Frailty:
         sums = [
             np.bincount(slots.ravel(), vector.ravel(), shape[0] * shape[1] * shape[2]) for vector in values
         ]
-        return np.array(sums).reshape(len(values), *shape)
+        return np.array(sums, float).reshape(len(values), *shape)
 
     def start(self) -> Array:
         """(parameter, dataset)."""

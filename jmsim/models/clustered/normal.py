@@ -59,7 +59,9 @@ class NormalFrailty(Frailty):
         self.likelihood = _Counts(JointModel((counts,), blocks=model.blocks), pooled, None, nodes)
 
     def start(self) -> Array:
-        return np.array([(j == k) * 0.5 / self.scale[j] for j, k in self.likelihood.model.loadings])
+        """Smaller for clusters with many events, where too wide a start is slow to come back from."""
+        size = np.minimum(0.5, 1.2 / np.sqrt(self.events.sum(axis=0).mean(axis=-1)))
+        return np.array([(j == k) * size / self.scale[j] for j, k in self.likelihood.model.loadings])
 
     def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
         self._expose(hazard, datasets)

@@ -57,14 +57,14 @@ class TwinModel(Rooted):
         return f"rho({self.name(component, level, 0)}, {self.name(component, level, 1)})"
 
     def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
-        factor, found = dict(zip(self.entries, roots, strict=True)), {}
+        factor, found = dict(zip(self.entries, roots, strict=True)), dict[Parameter, Quantity]()
         for level, outcome in product(range(len(self.by) or 1), range(len(self.events))):
             own = {
                 c: sum(x * x for key, x in factor.items() if key[:3] == (c, level, outcome))
                 for c, *_ in factor
             }
             found |= {Parameter(self.name(c, level, outcome), Scale.LOG): value for c, value in own.items()}
-            parts = own | {"unique": own.get("unique", self.unique) + RESIDUAL}
+            parts = own | {"unique": own.get("unique", self.unique or 0.0) + RESIDUAL}
             for component, value in parts.items():
                 found[Parameter(self.name(f"share.{component}", level, outcome), Scale.LOG_LOG)] = (
                     value / sum(parts.values())
@@ -107,9 +107,8 @@ class TwinModel(Rooted):
         """(kind, member, member, root, root): the covariance of a pair's effects is quadratic in the roots."""
         levels, outcomes, size = len(self.by) or 1, len(self.events), len(self.entries)
         forms = np.zeros((levels, levels, 2, 2, outcomes, 2, outcomes, size, size))
-        for (p, a), (q, b), kind, j, k in product(
-            *[list(enumerate(self.entries))] * 2, np.ndindex(levels, levels, 2), range(2), range(2)
-        ):
+        pairs = list(product(enumerate(self.entries), repeat=2))
+        for ((p, a), (q, b)), kind, (j, k) in product(pairs, np.ndindex(levels, levels, 2), np.ndindex(2, 2)):
             if a[0] == b[0] and a[3] == b[3] and (a[1], b[1]) == (kind[j], kind[k]):
                 shared = {"genetic": (1 + kind[2]) / 2, "common": 1.0, "unique": 0.0}[a[0]]
                 forms[(*kind, j, a[2], k, b[2], p, q)] = 1.0 if j == k else shared

@@ -46,7 +46,7 @@ class TwinFrailty(Frailty):
             (len(hazard), *hazard.shape),
             (size, *hazard.shape),
         )
-        found = Integral(*map(np.zeros, shapes))
+        found = Integral(*map(np.zeros, shapes))  # type: ignore[arg-type]
         self.last = {"moments": np.zeros((2, len(hazard), self.shape[1]))}
         for place, dataset in enumerate(datasets):
             if not (np.abs(own[:, place]) < 10).all():  # no such variance is estimable, or worth its nodes

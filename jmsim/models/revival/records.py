@@ -130,7 +130,7 @@ class Records:
             for g, at, wx in zip(self.groups, solved, pulled, strict=True)
         )
         spread = np.linalg.pinv(np.nan_to_num(precision), hermitian=True, rcond=0) if reml else None
-        hessian[mean, mean], changes = -precision, 0.0
+        hessian[mean, mean], changes = -precision, np.zeros((1, 1, 1))
         for group, at, wx in zip(self.groups, solved, pulled, strict=True):
             slopes = np.array([at.covariance.grad[a] for a in range(len(theta) - own.start)])
             bent = slopes @ at.whitened
@@ -204,7 +204,7 @@ def _groups(
             x = model.design(t.T[:, None], times[:, places], some.covariates).transpose(3, 1, 2, 0)
             x, seen = (
                 np.ascontiguousarray(np.where(real[..., None, None], x, 0.0)),
-                1.0 * (real[:, None] & real[..., None]),
+                (real[:, None] & real[..., None]).astype(float),
             )
             yield Group(
                 subjects[places],
