@@ -30,9 +30,11 @@ def memory(folder: Path) -> list[list[str]]:
 
 def thesis(folder: Path) -> list[list[str]]:
     run = measure(*JMSIM, "run", *sorted(ROOT.glob("configs/thesis/*.yaml")), "--jobs=2", f"--out={folder}")
+    page = measure(*JMSIM, "report", folder, f"--out={folder / 'report.html'}")
     return [
         ["`make thesis` on two workers", duration(run.wall), _verdict("300 s", run.wall < 300)],
         ["Its largest process", f"{run.megabytes:.0f} MB", _verdict("1 GB", run.megabytes < 1000)],
+        ["The HTML page of its four studies", duration(page.wall), _verdict("10 s", page.wall < 10)],
     ]
 
 
