@@ -178,7 +178,7 @@ def allowance(model: JointModel, subjects: int) -> float:
     Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%.
     """
     effects = len(model.effects)
-    return (0.015 if effects > 4 else 0.0004 if effects == 1 and not model.skewed else 0.003) / np.sqrt(
+    return (0.015 if effects > 4 else 0.0004 if effects <= 2 and not model.skewed else 0.003) / np.sqrt(
         subjects
     )
 
