@@ -13,8 +13,8 @@ from jmsim.methods.registry import METHODS, read_method
 from jmsim.methods.state import State
 from jmsim.models.build import build_model
 from jmsim.models.columns import Known
-from jmsim.predict.forecast import Predictor
-from jmsim.predict.registry import check_method, predictor
+from jmsim.prediction.forecast import Predictor
+from jmsim.prediction.registry import check_method, predictor
 from jmsim.report.fit import Fit
 from jmsim.spec.scenario import MethodSpec
 

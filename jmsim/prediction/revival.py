@@ -8,7 +8,7 @@ from jmsim.data.batch import Batch, FollowUp
 from jmsim.models.revival.model import RevivalModel
 from jmsim.models.revival.records import Records
 from jmsim.numerics.arrays import Array
-from jmsim.predict.forecast import SURVIVAL, Curves, Draws, Predictor
+from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 
 _PANELS = 8
 

@@ -14,8 +14,8 @@ from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import POINTS
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import act, cholesky
-from jmsim.predict.forecast import Draws
-from jmsim.predict.shared_effects import Mixture, SharedEffects
+from jmsim.prediction.forecast import Draws
+from jmsim.prediction.shared_effects import Mixture, SharedEffects
 
 
 @dataclass(frozen=True)

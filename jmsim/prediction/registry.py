@@ -15,10 +15,10 @@ from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.joint import JointModel
 from jmsim.models.revival.model import RevivalModel
 from jmsim.numerics.arrays import Array
-from jmsim.predict.clustered import InClusters, OneTwin
-from jmsim.predict.forecast import Curves, Draws, Predictor
-from jmsim.predict.revival import Prognosis
-from jmsim.predict.shared_effects import SharedEffects
+from jmsim.prediction.clustered import InClusters, OneTwin
+from jmsim.prediction.forecast import Curves, Draws, Predictor
+from jmsim.prediction.revival import Prognosis
+from jmsim.prediction.shared_effects import SharedEffects
 
 
 def check_method(kind: type[Method] | None, label: str) -> None:

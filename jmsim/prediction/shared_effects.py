@@ -13,7 +13,7 @@ from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act, inner
-from jmsim.predict.forecast import SURVIVAL, Curves, Draws, Predictor
+from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 
 _ERROR = 1e-5  # in a subject's log-likelihood, from the rule over their effects
 _CELLS = 24  # between two times, in each of which the causes are taken to keep their shares of the hazard
