@@ -44,7 +44,10 @@ def design(view: View, level: int) -> Iterator[Part]:
     if document:
         yield from _cells(view, list(varied))
     yield Heading("Estimands", level)
+    yield Paragraph("The parameters and their true values:")
     yield Facts([(name, _truths(records)) for name, records in view.parameters.items()])
+    if estimands := document.get("estimands"):
+        yield Paragraph(f"Defined from other parameters are {_flow(estimands)}.")
     yield Heading("Methods", level)
     if document:
         entries = method_entries(document.get("methods"))
@@ -86,7 +89,7 @@ def _mechanism(document: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield from ((f"{key[:-1].title()} {name}", _flow(own)) for name, own in (value or {}).items())
         else:
             yield f"model.{key}", _flow(value)
-    for section in "generate", "departures", "truth", "design", "estimands":
+    for section in "generate", "departures", "truth", "design":
         yield from (
             (f"{section}.{key}", _flow(value)) for key, value in (document.get(section) or {}).items()
         )

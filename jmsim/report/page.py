@@ -43,7 +43,8 @@ def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> It
     if view.records:
         yield Heading("Failures", level)
         yield from failure_parts(view)
-        yield from (Heading("Performance", level), Paragraph(MARKS))
+        yield Heading("Performance", level)
+        yield from map(Paragraph, [*selection.notes, MARKS])
         yield from _tables(view, gallery, selection)
     if any(gallery.parameters.values()):
         yield Heading("Plots", level)
@@ -58,13 +59,18 @@ def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> It
 
 
 def _notes(view: View, selection: Selection) -> Iterator[Part]:
-    pairs = [(note, cell) for cell, info in view.cells.items() for note in info.notes]
+    pairs = [
+        (note, cell)
+        for cell, info in view.cells.items()
+        for note in info.notes
+        if note not in selection.notes
+    ]
     for note, own in grouped(pairs, lambda pair: pair[0]).items():
         some = "; ".join(view.names[cell] for _, cell in own[: ademp.LISTED]) + "; …" * (
             len(own) > ademp.LISTED
         )
         where = "" if len(own) == len(view.cells) else f" This holds in {len(own):,} of the cells: {some}."
-        yield Paragraph(note + where, urgent=note not in selection.notes)
+        yield Paragraph(note + where, urgent=True)
 
 
 def _tables(view: View, gallery: Gallery, selection: Selection) -> Iterator[Part]:

@@ -38,7 +38,7 @@ LABELS = {
 }
 SHOWN = ("estimate", "bias", "se", "sample_se", "coverage")
 SHARES = ("coverage", "bias_eliminated_coverage", "power")
-ASSOCIATION = re.compile(r"(.*)\.coef\..*\b(?:value|slope|area)\(")
+ASSOCIATION = re.compile(r"(.*)\.coef\..*\b(?:value|slope|area|random|effect)\(")
 
 
 def render_summary(

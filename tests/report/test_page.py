@@ -94,6 +94,16 @@ def test_the_pages_own_commands_make_the_same_page(page, tmp_path, monkeypatch):
     assert Path("report.html").read_text(encoding="utf-8") == page
 
 
+@pytest.mark.parametrize("stored", [True, False])
+def test_an_unfinished_study_says_so_first_even_with_nothing_stored(folder, tmp_path, stored):
+    shutil.copytree(folder, tmp_path / "copy")
+    for path in sorted((tmp_path / "copy/estimates").iterdir())[stored:]:
+        path.unlink()
+    page = cli("report", tmp_path, "--format=html", "--common")
+    assert page.index("is unfinished") < page.index("<h2")
+    assert ("Lollipop" in page) == stored
+
+
 def test_the_design_of_one_chosen_cell_is_that_cells(folder):
     text = words(cli("report", folder, "--format=html", "--cell=N=80"))
     assert "in place of those above: design.N 80" in text
@@ -244,7 +254,7 @@ def test_labels_stay_text_in_saved_figures(awkward, tmp_path):
 def test_latex_with_every_measure_and_the_pdf_figures_compiles(awkward, tmp_path):
     cli(*awkward, "--measures=all", f"--out={tmp_path / 'tables.tex'}", f"--figures={tmp_path}")
     pictures = [rf"\includegraphics[width=9cm]{{{path.name}}}\par" for path in tmp_path.glob("*.pdf")]
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}"
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\par"
     (tmp_path / "paper.tex").write_text("".join([start, *pictures, r"\end{document}"]))
     done = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True
