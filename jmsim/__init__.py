@@ -9,6 +9,7 @@ __all__ = [
     "InputError",
     "JmsimError",
     "contrast",
+    "diagnose",
     "explore",
     "fit",
     "fit_methods",
@@ -24,6 +25,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from jmsim.api.contrast import contrast
+    from jmsim.api.diagnose import diagnose
     from jmsim.api.explore import explore
     from jmsim.api.fit import fit, fit_methods
     from jmsim.api.lrt import lrt

@@ -22,6 +22,7 @@ COMMANDS = (
     "fit",
     "lrt",
     "contrast",
+    "diagnose",
     "summarize",
 )
 

@@ -1,0 +1,1 @@
+"""Residuals of a fitted model, and checks of it against its data."""

@@ -1,0 +1,105 @@
+"""The random effects that residuals are taken at: posterior means, posterior draws, or the whole prior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.models.baselines.unspecified import DRAW
+from jmsim.models.joint import JointModel
+from jmsim.models.likelihood import POINTS
+from jmsim.models.parameters import Values
+from jmsim.numerics.arrays import Array, Index, pick
+from jmsim.numerics.matrices import act
+from jmsim.numerics.normal_rules import Rule, normal_rule
+from jmsim.predict.forecast import Draws
+from jmsim.predict.shared_effects import SharedEffects
+
+_NUMBERS = 1_000_000  # in the largest array
+_NODES = {1: 21, 2: 11, 3: 7, 4: 5, 5: 4}  # a dimension, for the prior
+
+
+@dataclass(frozen=True)
+class Given:
+    """Copies of one data set, each with values for its subjects' random effects."""
+
+    model: JointModel
+    batch: Batch
+    theta: Array  # (parameter, subject), or (parameter, 1) for all
+    b: Array  # (effect, subject), or (effect, node, subject)
+
+    @property
+    def values(self) -> Values:
+        return self.model.values(self.theta, self.b)
+
+    def take(self, subjects: Index) -> "Given":
+        batch = self.batch.subset(subjects, 1, len(subjects))
+        return Given(self.model, batch, pick(self.theta, subjects), pick(self.b, subjects))
+
+    def pooled(self, values: Array) -> Array:
+        """(..., subject) averaged over the copies."""
+        return values.reshape(*values.shape[:-1], self.batch.datasets, self.batch.size).mean(axis=-2)
+
+
+def estimates(fitted: SharedEffects, batch: Batch) -> tuple[JointModel, Array]:
+    """The model with its estimated steps, and theta (parameter, 1)."""
+    return fitted.stepped(fitted.state.steps), fitted.theta(batch, fitted.state.theta[:, None])
+
+
+def at_posterior_mean(fitted: SharedEffects, batch: Batch) -> Given:
+    model, theta = estimates(fitted, batch)
+    if fitted.state.clusters:
+        nodes, weights = fitted.state.clusters
+        return Given(model, batch, theta, (nodes * weights).sum(axis=1)[:, model.clusters(batch)[0]])
+    b = np.zeros((len(model.effects), batch.size))
+    for part in fitted.mixtures(batch) if model.effects else ():
+        for row, effect in zip(b, model.effects, strict=True):
+            row[part.subjects] = (part.values[effect.name][0] * part.weights).sum(axis=0)
+    return Given(model, batch, theta, b)
+
+
+def at_posterior_draws(fitted: SharedEffects, batch: Batch, draws: Draws) -> Given:
+    """A copy of the data for each draw of the parameters, with effects drawn given both."""
+    count, model = draws.theta.shape[1], fitted.stepped(fitted.state.steps)
+    copies, draw = batch.take(np.zeros(count, np.intp)), np.repeat(np.arange(count), batch.size)
+    theta, b = fitted.theta(copies, draws.theta[:, draw]), np.zeros((len(model.effects), len(draw)))
+    for some in parts(np.tile(_ends(batch), count), 12 * model.width(POINTS[1])) if model.effects else ():
+        # To the sampler every subject is a draw of their own, so that no two share random numbers.
+        own = copies.subset(some, 1, len(some))
+        own = replace(own, covariates={**own.covariates, DRAW: np.arange(len(some), dtype=float)})
+        steps = {name: replace(s, log_jumps=s.log_jumps[:, draw[some]]) for name, s in draws.steps.items()}
+        each = Draws(draws.theta[:, draw[some]], steps, draws.seed * len(draw) + int(some[0]))
+        b[:, some] = fitted.drawn_effects(fitted.stepped(steps), own, theta[:, some], each)
+    return Given(model, copies, theta, b)
+
+
+def repeated(fitted: SharedEffects, count: int, seed: int) -> Draws:
+    """The estimates themselves, in the form of draws."""
+    steps = {
+        name: replace(s, log_jumps=np.tile(s.log_jumps[:, None], count))
+        for name, s in fitted.state.steps.items()
+    }
+    return Draws(np.tile(fitted.state.theta[:, None], count), steps, seed)
+
+
+def prior(given: Given, owner: str | None = None) -> Rule:
+    """Nodes b (effect, node, 1) and weights (node, 1) for the effects of `owner`, or for all."""
+    model = given.model
+    own = [j for j, effect in enumerate(model.effects) if owner in (None, effect.owner)]
+    lower = model.factor(given.theta[:, 0])[own]
+    axes, sizes, _ = np.linalg.svd(lower, full_matrices=False)
+    z, weights = normal_rule(len(own), _NODES.get(len(own), 1))
+    b = np.zeros((len(model.effects), len(weights)))
+    b[own] = act((axes * sizes)[..., None], z) if own else 0.0
+    return b[..., None], weights[:, None]
+
+
+def parts(keys: Array, width: int) -> Iterator[Index]:
+    """Positions in order of their keys, few enough at a time for arrays of `width` numbers each."""
+    order, step = np.argsort(keys, kind="stable"), max(1, _NUMBERS // width)
+    return (order[first : first + step] for first in range(0, len(order), step))
+
+
+def _ends(batch: Batch) -> Array:
+    return batch.end if batch.events else np.zeros(batch.size)

@@ -1,0 +1,85 @@
+"""An event's cumulative hazards, and the residuals made of them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from jmsim.data.batch import Batch, FollowUp
+from jmsim.data.histories import changes
+from jmsim.diagnostics.effects import Given, parts
+from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.event import INSTANT, EventModel
+from jmsim.models.likelihood import POINTS
+from jmsim.numerics.arrays import Array, Index
+
+
+@dataclass(frozen=True)
+class EventResiduals:
+    """Each (subject,)."""
+
+    time: Array
+    count: Array
+    cox_snell: Array  # the cumulative hazard from entry to the end of follow-up
+    risk: Array
+
+    @classmethod
+    def of(cls, event: EventModel, given: Given) -> Self:
+        follow_up = given.batch.events[event.name]
+        expected = expected_counts(event, given, np.zeros(0))[0]
+        return cls(follow_up.time, follow_up.counts(), expected, risk(event, given))
+
+    @property
+    def martingale(self) -> Array:
+        return self.count - self.cox_snell
+
+
+def entries(batch: Batch) -> Array:
+    return np.zeros(len(batch.end)) if batch.entry is None else batch.entry
+
+
+def expected_counts(event: EventModel, given: Given, edges: Array) -> Array:
+    """(period, subject) the hazard while at risk in each period that the edges part."""
+    end, edges = given.batch.end, np.concatenate([[0], edges, [np.inf]])
+    found = np.empty((len(edges) - 1, len(end)))
+    for some in parts(end, given.model.width(POINTS[3])):
+        own = given.take(some)
+        times = np.clip(edges[:, None], entries(own.batch), own.batch.end)
+        found[:, some] = increments(event, own, times, POINTS[3])[:, 0]
+    return found
+
+
+def increments(event: EventModel, given: Given, times: Array, points: int) -> Array:
+    """(period, node, subject) the hazard between rising times (time, subject), whether at risk or not."""
+    values, size = given.values, given.batch.size
+
+    def until(event: EventModel, t: Array, entry: Array | None = None) -> Array:
+        alive = FollowUp(np.maximum(t, INSTANT * times.max()), np.zeros(size, bool))
+        batch = replace(given.batch, events={event.name: alive}, entry=entry)
+        hazard = -event.bind(batch, given.model.values(given.theta), points)(values)
+        return np.broadcast_to(hazard, (given.b.shape[1] if given.b.ndim == 3 else 1, size))
+
+    if not isinstance(steps := event.baseline, Steps):
+        return np.diff([until(event, t) for t in times], axis=0).clip(0)
+    found = []
+    for start, end in zip(times, times[1:], strict=False):  # Each jump is visited once.
+        kept = steps.times > start.min(initial=np.inf, where=start < end)
+        later = Steps(steps.times[kept], steps.strata[kept], steps.log_jumps[kept])
+        found.append(until(replace(event, baseline=later, from_entry=True), end, start))
+    return np.array(found)
+
+
+def risk(event: EventModel, given: Given) -> Array:
+    """(subject,) the sum of the terms at the median event time, with the covariates as they were at entry.
+
+    It is higher for those whose event should come sooner, and knows nothing of when it came.
+    """
+    batch, start = given.batch, entries(given.batch)
+    stepped = {changes(name) for name in batch.covariates}
+    known = {n: np.where(x <= start, x, np.inf) if n in stepped else x for n, x in batch.covariates.items()}
+    t = np.full((1, 1, len(start)), np.median(occurrences(event, batch)[1]) - event.origin)
+    return (event.predictor(t, known)(given.values).evaluate() + 0 * t).ravel()
+
+
+def occurrences(event: EventModel, batch: Batch) -> tuple[Index, Array]:
+    return batch.events[event.name].occurrences()

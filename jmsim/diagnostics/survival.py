@@ -1,0 +1,141 @@
+"""Kaplan-Meier and Aalen-Johansen curves beside those that the model expects of them.
+
+The model's hazard at each time is the mean, over those then at risk, of each one's hazard given their
+covariates and survival alone. That is what the observed curves estimate even when entry and censoring
+depend on the covariates; otherwise it is the population's marginal hazard.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from jmsim.data.batch import Batch
+from jmsim.diagnostics.effects import Given, parts, prior
+from jmsim.diagnostics.events import entries, increments
+from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.event import EventModel
+from jmsim.models.likelihood import POINTS
+from jmsim.numerics.arrays import Array, Index
+
+_CELLS = 32
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Survival if one event ends follow-up, and otherwise one cause's cumulative incidence."""
+
+    event: str
+    stratum: str  # empty without strata
+    incidence: bool
+    t: Array  # every time of an event, from the start
+    observed: Array
+    lower: Array  # pointwise
+    upper: Array
+    fitted: Array
+
+    @property
+    def gap(self) -> float:
+        return float(np.abs(self.observed - self.fitted).max())
+
+
+def compare(given: Given, level: float) -> Iterator[Comparison]:
+    endings = [event for event in given.model.events if not event.recurrent]
+    for stratum, members in _strata(endings, given.batch):
+        own = given.take(members)
+        t, events, at_risk = _risk_sets(endings, own.batch)
+        observed, se = _aalen_johansen(events, at_risk)
+        fitted = _fitted(endings, own, t)
+        lower, upper = _limits(observed, se, level)
+        for event, *curves in zip(endings, observed, lower, upper, fitted, strict=True):
+            if len(endings) == 1:
+                curves = [1 - curves[n] for n in (0, 2, 1, 3)]
+            yield Comparison(event.name, stratum, len(endings) > 1, t, *curves)
+
+
+def cumulative_hazard(time: Array, count: Array) -> tuple[Array, Array]:
+    """Nelson and Aalen's, from zero."""
+    order = np.lexsort((-count, time))
+    return np.append(0, time[order]), np.append(0, np.cumsum(count[order] / np.arange(len(time), 0, -1)))
+
+
+def _strata(endings: list[EventModel], batch: Batch) -> Iterator[tuple[str, Index]]:
+    if not endings:
+        return
+    codes, group = np.unique([event.stratum(batch) for event in endings], axis=1, return_inverse=True)
+    for number, own in enumerate(codes.T):
+        names = (event.strata[code].name for event, code in zip(endings, own, strict=True) if event.strata)
+        yield ", ".join(dict.fromkeys(names)), np.flatnonzero(group == number)
+
+
+def _risk_sets(endings: list[EventModel], batch: Batch) -> tuple[Array, Array, Array]:
+    """Times from the first entry to the last exit, the events (cause, time) at each, and the number at risk."""
+    times = [batch.events[event.name].occurrences()[1] for event in endings]
+    t = np.unique(np.concatenate([[entries(batch).min(), batch.end.max()], *times]))
+    events = np.array([np.bincount(np.searchsorted(t, own), minlength=len(t)) for own in times], float)
+    at_risk = np.searchsorted(np.sort(entries(batch)), t) - np.searchsorted(np.sort(batch.end), t)
+    return t, events, np.maximum(at_risk, 1.0)
+
+
+def _aalen_johansen(events: Array, at_risk: Array) -> tuple[Array, Array]:
+    """Cumulative incidences (cause, time) with their delta-method errors, which for one cause are Greenwood's."""
+    total = events.sum(axis=0)
+    before = np.append(1, np.cumprod(1 - total / at_risk)[:-1])
+    incidence = np.cumsum(before * events / at_risk, axis=1)
+    any_cause = total / (at_risk * np.where(at_risk > total, at_risk - total, np.inf))
+    own, cross = before**2 * events * (at_risk - events) / at_risk**3, before * events / at_risk**2
+    variance = (
+        incidence**2 * np.cumsum(any_cause)
+        - 2 * incidence * np.cumsum(any_cause * incidence + cross, axis=1)
+        + np.cumsum(any_cause * incidence**2 + own + 2 * cross * incidence, axis=1)
+    )
+    return incidence, np.sqrt(variance.clip(0))
+
+
+def _limits(incidence: Array, se: Array, level: float) -> tuple[Array, Array]:
+    """Symmetric in log(-log(1 - incidence))."""
+    rest = np.clip(1 - incidence, 1e-12, 1 - 1e-12)
+    factor = np.exp(np.minimum(ndtri(0.5 + level / 2) * se / (rest * -np.log(rest)), 50))
+    return np.minimum(1 - rest ** (1 / factor), incidence), np.maximum(1 - rest**factor, incidence)
+
+
+def _fitted(endings: list[EventModel], given: Given, t: Array) -> Array:
+    """(cause, time) cumulative incidence, worked out on a grid that is fine where the events are."""
+    shares, start, end = np.linspace(0, 1, _CELLS // 2 + 1), entries(given.batch), given.batch.end
+    grid = np.union1d(np.quantile(t, shares, method="nearest"), t[0] + shares[:-1] * (t[-1] - t[0]))
+    exposure = np.diff(np.clip(grid[:, None], start, end), axis=0)
+    first, pattern = _patterns(given.batch)
+    exposure = np.array([np.bincount(pattern, row) for row in exposure])
+    hazards = np.zeros((len(endings), len(grid) - 1))
+    b, weights = prior(given)
+    shapes = [e.baseline for e in endings]
+    width = max(
+        len(s.times) // 4 if isinstance(s, Steps) else POINTS[1] * (1 + len(s.breaks)) for s in shapes
+    )
+    for some in parts(end[first], len(weights) * max(width, len(grid))):
+        each = _marginal_hazards(endings, replace(given.take(first[some]), b=b), weights, np.append(0, grid))
+        hazards += np.where(exposure[:, some] > 0, each[:, 1:] * exposure[:, some], 0).sum(axis=-1)
+    hazards /= np.maximum(exposure.sum(axis=1), 1e-300)
+    lost = -np.diff(np.exp(-np.cumsum(np.append(0, hazards.sum(axis=0)))))
+    gained = lost * hazards / np.maximum(hazards.sum(axis=0), 1e-300)
+    return np.array([np.interp(t, grid, np.append(0, np.cumsum(row))) for row in gained])
+
+
+def _patterns(batch: Batch) -> tuple[Index, Index]:
+    """One subject for each distinct set of covariates, and each subject's set."""
+    table = np.vstack([np.zeros(batch.size), *batch.covariates.values()])
+    _, first, pattern = np.unique(table, axis=1, return_index=True, return_inverse=True)
+    return first, pattern
+
+
+def _marginal_hazards(endings: list[EventModel], given: Given, weights: Array, grid: Array) -> Array:
+    """(cause, cell, subject) over the effects of those who are alive at the start of each cell."""
+    times = np.repeat(grid[:, None], given.batch.size, axis=1)
+    each = np.array([increments(event, given, times, POINTS[1]) for event in endings])
+    each = np.nan_to_num(each, nan=1e100).clip(1e-100, 1e100)
+    total = each.sum(axis=0)
+    spent = np.concatenate([np.zeros_like(total[:1]), np.cumsum(total[:-1], axis=0)])
+    alive = weights * np.exp(spent.min(axis=1, keepdims=True) - spent)
+    lost = (alive * -np.expm1(-total) * each / total).sum(axis=2) / alive.sum(axis=1)
+    return -np.log1p(-lost.sum(axis=0).clip(max=1 - 1e-12)) * lost / lost.sum(axis=0)
