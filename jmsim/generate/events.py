@@ -13,7 +13,7 @@ from jmsim.numerics.arrays import Array, Index, Selection, pick
 from jmsim.numerics.roots import bisect, invert_integral
 from jmsim.numerics.time_rules import time_rule
 
-_PIECE_POINTS = 24  # between two breaks
+_PIECE_POINTS = 24  # between two breaks; where there are dozens the pieces are short, and take fewer
 _SUBJECTS = 8192  # in hand at once
 
 # Log2 of the times, relative to a typical one, at which the plugin rule looks for its first root.
@@ -93,11 +93,11 @@ def _last_piece(
 ) -> tuple[Array, Array, Array]:
     """The piece between breaks in which the clock passes the threshold, and how far it still has to run."""
     start, end, threshold = np.zeros(len(limit)), limit.copy(), threshold.copy()
-    for edge in np.sort(edges, axis=0):
+    for number, edge in enumerate(np.sort(edges, axis=0)):
         which = np.flatnonzero((edge > start) & (edge < end))
         if not len(which):
             continue
-        run = subjects.take(which).clock(start[which], edge[which], _PIECE_POINTS)[0]
+        run = subjects.take(which).clock(start[which], edge[which], _PIECE_POINTS if number < 12 else 8)[0]
         passed = run < threshold[which]
         start[which[passed]], end[which[~passed]] = edge[which[passed]], edge[which[~passed]]
         threshold[which[passed]] -= run[passed]

@@ -79,7 +79,18 @@ def _from_parts(
         )
         raise InputError(f"{problem}; use `baseline: bspline`", ("model", "events"))
     stepped = tuple(replace(e, baseline=start.baselines.get(e.name, e.baseline)) for e in model.events)
-    fit = maximum_likelihood(replace(model, events=stepped), batch, theta, start.u, nodes)
+    if start.baselines:  # subjects who are evaluated together then meet about the same jumps
+        order = np.argsort(batch.end, kind="stable")
+        fit = maximum_likelihood(
+            replace(model, events=stepped),
+            batch.subset(order, 1, batch.size),
+            theta,
+            start.u[:, order],
+            nodes,
+        )
+        fit = replace(fit, u=fit.u[:, np.argsort(order)])
+    else:
+        fit = maximum_likelihood(model, batch, theta, start.u, nodes)
     return screened(inheriting(replace(fit, model=model), start), batch)
 
 

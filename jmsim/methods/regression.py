@@ -11,6 +11,7 @@ from jmsim.methods.marker_fit import screened
 from jmsim.methods.maximum_likelihood import maximum_likelihood
 from jmsim.models.associations import CONSTANT, Feature
 from jmsim.models.baselines.unspecified import Unspecified
+from jmsim.models.episodes import as_episodes
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Values
@@ -85,7 +86,7 @@ def regress(event: EventModel, batch: Batch, efron: bool = True, near: Fit | Non
     model = JointModel(events=(replace(event, from_entry=event.baseline.form == "ph" and not event.closed),))
     start = np.zeros((model.size, batch.datasets)) if near is None else near.theta
     if isinstance(event.baseline, Unspecified):
-        partial = PartialLikelihood(event, batch, efron)
+        partial = PartialLikelihood(*as_episodes(event, batch), efron)
         fit = Fit.at(
             model, maximise(partial, start, tolerance=1e-10), np.zeros((0, batch.datasets * batch.size))
         )

@@ -31,7 +31,8 @@ class State:
             covariance[own, own] = fit.covariance[..., 0]
             for name, found in fit.baselines.items():
                 slopes = np.zeros((len(names), len(found.times)))
-                slopes[own] = 0.0 if found.slopes is None else found.slopes
+                if found.slopes is not None:  # They may be in the event's parameters only, which come first.
+                    slopes[own][: len(found.slopes)] = found.slopes
                 steps[name] = replace(found, slopes=slopes)
         return cls(names, np.concatenate([fit.theta[:, 0] for fit in fits]), covariance, steps)
 

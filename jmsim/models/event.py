@@ -89,10 +89,13 @@ class EventModel:
         return (*self.frailties, *self.terms.effects)
 
     @property
+    def steady(self) -> bool:
+        return self.terms.steady and not any(column.varying for column in self.frailty)
+
+    @property
     def closed(self) -> bool:
         """Whether the clock needs no quadrature."""
-        steady = self.terms.steady and not any(column.varying for column in self.frailty)
-        return steady and self.baseline.closed and not self.recurrent
+        return self.steady and self.baseline.closed and not self.recurrent
 
     def stratum(self, batch: Batch) -> Index:
         """(subject,) each one's place among the strata."""
@@ -145,8 +148,7 @@ class EventModel:
 
     def rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
         """Times and weights (point, 1, subject) that sum the clock's speed over follow-up; the last is its end."""
-        end = self.follow_up(batch).time
-        start = batch.entry if self.from_entry and batch.entry is not None else 0.0
+        start, end = self._start(batch), self.follow_up(batch).time
         if isinstance(self.baseline, Steps):
             return self.baseline.rule(start, end, self.stratum(batch), batch.covariates.get(DRAW))
         order = self.baseline.order(self.own(near, batch.covariates))
@@ -164,7 +166,7 @@ class EventModel:
                 return (rate(own).evaluate() + eta) * observed + base.ending(own, clock, observed)
 
             return closed
-        t, weights = self.rule(batch, near, points)
+        t, weights = self._short_rule(batch, near, points)
         log_speed = self.log_speed(t, covariates)
 
         def integrated(values: Values) -> Quantity:
@@ -179,6 +181,17 @@ class EventModel:
 
     def constant(self, batch: Batch) -> Array:
         return np.zeros(1)
+
+    def _short_rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
+        """Steady terms are the same at every jump, so one point does for all."""
+        if not (isinstance(self.baseline, Steps) and self.steady):
+            return self.rule(batch, near, points)
+        end = self.follow_up(batch).time
+        total = self.baseline.total(self._start(batch), end, self.stratum(batch), batch.covariates.get(DRAW))
+        return np.array([end, end])[:, None], np.array([total, 0 * total])[:, None]
+
+    def _start(self, batch: Batch) -> Array | float:
+        return batch.entry if self.from_entry and batch.entry is not None else 0.0
 
     def _recurrences(self, data: Measurements, end: Array, covariates: Covariates) -> Conditional:
         """The sum of the log hazards at a subject's recurrences."""

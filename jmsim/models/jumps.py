@@ -14,7 +14,7 @@ from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import Likelihood
 from jmsim.models.louis import Averaging, Derivatives
 from jmsim.models.posterior import Posterior
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array, Index, compact
 from jmsim.numerics.expansion import PointSums
 from jmsim.numerics.jet import ONE, Gradient
 from jmsim.numerics.matrices import act
@@ -76,7 +76,9 @@ class JumpLikelihood(Likelihood):
         hazards *= np.sqrt(averaging.weights)
         flat = hazards.reshape(len(rows), averaging.weights.size)
         gradient[rows] = -means.sum(axis=-1)
-        hessian[np.ix_(rows, rows)] = flat @ flat.T + np.diag(gradient[rows])
+        together = compact(rows) if len(rows) else rows
+        hessian[(together, together) if isinstance(together, slice) else np.ix_(rows, rows)] = flat @ flat.T
+        hessian[rows, rows] += gradient[rows]
         hessian[rows, count:], hessian[count:, rows] = -cross, -cross.T
         return value, gradient[:, None], hessian[..., None]
 

@@ -37,6 +37,13 @@ class Terms:
         )
 
     @property
+    def stepwise(self) -> bool:
+        """Whether every term is constant between its breaks."""
+        return not any("t" in c.names for c in self.columns) and all(
+            f.trajectory.stepwise for f in self.features.values()
+        )
+
+    @property
     def effects(self) -> tuple[Effect, ...]:
         """Those that it uses bare."""
         return tuple(effect for found in self.features.values() for effect in found.effects)

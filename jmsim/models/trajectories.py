@@ -37,6 +37,11 @@ class Trajectory:
         return False
 
     @property
+    def stepwise(self) -> bool:
+        """Whether m is constant between its breaks."""
+        return self.steady
+
+    @property
     def polynomial(self) -> bool:
         """Whether m is known to be a polynomial of low degree between its breaks."""
         return False
@@ -179,6 +184,10 @@ class Held(Trajectory):
     trajectory: Trajectory
     visits: str  # (visit, subject) in the covariates, padded with infinity
 
+    @property
+    def stepwise(self) -> bool:
+        return True
+
     def bind(self, t: Array, covariates: Covariates) -> Path:
         last = np.zeros(1)
         for visit in covariates[self.visits]:
@@ -195,6 +204,10 @@ class Carried(Trajectory):
     """The last measurement before t, from a history in the covariates."""
 
     history: str
+
+    @property
+    def stepwise(self) -> bool:
+        return True
 
     def bind(self, t: Array, covariates: Covariates) -> Path:
         known = Expansion(

@@ -1,6 +1,7 @@
 """The baseline that is left unspecified, and the estimates of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,6 +41,28 @@ class Steps(Unspecified):
         )
         # Where a subject is not at risk the weight is zero, and their path must not overflow there.
         return np.minimum(t, end)[:, None], weights[:, None]
+
+    def total(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> Array:
+        """(subject,) the sum of the rule's weights, which is all that terms constant in time need."""
+        column = 0 if draw is None else draw.astype(np.intp)
+        last = self._sums.shape[1] - 1
+        low, high = (
+            self._sums[np.searchsorted(self.times, t, side="right"), stratum.clip(0, last), column]
+            for t in (start, end)
+        )
+        return high - low
+
+    def between(self, start: float, end: float) -> "Steps":
+        some = slice(*np.searchsorted(self.times, [start, end], side="right"))
+        return Steps(self.times[some], self.strata[some], self.log_jumps[some])
+
+    @cached_property
+    def _sums(self) -> Array:
+        """(1 + jump, stratum, draw) cumulative. The last stratum stands for any that has no jump."""
+        jumps = np.exp(self.log_jumps[:, None] if self.log_jumps.ndim == 1 else self.log_jumps)
+        sums = np.zeros((1 + len(jumps), self.strata.max(initial=0) + 2, jumps.shape[1]))
+        sums[1 + np.arange(len(jumps)), self.strata] = jumps
+        return np.cumsum(sums, axis=0)
 
 
 @dataclass(frozen=True)

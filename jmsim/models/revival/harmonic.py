@@ -11,6 +11,8 @@ from jmsim.models.baselines.unspecified import Steps
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Jet
 
+_CERTAIN = 1e9  # as many events as leave no doubt about a step, given the parameters
+
 
 class HarmonicLikelihood:
     """Of one data set. In falling order of time, the k-th subject from zero adds nu / (rho + k) to the rate."""
@@ -42,8 +44,18 @@ class HarmonicLikelihood:
                 np.full(len(tail), 0.02),
             ]
         )
+        shifted, deaths, between = rank + rho, self.dead.sum(), slice(self.dead.sum(), -len(tail))
+        slopes = np.array([jumps, -jumps])  # in log nu and log rho
+        slopes[0, :deaths], slopes[1, :deaths] = 0.0, (-rho / shifted / (1 + shifted))[self.dead]
+        slopes[1, between] *= rho / (1 + shifted)
         distinct, place = np.unique(times[jumps > 0], return_inverse=True)
-        return Steps(distinct, np.zeros(len(distinct), np.intp), np.log(np.bincount(place, jumps[jumps > 0])))
+        total, ties, *by = (
+            np.bincount(place, x[jumps > 0]) for x in (jumps, np.arange(len(jumps)) < deaths, *slopes)
+        )
+        strata = np.zeros(len(distinct), np.intp)
+        return Steps(
+            distinct, strata, np.log(total), np.where(ties > 0, ties, _CERTAIN), np.array(by) / total
+        )
 
 
 def harmonic_times(rng: np.random.Generator, count: int, nu: float, rho: float) -> Array:
