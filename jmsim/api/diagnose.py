@@ -12,7 +12,7 @@ from jmsim.data.batch import Batch
 from jmsim.data.table_layout import Reading
 from jmsim.diagnostics.findings import examine
 from jmsim.errors import InputError
-from jmsim.predict.shared_effects import SharedEffects
+from jmsim.prediction.shared_effects import SharedEffects
 from jmsim.report.diagnosis import Diagnosis
 from jmsim.report.fit import Fit
 

@@ -22,7 +22,7 @@ from jmsim.models.event import INSTANT, EventModel
 from jmsim.models.likelihood import Likelihood
 from jmsim.models.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
-from jmsim.predict.shared_effects import SharedEffects
+from jmsim.prediction.shared_effects import SharedEffects
 
 FEWEST_SUBJECTS = 30
 EVENTS = 12  # in a group, at least

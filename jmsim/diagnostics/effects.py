@@ -13,8 +13,8 @@ from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array, Index, pick
 from jmsim.numerics.matrices import act
 from jmsim.numerics.normal_rules import Rule, normal_rule
-from jmsim.predict.forecast import Draws
-from jmsim.predict.shared_effects import SharedEffects
+from jmsim.prediction.forecast import Draws
+from jmsim.prediction.shared_effects import SharedEffects
 
 _NUMBERS = 1_000_000  # in the largest array
 _NODES = {1: 21, 2: 11, 3: 7, 4: 5, 5: 4}  # a dimension, for the prior

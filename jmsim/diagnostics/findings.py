@@ -13,7 +13,7 @@ from jmsim.diagnostics.markers import MarkerResiduals
 from jmsim.diagnostics.survival import Comparison, compare
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.numerics.arrays import Array
-from jmsim.predict.shared_effects import SharedEffects
+from jmsim.prediction.shared_effects import SharedEffects
 
 
 @dataclass(frozen=True)
