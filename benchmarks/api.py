@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jmsim import fit, run, simulate
+from jmsim.methods.registry import fit_data
+from jmsim.spec.model_file import load_model
 
 
 def study(scenario: str, **options: Any) -> dict[str, Any]:
@@ -29,6 +31,17 @@ def one_fit(scenario: str, data: str, repeats: int = 3, **options: Any) -> dict[
     return {"seconds": statistics.median(times), "usable": float(result.ok)}
 
 
+def estimation(scenario: str, data: str, settings: list[str]) -> dict[str, Any]:
+    """A fit's time once the table is read, and as `whole` with reading it."""
+    file, batch, times = load_model(scenario, settings), fit(scenario, data, settings=settings).batch, []
+    for _ in range(5):
+        start = time.process_time()
+        fit_data(file.method, batch, seed=file.seed, level=file.level)
+        times.append(time.process_time() - start)
+    whole = one_fit(scenario, data, settings=settings)
+    return whole | {"seconds": statistics.median(times), "whole": whole["seconds"]}
+
+
 def export(scenario: str, settings: list[str], count: int, folder: str) -> list[str]:
     """The study's first data sets, for the peer."""
     paths = [str(Path(folder, f"{replicate}.csv")) for replicate in range(1, count + 1)]
@@ -38,5 +51,5 @@ def export(scenario: str, settings: list[str], count: int, folder: str) -> list[
 
 
 if __name__ == "__main__":
-    task = {"study": study, "one_fit": one_fit, "export": export}[sys.argv[1]]
+    task = {"study": study, "one_fit": one_fit, "estimation": estimation, "export": export}[sys.argv[1]]
     print(json.dumps(task(**json.loads(sys.argv[2]))))

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.process import JMSIM, ROOT, measure
-from benchmarks.speed import duration, in_process
+from benchmarks.speed import NoPeer, duration, exported, in_process
 
 HEADER = ("Name", "Work", "Measured", "Limit")
 GOMPERTZ = "model.events.death.baseline=gompertz"
@@ -69,8 +69,53 @@ def large(folder: Path) -> list[list[str]]:
     return [*rows, ["Ten times the subjects", measured, _verdict("linear (12x)", max(growth) < 12)]]
 
 
+def twins(folder: Path) -> list[list[str]]:
+    (data,) = in_process(
+        "export", scenario="configs/phmm_twins.yaml", settings=[], count=1, folder=str(folder)
+    )
+    return [
+        _timed(
+            f"`phmm`, 3,372 twin pairs, {kind} intervals",
+            "twins",
+            data,
+            [f"methods.phmm.intervals={kind.lower()}"],
+            0.3,
+        )
+        for kind in ("profile", "Wald")
+    ]
+
+
+def all_records(folder: Path) -> list[list[str]]:
+    work = "`revival`, all 488 prothrombin records"
+    try:
+        return [_timed(work, "prothro_revival", exported("prothro", folder), ["methods=[revival]"], 0.2)]
+    except NoPeer as reason:
+        return [[work, str(reason), ""]]
+
+
+def _timed(work: str, name: str, data: str, settings: list[str], limit: float) -> list[str]:
+    api = in_process("estimation", scenario=f"configs/fit/{name}.yaml", data=data, settings=settings)
+    measured = f"{duration(api['seconds'])} ({duration(api['whole'])} with reading)"
+    return [work, measured, _verdict(duration(limit), api["usable"] and api["seconds"] < limit)]
+
+
+def many_events(folder: Path) -> list[list[str]]:
+    file, rows = "configs/phmm_centres.yaml", []
+    for count in 500, 20_000:
+        settings = ["design.N=78000", f"design.clusters.count={count}"]
+        (data,) = in_process("export", scenario=file, settings=settings, count=1, folder=str(folder))
+        task = json.dumps({"scenario": file, "data": data, "repeats": 1})
+        run = measure(sys.executable, "-m", "benchmarks.api", "one_fit", task)
+        api = json.loads(run.output)
+        work = f"`phmm` with slopes, over 50,000 events in {count:,} clusters"
+        verdict = _verdict("1 GB", api["usable"] and run.megabytes < 1000)
+        rows.append([work, f"{duration(api['seconds'])}, {run.megabytes:.0f} MB", verdict])
+    return rows
+
+
 def _verdict(limit: str, met: bool) -> str:
     return f"{limit}, {'met' if met else 'missed'}"
 
 
 ROWS = {"help": start_up, "memory": memory, "thesis": thesis, "three-markers": three_markers, "large": large}
+ROWS |= {"twins": twins, "all-records": all_records, "events": many_events}

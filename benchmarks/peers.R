@@ -115,6 +115,20 @@ decay <- function(data) {
   )
 }
 
+frailty <- function(data, formula) coxme(formula, data = data, ties = "breslow")
+
+# Among those who died, by maximum likelihood. As nlme cannot fix the range alone, it is estimated.
+revival <- function(data) {
+  dead <- with(data[data$death == 1, ], data.frame(
+    id, prothrombin, t = day / 365, life = followup_days / 365, s = (followup_days - day) / 365,
+    arm = factor((day > 0) * (1 + prednisone))
+  ))
+  dead$t <- dead$t + 1e-6 * duplicated(dead[c("id", "t")]) # corExp refuses two visits at one time.
+  seconds(lme(prothrombin ~ arm + life + s + log(s + 1 / 365),
+    random = ~ 1 | id, correlation = corExp(form = ~ t | id, nugget = TRUE), data = dead, method = "ML"
+  ))
+}
+
 timed <- function(fit, ...) function(data) seconds(fit(data, ...))
 
 peers <- list(
@@ -124,13 +138,28 @@ peers <- list(
   reference = list("JM", reference_seconds),
   poisson = list("lme4", timed(glmm, poisson)),
   bernoulli = list("lme4", timed(glmm, binomial)),
+  eortc = list("coxme", timed(frailty, Surv(time, status) ~ trt + (1 | cluster))),
+  eortc_slope = list("coxme", timed(frailty, Surv(time, status) ~ trt + (1 + trt | cluster))),
+  centres = list("coxme", timed(frailty, Surv(time, status) ~ trt + age + (1 | centre))),
+  centres_slope = list("coxme", timed(frailty, Surv(time, status) ~ trt + age + (1 + trt | centre))),
+  revival = list("nlme", revival),
   decay = list("nlme", timed(decay))
 )
 
 arguments <- commandArgs(trailingOnly = TRUE)
 if (arguments[1] == "export") {
-  needs("JM")
-  write.csv(get(arguments[2]), arguments[3], row.names = FALSE)
+  needs(if (arguments[2] == "eortc") "coxme" else "JM")
+  if (arguments[2] == "eortc") data(eortc)
+  table <- get(arguments[2])
+  write.csv(row.names = FALSE, file = arguments[3], switch(arguments[2],
+    eortc = with(table, data.frame(cluster = center, time = y, status = uncens, trt)),
+    # JM's years are of 365.24 days, and its arms are labelled the other way round.
+    prothro = with(table, data.frame(
+      id, day = round(time * 365.24), prothrombin = pro, followup_days = round(Time * 365.24), death,
+      prednisone = as.integer(treat == "placebo")
+    )),
+    table
+  ))
   quit()
 }
 peer <- peers[[arguments[1]]]

@@ -19,7 +19,8 @@ PEERS = {
     "poisson": "glmer",
     "bernoulli": "glmer",
     "decay": "nlme",
-}
+    "revival": "nlme",
+} | dict.fromkeys(("eortc", "eortc_slope", "centres", "centres_slope"), "coxme")
 MISSING_PACKAGE = 3  # peers.R's exit code
 
 PeerTimes = dict[tuple[Any, ...], list[float | None]]  # Kept, so that rows with the same data share them.
@@ -78,11 +79,11 @@ class Reference:
     peer: str | None = None  # another model, where JM cannot fit this one
 
     def __call__(self, folder: Path, peers: PeerTimes) -> list[str]:
-        file, data = f"configs/fit/{self.name}.yaml", str(folder / "data.csv")
+        file = f"configs/fit/{self.name}.yaml"
         work = f"`fit`, `{self.name}.yaml`" + (f" (JM fits `{self.peer}.yaml`)" if self.peer else "")
         key = (self.peer or self.name,)
         try:
-            _r("export", self.name.split("_")[0], data)
+            data = exported(self.name.split("_")[0], folder)
             if key not in peers:
                 peers[key] = _times("reference", [*key])
             peer = _typical(peers[key], 1)
@@ -94,6 +95,34 @@ class Reference:
             work + _failures(api),
             *_ratios((api["seconds"], command.cpu), "reference", *peer, self.target),
         ]
+
+
+@dataclass(frozen=True)
+class Table:
+    """One fit to a table that comes with an R package. Both sides' times leave out reading it."""
+
+    work: str
+    name: str  # of the model file, which starts with the table's
+    peer: str
+    target: float
+    settings: tuple[str, ...] = ()
+
+    def __call__(self, folder: Path, peers: PeerTimes) -> list[str]:
+        file = f"configs/fit/{self.name}.yaml"
+        try:
+            data = exported(self.name.split("_")[0], folder)
+            peer = _typical(_times(self.peer, [data] * 5), 1)
+        except NoPeer as reason:
+            return [self.work, "", "", PEERS[self.peer], str(reason), "", "", ""]
+        api = in_process("estimation", scenario=file, data=data, settings=self.settings)
+        command = measure(*JMSIM, "fit", file, data, *(f"--set={setting}" for setting in self.settings))
+        work = f"{self.work} ({duration(api['whole'])} with reading){_failures(api)}"
+        return [work, *_ratios((api["seconds"], command.cpu), self.peer, *peer, self.target)]
+
+
+def exported(table: str, folder: Path) -> str:
+    _r("export", table, path := str(folder / f"{table}.csv"))
+    return path
 
 
 def in_process(task: str, **arguments: Any) -> Any:
@@ -153,6 +182,10 @@ def duration(seconds: float) -> str:
 
 POISSON = ("truth.z.tau.Intercept=0.6",)  # The middle one of the file's cells.
 IRREGULAR = ("design.truncation=true", "design.jitter=0.04", "design.missed=0.1")
+SMALL = ("design.N=200", "design.clusters.count=20")
+INTERCEPTS = "model.events.relapse.random=1"
+SMALL_INTERCEPTS = (*SMALL, INTERCEPTS, "truth.relapse.tau.trt=null", "truth.rho=null")
+FREE_RANGE = ("model.markers.prothrombin.range=null",)
 REFERENCES = [
     *(f"aids{suffix}" for suffix in ("", "_aft", "_piecewise", "_spline")),
     *(
@@ -176,5 +209,14 @@ ROWS = {
         "`jm`, truncated and irregular visits", "lme_cox", "jm", 1000, "joint", 9, None, IRREGULAR
     ),
     "jm-5000": Study("`jm`, N = 5,000", "lme_cox", "jm", 10, "joint", 1, None, ("design.N=5000",)),
+    "eortc": Table("`phmm`, `eortc`, random intercepts", "eortc", "eortc", 5, (INTERCEPTS,)),
+    "eortc-slope": Table("`phmm`, `eortc.yaml`, with slopes", "eortc", "eortc_slope", 5),
+    "centres": Study(
+        "`phmm`, 20 centres of 10", "phmm_centres", "phmm", 3000, "centres", 21, 20, SMALL_INTERCEPTS
+    ),
+    "centres-slope": Study(
+        "The same with slopes", "phmm_centres", "phmm", 1000, "centres_slope", 21, 20, SMALL
+    ),
+    "revival": Table("`revival_uncensored`, range estimated", "prothro_revival", "revival", 20, FREE_RANGE),
     "aids_unspecified": Reference("aids_unspecified", 5, "aids"),
 } | {name: Reference(name) for name in REFERENCES}
