@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Compiling every module of SciPy and Arrow would take longer than the first study does.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
 
-.PHONY: run test lint thesis bench test-slurm
+.PHONY: run test lint thesis bench validate test-slurm
 
 run: .venv/has-jmsim
 	$(BIN)/jmsim run configs/lme_cox.yaml
@@ -24,6 +24,10 @@ thesis: .venv/has-jmsim
 # Some rows only: make bench ARGS="jm help"
 bench: .venv/has-jmsim
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Some studies only, on two workers: make validate ARGS="-j2 slope strata"
+validate: .venv/has-jmsim
+	$(BIN)/python -m benchmarks.validate $(ARGS)
 
 test-slurm: .venv/has-dev
 	PATH="$$PWD/$(BIN):$$PATH" tests/slurm/run

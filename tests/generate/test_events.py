@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from tests.models import support as core
-from tests.models.slow import EVENT_CASES, Case
+from tests.models.slow import EVENT_CASES, TRAJECTORIES, Case, below
 
 N = 400
 
@@ -25,11 +25,16 @@ def simulated(case, values, **design):
     values = case.truth() | {"z.sigma": 1e-13} | values
     subjects = core.draw(core.scenario(case, values, N=N, visits=[0, 0.5, 1], truncation=False, **design))
     first, middle, last = np.array([subject.y for subject in subjects]).T
-    coefficients = {"Intercept": first, "t": last - first}
     if case.trajectory == "curve":
         ratio = (last - middle) / (middle - first)
         b = (middle - first) / (ratio - 1)
         coefficients = {"a": first - b, "b": b, "k": -2 * np.log(ratio)}
+    else:
+        path, coefficients = TRAJECTORIES[case.trajectory].function, below("z.coef.", values)
+        t = np.array([0, 0.5, 1])
+        columns = np.array([path(dict.fromkeys(coefficients, 0) | {name: 1}, t) for name in case.effects])
+        random = np.linalg.lstsq(columns.T, [first, middle, last] - path(coefficients, t)[:, None])[0]
+        coefficients |= {name: coefficients[name] + b for name, b in zip(case.effects, random, strict=True)}
     return values, coefficients, core.covariates(subjects)["arm"], *core.follow_up(subjects)
 
 

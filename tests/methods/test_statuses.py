@@ -35,15 +35,17 @@ def assert_fails(result, status, *blamed):
 
 @pytest.mark.parametrize("baseline", ["weibull", "unspecified"])
 def test_a_replicate_with_no_events_has_that_status_and_its_neighbours_go_on(baseline):
-    document = core.scenario(N=30, censoring={"type": "administrative", "at": 0.15}, truncation=False)
+    document = core.scenario(N=30, censoring={"type": "administrative", "at": 0.2}, truncation=False)
     cox = baseline == "unspecified"
     methods = {use: {"model": core.COX} if cox else {} for use in [*USES[2 * cox :], "oracle"]}
     cell = core.prepared(document, methods=methods | {"mts": methods["mts"] | {"bootstraps": 10}})
-    outcome = cell.run(range(1, 21), list(methods))
-    assert 0 < (outcome.events == 0).sum() < 20
+    outcome = cell.run(range(1, 61), list(methods))
+    assert 0 < (outcome.events == 0).sum() < 60
     for found in outcome.estimates.values():
         np.testing.assert_array_equal(found.status == "no_events", outcome.events == 0)
         assert np.isnan(found.estimate[:, outcome.events == 0]).all()
+    few = (outcome.events > 0) & (outcome.events <= (2 if cox else 4))  # the event's number of parameters
+    np.testing.assert_array_equal(outcome.estimates["oracle"].status == "few_events", few)
     assert np.isin(outcome.estimates["oracle"].status, USABLE).any()
 
 

@@ -12,6 +12,7 @@ import jmsim
 from jmsim.data.batch import Batch, FollowUp, Measurements
 from jmsim.methods.registry import fit_data
 from jmsim.models.joint import JointModel
+from jmsim.models.knots import place_knots
 from jmsim.models.likelihood import Likelihood
 from jmsim.spec.model import Model
 from jmsim.spec.model_file import load_model
@@ -128,7 +129,8 @@ def assert_within_se(result, expected, tolerance):
 
 
 def build(model, batch):
-    return JointModel.build(Model.read(model), batch.known)
+    spec = Model.read(model)
+    return JointModel.build(spec, batch.known, place_knots(spec, batch, {}))
 
 
 def theta_of(model, values):

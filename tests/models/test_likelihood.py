@@ -25,11 +25,11 @@ def few_subjects(case):
     ]
 
 
-def bound(spec, subjects, values):
+def bound(spec, subjects, values, nodes=40):
     batch = core.batch_of(subjects)
     model = core.build(spec, batch)
     theta = core.theta_of(model, values)
-    return core.fine_likelihood(model, batch, theta), theta
+    return core.fine_likelihood(model, batch, theta, nodes), theta
 
 
 def loglik(spec, subjects, values):
@@ -38,12 +38,11 @@ def loglik(spec, subjects, values):
 
 
 def test_everything_registered_has_a_slow_version():
-    parametric = {(form, name) for form in BASELINES for name in BASELINES[form] if name != "unspecified"}
-    assert (set(FAMILIES), parametric, set(ASSOCIATIONS)) == (
-        set(slow.FAMILIES),
-        set(slow.BASELINES),
-        set(slow.ASSOCIATIONS),
-    )
+    # Jumps are in test_features.py, and the harmonic process gives no subject a hazard of their own.
+    others = {("ph", "unspecified"), ("ph", "harmonic")}
+    parametric = {(form, name) for form in BASELINES for name in BASELINES[form]} - others
+    assert (set(FAMILIES), parametric) == (set(slow.FAMILIES), set(slow.BASELINES))
+    assert set(ASSOCIATIONS) <= set(slow.ASSOCIATIONS)
 
 
 def test_a_case_with_no_association_worked_by_hand():
@@ -75,7 +74,8 @@ def test_it_equals_the_slow_version(case):
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_its_derivatives_equal_finite_differences(case):
-    core.assert_derivatives(*bound(case.model(), few_subjects(case), case.truth()))
+    nodes = 18 if case.family == "gaussian" else 40
+    core.assert_derivatives(*bound(case.model(), few_subjects(case), case.truth(), nodes))
 
 
 @pytest.mark.parametrize("shape", [0.2, 0.6, 1, 5])
