@@ -113,9 +113,27 @@ def many_events(folder: Path) -> list[list[str]]:
     return rows
 
 
+def power(folder: Path) -> list[list[str]]:
+    flags = "--parameter=death.coef.arm", "--mcse=0.01", "--jobs=2", "--format=json"
+    search = measure(*JMSIM, "power", "configs/trial.yaml", *flags)
+    found = json.loads(search.output)["methods"]["jm"]
+    work = (
+        f"`power` on `trial`, two workers: N = {found['value']:,}, Monte Carlo SE {100 * found['mcse']:.2f}"
+    )
+    measured = f"{duration(search.wall)} ({duration(search.cpu)} of CPU)"
+    return [[work, measured, _verdict("120 s", search.wall < 120 and found["mcse"] <= 0.01)]]
+
+
 def _verdict(limit: str, met: bool) -> str:
     return f"{limit}, {'met' if met else 'missed'}"
 
 
-ROWS = {"help": start_up, "memory": memory, "thesis": thesis, "three-markers": three_markers, "large": large}
+ROWS = {
+    "help": start_up,
+    "memory": memory,
+    "thesis": thesis,
+    "power": power,
+    "three-markers": three_markers,
+    "large": large,
+}
 ROWS |= {"twins": twins, "all-records": all_records, "events": many_events}

@@ -41,6 +41,26 @@ nts <- function(data) {
   list(marker = marker, event = weibull(ends, lines[, 1] + lines[, 2] * ends$time))
 }
 
+# Cox's model on the last value so far, from each visit to the next.
+locf <- function(data) {
+  data <- data[data$t < data$time, ]
+  last <- !duplicated(data$id, fromLast = TRUE)
+  data$until <- ifelse(last, data$time, c(data$t[-1], NA))
+  data$event <- last & data$status == 1
+  coxph(Surv(t, until, event) ~ z + arm + age, data = data)
+}
+
+# The mixed model, then Cox's model on each subject's predicted line.
+two_stage <- function(data) {
+  lines <- coef(line(data, z ~ t + t:arm))
+  ends <- subjects(data)
+  lines <- lines[as.character(ends$id), ]
+  ends$who <- seq_len(nrow(ends))
+  slope <- lines[, "t"] + lines[, "t:arm"] * ends$arm
+  predicted <- function(who, t, ...) lines[who, 1] + slope[who] * t
+  coxph(Surv(time, status) ~ tt(who) + arm + age, data = ends, tt = predicted)
+}
+
 # A data set like `data`, with new random effects, measurements and event times from an `nts` fit.
 regenerate <- function(data, fit, censoring) {
   ends <- subjects(data)
@@ -136,6 +156,8 @@ peers <- list(
   study = list("JM", replicate_seconds),
   trial = list("JM", timed(joint, z ~ t + t:arm, Surv(time, status) ~ arm + age)),
   reference = list("JM", reference_seconds),
+  locf = list("JM", timed(locf)),
+  two_stage = list("JM", timed(two_stage)),
   poisson = list("lme4", timed(glmm, poisson)),
   bernoulli = list("lme4", timed(glmm, binomial)),
   eortc = list("coxme", timed(frailty, Surv(time, status) ~ trt + (1 | cluster))),

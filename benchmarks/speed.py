@@ -16,6 +16,8 @@ PEERS = {
     "trial": "JM",
     "reference": "JM",
     "study": "JM, lme, survreg",
+    "locf": "coxph",
+    "two_stage": "lme, coxph",
     "poisson": "glmer",
     "bernoulli": "glmer",
     "decay": "nlme",
@@ -186,6 +188,7 @@ SMALL = ("design.N=200", "design.clusters.count=20")
 INTERCEPTS = "model.events.relapse.random=1"
 SMALL_INTERCEPTS = (*SMALL, INTERCEPTS, "truth.relapse.tau.trt=null", "truth.rho=null")
 FREE_RANGE = ("model.markers.prothrombin.range=null",)
+COX = ("model.events.death.baseline=unspecified", "generate.events.death.baseline=weibull")
 REFERENCES = [
     *(f"aids{suffix}" for suffix in ("", "_aft", "_piecewise", "_spline")),
     *(
@@ -205,6 +208,8 @@ ROWS = {
     "jm_linear-curve": Study("`jm_linear`, nonlinear", "nlme_aft", "jm_linear", 200, "decay", 11, 15),
     "jm-curve": Study("`jm`, nonlinear", "nlme_aft", "jm", 30, "decay", 11, 2),
     "trial": Study("`jm` in `trial`", "trial", "jm", 100, "trial", 3),
+    "locf": Study("`locf` in `trial`, Cox", "trial", "locf", 3000, "locf", 31, 10, COX),
+    "two_stage": Study("`two_stage` in `trial`, Cox", "trial", "two_stage", 1000, "two_stage", 15, 10, COX),
     "irregular": Study(
         "`jm`, truncated and irregular visits", "lme_cox", "jm", 1000, "joint", 9, None, IRREGULAR
     ),

@@ -155,7 +155,7 @@ def _find(experiment: Experiment, search: Search, start: float, given: Sequence[
         **vars(answer),
         curve=tuple(Point.of(value, search.tallies[value]) for value in sorted(search.tallies)),
         null=tuple(null),
-        type_1=type_1 and Point.of(answer.value, type_1),
+        type_1=Point.of(answer.value, type_1) if type_1 else None,
         unfit=caution == OWN_TIME,
         notes=tuple(notes),
     )
@@ -163,7 +163,7 @@ def _find(experiment: Experiment, search: Search, start: float, given: Sequence[
 
 def _warnings(experiment: Experiment, search: Search, type_1: Tally | None, alpha: float) -> Iterator[str]:
     if type_1 and type_1.share > alpha + 3 * math.sqrt(alpha * (1 - alpha) / type_1.replicates):
-        yield f"The type I error is clearly above {100 * alpha:.4g}%, so this power is not that of a valid test."
+        yield f"The type I error is clearly above {100 * alpha:.4g}%, so the test is not valid here."
     if failures := sum((tally.failures for tally in search.tallies.values()), Counter[str]()):
         reasons = ", ".join(f"{status}: {count:,}" for status, count in sorted(failures.items()))
         yield f"A replicate that failed counts as not rejecting ({reasons})."

@@ -72,6 +72,9 @@ def wanted_share(scenario: Scenario) -> tuple[str, float] | None:
         design.analysis and design.analysis.events
     ):
         raise InputError("a censoring `fraction` or `analysis.events` already sets it; keep one", key)
+    rivals = sum(not other.recurrent for other in scenario.generating.events.values()) - 1
+    if not (design.censoring or design.analysis or rivals):
+        raise InputError("everybody has the event in the end; add censoring or an analysis date", key)
     return event, share
 
 

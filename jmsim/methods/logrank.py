@@ -22,6 +22,8 @@ class LogRank(Method):
     """The estimate is (O - E) / V and its SE is 1 / sqrt(V), so that their ratio is the test's statistic."""
 
     summary: ClassVar[str] = "the log-rank test, with Peto's estimate of the log hazard ratio"
+    predicts: ClassVar[bool] = False
+    predicts: ClassVar[bool] = False
     caution: ClassVar[str | None] = (
         "The log-rank test compares the groups as they are, so it includes any effect through a marker."
     )

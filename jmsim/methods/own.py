@@ -28,7 +28,9 @@ _SHAPES = "an estimate, (estimate, se) or (estimate, se, lower, upper)"
 class Own(Method):
     """Its fields, like any method's options, are what its stored results depend on."""
 
+    predicts: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered", "revival")
+    predicts: ClassVar[bool] = False
 
     digest: str
     options: dict[str, Any]

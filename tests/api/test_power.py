@@ -1,0 +1,126 @@
+"""`jmsim power` against Schoenfeld's formula."""
+
+import csv
+import json
+import math
+from pathlib import Path
+
+import pytest
+from scipy.stats import norm
+
+import jmsim
+from tests.study.support import jmsim as command
+
+TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
+ARM = "death.coef.arm"
+Z = norm.ppf(0.975) + norm.ppf(0.9)
+QUIET = {"jobs": 1, "progress": False}
+
+
+def trial(effect, marker=False, **design):
+    """The marker, if there is one, does nothing."""
+    document = {
+        "model": {"events": {"death": {"baseline": "exponential", "terms": "arm"}}},
+        "truth": {"death": {"coef": {"arm": effect}, "rate": 0.2}},
+        "design": {"N": 600, "covariates": {"arm": {"type": "balanced"}}, "accrual": {"duration": 2}}
+        | design,
+        "methods": ["logrank"],
+    }
+    if marker:
+        document["model"]["markers"] = {"z": {"fixed": "1"}}
+        document["model"]["events"]["death"]["terms"] = "arm + value(z)"
+        document["truth"]["z"] = {"coef": {"Intercept": 0}, "tau": {"Intercept": 1}, "sigma": 0.5}
+        document["truth"]["death"]["coef"]["value(z)"] = 0
+        document["design"]["visits"], document["methods"] = [0, 1], ["jm"]
+    return document
+
+
+def assert_agrees(found, expected):
+    """To three Monte Carlo SEs, and with a test of the right size."""
+    assert found.verdict == "found" and abs(found.value - expected) < 3 * (found.upper - found.lower) / 3.92
+    assert found.type_1.power == pytest.approx(0.05, abs=3 * math.sqrt(0.0475 / found.type_1.replicates))
+
+
+@pytest.mark.parametrize(("marker", "mcse"), [(False, 0.005), (True, 0.015)])
+def test_the_sample_size_is_schoenfelds(marker, mcse):
+    rates = 0.2, 0.2 * math.exp(-0.4)
+    share = sum(1 - (math.exp(-3 * r) - math.exp(-5 * r)) / (2 * r) for r in rates) / 2
+    result = jmsim.power(trial(-0.4, marker, analysis={"date": 5}), ARM, 0.9, mcse=mcse, **QUIET)
+    (found,) = result.methods.values()
+    assert_agrees(found, 4 * Z**2 / 0.4**2 / share)
+    assert found.mcse <= mcse and not found.unfit
+
+
+def test_the_number_of_events_and_the_least_effect_are_schoenfelds():
+    document = trial(-0.4, analysis={"events": 300})
+    events = jmsim.power(document, ARM, over="design.analysis.events", **QUIET).methods["logrank"]
+    assert_agrees(events, 4 * Z**2 / 0.4**2)
+    effect = jmsim.power(document, ARM, over=f"truth.{ARM}", mcse=0.005, **QUIET).methods["logrank"]
+    assert_agrees(effect, -2 * Z / math.sqrt(300))
+
+
+def test_the_log_rank_tests_null_removes_the_effect_through_the_marker_and_workers_change_nothing(
+    monkeypatch,
+):
+    monkeypatch.setattr("jmsim.study.workers.SMALL", 130_000)
+    serial, parallel = (jmsim.power(TRIAL, ARM, methods=["logrank"], mcse=0.03, jobs=j) for j in (1, 2))
+    assert serial == parallel
+    assert set(serial.methods["logrank"].null) == {"truth.z.coef.t:arm=0", "truth.death.coef.arm=0"}
+
+
+def test_a_method_that_is_biased_under_the_null_is_labelled_and_never_the_default():
+    file, link = TRIAL.with_name("lme_cox.yaml"), "dropout.coef.value(z)"
+    result = jmsim.power(file, link, methods=["nts"], mcse=0.02, **QUIET)
+    assert result.methods["nts"].unfit and "nts (UNFIT FOR INFERENCE)" in str(result)
+    settings = {"methods": ["nts", "two_stage"]}
+    assert list(jmsim.power(file, link, mcse=0.1, settings=settings, **QUIET).methods) == ["two_stage"]
+
+
+def test_failures_do_not_reject_and_an_invalid_test_is_pointed_out():
+    @jmsim.method(ARM)
+    def rash(data, rng):
+        if rng.random() < 0.3:
+            raise ValueError("no")
+        return {ARM: (1.0, 0.1)}
+
+    options = {"methods": ["rash"], "plugins": [rash], "between": (20, 40), "mcse": 0.05, **QUIET}
+    never, always = (jmsim.power(trial(-0.4, analysis={"date": 5}), ARM, t, **options) for t in (0.9, 0.4))
+    assert never.methods["rash"].verdict == "never" and "ValueError: no" in str(never)
+    assert never.methods["rash"].power == pytest.approx(0.7, abs=0.2)
+    assert always.methods["rash"].verdict == "always" and "clearly above 5%" in str(always)
+
+
+def test_the_command_prints_saves_and_draws(tmp_path):
+    words = ["power", TRIAL, "--parameter", ARM, "--method", "logrank", "--mcse", 0.04, "-j", 1]
+    printed = command(*words, "--format", "csv", "--out", tmp_path / "a.json", "--figure", tmp_path / "a.svg")
+    curve = json.loads((tmp_path / "a.json").read_text())["methods"]["logrank"]["curve"]
+    assert [float(row["power"]) for row in csv.DictReader(printed.stdout.splitlines())] == [
+        p["power"] for p in curve
+    ]
+    assert "<svg" in (tmp_path / "a.svg").read_text()
+    assert "no value in the range" in command(*words, "--between", 20, 40, code=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--parameter", "death.coef.amr"], "did you mean 'death.coef.arm'"),
+        (["--target", 90], "90% is 0.9"),
+        (["--mcse", "nan"], "--mcse must be"),
+        (["--over", "design.n"], "no number there"),
+        (["--over", "seed"], "under design or truth"),
+        (["--over", "truth.rho", "--between", 0, 2], "choose its range with --between"),
+        (["--between", 5, 5], "two different numbers"),
+        (["--set", f"truth.{ARM}=0"], "nothing to detect"),
+        (["--null", f"truth.{ARM}=1"], "--null leaves"),
+        (["--set", "vary.design.n_i=[3, 4]"], "choose with --cell"),
+        (["--methods", "jm,mixed"], "not estimated by mixed"),
+    ],
+)
+def test_a_search_that_cannot_work_is_refused_at_once(words, message):
+    assert message in command("power", TRIAL, "--parameter", ARM, *words, code=2).stderr
+
+
+def test_check_says_how_many_replicates_a_monte_carlo_se_needs():
+    printed = command("check", TRIAL, "--methods", "logrank", "--replicates", 4, "--mcse", 0.005).stdout
+    assert "1,900 replicates for that coverage, 10,000 for any power" in " ".join(printed.split())
