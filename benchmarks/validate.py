@@ -23,6 +23,14 @@ PUBLISHED = {
     "death.coef.random(y3)": (0.464, 0.094, 0.089, 0.94),
 }
 
+# Mean estimate and SD in as many replicates of the twin study, by a separate program.
+TWINS = {
+    "onset.genetic": (1.0372, 0.2781),
+    "onset.common": (0.3021, 0.2054),
+    "onset.share.genetic": (0.3429, 0.0818),
+    "onset.share.common": (0.1015, 0.0698),
+}
+
 Row = dict[str, Any]  # of a study's summary
 
 
@@ -46,6 +54,8 @@ STUDIES = (
     Study("lme_cox_2000", "lme_cox", 2000, {"design.N": 2000}, bias=0.1),
     Study("lme_cox_2000_truncated", "lme_cox", 2000, {"design.N": 2000, "design.truncation": True}, bias=0.1),
     *(Study(name, name, 1000) for name in ("poisson_aft", "bernoulli_aft", "nlme_aft")),
+    *(Study(name, name, methods=("phmm",)) for name in ("phmm_centres", "phmm_twins")),
+    Study("revival", "revival", methods=("revival", "revival_uncensored")),
     Study(LAST, f"models/{LAST}"),
 )
 
@@ -112,16 +122,26 @@ def recovery(study: Study, title: str, rows: Sequence[Row]) -> str:
     )
 
 
-def comparison(row: Row) -> str:
+def gap(row: Row, mean: float, sd: float) -> str:
     """Two studies agree within three times the root of their summed squared Monte Carlo SEs."""
+    ratio = (row["estimate"] - mean) / sqrt(row["estimate_mcse"] ** 2 + sd**2 / PUBLISHED_REPLICATES)
+    return f"{ratio:+.1f}" + (" (differs)" if abs(ratio) > 3 else "")
+
+
+def twin_comparison(row: Row) -> str:
+    mean, sd = TWINS[row["parameter"]]
+    ours, theirs = f"{row['estimate']:.3f} / {row['sample_se']:.3f}", f"{mean:.3f} / {sd:.3f}"
+    return line(f"`{row['parameter']}`", f"{row['truth']:.3f}", ours, theirs, gap(row, mean, sd))
+
+
+def comparison(row: Row) -> str:
     mean, se, sd, coverage = PUBLISHED[row["parameter"]]
-    gap = (row["estimate"] - mean) / sqrt(row["estimate_mcse"] ** 2 + sd**2 / PUBLISHED_REPLICATES)
     return line(
         f"`{row['parameter']}`",
         row["truth"],
         f"{row['estimate']:.3f} / {row['se']:.3f} / {row['sample_se']:.3f} / {row['coverage']:.0%}",
         f"{mean:.3f} / {se:.3f} / {sd:.3f} / {coverage:.0%}",
-        f"{gap:+.1f}" + (" (differs)" if abs(gap) > 3 else ""),
+        gap(row, mean, sd),
     )
 
 
@@ -146,6 +166,9 @@ def main() -> None:
             "\n" + header("Association", "Truth", "Mean / SE / SD / coverage", "Published", "Gap in MC SEs")
         )
         print(*(comparison(row) for row in rows if row["parameter"] in PUBLISHED), sep="\n")
+    for rows in (rows for study, _, rows in done if study.name == "phmm_twins"):
+        print("\n" + header("Twins", "Truth", "Mean / SD", "Separate program", "Gap in MC SEs"))
+        print(*(twin_comparison(row) for row in rows if row["parameter"] in TWINS), sep="\n")
 
 
 if __name__ == "__main__":
