@@ -69,7 +69,8 @@ def simulate_cell(study: Study, cell: Cell, replicate: int | Sequence[int]) -> p
 def _check_replicates(replicates: Sequence[int], scenario: Scenario) -> None:
     design = scenario.design
     rows = design.N * max(1, sum(design.visit_count(name) for name in scenario.generating.markers))
-    if not 1 <= len(replicates) <= (most := max(1, MAX_ROWS // rows)):
+    most = max(1, MAX_ROWS // rows)
+    if not 1 <= len(replicates) <= most:
         raise InputError(f"a table holds from 1 to {most:,} replicates of this size, not {len(replicates):,}")
     for number in (number for number in replicates if number not in range(1, MAX_REPLICATES + 1)):
         raise InputError(f"the replicate must be from 1 to {MAX_REPLICATES:,}, not {number}")
