@@ -8,6 +8,7 @@ from jmsim.errors import InputError, JmsimError
 __all__ = [
     "InputError",
     "JmsimError",
+    "accuracy",
     "contrast",
     "diagnose",
     "explore",
@@ -18,12 +19,14 @@ __all__ = [
     "method",
     "pilot_scenario",
     "power",
+    "predict",
     "run",
     "simulate",
     "summarize",
 ]
 
 if TYPE_CHECKING:
+    from jmsim.api.accuracy import accuracy
     from jmsim.api.contrast import contrast
     from jmsim.api.diagnose import diagnose
     from jmsim.api.explore import explore
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from jmsim.api.method import method
     from jmsim.api.pilot import pilot_scenario
     from jmsim.api.power import power
+    from jmsim.api.predict import predict
     from jmsim.api.run import run
     from jmsim.api.saved import load_fit
     from jmsim.api.simulate import simulate

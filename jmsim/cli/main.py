@@ -22,6 +22,8 @@ COMMANDS = (
     "fit",
     "lrt",
     "contrast",
+    "predict",
+    "accuracy",
     "diagnose",
     "summarize",
 )

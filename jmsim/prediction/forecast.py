@@ -21,7 +21,7 @@ Key = tuple[str, str]  # ("survival", ""), ("incidence", event) or ("marker", ma
 Curves = dict[Key, Array]
 
 SURVIVAL = ("survival", "")
-_DRAWN = 20_000  # draws times subjects in hand at once
+_NUMBERS = 100_000  # draws times subjects times times in hand at once
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Predictor:
         known, parts = as_known_at(batch, landmarks, self.model), list[list[Curves]]()
         drawn = self.draw(draws, seed) if draws else None
         with np.errstate(all="ignore"):
-            for some in _slices(batch.size, max(1, _DRAWN // draws) if draws else _DRAWN // 4):
+            for some in _slices(batch.size, max(1, _NUMBERS // (max(draws, 20) * max(len(times), 5)))):
                 subjects = known.subset(some, 1, some.stop - some.start)
                 samples = self.sampled(subjects, times[:, some], drawn) if drawn else {}
                 limits = {
@@ -107,6 +107,9 @@ class Predictor:
             moved = 0.0 if found.slopes is None else found.slopes.T @ shift
             steps[name] = replace(found, log_jumps=found.log_jumps[:, None] + moved + np.log(own))
         return Draws(state.theta[:, None] + shift, steps, seed)
+
+    def reaches(self, time: float) -> bool:
+        return all(time <= last for _, last in self._supports())
 
     def check_horizon(self, time: float) -> None:
         for what, last in self._supports():

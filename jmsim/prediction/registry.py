@@ -47,7 +47,7 @@ def predictor(method: Method, model: JointModel, state: State) -> Predictor:
 
 @dataclass(frozen=True)
 class FromMeasured(Predictor):
-    """With no model for the marker, its value at the landmark is taken to last. Without one, the answer is NaN."""
+    """With no model for the marker, its value at the landmark is taken to last. No value gives NaN."""
 
     method: Measured
 

@@ -1,21 +1,28 @@
 """Prediction from any model whose events depend on normal random effects, or on none."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.models.baselines.unspecified import DRAW, Steps
+from jmsim.models.event import INSTANT, EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act, inner
+from jmsim.numerics.normal_rules import normal_rule
 from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 
 _ERROR = 1e-5  # in a subject's log-likelihood, from the rule over their effects
+_SETTLED = 1e-4  # the change in survival between two such rules at which the finer is accepted
+_NODES = 10_000  # in the finest of them
+_NUMBERS = 400_000  # nodes times points in time times subjects in hand at once
 _CELLS = 24  # between two times, in each of which the causes are taken to keep their shares of the hazard
 _PROPOSALS = 12
 _FREEDOM = 6  # of the t distribution that proposes effects: its tails cover any posterior's
@@ -30,6 +37,28 @@ class Mixture:
     near: Values  # at the mode
     values: Values  # each (node, subject)
     weights: Array
+    posterior: Posterior | None = None
+    ladder: tuple[int, ...] = ()  # nodes a dimension in the finer rules
+
+    @classmethod
+    def of(cls, subjects: Index, posterior: Posterior, ladder: tuple[int, ...]) -> Self:
+        """By the first rule of the ladder, or with none at the mode."""
+        u, weights = (
+            posterior.weighted(ladder[0]) if ladder else (posterior.u[:, None], np.ones((1, len(subjects))))
+        )
+        values = posterior.model.values(posterior.theta, act(posterior.lower[:, :, None], u))
+        return cls(subjects, posterior.batch, posterior.near, values, weights, posterior, ladder[1:])
+
+    def finer(self, places: Index) -> Iterator[Self]:
+        """The subjects at these places by the next rule, if one can be afforded."""
+        if not (self.posterior and self.ladder and len(places)):
+            return
+        model = self.posterior.model
+        count = len(normal_rule(len(model.effects), self.ladder[0], len(model.hard))[1])
+        step = max(1, _NUMBERS // (count * model.width(POINTS[2])))
+        for first in range(0, len(places), step) if count <= _NODES else ():
+            some = places[first : first + step]
+            yield self.of(self.subjects[some], self.posterior.take(some), self.ladder)
 
 
 @dataclass(frozen=True)
@@ -55,20 +84,24 @@ class SharedEffects(Predictor):
         if not self.at_mode:
             likelihood.refine_nodes(theta, every, _ERROR)
         for subjects, nodes, posterior in likelihood.groups(theta, every):
-            u, weights = (
-                (posterior.u[:, None], np.ones((1, len(subjects))))
-                if self.at_mode or not model.effects
-                else posterior.weighted(nodes)
-            )
-            values = model.values(posterior.theta, act(posterior.lower[:, :, None], u))
-            yield Mixture(subjects, posterior.batch, posterior.near, values, weights)
+            ladder = likelihood.ladder[likelihood.ladder.index(nodes) :]
+            yield Mixture.of(subjects, posterior, ladder if model.effects and not self.at_mode else ())
 
     def expected(self, known: Batch, times: Array) -> Curves:
+        """A rule that suits a posterior may be too coarse for survival far ahead, so it is refined on that."""
         model, found = self.stepped(self.state.steps), Curves()
-        for part in self.mixtures(known):
+
+        def settle(part: Mixture, before: Array | float) -> None:
             for key, curve in curves(model, part, times[:, part.subjects], POINTS[2]).items():
                 mean = np.where(part.weights > 0, curve * part.weights, 0.0).sum(axis=1)
                 found.setdefault(key, np.empty(times.shape))[:, part.subjects] = mean
+            if SURVIVAL in found:
+                change = np.abs(found[SURVIVAL][:, part.subjects] - before).max(axis=0)
+                for finer in part.finer(np.flatnonzero(change > _SETTLED)):
+                    settle(finer, found[SURVIVAL][:, finer.subjects])
+
+        for part in self.mixtures(known):
+            settle(part, np.inf)
         return found
 
     def sampled(self, known: Batch, times: Array, draws: Draws) -> Curves:
@@ -109,40 +142,47 @@ class SharedEffects(Predictor):
 
 def curves(model: JointModel, at: Mixture, times: Array, points: int) -> Curves:
     """(time, node, subject) given the effects, from the end of follow-up; `times` is (time, subject)."""
-    batch, endings, shape = (
-        at.batch,
-        [e for e in model.events if not e.recurrent],
-        (len(times), len(at.weights), at.batch.size),
-    )
-    found = {
-        ("marker", m.name): np.broadcast_to(
-            m.trajectory.bind(times[:, None], batch.covariates)(at.values[m.name]).evaluate(), shape
-        )
-        for m in model.markers
-    }
-    if not endings:
+    shape, covariates = (len(times), len(at.weights), at.batch.size), at.batch.covariates
+    paths = {m.name: m.trajectory.bind(times[:, None], covariates)(at.values[m.name]) for m in model.markers}
+    found = {("marker", name): np.broadcast_to(path.evaluate(), shape) for name, path in paths.items()}
+    if not (endings := [event for event in model.events if not event.recurrent]):
         return found
+    survival, *incidences = _endings(endings, at, times, points)
+    causes = {("incidence", event.name): curve for event, curve in zip(endings, incidences, strict=True)}
+    return {SURVIVAL: survival, **(causes if len(endings) > 1 else {}), **found}
 
-    def hazards(t: Array) -> Array:
-        """(event, node, subject) cumulative."""
-        alive = replace(batch, events=dict.fromkeys(batch.events, FollowUp(t, np.zeros(len(t), bool))))
-        return np.array(
-            [np.broadcast_to(-event.bind(alive, at.near, points)(at.values), shape[1:]) for event in endings]
-        )
 
-    cells, now = _CELLS if len(endings) > 1 else 1, batch.end
-    before, survival, incidence = hazards(now), np.ones(shape[1:]), np.zeros((len(endings), *shape[1:]))
-    order, results = np.argsort(times, axis=0), np.empty((1 + len(endings), *shape))
-    for rank in order:
-        start, end = now, np.maximum(times[rank, np.arange(len(now))], now)
-        for share in np.arange(1, cells + 1) / cells:
-            after = hazards(now := end - (1 - share) * (end - start))
-            gained = np.clip(np.nan_to_num(after - before, nan=1e300), 0, 1e300)
-            lost = survival * -np.expm1(-gained.sum(axis=0))
-            incidence += lost * gained / (gained.sum(axis=0) + 1e-300)
-            before, survival = after, survival - lost
-        results[:, rank, :, np.arange(len(now))] = np.concatenate([survival[None], incidence]).transpose(
-            2, 0, 1
+def _endings(events: Sequence[EventModel], at: Mixture, times: Array, points: int) -> Array:
+    """(1 + event, time, node, subject) survival, and then each event's cumulative incidence."""
+    cells, now, every = _CELLS if len(events) > 1 else 1, at.batch.end, np.arange(at.batch.size)
+    state = np.zeros((1 + len(events), len(at.weights), at.batch.size))
+    state[0], results = 1.0, np.empty((len(state), len(times), *state.shape[1:]))
+    for rank in np.argsort(times, axis=0):
+        end = np.maximum(times[rank, every], now)
+        # Closer together at first, since the shares of hazards that start from zero change fastest there.
+        edges = end - (1 - np.linspace(0, 1, cells + 1)[:, None] ** 1.5) * (end - now)
+        edges[0], now = now, end
+        for low, high in pairwise(edges):
+            hazards = [_hazard(event, at, low, high, points if cells == 1 else POINTS[0]) for event in events]
+            gained = np.clip(np.nan_to_num(np.array(hazards), nan=1e300), 0, 1e300)
+            lost = state[0] * -np.expm1(-gained.sum(axis=0))
+            state[1:] += lost * gained / (gained.sum(axis=0) + 1e-300)
+            state[0] -= lost
+        results[:, rank, :, every] = state.transpose(2, 0, 1)
+    return results
+
+
+def _hazard(event: EventModel, at: Mixture, start: Array, end: Array, points: int) -> Array:
+    """(node, subject) cumulative between two times."""
+
+    def until(t: Array, event: EventModel, entry: Array | None, points: int) -> Array:
+        alive = replace(at.batch, events={event.name: FollowUp(t, np.zeros(len(t), bool))}, entry=entry)
+        return np.broadcast_to(-event.bind(alive, at.near, points)(at.values), (len(at.weights), len(t)))
+
+    if event.closed or event.origin or event.baseline.form != "ph":  # These clocks are read from zero only.
+        return until(end, event, None, max(points, POINTS[1])) - until(
+            start, event, None, max(points, POINTS[1])
         )
-    causes = {("incidence", event.name): curve for event, curve in zip(endings, results[1:], strict=True)}
-    return {SURVIVAL: results[0], **(causes if cells > 1 else {}), **found}
+    if isinstance(event.baseline, Steps) and not event.steady:
+        event = replace(event, baseline=event.baseline.between(start.min(), end.max()))
+    return until(end, replace(event, from_entry=True), np.where(start > INSTANT, start, 0.0), points)

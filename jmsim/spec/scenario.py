@@ -15,6 +15,7 @@ from jmsim.spec.design import MAX_MEASUREMENTS, Design
 from jmsim.spec.estimands import Estimands
 from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole, show
 from jmsim.spec.model import REVIVAL_NAMES, Model, override
+from jmsim.spec.prediction import Prediction
 from jmsim.spec.truth import Rho, flatten, read_covariance, read_rho
 
 MAX_REPLICATES = 10_000_000
@@ -39,6 +40,7 @@ class File(Block):
     design: Design | None = None
     methods: Any = None
     estimands: Estimands = Field(default_factory=dict)
+    prediction: Prediction | None = None
     vary: Any = None
 
 
@@ -67,6 +69,7 @@ class Scenario:
     methods: dict[str, MethodSpec]
     data: Data
     departures: Departures
+    prediction: Prediction | None = None
 
     @classmethod
     def read(cls, document: dict[str, Any]) -> Self:
@@ -103,6 +106,7 @@ class Scenario:
             methods=methods,
             data=file.data,
             departures=file.departures,
+            prediction=file.prediction,
         )
 
     def data_settings(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from jmsim.numerics.arrays import Array
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
 from jmsim.spec.study import Cell
+from jmsim.study import prediction
 from jmsim.study.scoring import truths
 
 _MEASUREMENTS = 280_000  # planned in one batch of replicates
@@ -34,10 +35,11 @@ class PreparedMethod:
     truths: tuple[float | None, ...]
     fingerprint: dict[str, Any]  # all that determines its results, beyond the cell
     cost: float  # very roughly, seconds a replicate
+    scores: tuple[str, ...] = ()  # the measures of its predictions
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return self.estimator.parameters
+        return self.estimator.parameters + self.scores
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,14 @@ class PreparedCell:
     cell: Cell
     population: Population
     methods: Mapping[str, PreparedMethod]
+    assessment: prediction.Assessment | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
-        own = (note for m in self.methods.values() for note in m.estimator.method.notes(m.estimator.model))
+        own = [note for m in self.methods.values() for note in m.estimator.method.notes(m.estimator.model)]
         solved: tuple[str, ...] = ()
+        if self.assessment and self._predicts(list(self.methods)):
+            own.append(self.assessment.note)
         if wanted := wanted_share(self.cell.scenario):
             name = f"{wanted[0]}.rate"
             solved = (f"{name} is {self.population.truth[name]:g}, for an event share of {wanted[1]:g}.",)
@@ -71,7 +76,8 @@ class PreparedCell:
     def run(self, replicates: Sequence[int], labels: Sequence[str]) -> Outcome:
         """Generate these replicates and apply these methods, a batch at a time."""
         retain_heap()
-        step = max(1, _MEASUREMENTS // _measurements(self.cell))
+        # Only a fit to a batch of one keeps what prediction needs.
+        step = 1 if self._predicts(labels) else max(1, _MEASUREMENTS // _measurements(self.cell))
         parts = [
             self._run(replicates[start : start + step], labels) for start in range(0, len(replicates), step)
         ]
@@ -90,6 +96,10 @@ class PreparedCell:
             estimator = self.methods[label].estimator
             truth = (self.population.model, values) if estimator.method.sees_truth else None
             estimates[label] = estimator.fit(replace(work, truth=truth))
+        if self.assessment and self._predicts(labels):
+            test = self.assessment.subjects(streams)
+            for label, found in estimates.items():
+                estimates[label] = self.assessment.extended(found, self.methods[label].estimator, test)
         nothing = np.zeros(batch.datasets)
         events = sum((batch.total(event.counts()) for event in batch.events.values()), nothing)
         ended = batch.total(
@@ -100,6 +110,9 @@ class PreparedCell:
         visits = sum((batch.total(marker.counts()) for marker in batch.markers.values()), nothing)
         censored = 1 - ended / batch.size if batch.events else nothing + np.nan
         return Outcome(estimates, events, censored, visits / batch.size / max(1, len(batch.markers)))
+
+    def _predicts(self, labels: Sequence[str]) -> bool:
+        return any(self.methods[label].scores for label in labels)
 
     def _streams(self, replicates: Sequence[int]) -> Streams:
         scenario = self.cell.scenario
@@ -138,7 +151,21 @@ def prepare(cell: Cell) -> PreparedCell:
     known = dict.fromkeys([*population.truth, *(name for m in methods.values() for name in m.parameters)])
     for spec in scenario.methods.values():
         check_names(spec.estimands, [name for name in known if name not in spec.estimands])
-    return PreparedCell(cell, population, methods)
+    if assessment := prediction.Assessment.of(scenario, population):
+        methods = {label: _assessed(method, assessment) for label, method in methods.items()}
+    return PreparedCell(cell, population, methods, assessment)
+
+
+def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> PreparedMethod:
+    if not (rows := assessment.rows(method.estimator)):
+        return method
+    return replace(
+        method,
+        truths=(*method.truths, *rows.values()),
+        fingerprint=method.fingerprint | {"prediction": [prediction.VERSION, assessment.spec.model_dump()]},
+        cost=float(f"{method.cost + 0.02 + 5e-5 * assessment.spec.N:.3g}"),
+        scores=tuple(rows),
+    )
 
 
 def prepare_data(cell: Cell) -> PreparedCell:

@@ -44,11 +44,9 @@ class Steps(Unspecified):
 
     def total(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> Array:
         """(subject,) the sum of the rule's weights, which is all that terms constant in time need."""
-        column = 0 if draw is None else draw.astype(np.intp)
-        last = self._sums.shape[1] - 1
+        (keys, sums), column = self._cumulative, 0 if draw is None else draw.astype(np.intp)
         low, high = (
-            self._sums[np.searchsorted(self.times, t, side="right"), stratum.clip(0, last), column]
-            for t in (start, end)
+            sums[np.searchsorted(keys, stratum + 1j * t, side="right"), column] for t in (start, end)
         )
         return high - low
 
@@ -57,12 +55,11 @@ class Steps(Unspecified):
         return Steps(self.times[some], self.strata[some], self.log_jumps[some])
 
     @cached_property
-    def _sums(self) -> Array:
-        """(1 + jump, stratum, draw) cumulative. The last stratum stands for any that has no jump."""
-        jumps = np.exp(self.log_jumps[:, None] if self.log_jumps.ndim == 1 else self.log_jumps)
-        sums = np.zeros((1 + len(jumps), self.strata.max(initial=0) + 2, jumps.shape[1]))
-        sums[1 + np.arange(len(jumps)), self.strata] = jumps
-        return np.cumsum(sums, axis=0)
+    def _cumulative(self) -> tuple[Array, Array]:
+        """Complex keys, which sort by stratum and then time, and (1 + jump, draw) sums in that order."""
+        keys = self.strata + 1j * self.times
+        jumps = np.exp(np.column_stack([self.log_jumps]))[order := np.argsort(keys)]
+        return keys[order], np.pad(np.cumsum(jumps, axis=0), ((1, 0), (0, 0)))
 
 
 @dataclass(frozen=True)
