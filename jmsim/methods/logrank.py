@@ -23,7 +23,6 @@ class LogRank(Method):
 
     summary: ClassVar[str] = "the log-rank test, with Peto's estimate of the log hazard ratio"
     predicts: ClassVar[bool] = False
-    predicts: ClassVar[bool] = False
     caution: ClassVar[str | None] = (
         "The log-rank test compares the groups as they are, so it includes any effect through a marker."
     )

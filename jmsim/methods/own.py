@@ -30,7 +30,6 @@ class Own(Method):
 
     predicts: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered", "revival")
-    predicts: ClassVar[bool] = False
 
     digest: str
     options: dict[str, Any]
