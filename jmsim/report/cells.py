@@ -24,11 +24,22 @@ def shared_settings(cells: Cells) -> dict[str, Any]:
 def cell_names(cells: Cells, ignored: Collection[str]) -> dict[str, str]:
     """Each cell by what it alone was given, without the part of the paths that says least."""
     short = short_paths({path for info in cells.values() for path in info.given})
-    return {
-        cell: describe({short[path]: info.settings[path] for path in info.given if path not in ignored})
-        or "base"
-        for cell, info in cells.items()
-    }
+    words = {path: brief_values(cells, path) for path in short}
+
+    def name(info: CellInfo) -> str:
+        own = (path for path in info.given if path not in ignored)
+        return describe({short[path]: words[path][value_in(info, path)] for path in own}) or "base"
+
+    return {cell: name(info) for cell, info in cells.items()}
+
+
+def brief_values(cells: Cells, path: str) -> dict[str, str]:
+    """A word for each value of a setting: a mapping's type or first key, if that tells it from the others."""
+    words = {}
+    for info in cells.values():
+        text, value = value_in(info, path), info.settings.get(path)
+        words[text] = str(value.get("type", next(iter(value)))) if value and isinstance(value, dict) else text
+    return words if len(set(words.values())) == len(words) > 1 else {text: text for text in words}
 
 
 def short_paths(paths: Collection[str]) -> dict[str, str]:
@@ -36,7 +47,7 @@ def short_paths(paths: Collection[str]) -> dict[str, str]:
     cut = {}
     for path in paths:
         section, _, rest = path.partition(".")
-        cut[path] = rest if rest and section in ("design", "truth", "model") else path
+        cut[path] = rest if rest and section in ("design", "truth", "model", "departures") else path
     return cut if len(set(cut.values())) == len(cut) else {path: path for path in paths}
 
 

@@ -23,7 +23,7 @@ from jmsim.study.store import Store
 PLOTTED = ("bias", "sample_se", "coverage")
 PANELS = 4  # the most measures in a figure
 FEATURED, ASKED = 3, 12  # the most parameters with figures: by default, and with --parameter
-ROWS = 30  # of cells and methods in a figure
+ROWS = 30  # of cells and methods in a figure, or twice as many if that shows all
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:
         return
     asked = selection.shown if selection.measures and "all" not in selection.measures else PLOTTED
     measures = defined(asked, records)[:PANELS]
-    few, which = _telling(records, max(2, ROWS // len({record["method"] for record in records})))
+    most = len(records) if len(records) <= 2 * ROWS else ROWS // len({record["method"] for record in records})
+    few, which = _telling(records, max(2, most))
     covered = [record for record in records if record["coverage"] is not None]
     zipped, which_zipped = _telling(covered, 2)
     rows = _replicates(view, name, [*few, *zipped])

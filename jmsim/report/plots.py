@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jmsim.numerics.arrays import Array
 from jmsim.report import figures
-from jmsim.report.cells import Cells, factors, short_paths, value_in
+from jmsim.report.cells import Cells, brief_values, factors, short_paths, value_in
 from jmsim.report.figures import GREY, INK, PALE, label, look, strokes
 from jmsim.report.summary import LABELS, SHARES, Record, grouped
 from jmsim.report.view import View
@@ -39,6 +39,7 @@ def estimates(view: View, records: Sequence[Record], rows: Mapping[tuple[str, st
         axes.plot(q[2], y, **_look(view, method, linestyle="none"))
     truth, y = _values(records, "truth"), np.array([heights[r["cell"], r["method"]] for r in records])
     axes.plot(*strokes(truth, truth, y - 0.5, y + 0.5), color=INK, linewidth=1, solid_capstyle="butt")
+    _leave_out_wild(axes, "x", truth)
     axes.set_xlabel("Estimate" if np.isnan(truth).all() else "Estimate (the black line is the truth)")
     return figure
 
@@ -63,6 +64,8 @@ def lollipop(view: View, records: Sequence[Record], measures: Sequence[str]) -> 
         for value in sorted({_ideal(view, record["cell"], measure) for record in records}):
             axes.axvline(value, color=INK, linewidth=0.8, zorder=1)
         axes.set_xlabel(LABELS[measure])
+        if measure not in SHARES:
+            _leave_out_wild(axes, "x")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return figure
 
@@ -89,8 +92,10 @@ def nested_loop(view: View, records: Sequence[Record], measures: Sequence[str]) 
         axes.set(ylabel=LABELS[measure], xticks=[], xlim=(0, len(cells)))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if measure not in SHARES:
-            _leave_out_wild(axes, _values(records, measure))
-    _ladders(key, settings, np.array([ranks[cell] for cell in cells]))
+            _leave_out_wild(axes, "y")
+    words = {path: brief_values(view.cells, path) for path in settings}
+    levels = {path: [words[path][value] for value in values] for path, values in settings.items()}
+    _ladders(key, levels, np.array([ranks[cell] for cell in cells]))
     figure.align_ylabels()
     figure.suptitle(label(records[0]["parameter"], 80))
     figures.legend(figure, [Line2D([], [], **_look(view, m, marker="")) for m in methods], list(methods))
@@ -120,19 +125,21 @@ def _ladders(axes: Axes, settings: Mapping[str, Sequence[str]], ranks: Array) ->
     axes.set_axis_off()
 
 
-def _leave_out_wild(axes: Axes, values: Array) -> None:
-    """Keep a few huge values from flattening the rest, and say so."""
-    values = values[np.isfinite(values)]
+def _leave_out_wild(axes: Axes, axis: str, anchors: Sequence[float] | Array = (0.0,)) -> None:
+    """Keep a few huge values from flattening the rest, and say so. The `anchors` always stay in sight."""
+    values = np.concatenate([np.asarray(line.get_xydata())[:, "xy".index(axis)] for line in axes.lines])
+    values = np.unique(values[np.isfinite(values)])
     if len(values) < 20:
         return
     low, high = np.quantile(values, [0.1, 0.9])
     reach = 2 * (high - low)
-    tame = values[(low - reach <= values) & (values <= high + reach)]
+    tame = values[((low - reach <= values) & (values <= high + reach)) | np.isin(values, anchors)]
     if reach and np.ptp(values) > 3 * np.ptp(tame):
-        axes.set_ylim(min(tame.min(), 0) - 0.05 * np.ptp(tame), max(tame.max(), 0) + 0.05 * np.ptp(tame))
-        beyond = np.sum((values < axes.get_ylim()[0]) | (values > axes.get_ylim()[1]))
-        note = f"{beyond} of {len(values):,} values are off the scale, up to {max(values, key=abs):.3g}"
-        axes.set_title(note, loc="right", fontsize=7, color=GREY, pad=2)
+        axes.set(**{f"{axis}lim": (tame.min() - 0.05 * np.ptp(tame), tame.max() + 0.05 * np.ptp(tame))})
+        wild = np.setdiff1d(values, tame)
+        axes.set_title(
+            f"Off the scale: to {max(wild, key=abs):.3g}", loc="right", fontsize=7, color=GREY, pad=2
+        )
 
 
 def _by_row(
@@ -148,7 +155,7 @@ def _by_row(
         heights |= {(r["cell"], r["method"]): top + (size - len(own) + 1) / 2 + i for i, r in enumerate(own)}
         bands.append((top, top := top + size))
     alone = len(cells) == 1
-    figure = figures.new(height=0.8 + 1.6 * ROW * top if alone else 1.1 + ROW * top)
+    figure = figures.new(height=0.8 + 1.6 * ROW * top if alone else 1.3 + min(ROW * top, 7.4))
     grid = list(figure.subplots(1, panels, squeeze=False)[0])
     for axes in grid:
         for band in bands[1::2]:

@@ -5,7 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from jmsim.errors import InputError, suggest
-from jmsim.report.cells import Cells, as_number, cell_names, full_name, shared_settings, value_in
+from jmsim.report.cells import (
+    Cells,
+    as_number,
+    brief_values,
+    cell_names,
+    full_name,
+    shared_settings,
+    value_in,
+)
 from jmsim.report.published import split_settings
 from jmsim.report.summary import LABELS, SHOWN
 from jmsim.spec.paths import split
@@ -86,11 +94,12 @@ def _matching(text: str, cells: Cells, names: Mapping[str, str]) -> set[str]:
     paths = {path for info in cells.values() for path in info.settings}
     parts = (setting.partition("=") for setting in split_settings(text))
     wanted = [(full_name(path.strip(), paths), value.strip()) for path, _, value in parts]
+    words = {path: brief_values(cells, path) for path, _ in wanted}
 
     def has(info: CellInfo, path: str, value: str) -> bool:
         own = value_in(info, path)
         equal = as_number(value) is not None and as_number(value) == as_number(own)
-        return path in info.settings and (own == value or equal)
+        return path in info.settings and (value in (own, words[path][own]) or equal)
 
     return {
         cell

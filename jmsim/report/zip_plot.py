@@ -27,24 +27,25 @@ def zip_plot(view: View, records: Sequence[Record], rows: Mapping[tuple[str, str
     methods = list(dict.fromkeys(record["method"] for record in records))
     down = math.ceil(len(methods) / ACROSS)
     across = math.ceil(len(methods) / down)
-    figure = figures.new(min(figures.WIDTH, 2 + 2.2 * across), 0.75 + 1.75 * down * len(cells))
-    grid = figure.add_gridspec(down * len(cells), across)
-    for band, (cell, own) in enumerate(cells.items()):
+    figure = figures.new(min(figures.WIDTH, 2 + 2.2 * across), 0.75 + (0.2 + 1.7 * down) * len(cells))
+    bands = figure.subfigures(len(cells), squeeze=False)[:, 0]
+    for band, (cell, own) in zip(bands, cells.items(), strict=True):
+        grid = band.add_gridspec(down, across)
+        if len(view.names) > 1:
+            band.suptitle(label(view.names[cell], 22 * min(across + 1, 4)), fontsize=8.5, fontweight="bold")
         level, found = view.cells[cell].level, {r["method"]: ranked(rows[cell, r["method"]]) for r in own}
         limits = _limits(list(found.values()))
         for position, record in enumerate(own):
             row, column = divmod(methods.index(record["method"]), across)
-            axes = figure.add_subplot(grid[band * down + row, column])
+            axes = band.add_subplot(grid[row, column])
             _panel(axes, found[record["method"]], limits, level)
-            axes.set_title(
-                f"{label(record['method'], 70 // across - 6)}: {record['coverage']:.1%}", fontsize=8.5
-            )
+            name = label(record["method"], 90 // (across + 1) + 2)
+            axes.set_title(f"{name}\n{record['coverage']:.1%}", fontsize=8)
             if position and column:
                 axes.set_yticks([])
             else:
-                name = f"{label(view.names[cell], 56, 28)}\n" if len(view.names) > 1 else ""
                 axes.set_yticks([0, 50, 100 * level])
-                axes.set_ylabel(f"{name}Centile", fontsize=7.5)
+                axes.set_ylabel("Centile")
     figure.suptitle(f"{label(records[0]['parameter'], 50)}: limits less the truth")
     handles = [Line2D([], [], color=SKY), Line2D([], [], color=RED), Line2D([], [], color=INK, linestyle=":")]
     figures.legend(figure, handles, ["Covers", "Misses", "Nominal level"])
@@ -75,7 +76,8 @@ def _limits(intervals: Sequence[Array]) -> tuple[float, float]:
 
 
 def _panel(axes: Axes, intervals: Array, limits: tuple[float, float], level: float) -> None:
-    lower, upper = np.clip(intervals, *limits)
+    (low, high), stub = limits, 0.04 * (limits[1] - limits[0])  # What shows of one that is off the scale.
+    lower, upper = np.clip(intervals[0], low, high - stub), np.clip(intervals[1], low + stub, high)
     y, misses = 100 * (np.arange(len(lower)) + 0.5) / len(lower), (lower > 0) | (upper < 0)
     width = float(np.clip(100 / len(y), 0.45, 1.5))
     for own, colour in (~misses, SKY), (misses, RED):

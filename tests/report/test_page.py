@@ -19,7 +19,7 @@ from jmsim.report import plots
 from jmsim.report.example import kaplan_meier
 from jmsim.report.performance import biased, undercovers
 from jmsim.report.selection import Selection
-from jmsim.report.view import view_table
+from jmsim.report.view import view_studies, view_table
 from jmsim.report.zip_plot import ranked
 from jmsim.study.measures import Replicates, summarize
 
@@ -209,6 +209,31 @@ def test_a_nested_loop_draws_each_cell_above_its_own_settings():
         [0, 0, 0, 1, 1, 1],
         [0, 1, 2, 0, 1, 2],
     ]
+
+
+def test_a_mapping_goes_by_its_type_only_where_that_tells_cells_apart(study):
+    values = {"type": "normal"}, {"type": "t", "df": 3}, {"type": "t", "df": 9}
+    two, three = (study(cells=[{"departures.effects": value} for value in values[:n]]) for n in (2, 3))
+    (view,) = view_studies([two], Selection(cells=["departures.effects=t"]))
+    assert (list(view.cells), list(view.names.values())) == (["c1"], ["effects=normal", "effects=t"])
+    assert len(set(view_studies([three], Selection())[0].names.values())) == 3
+
+
+@pytest.mark.parametrize("wild", [0, 500])
+def test_only_a_wild_value_is_left_off_the_scale_and_the_panel_says_so(wild):
+    estimates = {"cell": list(map(str, range(30))), "estimate": [wild, *np.linspace(-1, 1, 29)]}
+    table = pa.table(estimates | {"method": ["m"] * 30, "truth": [0.0] * 30})
+    view = view_table("", table, ["cell", "method"], 0.95, Selection())
+    panel = plots.nested_loop(view, view.records, ["bias"]).axes[0]
+    assert panel.get_ylim() == pytest.approx((-1.1, 1.1))
+    assert panel.get_title("right") == ("Off the scale: to 500" if wild else "")
+
+
+def test_zero_stays_on_the_scale_when_every_cell_has_much_the_same_bias():
+    estimates = {"cell": list(map(str, range(30))), "estimate": np.linspace(5, 5.1, 30)}
+    table = pa.table(estimates | {"method": ["m"] * 30, "truth": [0.0] * 30})
+    view = view_table("", table, ["cell", "method"], 0.95, Selection())
+    assert plots.nested_loop(view, view.records, ["bias"]).axes[0].get_ylim()[0] < 0
 
 
 def test_kaplan_meier_counts_ties_and_late_entry_as_by_hand():
