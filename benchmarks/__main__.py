@@ -11,10 +11,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks import limits, speed
+from benchmarks import limits, prediction, speed
 from benchmarks.process import JMSIM, ROOT, measure
 
-NAMES = [*speed.ROWS, *limits.ROWS, "scale"]
+LIMITS = limits.ROWS | prediction.ROWS
+NAMES = [*speed.ROWS, *LIMITS, "scale"]
 
 
 @click.command(help=f"Run the benchmarks with these names, or all: {', '.join(NAMES)}.")
@@ -29,8 +30,8 @@ def main(names: tuple[str, ...]) -> None:
         peers: speed.PeerTimes = {}
         for name in _table(speed.HEADER, [name for name in speed.ROWS if name in chosen]):
             _row([name, *speed.ROWS[name](Path(tempfile.mkdtemp(dir=scratch)), peers)])
-        for name in _table(limits.HEADER, [name for name in limits.ROWS if name in chosen]):
-            for row in limits.ROWS[name](Path(tempfile.mkdtemp(dir=scratch))):
+        for name in _table(limits.HEADER, [name for name in LIMITS if name in chosen]):
+            for row in LIMITS[name](Path(tempfile.mkdtemp(dir=scratch))):
                 _row([name, *row])
     if "scale" in chosen:
         click.echo()

@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from jmsim import fit, run, simulate
+from jmsim import fit, predict, run, simulate
 from jmsim.methods.registry import fit_data
 from jmsim.spec.model_file import load_model
 
@@ -50,6 +51,33 @@ def export(scenario: str, settings: list[str], count: int, folder: str) -> list[
     return paths
 
 
+def prediction(saved: str, data: str, **options: Any) -> float:
+    """Seconds a subject."""
+    times = []
+    for _ in range(5):
+        start = time.process_time()
+        count = len(predict(saved, data, **options).ids)
+        times.append((time.process_time() - start) / count)
+    return statistics.median(times)
+
+
+def living(data: str, landmark: float, count: int) -> str:
+    """A table of so many copies of the subjects who outlive the landmark."""
+    table = pyarrow.csv.read_csv(data).filter(pc.field("time") > landmark)
+    ids, subject = np.unique(table["id"], return_inverse=True)
+    copy, row = np.divmod(np.arange(len(table) * -(-count // len(ids))), len(table))
+    table = table.take(row).drop_columns("id").append_column("id", [copy * len(ids) + subject[row]])
+    pyarrow.csv.write_csv(table.filter(pc.field("id") < count), path := f"{data}.living.csv")
+    return path
+
+
 if __name__ == "__main__":
-    task = {"study": study, "one_fit": one_fit, "estimation": estimation, "export": export}[sys.argv[1]]
+    task = {
+        "study": study,
+        "one_fit": one_fit,
+        "estimation": estimation,
+        "export": export,
+        "prediction": prediction,
+        "living": living,
+    }[sys.argv[1]]
     print(json.dumps(task(**json.loads(sys.argv[2]))))

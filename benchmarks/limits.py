@@ -14,7 +14,7 @@ GOMPERTZ = "model.events.death.baseline=gompertz"
 
 def start_up(folder: Path) -> list[list[str]]:
     wall = statistics.median(measure(*JMSIM, "--help").wall for _ in range(9))
-    return [["`jmsim --help`", duration(wall), _verdict("200 ms", wall < 0.2)]]
+    return [["`jmsim --help`", duration(wall), judged("200 ms", wall < 0.2)]]
 
 
 def memory(folder: Path) -> list[list[str]]:
@@ -24,7 +24,7 @@ def memory(folder: Path) -> list[list[str]]:
         flags = f"--methods={methods}", f"--replicates={replicates}", f"--out={folder / str(replicates)}"
         peak = measure(*JMSIM, "run", "configs/lme_cox.yaml", "--jobs=1", *flags).megabytes
         work = f"Peak memory, `lme_cox`, {replicates:,} replicates of {methods.replace(',', ', ')}"
-        rows.append([work, f"{peak:.0f} MB", _verdict("500 MB", peak < 500)])
+        rows.append([work, f"{peak:.0f} MB", judged("500 MB", peak < 500)])
     return rows
 
 
@@ -32,9 +32,9 @@ def thesis(folder: Path) -> list[list[str]]:
     run = measure(*JMSIM, "run", *sorted(ROOT.glob("configs/thesis/*.yaml")), "--jobs=2", f"--out={folder}")
     page = measure(*JMSIM, "report", folder, f"--out={folder / 'report.html'}")
     return [
-        ["`make thesis` on two workers", duration(run.wall), _verdict("300 s", run.wall < 300)],
-        ["Its largest process", f"{run.megabytes:.0f} MB", _verdict("1 GB", run.megabytes < 1000)],
-        ["The HTML page of its four studies", duration(page.wall), _verdict("10 s", page.wall < 10)],
+        ["`make thesis` on two workers", duration(run.wall), judged("300 s", run.wall < 300)],
+        ["Its largest process", f"{run.megabytes:.0f} MB", judged("1 GB", run.megabytes < 1000)],
+        ["The HTML page of its four studies", duration(page.wall), judged("10 s", page.wall < 10)],
     ]
 
 
@@ -46,7 +46,7 @@ def three_markers(folder: Path) -> list[list[str]]:
         command = measure(*JMSIM, "fit", file, data, *(f"--set={setting}" for setting in settings))
         work = f"`fit`, three markers and five random effects, N = 500, with {baseline} baseline"
         measured = f"{duration(api['seconds'])} (command: {duration(command.cpu)})"
-        rows.append([work, measured, _verdict("3 s", api["seconds"] < 3)])
+        rows.append([work, measured, judged("3 s", api["seconds"] < 3)])
     return rows
 
 
@@ -61,12 +61,12 @@ def large(folder: Path) -> list[list[str]]:
         command = measure(*JMSIM, "fit", file, data, *(f"--set={setting}" for setting in settings))
         costs.append((json.loads(api.output)["seconds"], api.megabytes))
         for way, (seconds, peak) in ("API", costs[-1]), ("command", (command.cpu, command.megabytes)):
-            verdict = _verdict("60 s and 2 GB", seconds < 60 and peak < 2000)
+            verdict = judged("60 s and 2 GB", seconds < 60 and peak < 2000)
             work = f"`fit`, {size:,} subjects with ten visits each, {way}"
             rows.append([work, f"{duration(seconds)}, {peak:.0f} MB", verdict])
     growth = [after / before for before, after in zip(*costs, strict=True)]
     measured = "{:.1f}x the time, {:.1f}x the memory".format(*growth)
-    return [*rows, ["Ten times the subjects", measured, _verdict("linear (12x)", max(growth) < 12)]]
+    return [*rows, ["Ten times the subjects", measured, judged("linear (12x)", max(growth) < 12)]]
 
 
 def twins(folder: Path) -> list[list[str]]:
@@ -96,7 +96,7 @@ def all_records(folder: Path) -> list[list[str]]:
 def _timed(work: str, name: str, data: str, settings: list[str], limit: float) -> list[str]:
     api = in_process("estimation", scenario=f"configs/fit/{name}.yaml", data=data, settings=settings)
     measured = f"{duration(api['seconds'])} ({duration(api['whole'])} with reading)"
-    return [work, measured, _verdict(duration(limit), api["usable"] and api["seconds"] < limit)]
+    return [work, measured, judged(duration(limit), api["usable"] and api["seconds"] < limit)]
 
 
 def many_events(folder: Path) -> list[list[str]]:
@@ -108,7 +108,7 @@ def many_events(folder: Path) -> list[list[str]]:
         run = measure(sys.executable, "-m", "benchmarks.api", "one_fit", task)
         api = json.loads(run.output)
         work = f"`phmm` with slopes, over 50,000 events in {count:,} clusters"
-        verdict = _verdict("1 GB", api["usable"] and run.megabytes < 1000)
+        verdict = judged("1 GB", api["usable"] and run.megabytes < 1000)
         rows.append([work, f"{duration(api['seconds'])}, {run.megabytes:.0f} MB", verdict])
     return rows
 
@@ -121,10 +121,10 @@ def power(folder: Path) -> list[list[str]]:
         f"`power` on `trial`, two workers: N = {found['value']:,}, Monte Carlo SE {100 * found['mcse']:.2f}"
     )
     measured = f"{duration(search.wall)} ({duration(search.cpu)} of CPU)"
-    return [[work, measured, _verdict("120 s", search.wall < 120 and found["mcse"] <= 0.01)]]
+    return [[work, measured, judged("120 s", search.wall < 120 and found["mcse"] <= 0.01)]]
 
 
-def _verdict(limit: str, met: bool) -> str:
+def judged(limit: str, met: bool) -> str:
     return f"{limit}, {'met' if met else 'missed'}"
 
 

@@ -126,6 +126,15 @@ reference_seconds <- function(name) {
   seconds(do.call(jointModel, arguments))
 }
 
+# Seconds a subject, for the first 20 who outlive five years. The fit is not timed.
+survfit_seconds <- function(times) {
+  fit <- do.call(jointModel, reference("pbc2_value"))
+  ids <- head(pbc2.id$id[pbc2.id$years > 5], 20)
+  history <- pbc2[pbc2$id %in% ids & pbc2$year <= 5, ]
+  times <- as.numeric(strsplit(times, ",")[[1]])
+  seconds(survfitJM(fit, history, idVar = "id", last.time = rep(5, 20), survTimes = times, M = 200)) / 20
+}
+
 glmm <- function(data, family) vcov(glmer(z ~ t + (1 | id), data = data, family = family))
 
 decay <- function(data) {
@@ -158,6 +167,7 @@ peers <- list(
   reference = list("JM", reference_seconds),
   locf = list("JM", timed(locf)),
   two_stage = list("JM", timed(two_stage)),
+  survfit = list("JM", survfit_seconds),
   poisson = list("lme4", timed(glmm, poisson)),
   bernoulli = list("lme4", timed(glmm, binomial)),
   eortc = list("coxme", timed(frailty, Surv(time, status) ~ trt + (1 | cluster))),
@@ -189,6 +199,6 @@ needs(peer[[1]])
 set.seed(1)
 options(warn = -1)
 for (file in arguments[-1]) {
-  data <- if (arguments[1] == "reference") file else read.csv(file)
+  data <- if (arguments[1] %in% c("reference", "survfit")) file else read.csv(file)
   cat(tryCatch(suppressMessages(peer[[2]](data)), error = function(error) NA), "\n")
 }

@@ -123,7 +123,7 @@ class Table:
 
 
 def exported(table: str, folder: Path) -> str:
-    _r("export", table, path := str(folder / f"{table}.csv"))
+    run_r("export", table, path := str(folder / f"{table}.csv"))
     return path
 
 
@@ -131,7 +131,7 @@ def in_process(task: str, **arguments: Any) -> Any:
     return json.loads(measure(sys.executable, "-m", "benchmarks.api", task, json.dumps(arguments)).output)
 
 
-def _r(*arguments: str) -> str:
+def run_r(*arguments: str) -> str:
     if not shutil.which("Rscript"):
         raise NoPeer("R is not installed")
     finished = measure("Rscript", "benchmarks/peers.R", *arguments, tolerated=MISSING_PACKAGE)
@@ -141,7 +141,7 @@ def _r(*arguments: str) -> str:
 
 
 def _times(peer: str, data: list[str]) -> list[float | None]:
-    return [None if word == "NA" else float(word) for word in _r(peer, *data).split()]
+    return [None if word == "NA" else float(word) for word in run_r(peer, *data).split()]
 
 
 def _typical(times: list[float | None], repeats: int) -> tuple[float, str]:

@@ -59,7 +59,7 @@ def predict(
     with threadpool_limits(1):
         forecast = predictor.predict(batch, landmark, np.array(times), draws, level, seed)
     notes += _notes(fit, batch, named, landmark)
-    if (blank := np.isnan(list(forecast.estimate.values())).any(axis=(0, 1))).any():
+    if (blank := np.isnan(sum(forecast.estimate.values(), np.zeros(1)).sum(axis=0))).any():
         notes.append(f"{fit.method} can give no prediction for {_naming(named, blank)}.")
     since = np.broadcast_to(reading.known_from, reading.subjects)[chosen]
     return Predictions(
@@ -143,11 +143,11 @@ def _notes(fit: Fit, batch: Batch, ids: Sequence[str], landmark: float) -> list[
     for name, data in batch.markers.items():
         if (unmeasured := data.earliest() > landmark).any():
             notes.append(f"No measurement of {name} by the landmark for {_naming(ids, unmeasured)}.")
-    if (cluster := fit.model.cluster) and fit.clusters and not fit.model.twins:
-        if (new := batch.covariates[cluster] >= len(next(iter(fit.clusters.values())))).any():
-            notes.append(f"The fit never met the {cluster} of {_naming(ids, new)}, so averages over all.")
+    cluster, met = fit.model.cluster, len(next(iter(fit.clusters.values()), ()))
+    if cluster and met and not fit.model.twins and (new := batch.covariates[cluster] >= met).any():
+        notes.append(f"The fit never met the {cluster} of {_naming(ids, new)}, so averages over all.")
     return notes + [f"Caution: {fit.caution}"] * bool(fit.caution)
 
 
 def _naming(ids: Sequence[str], which: Mask) -> str:
-    return f"id{'s' * (int(which.sum()) > 1)} {listing(ids[i] for i in np.flatnonzero(which))}"
+    return f"id{'s' * (int(which.sum()) > 1)} {listing(ids[i] for i in np.flatnonzero(which).tolist())}"

@@ -1,6 +1,6 @@
 """The one interface to prediction."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,12 +16,14 @@ from jmsim.models.factors import Piece
 from jmsim.models.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky
+from jmsim.numerics.memory import retain_heap
 
 Key = tuple[str, str]  # ("survival", ""), ("incidence", event) or ("marker", marker)
 Curves = dict[Key, Array]
 
 SURVIVAL = ("survival", "")
 _NUMBERS = 100_000  # draws times subjects times times in hand at once
+_EXPECTED = 20  # draws that take about the room of an average over the effects
 
 
 @dataclass(frozen=True)
@@ -66,25 +68,21 @@ class Predictor:
         landmarks = np.broadcast_to(landmark, batch.size).astype(float)
         times = np.broadcast_to(np.reshape(times, (len(times), -1)), (len(times), batch.size))
         self.check_horizon(times.max(initial=0))
-        known, parts = as_known_at(batch, landmarks, self.model), list[list[Curves]]()
-        drawn = self.draw(draws, seed) if draws else None
+        retain_heap()
+        known, chances = as_known_at(batch, landmarks, self.model), [(1 - level) / 2, (1 + level) / 2]
         with np.errstate(all="ignore"):
-            for some in _slices(batch.size, max(1, _NUMBERS // (max(draws, 20) * max(len(times), 5)))):
-                subjects = known.subset(some, 1, some.stop - some.start)
-                samples = self.sampled(subjects, times[:, some], drawn) if drawn else {}
-                limits = {
-                    key: np.quantile(x, [(1 - level) / 2, (1 + level) / 2], axis=1)
-                    for key, x in samples.items()
+            estimate = _in_parts(self.expected, known, times, _EXPECTED)
+            if not draws:
+                return Forecast(estimate, {}, {})
+            drawn = self.draw(draws, seed)
+
+            def limits(some: Batch, at: Array) -> Curves:
+                return {
+                    key: np.quantile(x, chances, axis=1) for key, x in self.sampled(some, at, drawn).items()
                 }
-                parts.append(
-                    [
-                        self.expected(subjects, times[:, some]),
-                        *({k: x[side] for k, x in limits.items()} for side in (0, 1)),
-                    ]
-                )
-        return Forecast(
-            *({key: np.hstack([part[n][key] for part in parts]) for key in parts[0][n]} for n in range(3))
-        )
+
+            found = _in_parts(limits, known, times, draws)
+        return Forecast(estimate, *({key: x[side] for key, x in found.items()} for side in (0, 1)))
 
     def expected(self, known: Batch, times: Array) -> Curves:
         """At the estimates, averaged over all that is not known of each subject."""
@@ -159,5 +157,9 @@ def as_known_at(batch: Batch, landmark: Array, model: JointModel) -> Batch:
     )
 
 
-def _slices(count: int, step: int) -> list[slice]:
-    return [slice(first, min(first + step, count)) for first in range(0, count, step)]
+def _in_parts(function: Callable[[Batch, Array], Curves], known: Batch, times: Array, each: int) -> Curves:
+    """A few subjects at a time, who take up `each` numbers apiece at a time, so that memory stays small."""
+    step = max(1, _NUMBERS // (each * max(len(times), 5)))
+    groups = (slice(first, min(first + step, known.size)) for first in range(0, known.size, step))
+    parts = [function(known.subset(some, 1, some.stop - some.start), times[:, some]) for some in groups]
+    return {key: np.concatenate([part[key] for part in parts], axis=-1) for key in parts[0]}

@@ -9,7 +9,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.models.baselines.unspecified import DRAW, Steps
-from jmsim.models.event import INSTANT, EventModel
+from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.parameters import Values
@@ -24,7 +24,7 @@ _SETTLED = 1e-4  # the change in survival between two such rules at which the fi
 _NODES = 10_000  # in the finest of them
 _NUMBERS = 400_000  # nodes times points in time times subjects in hand at once
 _CELLS = 24  # between two times, in each of which the causes are taken to keep their shares of the hazard
-_PROPOSALS = 12
+_PROPOSALS = 8
 _FREEDOM = 6  # of the t distribution that proposes effects: its tails cover any posterior's
 
 
@@ -55,7 +55,7 @@ class Mixture:
             return
         model = self.posterior.model
         count = len(normal_rule(len(model.effects), self.ladder[0], len(model.hard))[1])
-        step = max(1, _NUMBERS // (count * model.width(POINTS[2])))
+        step = max(1, _NUMBERS // (count * model.width(POINTS[1])))
         for first in range(0, len(places), step) if count <= _NODES else ():
             some = places[first : first + step]
             yield self.of(self.subjects[some], self.posterior.take(some), self.ladder)
@@ -88,11 +88,11 @@ class SharedEffects(Predictor):
             yield Mixture.of(subjects, posterior, ladder if model.effects and not self.at_mode else ())
 
     def expected(self, known: Batch, times: Array) -> Curves:
-        """A rule that suits a posterior may be too coarse for survival far ahead, so it is refined on that."""
+        """A rule that suits a posterior may be too coarse for survival far ahead, so is refined on that."""
         model, found = self.stepped(self.state.steps), Curves()
 
         def settle(part: Mixture, before: Array | float) -> None:
-            for key, curve in curves(model, part, times[:, part.subjects], POINTS[2]).items():
+            for key, curve in curves(model, part, times[:, part.subjects], POINTS[1]).items():
                 mean = np.where(part.weights > 0, curve * part.weights, 0.0).sum(axis=1)
                 found.setdefault(key, np.empty(times.shape))[:, part.subjects] = mean
             if SURVIVAL in found:
@@ -112,7 +112,7 @@ class SharedEffects(Predictor):
         theta = self.theta(batch, draws.theta[:, draw])
         values = model.values(theta, self.drawn_effects(model, batch, theta, draws))
         found = curves(
-            model, Mixture(subject, batch, values, values, np.ones((1, 1))), times[:, subject], POINTS[1]
+            model, Mixture(subject, batch, values, values, np.ones((1, 1))), times[:, subject], POINTS[0]
         )
         return {key: curve.reshape(len(times), count, known.size) for key, curve in found.items()}
 
@@ -122,7 +122,7 @@ class SharedEffects(Predictor):
         if not model.effects:
             return posterior.u
         posterior, rng, draw = (
-            posterior.at_mode(1e-2),
+            posterior.at_mode(0.5),
             draws.generator(),
             batch.covariates[DRAW].astype(np.intp),
         )
@@ -179,10 +179,12 @@ def _hazard(event: EventModel, at: Mixture, start: Array, end: Array, points: in
         alive = replace(at.batch, events={event.name: FollowUp(t, np.zeros(len(t), bool))}, entry=entry)
         return np.broadcast_to(-event.bind(alive, at.near, points)(at.values), (len(at.weights), len(t)))
 
-    if event.closed or event.origin or event.baseline.form != "ph":  # These clocks are read from zero only.
-        return until(end, event, None, max(points, POINTS[1])) - until(
-            start, event, None, max(points, POINTS[1])
+    if isinstance(event.baseline, Steps):
+        event = (
+            event if event.steady else replace(event, baseline=event.baseline.between(start.min(), end.max()))
         )
-    if isinstance(event.baseline, Steps) and not event.steady:
-        event = replace(event, baseline=event.baseline.between(start.min(), end.max()))
-    return until(end, replace(event, from_entry=True), np.where(start > INSTANT, start, 0.0), points)
+    # Some clocks are read from zero only, and only a rule from zero allows for a hazard that is steep there.
+    elif event.closed or event.origin or event.baseline.form != "ph" or (start < end / 8).any():
+        finer = POINTS[POINTS.index(points) + 1]
+        return until(end, event, None, finer) - until(start, event, None, finer)
+    return until(end, replace(event, from_entry=True), start, points)

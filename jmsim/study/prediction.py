@@ -48,7 +48,8 @@ class Assessment:
     def note(self) -> str:
         return (
             f"AUC, Brier score and calibration are of predictions from time {self.spec.landmark:g} to "
-            f"{self.spec.horizon:g}, for those at risk among {self.spec.N:,} new, uncensored subjects a replicate."
+            f"{self.spec.horizon:g}, for those at risk among {self.spec.N:,} new, uncensored subjects "
+            "a replicate."
         )
 
     def rows(self, estimator: Estimator) -> dict[str, float | None]:
