@@ -70,7 +70,7 @@ def test_what_the_models_refuse_is_reported_at_its_line(scenario, command, old, 
 
 @pytest.mark.parametrize("file", sorted(CONFIGS.glob("fit/*.yaml")), ids=lambda file: file.stem)
 def test_check_says_which_columns_a_model_file_needs(file):
-    assert re.search(r"columns (id, day|id, year|patient, obstime)", run("check", file).stdout)
+    assert re.search(r"columns (id, day|id, year|patient, obstime|time, status)", run("check", file).stdout)
 
 
 @pytest.mark.parametrize(
