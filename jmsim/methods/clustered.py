@@ -37,6 +37,8 @@ _NEAR_ZERO = 3.0  # standard errors, within which an interval comes from the pro
 class Clustered(Method):
     kinds: ClassVar[tuple[str, ...]] = ("clustered",)
 
+    ties: Literal["breslow", "midpoint"] | None = None  # by default midpoint, if most events tie
+
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         if len({isinstance(event.baseline, Unspecified) for event in model.events}) > 1:
             raise InputError("needs both baselines parametric, or both unspecified; change one")
@@ -75,7 +77,7 @@ class Phmm(Clustered):
             if isinstance(model, TwinModel)
             else NormalFrailty(model, batch, self.nodes)
         )
-        fit, objective = fit_clustered(model, batch, frailty)
+        fit, objective = fit_clustered(model, batch, frailty, self.ties)
         estimates = summarise([fit], work.level)
         if batch.datasets == 1 and fit.ok.all():
             objective(fit.theta, np.arange(1))
@@ -102,20 +104,23 @@ class Gamma(Clustered):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         return summarise(
-            [fit_clustered(self._model(model), work.batch, GammaFrailty(model, work.batch))[0]], work.level
+            [fit_clustered(self._model(model), work.batch, GammaFrailty(model, work.batch), self.ties)[0]],
+            work.level,
         )
 
     def _model(self, model: JointModel) -> GammaModel:
         return GammaModel(events=model.events, cluster=model.cluster)
 
 
-def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty) -> tuple[Fit, Objective]:
+def fit_clustered(
+    model: JointModel, batch: Batch, frailty: Frailty, ties: str | None
+) -> tuple[Fit, Objective]:
     """From the fit that ignores clusters: roughly first, and then with the integration settled."""
     events = tuple(replace(event, frailty=()) for event in model.events)
     plain = assemble(JointModel(events=events), [regress(event, batch, efron=False) for event in events])
     start, every = np.vstack([plain.usable_theta, frailty.start()]), np.arange(batch.datasets)
     likelihood: ClusterLikelihood = (
-        Nonparametric(events, batch, frailty, start)
+        Nonparametric(events, batch, frailty, start, ties)
         if unspecified(model)
         else Parametric(events, batch, frailty)
     )
@@ -127,10 +132,12 @@ def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty) -> tuple[Fi
     rough = maximise(objective, start, tolerance=0.1, noise=0.01, limit=20)
     theta = np.where(rough.outcome == Outcome.CONVERGED, rough.x, start)
     gain = frailty.refine(theta[len(plain.theta) :], likelihood.hazard, every)
-    found = maximise(objective, theta, tolerance=1e-5, noise=1e-3, limit=40)
+    found = maximise(objective, theta, tolerance=1e-6, noise=1e-3, limit=40)
     found.evaluations += rough.evaluations
     fit = Fit.at(model, replace(found, value=found.value + gain), np.zeros((0, batch.datasets * batch.size)))
     fit = replace(fit, baselines=likelihood.baselines(fit.theta) if batch.datasets == 1 else {})
+    if isinstance(likelihood, Nonparametric):
+        fit.diagnostics["ties"] = np.where(likelihood.midpoint, "midpoint", "breslow")
     return screened(inheriting(fit, plain), batch), objective
 
 

@@ -100,9 +100,20 @@ class Nonparametric(ClusterLikelihood):
 
     Their information is never formed: with rows in time order it acts on a vector through two running sums,
     so conjugate gradients solve with it in linear time and memory. A jump sits on the first row at its time.
+
+    Breslow's rule exposes everyone who ties to the whole jump. When times are coarse, such as ages in years,
+    that looks like too little spread and shrinks the variances. The midpoint rule exposes each to their mean
+    share of it, which matches the likelihood of grouped times to second order.
     """
 
-    def __init__(self, events: Sequence[EventModel], batch: Batch, frailty: Frailty, theta: Array) -> None:
+    def __init__(
+        self,
+        events: Sequence[EventModel],
+        batch: Batch,
+        frailty: Frailty,
+        theta: Array,
+        ties: str | None = None,
+    ) -> None:
         super().__init__(events, batch, frailty)
         shape, strata = (batch.datasets, batch.size), np.cumsum([0, *(len(e.baselines) for e in events)])
         stratum = np.hstack(
@@ -124,8 +135,14 @@ class Nonparametric(ClusterLikelihood):
         )
         x, self.centre = _design(events, batch)
         self.x, self.edges = arranged(x), _runs(self.keys.real) if strata[-1] > 1 else None
-        first = _runs(self.keys)[0] + np.arange(batch.datasets)[:, None] * order.shape[1]
+        self.first = _runs(self.keys)[0]
+        first = self.first + np.arange(batch.datasets)[:, None] * order.shape[1]
         self.deaths = np.bincount(first.ravel(), self.observed.ravel(), first.size).reshape(order.shape)
+        coarse = 2 * (self.deaths > 0).sum(axis=1) < self.observed.sum(axis=1)
+        self.midpoint = coarse if ties is None else np.full(batch.datasets, ties == "midpoint")
+        self.unexposed = (
+            self.midpoint[:, None] * self.observed * (0.5 - 0.5 / np.maximum(self.deaths.take(first), 1))
+        )
         risk = self._sums(np.arange(batch.datasets))[1](
             np.exp(np.einsum("pd,pdr->dr", theta[: len(x)], self.x))
         )
@@ -223,19 +240,31 @@ class Nonparametric(ClusterLikelihood):
         )
 
     def _sums(self, datasets: Index) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-        """Running sums within strata: over the rows up to each, and over those from each on."""
-        edges = self.edges and [edge[datasets] for edge in self.edges]
+        """From jumps to each row's cumulative hazard, and from rows to their sum at risk at each jump."""
+        edges, unexposed = self.edges and [edge[datasets] for edge in self.edges], self.unexposed[datasets]
+        tied = unexposed.any()
+        first = self.first[datasets] + np.arange(len(datasets))[:, None] * unexposed.shape[1]
 
         def within(sums: Array, values: Array, side: int) -> Array:
             if not edges:
                 return sums
-            return sums - np.take_along_axis(
-                sums - values, edges[side].reshape((1,) * (sums.ndim - 2) + edges[side].shape), axis=-1
-            )
+            places = edges[side].reshape((1,) * (sums.ndim - 2) + edges[side].shape)
+            return sums - np.take_along_axis(sums - values, places, axis=-1)
 
-        return lambda v: within(v.cumsum(axis=-1), v, 0), lambda v: within(
-            v[..., ::-1].cumsum(axis=-1)[..., ::-1], v, 1
-        )
+        def so_far(v: Array) -> Array:
+            sums = within(v.cumsum(axis=-1), v, 0)
+            return sums - unexposed * v.reshape(*v.shape[:-2], -1).take(first, axis=-1) if tied else sums
+
+        def at_risk(v: Array) -> Array:
+            sums = within(v[..., ::-1].cumsum(axis=-1)[..., ::-1], v, 1)
+            if not tied:
+                return sums
+            early = [
+                np.bincount(first.ravel(), row, first.size) for row in (v * unexposed).reshape(-1, first.size)
+            ]
+            return sums - np.reshape(early, v.shape)
+
+        return so_far, at_risk
 
 
 def _design(events: Sequence[EventModel], batch: Batch) -> tuple[Array, Array]:

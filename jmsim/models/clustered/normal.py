@@ -75,8 +75,11 @@ class NormalFrailty(Frailty):
         return Integral(*totals, chosen("mean"), chosen("spread"), chosen("cross"), groups > _DENSE)
 
     def refine(self, own: Array, hazard: Array, datasets: Index) -> Array:
+        """More strictly than for subjects: a cluster is cheap to integrate, beside all its members' rows."""
         self._expose(hazard, datasets)
-        return self.likelihood.refine_nodes(own, datasets, allowance(self.likelihood.model, self.shape[1]))[0]
+        return self.likelihood.refine_nodes(
+            own, datasets, allowance(self.likelihood.model, self.shape[1]) / 20
+        )[0]
 
     def effects(self) -> dict[str, tuple[Array, Array]]:
         first, second = self.likelihood.found["moments"][..., : self.shape[1]]

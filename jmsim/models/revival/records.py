@@ -135,13 +135,14 @@ class Records:
             slopes = np.array([at.covariance.grad[a] for a in range(len(theta) - own.start)])
             bent = slopes @ at.whitened
             outer = at.whitened * at.weights[:, None] @ at.whitened.swapaxes(1, 2)
+            lost = np.zeros_like(outer)
             if spread is not None:  # each coefficient costs a degree of freedom, as one more residual would
-                outer = outer + wx[:, :, 0] @ spread @ wx[:, :, 0].swapaxes(1, 2)
+                lost = wx[:, :, 0] @ spread @ wx[:, :, 0].swapaxes(1, 2)
                 changes = changes + np.array(
                     [spread @ _summed(wx[:, :, 0], slope @ wx[:, :, 0]) for slope in slopes]
                 )
-            gradient[own] += 0.5 * np.tensordot(slopes, outer - at.inverse, axes=3)
-            hessian[own, own] += _curvature(at, slopes, outer, expected)
+            gradient[own] += 0.5 * np.tensordot(slopes, outer + lost - at.inverse, axes=3)
+            hessian[own, own] += _curvature(at, slopes, outer + lost, lost if expected else None)
             if not expected:
                 cross = np.tensordot(bent * at.weights[:, None], wx, axes=3)
                 hessian[own, mean] -= cross
@@ -149,7 +150,7 @@ class Records:
             self._add_scores(gradient, hessian, group, at, bent)
         if spread is not None:
             value += 0.5 * np.linalg.slogdet(2 * np.pi * spread)[1]
-            hessian[own, own] += 0.5 * np.einsum("aij,bji->ab", changes, changes) * (not expected)
+            hessian[own, own] += 0.5 * np.einsum("aij,bji->ab", changes, changes) * (-1 if expected else 1)
         return value, gradient, hessian
 
     def _add_scores(self, gradient: Array, hessian: Array, group: Group, at: Solved, bent: Array) -> None:
@@ -173,10 +174,13 @@ class Records:
         hessian += centred @ centred.T
 
 
-def _curvature(at: Solved, slopes: Array, outer: Array, expected: bool) -> Array:
-    """In the covariance's parameters; `outer` is the mean outer product of the whitened residuals."""
+def _curvature(at: Solved, slopes: Array, outer: Array, lost: Array | None) -> Array:
+    """In the covariance's parameters; `outer` is the mean outer product of the whitened residuals.
+
+    Given what REML has `lost`, which is zero for ML, it is the expected curvature and not the observed.
+    """
     left = slopes @ at.inverse
-    right = -0.5 * left if expected else 0.5 * left - slopes @ outer
+    right = 0.5 * left - slopes @ outer if lost is None else slopes @ lost - 0.5 * left
     curvature = np.tensordot(left, right.swapaxes(-1, -2), axes=((1, 2, 3),) * 2)
     for (a, b), second in at.covariance.hess.items():
         curvature[a, b] = curvature[b, a] = curvature[a, b] + 0.5 * np.vdot(second, outer - at.inverse)
