@@ -71,7 +71,10 @@ def _unlike_methods(small: Fit, large: Fit, joint: bool) -> Iterator[str]:
         yield f"take a marker's value differently ({small.use} and {large.use}); use one method"
     if small.use != large.use and small.model.cluster:
         yield f"allow for clusters differently ({small.use} and {large.use}); use one method"
-    ties = {fit.options.get("ties", "breslow" if fit.use == "jm" else "efron") for fit in (small, large)}
+    ties = {
+        fit.diagnostics.get("ties") or fit.options.get("ties", "breslow" if fit.use == "jm" else "efron")
+        for fit in (small, large)
+    }
     if len(ties) > 1 and small.baselines:
         yield "treat ties differently; give both the same method and `ties`"
     if small.diagnostics.get("dropped", 0) != large.diagnostics.get("dropped", 0):

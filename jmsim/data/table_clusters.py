@@ -12,7 +12,6 @@ from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 
 _ZYGOSITY = {"mz": 1.0, "monozygotic": 1.0, "dz": 0.0, "dizygotic": 0.0}
-_COARSE = 0.001  # Tied with this share of those at risk, twins' genetic variance comes out some 4% low.
 
 
 class Clusters:
@@ -38,11 +37,6 @@ class Clusters:
             )
         if len({" ".join(label.casefold().split()) for label in self.labels}) < len(self.labels):
             notes.append(f"Some labels of {name} differ only in capitals or spaces; each is its own cluster.")
-        if self.layout.zygosity and any(_tied_share(event) > _COARSE for event in events.values()):
-            notes.append(
-                "Caution: many times are tied, which biases the genetic variance downwards. Use finer times, "
-                "or add to each a random fraction of its unit."
-            )
         covariates = {name: self.of_subject.astype(float)}
         if self.layout.zygosity:
             return covariates | {self.layout.zygosity: self._twins(self.rows.columns[self.layout.zygosity])}
@@ -82,10 +76,3 @@ class Clusters:
 
     def _error(self, clusters: Mask, problem: str) -> InputError:
         return self.column.error(clusters[self.of_subject][self.rows.subjects.of_row], problem)
-
-
-def _tied_share(event: FollowUp) -> float:
-    """The share of those at risk who have the event at the same time as another, averaged over events."""
-    times, ties = np.unique(event.time[event.observed], return_counts=True)
-    at_risk = len(event.time) - np.searchsorted(np.sort(event.time), times)
-    return float(np.sum(ties * (ties - 1) / at_risk) / max(1, ties.sum()))

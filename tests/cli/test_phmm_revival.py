@@ -169,11 +169,12 @@ def test_zygosity_may_be_in_words_and_a_twin_may_be_alone():
     assert "299 monozygotic and 300 dizygotic pairs, and 2 with one twin only" in printed
 
 
-def test_twins_ages_in_whole_years_get_a_caution():
-    assert "many times are tied" in run(
-        "fit", TWINS, saved(TWINS, lambda c: c.update(time=np.ceil(c["time"])))
+def test_ages_in_whole_years_give_nearly_the_components_of_exact_ages():
+    exact, wald = jmsim.simulate(TWINS), ["methods.phmm.intervals=wald"]
+    years = exact.drop_columns("time").append_column("time", pc.ceil(exact["time"]))
+    assert estimates(TWINS, years, settings=wald) == pytest.approx(
+        estimates(TWINS, exact, settings=wald), abs=0.03
     )
-    assert "tied" not in run("fit", TWINS, saved(TWINS))
 
 
 def posthumous(columns):

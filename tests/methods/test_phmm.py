@@ -40,16 +40,20 @@ def centres(count=80, size=12):
     return {"x": x} | follow(rng, 0.9 * a + (1.2 * b + 0.5) * x)
 
 
-def hazards(data, values, jumps, event="e", prefix="", origin=0.0):
+def hazards(data, values, jumps, event="e", prefix="", origin=0.0, ties="midpoint"):
     """Each member's status, log hazard and cumulative hazard, where the random effects are zero."""
     t, status = data[f"{prefix}time"], data[f"{prefix}status"]
     eta = values.get(f"{event}.coef.x", 0.0) * data["x"]
     if event in jumps:
-        place = np.searchsorted(np.unique(t[status == 1]), t, side="right")
+        times, tied = np.unique(t[status == 1], return_counts=True)
+        place, steps = np.searchsorted(times, t, side="right"), np.append(0, jumps[event])
+        # Of d who tie, the k-th has met k / d of the jump: on average (d + 1) / 2d.
+        unmet = status * (ties == "midpoint") * (1 - (tied + 1) / (2 * tied))[place - 1]
+        exposure = np.cumsum(steps)[place] - unmet * steps[place]
         return (
             status,
             np.log([1, *jumps[event]])[place] + eta,
-            np.cumsum([0, *jumps[event]])[place] * np.exp(eta),
+            exposure * np.exp(eta),
         )
     rate, shape, age = values[f"{event}.rate"], values.get(f"{event}.shape", 1.0), t - origin
     return status, np.log(rate * shape * age ** (shape - 1)) + eta, rate * age**shape * np.exp(eta)
@@ -70,13 +74,13 @@ def integrated(status, log_hazard, cumulative, loadings, nodes):
     return total
 
 
-def normal_likelihood(data, origin=0.0):
+def normal_likelihood(data, origin=0.0, ties="midpoint"):
     def loglik(values, jumps):
         first, second = values["e.tau.Intercept"], values.get("e.tau.x", 0.0)
         rho, x = values.get("rho(e.Intercept, e.x)", 0.0), np.sort(data["x"], axis=1)
         ordered = {name: np.take_along_axis(v, data["x"].argsort(axis=1), 1) for name, v in data.items()}
         loadings = np.stack([first + rho * second * x, np.sqrt(1 - rho**2) * second * x], axis=-1)
-        return integrated(*hazards(ordered, values, jumps, origin=origin), loadings, 44)
+        return integrated(*hazards(ordered, values, jumps, origin=origin, ties=ties), loadings, 44)
 
     return loglik
 
@@ -97,6 +101,11 @@ def test_phmm_maximises_the_likelihood_and_its_errors_allow_for_the_jumps(event,
     fit = jmsim.fit(model(terms="x", **event), table(data), settings={"model.correlated": correlated})
     assert ("rho(e.Intercept, e.x)" in fit.parameters) == ("random" in event and correlated is None)
     assert_maximum(fit, normal_likelihood(data, event.get("origin", 0.0)))
+
+
+def test_breslows_rule_exposes_all_who_tie_to_the_whole_jump():
+    fit = jmsim.fit(model(terms="x"), table(centres()), settings=["methods.phmm.ties=breslow"])
+    assert_maximum(fit, normal_likelihood(centres(), ties="breslow"))
 
 
 def test_cluster_effects_are_posterior_means_and_deviations():
@@ -163,9 +172,9 @@ def twin_likelihood(data, unique=0.0, by=False, events=("e",), nodes=30):
     return loglik
 
 
-@pytest.mark.parametrize("options", [{}, {"unique": 0.05}, {"by": "x"}], ids=["plain", "unique", "by"])
+@pytest.mark.parametrize("options", [{}, {"unique": 0.3}, {"by": "x"}], ids=["plain", "unique", "by"])
 def test_twin_fits_maximise_the_likelihood(options):
-    data = twins(8000, 3.0, 0.5)
+    data = twins(8000, 1.5, 0.8)
     fit = jmsim.fit(model(twins=options), table(data), settings=["methods.phmm.intervals=wald"])
     assert_maximum(fit, twin_likelihood(data, options.get("unique", 0.0), "by" in options))
 
@@ -213,8 +222,9 @@ def test_twin_intervals_near_zero_are_where_the_profile_likelihood_falls(genetic
 
 
 def test_a_deviation_near_zero_has_a_profile_interval_on_request():
+    """The default nodes suit the estimate, and leave a limit this far from it 1% too wide."""
     data = centres(15, 3)
-    fit = jmsim.fit(model(), table(data), settings=["methods.phmm.intervals=profile"])
+    fit = jmsim.fit(model(), table(data), settings=["methods.phmm={intervals: profile, nodes: 25}"])
     limit = fit.parameters["e.tau.Intercept"].upper
     assert fall(fit, normal_likelihood(data), "e.tau.Intercept", limit, []) == pytest.approx(
         CHI_SQUARE, abs=0.05
@@ -251,7 +261,7 @@ def test_comparators_are_those_of_coxph(method, ties):
 
 
 def test_gamma_frailty_is_that_of_coxph():
-    fit = jmsim.fit(model(terms="x + z"), uneven(), method="gamma_frailty")
+    fit = jmsim.fit(model(terms="x + z"), uneven(), settings=["methods.gamma_frailty.ties=breslow"])
     assert [p.estimate for p in fit.parameters.values()] == pytest.approx(COXPH_GAMMA, abs=1e-3)
 
 
