@@ -42,12 +42,12 @@ nts <- function(data) {
 }
 
 # Cox's model on the last value so far, from each visit to the next.
-locf <- function(data) {
+locf <- function(data, formula = Surv(t, until, event) ~ z) {
   data <- data[data$t < data$time, ]
   last <- !duplicated(data$id, fromLast = TRUE)
   data$until <- ifelse(last, data$time, c(data$t[-1], NA))
   data$event <- last & data$status == 1
-  coxph(Surv(t, until, event) ~ z + arm + age, data = data)
+  coxph(formula, data = data)
 }
 
 # The mixed model, then Cox's model on each subject's predicted line.
@@ -160,12 +160,16 @@ revival <- function(data) {
 
 timed <- function(fit, ...) function(data) seconds(fit(data, ...))
 
+# For a fit too quick for R's clock.
+repeated <- function(fit, ...) function(data) seconds(for (k in 1:10) fit(data, ...)) / 10
+
 peers <- list(
   joint = list("JM", timed(joint)),
   study = list("JM", replicate_seconds),
   trial = list("JM", timed(joint, z ~ t + t:arm, Surv(time, status) ~ arm + age)),
   reference = list("JM", reference_seconds),
-  locf = list("JM", timed(locf)),
+  locf = list("JM", repeated(locf)),
+  locf_trial = list("JM", repeated(locf, Surv(t, until, event) ~ z + arm + age)),
   two_stage = list("JM", timed(two_stage)),
   survfit = list("JM", survfit_seconds),
   poisson = list("lme4", timed(glmm, poisson)),

@@ -17,6 +17,7 @@ PEERS = {
     "reference": "JM",
     "study": "JM, lme, survreg",
     "locf": "coxph",
+    "locf_trial": "coxph",
     "two_stage": "lme, coxph",
     "poisson": "glmer",
     "bernoulli": "glmer",
@@ -189,6 +190,7 @@ INTERCEPTS = "model.events.relapse.random=1"
 SMALL_INTERCEPTS = (*SMALL, INTERCEPTS, "truth.relapse.tau.trt=null", "truth.rho=null")
 FREE_RANGE = ("model.markers.prothrombin.range=null",)
 COX = ("model.events.death.baseline=unspecified", "generate.events.death.baseline=weibull")
+DROPOUT_COX = tuple(setting.replace("death", "dropout") for setting in COX)
 REFERENCES = [
     *(f"aids{suffix}" for suffix in ("", "_aft", "_piecewise", "_spline")),
     *(
@@ -208,7 +210,8 @@ ROWS = {
     "jm_linear-curve": Study("`jm_linear`, nonlinear", "nlme_aft", "jm_linear", 200, "decay", 11, 15),
     "jm-curve": Study("`jm`, nonlinear", "nlme_aft", "jm", 30, "decay", 11, 2),
     "trial": Study("`jm` in `trial`", "trial", "jm", 100, "trial", 3),
-    "locf": Study("`locf` in `trial`, Cox", "trial", "locf", 3000, "locf", 31, 10, COX),
+    "locf": Study("`locf` in `lme_cox`, Cox", "lme_cox", "locf", 10000, "locf", 15, 10, DROPOUT_COX),
+    "locf-trial": Study("`locf` in `trial`, Cox", "trial", "locf", 1000, "locf_trial", 15, 10, COX),
     "two_stage": Study("`two_stage` in `trial`, Cox", "trial", "two_stage", 1000, "two_stage", 15, 10, COX),
     "irregular": Study(
         "`jm`, truncated and irregular visits", "lme_cox", "jm", 1000, "joint", 9, None, IRREGULAR

@@ -56,6 +56,8 @@ STUDIES = (
     *(Study(name, name, 1000) for name in ("poisson_aft", "bernoulli_aft", "nlme_aft")),
     *(Study(name, name, methods=("phmm",)) for name in ("phmm_centres", "phmm_twins")),
     Study("revival", "revival", methods=("revival", "revival_uncensored")),
+    Study("robustness", "robustness", 500, {"design.N": 1000}, ("conditional_score",), bias=0.25),
+    Study("robustness_locf", "robustness", 100, {"design.N": 1000}, ("locf",)),  # It is meant to miss.
     Study(LAST, f"models/{LAST}"),
 )
 

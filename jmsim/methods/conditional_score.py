@@ -24,6 +24,9 @@ from jmsim.numerics.newton import Maximum, Outcome, maximise
 from jmsim.spec.model import Model
 
 _PAIRS = 100_000  # of event and subject in hand at once
+# Two visits close together give a line so wild that the score has a false root at zero. Such a subject sits
+# out until their fitted value's variance, over sigma^2, is below this or a few times the risk set's median.
+_WILD, _PEERS = 10.0, 4.0
 
 
 class ConditionalScore(Method):
@@ -137,6 +140,12 @@ def _functions(basis: Linear, t: Array, batch: Batch) -> Array:
     return np.array(np.broadcast_arrays(t[:, None], *slopes)[1:])[:, :, 0]
 
 
+def _median(values: Array, present: Mask) -> Array:
+    """(time, 1) the lower one. It depends only on visit times, so choosing by it biases nothing."""
+    ordered = np.sort(np.where(present, values, np.inf), axis=1)
+    return np.take_along_axis(ordered, (present.sum(axis=1, keepdims=True) - 1) // 2, axis=1)
+
+
 class _Score:
     def __init__(self, event: EventModel, batch: Batch, lines: _Lines) -> None:
         self.batch, self.lines, self.stratum = batch, lines, event.stratum(batch)
@@ -205,6 +214,7 @@ class _Score:
                 & (self.stratum == self.stratum[cases, None])
                 & (batch.entry is None or batch.entry < t)
             )
+            at_risk &= spread <= np.maximum(_WILD, _PEERS * _median(spread, at_risk))
             failing = (batch.end == t) & np.isin(np.arange(batch.size), self.cases)
             kept = at_risk[np.arange(len(cases)), cases]
             yield cases[kept], fitted[kept], spread[kept], at_risk[kept], failing[kept]

@@ -57,9 +57,13 @@ def test_check_previews_the_designs_censoring_and_visits_and_stores_nothing(tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["s.yaml"]
 
 
-@pytest.mark.parametrize("command", ["check", "simulate"])
 @pytest.mark.parametrize(
-    ("old", "new"), [("sigma: 0.5", "sigma: -1"), ("shape: 1.3", "shap: 1.3"), ("  jm:", "  jn:")]
+    ("command", "old", "new"),
+    [
+        *((command, "sigma: 0.5", "sigma: -1") for command in ("check", "simulate")),
+        *((command, "shape: 1.3", "shap: 1.3") for command in ("check", "simulate")),
+        ("check", "  jm:", "  jn:"),  # `simulate` uses no method, so that it needs no plugin.
+    ],
 )
 def test_what_the_models_refuse_is_reported_at_its_line(scenario, command, old, new):
     text = scenario.read_text()

@@ -4,15 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from jmsim.spec.study import load_study
 from jmsim.study.cell import prepare
 
-STUDY = load_study(Path(__file__).parents[2] / "configs/robustness.yaml")
+STUDY = load_study(Path(__file__).parents[2] / "configs/robustness.yaml", {"design.N": 300})
 LINK, TRUTH, REPLICATES = "death.coef.value(z)", 0.8, 25
 
 
 @pytest.fixture(scope="module")
+@threadpool_limits.wrap(1)
 def found():
     """By method, the association's (estimate or SE, cell, replicate)."""
     labels = ["conditional_score", "locf"]
@@ -30,8 +32,10 @@ def found():
 
 
 def test_the_conditional_score_is_unbiased_in_every_cell_and_covers(found):
+    """At this size a few fits find no root, and count as not covering."""
     estimate, se = found["conditional_score"]
-    assert (np.abs(estimate.mean(axis=1) - TRUTH) < 3.5 * estimate.std(axis=1) / REPLICATES**0.5).all()
+    bias = np.nanmean(estimate, axis=1) - TRUTH
+    assert (np.abs(bias) < 3.5 * np.nanstd(estimate, axis=1) / REPLICATES**0.5).all()
     assert np.mean(np.abs(estimate - TRUTH) < 1.96 * se) > 0.95 - 3 * np.sqrt(0.0475 / estimate.size)
 
 
