@@ -12,6 +12,8 @@ from jmsim.data.batch import Batch
 from jmsim.data.table_layout import Reading
 from jmsim.diagnostics.findings import examine
 from jmsim.errors import InputError
+from jmsim.methods.registry import METHODS
+from jmsim.methods.regression import associations
 from jmsim.prediction.shared_effects import SharedEffects
 from jmsim.report.diagnosis import Diagnosis
 from jmsim.report.fit import Fit
@@ -86,13 +88,15 @@ def _fitted(fit: Fit) -> SharedEffects:
             "a model of twins has no residuals here: one pair's two times say too little about its frailties "
             "for a plot to test them; compare its variants with `jmsim lrt`"
         )
-    if fit.use in ("jm", "jm_linear", "mixed", "two_stage", "parametric", "cox", "phmm") or not fit.ok:
+    if fit.use in METHODS and METHODS[fit.use].predicts:
         fitted = predictor_of(fit)
         if isinstance(fitted, SharedEffects):
             return fitted
+        if not associations(fitted.model.events):
+            return SharedEffects(fitted.model, fitted.state)
     raise InputError(
         f"{fit.method} does not estimate a whole model of these data, so has no residuals; "
-        f"diagnose the fit by {'phmm' if fit.model.cluster or not fit.model.markers else 'jm'}"
+        f"diagnose the fit by {'jm' if fit.model.markers else 'phmm' if fit.model.cluster else 'cox'}"
     )
 
 

@@ -62,6 +62,8 @@ class Remainder:
         se = np.linalg.norm(inflated, axis=1)
         free = se > 1e-3 * np.linalg.norm(contrast.terms, axis=1) + 1e-12
         unit = inflated / np.where(free, se, np.inf)[:, None]
+        # Estimation's second-order error, which matters where the first order leaves little.
+        se = np.hypot(se, np.linalg.norm(contrast.terms, axis=1) * np.sqrt(basis.shape[1] / len(basis)))
         return cls(contrast, left.sum(axis=1), se * free, (unit**3).sum(axis=1), unit[free] @ unit[free].T)
 
     def judge(self, chance: float, rng: np.random.Generator) -> Check:
@@ -106,7 +108,8 @@ def cuts(values: Array, groups: int) -> Array:
 
 def by_group(group: Index, subject: Index, values: Array, subjects: int) -> Array:
     """(group, subject) sums."""
-    return np.bincount(group * subjects + subject, values, (group.max() + 1) * subjects).reshape(-1, subjects)
+    sums = np.bincount(group * subjects + subject, values, (group.max() + 1) * subjects)
+    return np.asarray(sums, float).reshape(-1, subjects)
 
 
 def group_means(group: Index, values: Array) -> Array:
@@ -114,10 +117,10 @@ def group_means(group: Index, values: Array) -> Array:
 
 
 def _unskewed(t: Array, skew: Array) -> Array:
-    """Hall's (1992) monotone transformation, which makes a studentised sum of skewed terms nearly normal."""
-    return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+    """A studentised sum of skewed terms as a normal deviate: the inverse of `_skewed`."""
+    return 2 * t / (1 + np.sqrt(1 + 4 * np.maximum(-skew * t / 3, 0)))
 
 
 def _skewed(z: float, skew: Array) -> Array:
-    root = np.cbrt(1 + skew * (z - skew / 6))
-    return 3 * (z - skew / 6) / (root**2 + root + 1)
+    """Cornish and Fisher's leading term, but only where it widens a band: the skewness is poorly known."""
+    return z * (1 + np.maximum(-skew * z / 3, 0))

@@ -19,7 +19,7 @@ from jmsim.diagnostics.visits import Rows
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.event import INSTANT, EventModel
-from jmsim.models.likelihood import Likelihood
+from jmsim.models.likelihood import Likelihood, allowance
 from jmsim.models.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.prediction.shared_effects import SharedEffects
@@ -65,9 +65,7 @@ def _of_marker(marker: MarkerModel, given: Given, rng: np.random.Generator) -> I
     yield Contrast(name, "errors", x, ndtr(x), terms / len(z))
 
 
-def _deviates(
-    marker: MarkerModel, given: Given, rng: np.random.Generator
-) -> tuple[Index, Array, Array, Array]:
+def _deviates(marker: MarkerModel, given: Given, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Subjects, times, means on the link's scale and quantile residuals.
 
     Where a measurement's own value decides whether it is missed, the missed ones are drawn given that.
@@ -83,8 +81,7 @@ def _deviates(
     scale = np.hypot(1, slope)
     latent = -ndtri((1 - rng.random(len(lost.t))) * ndtr(probit.ravel() / scale).clip(1e-300))
     z = (slope * latent + rng.standard_normal(len(latent))) / scale
-    subject, t, m, z = map(np.append, found, (lost.subject, lost.t, lost.link, z))
-    return subject, t, m, z
+    return tuple(map(np.append, found, (lost.subject, lost.t, lost.link, z)))
 
 
 def _quantiles(count: int) -> Array:
@@ -155,8 +152,12 @@ def _scores(given: Given, batch: Batch) -> Array:
     """(parameter, subject), with each subject as a data set."""
     likelihood = Conditioned(Likelihood(given.model, batch.subset(slice(None), batch.size, 1)))
     theta, everyone = np.repeat(given.theta, batch.size, axis=1), np.arange(batch.size)
-    likelihood.refine_nodes(theta, everyone, 1e-2)
-    return np.nan_to_num(likelihood(theta, everyone)[1], posinf=0, neginf=0)
+    likelihood.refine_nodes(theta, everyone, allowance(given.model, batch.size))
+    model, slopes = given.model, np.nan_to_num(likelihood(theta, everyone)[1], posinf=0, neginf=0)
+    # Turning L changes nothing, so scores along a turn are only the quadrature's error. Keep its stretches.
+    stretch = np.einsum("jis,ki->jks", model.factor(slopes), model.factor(given.theta[:, 0]))
+    covariances = (stretch[j, k] + stretch[k, j] for j, k in model.loadings if j >= k)
+    return np.array([*slopes[: len(model.parameters)], *covariances]).reshape(-1, batch.size)
 
 
 def _baseline_scores(event: EventModel, given: Given) -> Array:

@@ -10,14 +10,16 @@ from jmsim.models.baselines.unspecified import DRAW
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import POINTS
 from jmsim.models.parameters import Values
+from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index, pick
-from jmsim.numerics.matrices import act
+from jmsim.numerics.matrices import act, inner
 from jmsim.numerics.normal_rules import Rule, normal_rule
 from jmsim.prediction.forecast import Draws
 from jmsim.prediction.shared_effects import SharedEffects
 
 _NUMBERS = 1_000_000  # in the largest array
 _NODES = {1: 21, 2: 11, 3: 7, 4: 5, 5: 4}  # a dimension, for the prior
+_MARKER_NODES = _NODES | {1: 101, 2: 21}  # a binary marker's chance can be all but a step
 
 
 @dataclass(frozen=True)
@@ -61,17 +63,38 @@ def at_posterior_mean(fitted: SharedEffects, batch: Batch) -> Given:
 
 def at_posterior_draws(fitted: SharedEffects, batch: Batch, draws: Draws) -> Given:
     """A copy of the data for each draw of the parameters, with effects drawn given both."""
-    count, model = draws.theta.shape[1], fitted.stepped(fitted.state.steps)
+    count, model, rng = draws.theta.shape[1], fitted.stepped(draws.steps), draws.generator()
     copies, draw = batch.take(np.zeros(count, np.intp)), np.repeat(np.arange(count), batch.size)
     theta, b = fitted.theta(copies, draws.theta[:, draw]), np.zeros((len(model.effects), len(draw)))
-    for some in parts(np.tile(_ends(batch), count), 12 * model.width(POINTS[1])) if model.effects else ():
-        # To the sampler every subject is a draw of their own, so that no two share random numbers.
-        own = copies.subset(some, 1, len(some))
-        own = replace(own, covariates={**own.covariates, DRAW: np.arange(len(some), dtype=float)})
-        steps = {name: replace(s, log_jumps=s.log_jumps[:, draw[some]]) for name, s in draws.steps.items()}
-        each = Draws(draws.theta[:, draw[some]], steps, draws.seed * len(draw) + int(some[0]))
-        b[:, some] = fitted.drawn_effects(fitted.stepped(steps), own, theta[:, some], each)
-    return Given(model, copies, theta, b)
+    numbered = replace(copies, covariates={**copies.covariates, DRAW: draw.astype(float)})
+    for some in parts(np.tile(_ends(batch), count), 8 * model.width(POINTS[1])) if model.effects else ():
+        own = numbered.subset(some, 1, len(some))
+        b[:, some] = _chain(Posterior(model, own, theta[:, some], b[:, some], POINTS[1]).at_mode(1e-2), rng)
+    return Given(fitted.stepped(fitted.state.steps), copies, theta, b)
+
+
+def _chain(posterior: Posterior, rng: np.random.Generator) -> Array:
+    """b (effect, subject) by independence Metropolis, with proposals around the mode.
+
+    Some are as wide as the prior: a binary marker that never changes leaves that much doubt on one side.
+    """
+    assert posterior.frame is not None
+    steps, wide = (48, 0.3) if posterior.model.skewed else (10, 0.05)
+    size, subjects = posterior.u.shape
+    narrow = 1.1 * posterior.frame + 1e-9 * np.eye(size)[..., None]
+    z = rng.standard_normal((size, steps, subjects))
+    shift = np.where(rng.random(z.shape[1:]) < wide, z, act(narrow[:, :, None], z))
+    stacked = narrow.transpose(2, 0, 1)
+    back = act(np.asarray(np.linalg.inv(stacked), float).transpose(1, 2, 0)[:, :, None], shift)
+    proposal = np.logaddexp(
+        np.log(wide) - inner(shift, shift) / 2,
+        np.log(1 - wide) - inner(back, back) / 2 - np.linalg.slogdet(stacked)[1],
+    )
+    u, chosen, every = posterior.u[:, None] + shift, np.zeros(subjects, np.intp), np.arange(subjects)
+    ratios = np.fmax(posterior.log_density(u) - proposal, -np.inf)
+    for step, margin in enumerate(rng.standard_exponential(ratios.shape)):
+        chosen[ratios[step] + margin > ratios[chosen, every]] = step
+    return act(posterior.lower, u[:, chosen, every])
 
 
 def repeated(fitted: SharedEffects, count: int, seed: int) -> Draws:
@@ -89,7 +112,7 @@ def prior(given: Given, owner: str | None = None) -> Rule:
     own = [j for j, effect in enumerate(model.effects) if owner in (None, effect.owner)]
     lower = model.factor(given.theta[:, 0])[own]
     axes, sizes, _ = np.linalg.svd(lower, full_matrices=False)
-    z, weights = normal_rule(len(own), _NODES.get(len(own), 1))
+    z, weights = normal_rule(len(own), (_MARKER_NODES if owner else _NODES).get(len(own), 1))
     b = np.zeros((len(model.effects), len(weights)))
     b[own] = act((axes * sizes)[..., None], z) if own else 0.0
     return b[..., None], weights[:, None]

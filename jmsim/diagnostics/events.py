@@ -1,5 +1,6 @@
 """An event's cumulative hazards, and the residuals made of them."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -62,7 +63,7 @@ def increments(event: EventModel, given: Given, times: Array, points: int) -> Ar
     if not isinstance(steps := event.baseline, Steps):
         return np.diff([until(event, t) for t in times], axis=0).clip(0)
     found = []
-    for start, end in zip(times, times[1:], strict=False):  # Each jump is visited once.
+    for start, end in itertools.pairwise(times):  # Each jump is visited once.
         kept = steps.times > start.min(initial=np.inf, where=start < end)
         later = Steps(steps.times[kept], steps.strata[kept], steps.log_jumps[kept])
         found.append(until(replace(event, baseline=later, from_entry=True), end, start))

@@ -57,7 +57,7 @@ class MarkerResiduals:
         return self.own / np.maximum(self.sd, 1e-100)
 
     def trend(self, level: float) -> tuple[Array, Array, Array, Array]:
-        """By period: its time, the mean marginal residual as observed and as completed, and a margin for that."""
+        """By period: its time, the mean marginal residual as observed and as completed, and a margin."""
         made, subjects = self.imputation == 0, self.subject.max() + 1
         period = np.searchsorted(cuts(self.t[made], _PERIODS), self.t)
         means, variances = [], []
@@ -90,7 +90,7 @@ def _prevented(marker: MarkerModel, draws: Given, seed: int) -> Rows:
 
 
 def _whitened(rows: Rows) -> Array:
-    """Each measurement's standardised error of prediction from the subject's earlier ones, by Kalman's filter."""
+    """Standardised errors of prediction from the subject's earlier measurements, by Kalman's filter."""
     marker, given = rows.marker, rows.given
     if not (isinstance(marker.family, Gaussian) and marker.trajectory.linear):
         return np.nan * rows.t

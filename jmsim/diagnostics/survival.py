@@ -70,7 +70,7 @@ def _strata(endings: list[EventModel], batch: Batch) -> Iterator[tuple[str, Inde
 
 
 def _risk_sets(endings: list[EventModel], batch: Batch) -> tuple[Array, Array, Array]:
-    """Times from the first entry to the last exit, the events (cause, time) at each, and the number at risk."""
+    """Times from first entry to last exit, the events (cause, time) at each, and the number at risk."""
     times = [batch.events[event.name].occurrences()[1] for event in endings]
     t = np.unique(np.concatenate([[entries(batch).min(), batch.end.max()], *times]))
     events = np.array([np.bincount(np.searchsorted(t, own), minlength=len(t)) for own in times], float)
@@ -79,7 +79,7 @@ def _risk_sets(endings: list[EventModel], batch: Batch) -> tuple[Array, Array, A
 
 
 def _aalen_johansen(events: Array, at_risk: Array) -> tuple[Array, Array]:
-    """Cumulative incidences (cause, time) with their delta-method errors, which for one cause are Greenwood's."""
+    """Cumulative incidences (cause, time) with delta-method errors: Greenwood's for one cause."""
     total = events.sum(axis=0)
     before = np.append(1, np.cumprod(1 - total / at_risk)[:-1])
     incidence = np.cumsum(before * events / at_risk, axis=1)

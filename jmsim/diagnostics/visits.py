@@ -18,7 +18,7 @@ from jmsim.numerics.streams import Streams
 
 @dataclass(frozen=True)
 class Rows:
-    """Each visit stands as a subject of its own. Arrays are (row,), or (node, row) if the effects have nodes."""
+    """Each visit stands as a subject. Arrays are (row,), or (node, row) if the effects have nodes."""
 
     marker: MarkerModel
     given: Given

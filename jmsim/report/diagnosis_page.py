@@ -103,8 +103,8 @@ def _survival(diagnosis: Diagnosis) -> Iterator[Part]:
     if curves := diagnosis.findings.survival:
         estimate = "Aalen-Johansen" if curves[0].incidence else "Kaplan-Meier"
         caption = (
-            f"{estimate}, with its pointwise {100 * diagnosis.findings.level:g}% interval, and the model's curve for "
-            "the same subjects at risk, averaged over the random effects."
+            f"{estimate}, with its pointwise {100 * diagnosis.findings.level:g}% interval, and the model's "
+            "curve for the same subjects at risk, averaged over the random effects."
         )
         caption += f" The first {_CURVES} of {len(curves)} are drawn." * (len(curves) > _CURVES)
         yield Heading("Cumulative incidence" if curves[0].incidence else "Marginal survival")

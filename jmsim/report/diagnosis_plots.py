@@ -23,9 +23,9 @@ _STEPS = 300  # of a curve, at most
 
 _AXES: dict[Kind, tuple[str, str]] = {
     "trend": ("time", "mean residual"),
-    "spread": ("subject's mean, on the link's scale", "size of residuals"),
-    "errors": ("residual", "excess over normal quantile"),
-    "effect": ("effect", "excess over normal quantile"),
+    "spread": ("subject's trajectory", "size of residuals"),
+    "errors": ("residual", "excess over normal"),
+    "effect": ("effect", "excess over normal"),
     "baseline": ("time", "observed / expected"),
     "risk": ("risk", "observed / expected"),
     "cox_snell": ("Cox-Snell residual", "observed / expected"),
@@ -38,6 +38,8 @@ def checks(found: Sequence[Check]) -> Figure:
         curves = np.array([check.observed, check.lower, check.upper, check.expected])
         if check.kind in ("errors", "effect"):  # from shares below each value to distances
             curves = ndtri(check.expected.clip(1e-4, 1 - 1e-4)) - ndtri(curves.clip(1e-4, 1 - 1e-4))
+        elif check.kind != "trend":
+            curves = curves.clip(0)
         outside = (check.observed < check.lower) | (check.observed > check.upper)
         axes.fill_between(check.x, curves[1], curves[2], color=PALE, linewidth=0)
         axes.plot(check.x, curves[3], color=GREY, linewidth=0.8)
@@ -59,7 +61,10 @@ def marker(found: MarkerResiduals, level: float) -> Figure:
     labels = ["observed", "mean of the observed"]
     if (first := found.imputation == 1).any():
         share = min(1.0, first.sum() / made.sum())
-        handles += [_dots(scatter, found.t[first], found.marginal[first], ORANGE, int(DOTS * share), "x")]
+        beside = found.t[first] + 0.012 * np.ptp(
+            found.t
+        )  # or on a shared schedule they would hide the others
+        handles += [_dots(scatter, beside, found.marginal[first], ORANGE, int(DOTS * share))]
         means.fill_between(t, -half, half, color=PALE, linewidth=0)
         handles += means.plot(t, completed, color=GREEN, marker="s", markersize=3, linestyle="--")
         labels += ["one imputation", "mean of the completed"]
@@ -129,13 +134,16 @@ def _cloud(axes: Axes, x: Array, y: Array) -> None:
     axes.plot(group_means(group, x), group_means(group, y), color=BLUE, marker="o", markersize=3)
 
 
-def _dots(axes: Axes, x: Array, y: Array, colour: str, most: int = DOTS, shape: str = ".") -> Line2D:
-    """Evenly through the ranks of y, with both its ends."""
+def _dots(axes: Axes, x: Array, y: Array, colour: str, most: int = DOTS) -> Line2D:
+    """Evenly through the ranks of y, with both its ends. Returns their key for a legend."""
     order = np.argsort(y)
     spaced = order[np.linspace(0, len(y) - 1, max(most, _EXTREMES), dtype=np.intp)]
     kept = np.unique(np.concatenate([spaced, order[:_EXTREMES], order[-_EXTREMES:]]))
     axes.axhline(0, color=GREY, linewidth=0.8)
-    return axes.plot(x[kept], y[kept], shape, color=colour, markersize=2.5, markeredgewidth=0.5)[0]
+    x, y = x[kept], y[kept]
+    dots = figures.strokes(x, x + 1e-4 * np.ptp(x), y, y)  # a third of the size of markers
+    axes.plot(*dots, color=colour, linewidth=1.8, solid_capstyle="round", snap=False)
+    return Line2D([], [], color=colour, marker=".", linestyle="")
 
 
 def _along(rising: Array, most: int) -> Index:

@@ -45,27 +45,34 @@ def curve_table(found: Findings) -> pa.Table:
 
 def _residuals(found: Findings, ids: np.ndarray, clusters: np.ndarray) -> Iterator[Columns]:
     for name, own in found.markers.items():
-        yield dict(
-            part="marker",
-            name=name,
-            id=ids[own.subject],
-            imputation=own.imputation,
-            t=own.t,
-            observed=own.y,
-            fitted=own.fitted,
-            marginal=own.marginal,
-            whitened=own.whitened,
-            subject=own.own,
-            standardised=own.standardised,
-        )
+        yield {
+            "part": "marker",
+            "name": name,
+            "id": ids[own.subject],
+            "imputation": own.imputation,
+            "t": own.t,
+            "observed": own.y,
+            "fitted": own.fitted,
+            "marginal": own.marginal,
+            "whitened": own.whitened,
+            "subject": own.own,
+            "standardised": own.standardised,
+        }
     for name, event in found.events.items():
-        residuals = dict(fitted=event.cox_snell, martingale=event.martingale, cox_snell=event.cox_snell)
+        residuals = {"fitted": event.cox_snell, "martingale": event.martingale, "cox_snell": event.cox_snell}
         yield dict(
             part="event", name=name, id=ids, imputation=0, t=event.time, observed=event.count, **residuals
         )
     for name, (means, sd) in found.effects.items():
         owners, standardised = clusters if found.clustered else ids, means / (sd or np.nan)
-        yield dict(part="effect", name=name, id=owners, imputation=0, fitted=means, standardised=standardised)
+        yield {
+            "part": "effect",
+            "name": name,
+            "id": owners,
+            "imputation": 0,
+            "fitted": means,
+            "standardised": standardised,
+        }
 
 
 def _curves(found: Findings) -> Iterator[Columns]:
@@ -73,8 +80,8 @@ def _curves(found: Findings) -> Iterator[Columns]:
         yield dict(vars(check), name=check.of, plot=check.kind)
     for name, own in found.markers.items():
         t, observed, completed, half = own.trend(found.level)
-        band = dict(lower=-half, upper=half)
-        yield dict(name=name, plot="marginal", x=t, observed=observed)
+        band = {"lower": -half, "upper": half}
+        yield {"name": name, "plot": "marginal", "x": t, "observed": observed}
         if own.imputation.any():
             yield dict(name=name, plot="marginal_completed", x=t, observed=completed, expected=0.0, **band)
     for curve in found.survival:
