@@ -1,4 +1,4 @@
-"""`conditional_score` (Tsiatis and Davidian 2001), which assumes nothing about the random effects' distribution."""
+"""`conditional_score`: the estimating equation of Tsiatis and Davidian (2001)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
