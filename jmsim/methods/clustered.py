@@ -20,7 +20,8 @@ from jmsim.methods.summary import summarise
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.clustered.frailty import Frailty
 from jmsim.models.clustered.gamma import GammaFrailty, GammaModel
-from jmsim.models.clustered.likelihood import ClusterLikelihood, Nonparametric, Parametric
+from jmsim.models.clustered.likelihood import ClusterLikelihood, Parametric
+from jmsim.models.clustered.nonparametric import Nonparametric
 from jmsim.models.clustered.normal import NormalFrailty
 from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.clustered.twins import TwinFrailty

@@ -1,0 +1,209 @@
+"""Clustered events with an unspecified baseline.
+
+The baseline has a jump at each event time, and the jumps are profiled out.
+
+Their information is never formed: with rows in time order it acts on a vector through two running sums,
+so conjugate gradients solve with it in linear time and memory. A jump sits on the first row at its time.
+
+Breslow's rule exposes everyone who ties to the whole jump. When times are coarse, such as ages in years,
+that looks like too little spread and shrinks the variances. The midpoint rule exposes each to their mean
+share of it, which matches the likelihood of grouped times to second order.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jmsim.data.batch import Batch
+from jmsim.models.baselines.unspecified import Steps
+from jmsim.models.clustered.frailty import Frailty, unpool
+from jmsim.models.clustered.likelihood import ClusterLikelihood
+from jmsim.models.event import EventModel
+from jmsim.models.louis import Derivatives
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.conjugate import conjugate_gradients
+
+
+class Nonparametric(ClusterLikelihood):
+    """Its rows are sorted by stratum and time within each data set."""
+
+    def __init__(
+        self,
+        events: Sequence[EventModel],
+        batch: Batch,
+        frailty: Frailty,
+        theta: Array,
+        ties: str | None = None,
+    ) -> None:
+        super().__init__(events, batch, frailty)
+        shape, strata = (batch.datasets, batch.size), np.cumsum([0, *(len(e.baselines) for e in events)])
+        stratum = np.hstack(
+            [(first + e.stratum(batch)).reshape(shape) for first, e in zip(strata, events, strict=False)]
+        )
+        keys = stratum + 1j * np.hstack([batch.events[e.name].time.reshape(shape) for e in events])
+        order = np.argsort(keys, axis=1, kind="stable")
+
+        def arranged(values: Array) -> Array:
+            return np.take_along_axis(values, order.reshape((1,) * (values.ndim - 2) + order.shape), axis=-1)
+
+        self.keys, self.strata = arranged(keys), strata
+        self.group, self.cluster = (
+            np.take_along_axis(frailty.group, order, 1),
+            np.take_along_axis(frailty.cluster, order, 1),
+        )
+        self.observed = arranged(
+            np.hstack([batch.events[e.name].observed.reshape(shape) for e in events]).astype(float)
+        )
+        x, self.centre = _design(events, batch)
+        self.x, self.edges = arranged(x), _runs(self.keys.real) if strata[-1] > 1 else None
+        self.first = _runs(self.keys)[0]
+        first = self.first + np.arange(batch.datasets)[:, None] * order.shape[1]
+        self.deaths = np.bincount(first.ravel(), self.observed.ravel(), first.size).reshape(order.shape)
+        coarse = 2 * (self.deaths > 0).sum(axis=1) < self.observed.sum(axis=1)
+        self.midpoint = coarse if ties is None else np.full(batch.datasets, ties == "midpoint")
+        self.unexposed = (
+            self.midpoint[:, None] * self.observed * (0.5 - 0.5 / np.maximum(self.deaths.take(first), 1))
+        )
+        risk = self._sums(np.arange(batch.datasets))[1](
+            np.exp(np.einsum("pd,pdr->dr", theta[: len(x)], self.x))
+        )
+        # The log jumps at the last good theta, and their slopes in it, from which the next are foreseen.
+        self.anchor, self.log_jumps = theta.copy(), np.log(np.where(self.deaths > 0, self.deaths / risk, 1.0))
+        self.slopes, self.best = np.zeros((len(theta), *order.shape)), np.full(batch.datasets, -np.inf)
+
+    def __call__(self, theta: Array, datasets: Index) -> Derivatives:
+        log_jumps, pending = self._foreseen(theta, datasets), np.arange(len(datasets))
+        found = np.empty(len(datasets)), np.empty(theta.shape), np.empty((len(theta), *theta.shape))
+        slopes = self.slopes[:, datasets]
+        for _ in range(15):
+            parts, solved, decrement = self._step(
+                theta[:, pending], datasets[pending], log_jumps[pending], slopes[:, pending]
+            )
+            for total, part in zip(found, parts, strict=True):
+                total[..., pending] = part
+            slopes[:, pending] = solved[1:]
+            log_jumps[pending] += solved[0] / np.maximum(1, np.abs(solved[0]).max(axis=1, keepdims=True) / 2)
+            if not len(pending := pending[decrement > 0.5]):
+                break
+        found[0][pending] = np.nan
+        good = found[0] > self.best[datasets] - 5
+        kept = datasets[good]
+        self.anchor[:, kept], self.log_jumps[kept], self.slopes[:, kept] = (
+            theta[:, good],
+            log_jumps[good],
+            slopes[:, good],
+        )
+        self.best[kept] = np.maximum(self.best[kept], found[0][good])
+        return found
+
+    def baselines(self, theta: Array) -> dict[str, Steps]:
+        """Of a batch of one data set, at covariates and effects of zero."""
+        log_jumps, keys, found, done = self._foreseen(theta, np.arange(1))[0], self.keys[0], {}, 0
+        for event, low, high in zip(self.model.events, self.strata, self.strata[1:], strict=False):
+            rows = np.flatnonzero((self.deaths[0] > 0) & (keys.real >= low) & (keys.real < high))
+            rows, own = (
+                rows[np.argsort(keys.imag[rows], kind="stable")],
+                slice(done, done := done + len(event.terms.columns)),
+            )
+            shift, slopes = theta[own, 0] @ self.centre[own, 0], self.slopes[:, 0, rows]
+            slopes[own] -= self.centre[own]
+            strata = (keys.real[rows] - low).astype(np.intp)
+            found[event.name] = Steps(
+                keys.imag[rows], strata, log_jumps[rows] - shift, self.deaths[0, rows], slopes
+            )
+        return found
+
+    def _foreseen(self, theta: Array, datasets: Index) -> Array:
+        return self.log_jumps[datasets] + np.einsum(
+            "pd,pdr->dr", theta - self.anchor[:, datasets], self.slopes[:, datasets]
+        )
+
+    def _step(
+        self, theta: Array, datasets: Index, log_jumps: Array, guess: Array
+    ) -> tuple[Derivatives, Array, Array]:
+        """The profile's derivatives as Newton's method foresees them; the step in the log jumps followed by
+        their slopes in theta; and that step's decrement."""
+        x, observed, deaths = self.x[:, datasets], self.observed[datasets], self.deaths[datasets]
+        slots, (so_far, at_risk) = (
+            self.frailty.slots(self.group[datasets], self.cluster[datasets]),
+            self._sums(datasets),
+        )
+        eta, jumps = np.einsum("pd,pdr->dr", theta[: len(x)], x), np.exp(log_jumps) * (deaths > 0)
+        relative = np.exp(eta)
+        hazard = so_far(jumps) * relative
+        at = self._integrate(theta, datasets, hazard, slots)
+        mean = unpool(at.mean[None], slots)[0]
+        value = (observed * eta + deaths * log_jumps).sum(axis=-1)
+        given = (
+            value,
+            np.einsum("pdr,dr->pd", x, observed - hazard * mean),
+            -np.einsum("pdr,qdr->pqd", x * (hazard * mean), x),
+        )
+        (value, gradient, hessian), pulled = self._combine(given, x * hazard, at, slots)
+        rows = np.concatenate([-mean[None], unpool(pulled, slots)])
+        rows[1 : 1 + len(x)] -= x * mean
+        sides = jumps * at_risk(rows * relative)  # minus the expected deaths, and their slopes in theta
+        expected = np.where(deaths > 0, -sides[0], 1.0)
+        sides[0] += deaths
+
+        def information(v: Array) -> Array:
+            pooled = self.frailty.pool(so_far(jumps * v) * relative, slots)
+            return expected * v - jumps * at_risk(unpool(at.covariance_times(pooled), slots) * relative)
+
+        solved, left = conjugate_gradients(
+            information, expected, sides, np.concatenate([0 * guess[:1], guess])
+        )
+        gains = np.einsum("idr,jdr->ijd", sides, solved) + np.einsum("idr,jdr->ijd", solved, left)
+        return (
+            (value + gains[0, 0] / 2, gradient + gains[0, 1:], hessian + gains[1:, 1:]),
+            solved,
+            gains[0, 0],
+        )
+
+    def _sums(self, datasets: Index) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """From jumps to each row's cumulative hazard, and from rows to their sum at risk at each jump."""
+        edges, unexposed = self.edges and [edge[datasets] for edge in self.edges], self.unexposed[datasets]
+        tied = unexposed.any()
+        first = self.first[datasets] + np.arange(len(datasets))[:, None] * unexposed.shape[1]
+
+        def within(sums: Array, values: Array, side: int) -> Array:
+            if not edges:
+                return sums
+            places = edges[side].reshape((1,) * (sums.ndim - 2) + edges[side].shape)
+            return sums - np.take_along_axis(sums - values, places, axis=-1)
+
+        def so_far(v: Array) -> Array:
+            sums = within(v.cumsum(axis=-1), v, 0)
+            return sums - unexposed * v.reshape(*v.shape[:-2], -1).take(first, axis=-1) if tied else sums
+
+        def at_risk(v: Array) -> Array:
+            sums = within(v[..., ::-1].cumsum(axis=-1)[..., ::-1], v, 1)
+            if not tied:
+                return sums
+            early = [
+                np.bincount(first.ravel(), row, first.size) for row in (v * unexposed).reshape(-1, first.size)
+            ]
+            return sums - np.reshape(early, v.shape)
+
+        return so_far, at_risk
+
+
+def _design(events: Sequence[EventModel], batch: Batch) -> tuple[Array, Array]:
+    """Centred columns (parameter, dataset, row), each zero on other outcomes' rows; and their centres."""
+    columns = [(outcome, column) for outcome, event in enumerate(events) for column in event.terms.columns]
+    x, centre = (
+        np.zeros((len(columns), batch.datasets, len(events), batch.size)),
+        np.zeros((len(columns), batch.datasets)),
+    )
+    for place, (outcome, column) in enumerate(columns):
+        values = column.weight(batch.covariates).reshape(batch.datasets, -1)
+        centre[place] = values.mean(axis=1)
+        x[place, :, outcome] = values - centre[place, :, None]
+    return x.reshape(len(columns), batch.datasets, len(events) * batch.size), centre
+
+
+def _runs(keys: Array) -> tuple[Index, Index]:
+    """For sorted rows (dataset, row), the first and the last row with the same key."""
+    place, same = np.arange(keys.shape[1]), np.pad(keys[:, 1:] == keys[:, :-1], ((0, 0), (1, 1)))
+    last = np.minimum.accumulate(np.where(same[:, 1:], len(place), place)[:, ::-1], axis=1)[:, ::-1]
+    return np.maximum.accumulate(np.where(same[:, :-1], 0, place), axis=1), last
