@@ -11,6 +11,7 @@ from jmsim.models.baselines.unspecified import Steps
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Jet
 
+_STEP = 0.002  # the most cumulative hazard that one step stands for, during follow-up
 _CERTAIN = 1e9  # as many events as leave no doubt about a step, given the parameters
 
 
@@ -33,29 +34,23 @@ class HarmonicLikelihood:
 
     def predictive(self, theta: Array) -> Steps:
         """The cumulative hazard of one more subject, with its continuous part in small steps."""
-        (nu, rho), rank = np.exp(theta), np.arange(len(self.time))
-        earlier = np.append(self.time[1:], 0.0)
-        tail = self.time[0] + 0.02 * rho / nu * np.arange(0.5, 1500)
-        times = np.concatenate([self.time[self.dead], (self.time + earlier) / 2, tail])
-        jumps = np.concatenate(
-            [
-                np.log1p(1 / (rank + rho))[self.dead],
-                nu * (self.time - earlier) / (rank + 1 + rho),
-                np.full(len(tail), 0.02),
-            ]
-        )
-        shifted, deaths, between = rank + rho, self.dead.sum(), slice(self.dead.sum(), -len(tail))
-        slopes = np.array([jumps, -jumps])  # in log nu and log rho
-        slopes[0, :deaths], slopes[1, :deaths] = 0.0, (-rho / shifted / (1 + shifted))[self.dead]
-        slopes[1, between] *= rho / (1 + shifted)
-        distinct, place = np.unique(times[jumps > 0], return_inverse=True)
-        total, ties, *by = (
-            np.bincount(place, x[jumps > 0]) for x in (jumps, np.arange(len(jumps)) < deaths, *slopes)
-        )
-        strata = np.zeros(len(distinct), np.intp)
-        return Steps(
-            distinct, strata, np.log(total), np.where(ties > 0, ties, _CERTAIN), np.array(by) / total
-        )
+        (nu, rho), (times, lengths, alive) = np.exp(theta), self._gaps(np.exp(theta[0] - theta[1]))
+        others, smooth = rho + np.flatnonzero(self.dead), nu * lengths / (rho + alive)
+        # Each jump's size, its slopes in log nu and log rho, and its deaths.
+        at_deaths = np.log1p(1 / others), 0 * others, -rho / others / (1 + others), np.ones(len(others))
+        between = smooth, smooth, -smooth * rho / (rho + alive), 0 * smooth
+        distinct, place = np.unique(np.append(self.time[self.dead], times), return_inverse=True)
+        total, *slopes, ties = (np.bincount(place, row) for row in np.hstack([at_deaths, between]))
+        strata, events = np.zeros(len(distinct), np.intp), np.where(ties > 0, ties, _CERTAIN)
+        return Steps(distinct, strata, np.log(total), events, np.array(slopes) / total)
+
+    def _gaps(self, rate: float) -> tuple[Array, Array, Array]:
+        """The middles, lengths and numbers alive of short intervals that cover all likely times."""
+        last = self.time[0]
+        grid = np.linspace(0, last, min(int(last * rate / _STEP), 5000) + 2)
+        edges = np.unique([*grid, *self.time, *(last + 30 / rate * np.linspace(0, 1, 500) ** 3)])
+        middles = (edges[1:] + edges[:-1]) / 2
+        return middles, np.diff(edges), np.searchsorted(-self.time, -middles).astype(float)
 
 
 def harmonic_times(rng: np.random.Generator, count: int, nu: float, rho: float) -> Array:
