@@ -36,5 +36,6 @@ def _digest(*arrays: Array, words: str = "") -> str:
     digest = hashlib.sha256(words.encode())
     for values in arrays:
         # Single precision, since another platform may round the last digit of log(x) otherwise.
-        digest.update((np.asarray(values, "<f4") + np.float32(0)).tobytes())
+        with np.errstate(over="ignore"):
+            digest.update((np.asarray(values, "<f4") + np.float32(0)).tobytes())
     return digest.hexdigest()[:16]

@@ -19,10 +19,11 @@ from jmsim.methods.estimates import Estimates
 from jmsim.methods.plugins import Sources, load, using
 from jmsim.methods.registry import fit_data, read_method
 from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
-from jmsim.report.fit_words import estimated_parts
+from jmsim.report.fit_words import estimated_parts, out_of_range
 from jmsim.spec.formula import Formula
 from jmsim.spec.model import Model
 from jmsim.spec.model_file import ModelFile, load_model
+from jmsim.spec.size import check_widths
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings
 
@@ -70,6 +71,7 @@ def fit_methods(
             if (needs := (file.method.model, file.method.options.get("by"))) != read_for:
                 batch, reading = read_table(data, _layout(file, files), encoding, subjects=subjects)
                 read_for = needs
+            check_widths(file.method.model, batch.levels)
             estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
             fits[file.label] = _result(file, batch, reading, estimates)
     return fits
@@ -114,7 +116,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
             if all(map(math.isfinite, jumps))
         },
         diagnostics={name: _known(values.item(0)) for name, values in estimates.diagnostics.items()},
-        notes=estimates.notes,
+        notes=(*estimates.notes, *filter(None, [out_of_range(model, rows)])),
         clusters=_clusters(estimates, batch.levels.get(model.cluster or "", ()), file.level),
         state=estimates.state.to_dict() if estimates.state and method.predicts else None,
         batch=batch,

@@ -10,6 +10,7 @@ from jmsim.api.pilot_truth import correlations, nested, piecewise
 from jmsim.errors import InputError, JmsimError
 from jmsim.models.build import build_model
 from jmsim.report.fit import Fit
+from jmsim.report.fit_words import out_of_range
 from jmsim.report.layout import one_line
 from jmsim.spec.document import MAX_BYTES, MAX_VALUES, parse_yaml
 from jmsim.spec.study import load_study
@@ -27,6 +28,8 @@ def pilot_scenario(fit: Fit) -> str:
     if fit.model.cluster:
         remedy = "put the estimates in a copy of configs/phmm_centres.yaml or phmm_twins.yaml"
         raise InputError(f"no scenario can be written from a fit with `cluster`; {remedy}")
+    if problem := out_of_range(fit.model, fit.parameters):
+        raise InputError(f"no scenario can be written: {problem}")
     opening = (
         f"The truth is the fit by {fit.method} to {fit.reading.subjects:,} subjects. "
         "design.pool holds their own covariates and visit times: share this file only as you would the data."

@@ -82,7 +82,14 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str]) -> dict[str
     }
     required = [renamed.get(name, name) for name in ("replicate", "method", "estimate", *by, *renamed)]
     optional = [name for name in names.values() if name not in required]
-    found = read_columns(_opened(table), dict.fromkeys(required, ()), optional=optional)
+    try:
+        found = read_columns(_opened(table), {name: (name,) for name in required}, optional=optional)
+    except InputError as error:
+        if not error.key:
+            raise
+        absent = error.key[0]
+        remedy = f" (name yours with --column {absent}=NAME)" if absent in COLUMNS else ""
+        raise InputError(error.message + remedy) from None
     return {ours: found[theirs] for ours, theirs in names.items() if theirs in found}
 
 

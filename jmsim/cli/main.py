@@ -26,6 +26,7 @@ COMMANDS = (
     "accuracy",
     "diagnose",
     "summarize",
+    "schema",
 )
 
 

@@ -1,6 +1,7 @@
 # A two-arm trial in which a marker, measured with error, drives the hazard of death.
 #   jmsim check FILE    validate and preview
 #   jmsim run FILE      run the study and print its table
+#   jmsim schema --help how to make your editor complete the keys
 seed: 1
 replicates: 200
 

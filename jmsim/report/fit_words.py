@@ -1,9 +1,9 @@
 """What was read and what was fitted, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from jmsim.data.table_layout import Reading
-from jmsim.report.fit import Fit
+from jmsim.report.fit import Fit, Parameter
 from jmsim.spec.formula import Formula
 from jmsim.spec.model import Event, Marker, Model
 
@@ -137,6 +137,20 @@ def _event(name: str, event: Event, use: str, explained: bool) -> str:
 
 def _terms(formula: Formula | None) -> str:
     return ", ".join(["Intercept"] * formula.intercept + [t.text for t in formula.terms]) if formula else ""
+
+
+def out_of_range(model: Model, parameters: Mapping[str, Parameter]) -> str | None:
+    """A baseline is the hazard where every term is zero, which may be far from all the data."""
+    events = tuple(f"{name}." for name in model.events)
+    for name, row in parameters.items():
+        rate = name.startswith(events) and name.rpartition(".")[2].startswith("rate") and ".coef." not in name
+        if rate and row.estimate == 0:
+            return (
+                f"{name} is too small to hold as a number, as a marker or covariate lies far from zero. "
+                "The coefficients are unaffected. To see the baseline, subtract a typical value, "
+                "as in `response: z - 10000` or I(year - 2000)."
+            )
+    return None
 
 
 def outcome(fit: Fit) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,27 @@ class _Loader(yaml.BaseLoader):
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
+
+    def scan_flow_scalar(self, style: Any) -> Any:
+        """An escape may spell a number that is no character, which could be neither shown nor stored."""
+        with suppress(ValueError, OverflowError):
+            token = super().scan_flow_scalar(style)
+            token.value.encode()
+            return token
+        raise _Fault("a backslash escape names no character; type the character itself", self.get_mark())
+
+
+def _count_quickly(text: str) -> None:
+    """The C parser reaches the limit on values ten times sooner. Other faults are left to `_Loader`."""
+    depth = count = 0
+    with suppress(yaml.YAMLError, UnicodeError):
+        for event in yaml.parse(text, yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            count += isinstance(event, yaml.NodeEvent)
+            if count > MAX_VALUES:
+                raise _Fault(_TOO_MANY, event.start_mark)
+            if depth > MAX_NESTING:
+                return
 
 
 class _Builder:
@@ -109,6 +131,8 @@ def parse_yaml(text: str, origin: str, numbered: bool = True) -> tuple[Any, dict
     """The data in `text` and each key's line. Errors start with `origin`."""
     builder = _Builder()
     try:
+        if yaml.__with_libyaml__:
+            _count_quickly(text)
         node = yaml.compose(text, _Loader)
         return None if node is None else builder.build(node), builder.lines
     except _Fault as fault:

@@ -27,6 +27,7 @@ from jmsim.spec.fields import (
     show,
 )
 from jmsim.spec.formula import Formula
+from jmsim.spec.spellings import Name
 
 RESERVED = ("rho", "covariance", "t")
 MAX_PARTS = 20  # markers, and likewise events
@@ -43,7 +44,7 @@ _Parts = Annotated[
 
 
 class Marker(Block):
-    family: Text = "gaussian"
+    family: Name = "gaussian"
     fixed: FormulaField | None = None
     curve: ExpressionField | None = None
     parameters: dict[str, Number] = Field(default_factory=dict)  # a curve's names and starting values
@@ -143,8 +144,8 @@ def _knots(value: Any) -> Any:
 
 
 class Event(Block):
-    form: Text = "ph"
-    baseline: Text = "weibull"
+    form: Name = "ph"
+    baseline: Name = "weibull"
     terms: FormulaField = Formula()
     time: Text = "time"
     status: Text = "status"

@@ -5,17 +5,18 @@ from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from jmsim.errors import InputError, Key, suggest, under
 from jmsim.spec.clusters import Twins
 from jmsim.spec.columns import Data, check_varying
 from jmsim.spec.departures import Departures
-from jmsim.spec.design import MAX_MEASUREMENTS, Design
+from jmsim.spec.design import Design
 from jmsim.spec.estimands import Estimands
 from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole, show
 from jmsim.spec.model import REVIVAL_NAMES, Model, override
 from jmsim.spec.prediction import Prediction
+from jmsim.spec.size import check_size, check_widths
 from jmsim.spec.truth import Rho, flatten, read_covariance, read_rho
 
 MAX_REPLICATES = 10_000_000
@@ -42,6 +43,14 @@ class File(Block):
     estimands: Estimands = Field(default_factory=dict)
     prediction: Prediction | None = None
     vary: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _misplaced_keys(cls, value: Any) -> Any:
+        for name, block in ("design", Design), ("model", Model):
+            for key in (key for key in block.model_fields if isinstance(value, dict) and key in value):
+                raise Invalid(f"belongs under `{name}`; did you mean '{name}.{key}'?", key)
+        return value
 
 
 @dataclass(frozen=True)
@@ -84,8 +93,10 @@ class Scenario:
         for model in generating, *(method.model for method in methods.values()):
             check_varying(model, design.varying)
             _check_suited(design, model)
+            check_widths(model, design.levels)
         with under("design"):
             _check_design(design, generating)
+            check_size(design, generating)
         with under("departures"):
             file.departures.check(generating, design)
         truth = dict(file.truth)
@@ -209,8 +220,6 @@ def _check_design(design: Design, model: Model) -> None:
             schedule = design.schedule(name)
         except Invalid as error:
             raise InputError(str(error), error.key) from None
-        if (size := design.N * design.visit_count(name)) > MAX_MEASUREMENTS:
-            raise InputError(f"N x visits is {size:,}; the limit is {MAX_MEASUREMENTS:,}", ("N",))
         room = min((b - a for a, b in pairwise(schedule.times)), default=float("inf")) / 2
         if schedule.jitter > room * (1 + 1e-9):
             problem = f"a jitter of {schedule.jitter:g} would reorder the visits; use at most {room:g}"

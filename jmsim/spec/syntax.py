@@ -32,6 +32,16 @@ _HINTS = {
     **dict.fromkeys(COMPARISONS, "only `response` and `data.keep` may compare, once each"),
 }
 
+# What R writes in a formula, and where it goes here.
+_FROM_R = {
+    "offset": "give it as a marker's `offset` key",
+    "strata": "give it as the event's `strata` key",
+    "cluster": "give it as the event's `cluster` key",
+    "frailty": "give the event `random: 1`, and a `cluster` if subjects share it",
+    "factor": "write the bare name, and list the column under data.factors or give the covariate `levels`",
+    "Surv": "write only the right-hand side; the event's `time` and `status` keys name the columns",
+}
+
 
 @dataclass(frozen=True)
 class Node:
@@ -176,7 +186,8 @@ class Parser:
         if self.peek() != "(":
             return Node("name", name=token.strip("`"))
         if token not in self.functions:
-            raise self.error(f"unknown function '{token}'", suggest(token, self.functions))
+            remedy = _FROM_R.get(token) or suggest(token, self.functions)
+            raise self.error(f"unknown function '{token}'", remedy)
         return Node(token, (self.atom(),))
 
 

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import jmsim
 from jmsim.cli.main import main
+from jmsim.errors import InputError
 
 HEADER = "replicate,method,truth,estimate,se"
 
@@ -89,3 +90,8 @@ def test_out_takes_its_format_from_its_name_and_never_replaces_the_input(summari
     assert r"\toprule" in (tmp_path / "table.tex").read_text()
     assert summarize(lines, "--out", tmp_path / "sims.csv").exit_code == 2
     assert (tmp_path / "sims.csv").read_text() == "\n".join(lines)
+
+
+def test_a_missing_column_says_how_to_name_another():
+    with pytest.raises(InputError, match=r"no column 'replicate'.*--column replicate=NAME"):
+        jmsim.summarize(pa.table({"run": [1], "method": ["a"], "estimate": [0.5]}))

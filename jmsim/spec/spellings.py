@@ -1,0 +1,29 @@
+"""The names of families, forms and baselines, however a textbook writes them."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from jmsim.spec.fields import Text
+
+_SYNONYMS = {
+    "normal": "gaussian",
+    "binary": "bernoulli",
+    "proportionalhazards": "ph",
+    "acceleratedfailuretime": "aft",
+    "lognormal": "lognormal",
+    "loglogistic": "loglogistic",
+    "piecewiseconstant": "piecewise",
+    "piecewiseexponential": "piecewise",
+    "bspline": "bspline",
+    "restrictedcubicspline": "rcs",
+}
+
+
+def _usual(name: str) -> str:
+    """One spelling, so that the others give the same cell and carry the same truths."""
+    return _SYNONYMS.get(re.sub(r"[-_ ]", "", name.lower()), name.lower())
+
+
+Name = Annotated[Text, AfterValidator(_usual)]

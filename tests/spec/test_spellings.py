@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import pytest
+
+from jmsim.errors import InputError
+from jmsim.spec.formula import Formula
+from jmsim.spec.study import load_study
+
+TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
+
+
+@pytest.mark.parametrize(
+    ("key", "written", "usual"),
+    [
+        ("markers.z.family", "normal", "gaussian"),
+        ("markers.z.family", "Poisson", "poisson"),
+        ("events.death.form", "Accelerated failure time", "aft"),
+        ("events.death.baseline", "Weibull", "weibull"),
+        ("events.death.baseline", "log-normal", "lognormal"),
+        ("events.death.baseline", "B-spline", "bspline"),
+        ("events.death.baseline", "restricted cubic spline", "rcs"),
+    ],
+)
+def test_a_textbook_spelling_gives_the_same_cell(key, written, usual):
+    one, other = (load_study(TRIAL, {f"model.{key}": name}).cells[0] for name in (written, usual))
+    assert (one.id, one.scenario.model) == (other.id, other.scenario.model)
+
+
+@pytest.mark.parametrize("name", ["offset", "strata", "cluster"])
+def test_a_special_term_of_r_points_to_its_key(name):
+    with pytest.raises(InputError, match=f"`{name}` key"):
+        Formula.parse(f"arm + {name}(x)")
+
+
+@pytest.mark.parametrize("path", ["design.N", "design.censoring", "model.events"])
+def test_a_key_outside_its_block_is_told_where_it_belongs(path):
+    with pytest.raises(InputError, match=f"did you mean '{path}'"):
+        load_study(TRIAL, {path.partition(".")[2]: 50})
