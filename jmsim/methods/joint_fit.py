@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.errors import InputError
 from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.marker_fit import inheriting, screened
 from jmsim.methods.maximum_likelihood import maximum_likelihood
@@ -15,8 +14,6 @@ from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.joint import JointModel
 from jmsim.models.terms import Terms
 from jmsim.numerics.arrays import Array
-
-MAX_JUMPS = 6000
 
 
 def unspecified(model: JointModel) -> bool:
@@ -73,16 +70,10 @@ def _from_parts(
     theta = start.usable_theta
     for name, value in _further_starts(model, batch).items():
         theta[name] = value
-    if sum(len(steps.times) for steps in start.baselines.values()) > MAX_JUMPS:
-        problem = (
-            f"an unspecified baseline with random effects takes at most {MAX_JUMPS:,} distinct event times"
-        )
-        raise InputError(f"{problem}; use `baseline: bspline`", ("model", "events"))
-    stepped = tuple(replace(e, baseline=start.baselines.get(e.name, e.baseline)) for e in model.events)
     if start.baselines:  # subjects who are evaluated together then meet about the same jumps
         order = np.argsort(batch.end, kind="stable")
         fit = maximum_likelihood(
-            replace(model, events=stepped),
+            model.with_baselines(start.baselines),
             batch.subset(order, 1, batch.size),
             theta,
             start.u[:, order],

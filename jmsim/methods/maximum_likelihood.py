@@ -9,11 +9,10 @@ from jmsim.methods.fitted import Fit, distance
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.joint import JointModel
-from jmsim.models.jumps import JumpLikelihood
+from jmsim.models.jumps import ProfiledJumps
 from jmsim.models.likelihood import POINTS, Likelihood, allowance
 from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index, Mask
-from jmsim.numerics.matrices import invert
 from jmsim.numerics.newton import Maximum, Outcome, maximise
 
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
@@ -26,9 +25,15 @@ def maximum_likelihood(
     model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
 ) -> Fit:
     """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
-    steps = [event.baseline.log_jumps[:, None] for event in model.events if isinstance(event.baseline, Steps)]
-    whole = (JumpLikelihood if steps else Likelihood)(model, batch, u, nodes)
-    likelihood, pending, start = Conditioned(whole), np.arange(batch.datasets), np.vstack([*steps, start])
+    stepped, pending = (
+        any(isinstance(event.baseline, Steps) for event in model.events),
+        np.arange(batch.datasets),
+    )
+    likelihood = (
+        ProfiledJumps(model, batch, start, u, nodes)
+        if stepped
+        else Conditioned(Likelihood(model, batch, u, nodes))
+    )
     gain, doubt = np.zeros((2, batch.datasets))
     if not model.effects:
         best = _plain(likelihood, start)
@@ -53,22 +58,19 @@ def maximum_likelihood(
             far = (found.outcome == Outcome.CONVERGED) & (distance(found.x, theta, found.covariance) > _FAR)
             if not len(pending := pending[(unfinished & (round_ < 2)) | far]):
                 break
-    return _conclude(whole, replace(best, value=best.value + gain + whole.constant()), np.abs(doubt) > _DOUBT)
+    fit = _conclude(
+        likelihood.whole,
+        replace(best, value=best.value + gain + likelihood.whole.constant()),
+        np.abs(doubt) > _DOUBT,
+    )
+    return (
+        replace(fit, baselines=likelihood.baselines(best.x)) if isinstance(likelihood, ProfiledJumps) else fit
+    )
 
 
 def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
-    model, datasets, jumps = likelihood.model, len(doubtful), len(best.x) - likelihood.model.size
-    labels = [f"the baseline of {model.events[0].name}"] * jumps + list(model.labels) if jumps else ()
-    fit = Fit.at(
-        model,
-        replace(best, x=best.x[jumps:], covariance=best.covariance[jumps:, jumps:]),
-        likelihood.u,
-        labels,
-    )
-    if isinstance(likelihood, JumpLikelihood):
-        slopes = invert(fit.covariance)[0][..., 0] @ best.covariance[jumps:, :jumps, 0]
-        for name, steps in likelihood.baselines(best.x).items():
-            fit.baselines[name] = replace(steps, slopes=slopes[:, likelihood.rows[name]])
+    model, datasets = likelihood.model, len(doubtful)
+    fit = Fit.at(model, best, likelihood.u)
     if model.effects:
         fit.diagnostics["nodes"] = np.array(likelihood.ladder)[
             likelihood.rung.reshape(datasets, -1).max(axis=1)

@@ -1,6 +1,6 @@
 """Markers and events tied together by normal random effects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -10,6 +10,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
+from jmsim.models.baselines.base import Baseline
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.columns import Knots, Known, Scope
 from jmsim.models.event import EventModel, frailty_columns
@@ -79,6 +80,12 @@ class JointModel:
     def clusters(self, batch: Batch) -> Index:
         """(dataset, subject) the cluster that each is in."""
         return batch.covariates[self.cluster or ""].astype(np.intp).reshape(batch.datasets, batch.size)
+
+    def with_baselines(self, baselines: Mapping[str, Baseline]) -> Self:
+        """With these, by event, in place of its own."""
+        return replace(
+            self, events=tuple(replace(e, baseline=baselines.get(e.name, e.baseline)) for e in self.events)
+        )
 
     def events_alone(self) -> "JointModel":
         """The events' parameters and frailties, as when every association with a marker is known."""

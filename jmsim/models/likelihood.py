@@ -15,6 +15,7 @@ from jmsim.models.louis import Derivatives, Links
 from jmsim.models.posterior import Posterior, bind
 from jmsim.numerics.arrays import Array, Index, compact, members, select
 from jmsim.numerics.jet import as_jet
+from jmsim.numerics.matrices import transpose
 from jmsim.numerics.normal_rules import normal_rule
 from jmsim.numerics.segments import Segments
 
@@ -50,7 +51,6 @@ class Likelihood:
         batch: Batch,
         u: Array | None = None,
         nodes: int | None = None,
-        extra: int = 0,
     ) -> None:
         subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
@@ -59,11 +59,11 @@ class Likelihood:
         self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
         self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
         self.best = np.full(batch.datasets, -np.inf)
-        self._links = Links(model, extra)
+        self._links = Links(model)
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         """Value (less constants), gradient and Hessian of data sets at theta (parameter, dataset)."""
-        size, count = self._links.extra + len(self._links.input), len(datasets)
+        size, count = len(self._links.input), len(datasets)
         totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
         subjects = members(datasets, self.batch.size)
         u = np.empty((len(self.u), len(subjects)))
@@ -78,7 +78,8 @@ class Likelihood:
         self.best[datasets[good]] = totals[0][good]
         kept = np.flatnonzero(np.repeat(good, self.batch.size))
         self.u[:, subjects[kept]] = select(u, kept)
-        return totals[0], *self._links.gather(*totals[1:])
+        gather = self._links.gather
+        return totals[0], gather(totals[1]), gather(transpose(gather(totals[2])))
 
     def constant(self) -> Array:
         """(dataset,) what the value leaves out."""
@@ -165,7 +166,7 @@ class Likelihood:
             limit = max(1, _NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
             limit = min(
                 limit,
-                max(1, _LARGEST // (count * (self._links.extra + len(self._links.place) ** 2 // 2 + 1))),
+                max(1, _LARGEST // (count * (self.model.width(0) + len(self._links.place) ** 2 // 2 + 1))),
             )
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
             for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):

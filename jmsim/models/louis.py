@@ -28,9 +28,7 @@ class Links:
     Inputs are renumbered so that those that hold a random effect come first.
     """
 
-    def __init__(self, model: JointModel, extra: int = 0) -> None:
-        """`extra` parameters that enter no input may come before the model's."""
-        self.extra = extra
+    def __init__(self, model: JointModel) -> None:
         order = sorted(range(len(model.sources)), key=lambda i: model.sources[i][1] is None)
         sources = [model.sources[i] for i in order]
         self.place = {number: position for position, number in enumerate(order)}
@@ -41,15 +39,9 @@ class Links:
         targets, self.input, self.multiplier = np.array(links, dtype=np.intp).reshape(-1, 3).T
         self._gather = np.eye(model.size)[:, targets]
 
-    def gather(self, gradient: Array, hessian: Array) -> tuple[Array, Array]:
-        """From derivatives by link to derivatives by parameter."""
-
-        def rows(values: Array) -> Array:
-            return np.concatenate(
-                [values[: self.extra], np.tensordot(self._gather, values[self.extra :], axes=1)]
-            )
-
-        return rows(gradient), rows(transpose(rows(hessian)))
+    def gather(self, by_link: Array) -> Array:
+        """Slopes (link, ...) as slopes by parameter."""
+        return np.tensordot(self._gather, by_link, axes=1)
 
     def spread(self, by_input: Array, nodes: Array, links: Index | slice = slice(None)) -> Array:
         """Slopes (input, node, subject) as slopes by link."""

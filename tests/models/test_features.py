@@ -1,6 +1,5 @@
 """Each feature, each pair of them and all together have the likelihood on paper, and its derivatives."""
 
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +11,7 @@ from jmsim.data.table import read_table
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.joint import JointModel
-from jmsim.models.jumps import JumpLikelihood
+from jmsim.models.jumps import ProfiledJumps
 from jmsim.models.likelihood import Likelihood
 from jmsim.spec.model_file import load_model
 from tests.models import support as core
@@ -43,7 +42,9 @@ def steps(case, event, jumps):
     keys = enumerate(case.baselines(event))
     rows = sorted((t, stratum, size) for stratum, key in keys for t, size in jumps.get(key, {}).items())
     times, strata, sizes = map(np.array, zip(*rows, strict=True))
-    return Steps(times, strata, np.log(sizes))
+    keys = case.baselines(event)
+    seen = [(t, keys.index(case.baseline(event, p))) for p in PEOPLE for t in case.occurrences(event, p)]
+    return Steps(times, strata, np.log(sizes), np.array([seen.count(row[:2]) for row in rows], float))
 
 
 def bound(case):
@@ -51,19 +52,28 @@ def bound(case):
     file = load_model(case.document())
     batch, _ = read_table(pa.table(table(PEOPLE)), table_layout(file.method.model, file.data))
     model = JointModel.build(file.method.model, batch.known)
-    theta, kind, one = core.theta_of(model, case.truth()), Likelihood, np.arange(1)
-    if "jumps" in case:
-        events = tuple(replace(e, baseline=steps(case, e.name, some_jumps(case))) for e in model.events)
-        model, kind = replace(model, events=events), JumpLikelihood
-        theta = np.vstack([*(event.baseline.log_jumps[:, None] for event in events), theta])
-    likelihood = Conditioned(kind(model, batch, nodes=12 if len(model.effects) > 2 else 32))
+    theta, one, nodes = core.theta_of(model, case.truth()), np.arange(1), 12 if len(model.effects) > 2 else 32
+    baselines = {e.name: steps(case, e.name, some_jumps(case)) for e in model.events if "jumps" in case}
+    log_jumps = np.concatenate([[], *(found.log_jumps for found in baselines.values())])
+    if baselines:
+        likelihood = ProfiledJumps(model.with_baselines(baselines), batch, theta, None, nodes)
+    else:
+        likelihood = Conditioned(Likelihood(model, batch, nodes=nodes))
     likelihood.refine_time(theta, one, 1e-9)
 
     def evaluate(x):
-        value, gradient, hessian = (part[..., 0] for part in likelihood(x[:, None], one))
+        jumps, own = np.split(x, [len(log_jumps)])
+        at = likelihood.bordered(own[:, None], one, jumps[None]) if baselines else None
+        value, gradient, hessian = (p[..., 0] for p in (at.own if at else likelihood(own[:, None], one)))
+        if at:
+            among, sides = -at.information(np.eye(len(jumps))[:, None])[:, 0], at.sides[:, 0]
+            gradient, hessian = (
+                np.append(sides[0], gradient),
+                np.block([[among, sides[1:].T], [sides[1:], hessian]]),
+            )
         return value + likelihood.whole.constant()[0], gradient, hessian
 
-    return evaluate, theta[:, 0]
+    return evaluate, np.append(log_jumps, theta)
 
 
 @pytest.mark.parametrize("case", COMBINATIONS, ids=str)
@@ -82,3 +92,10 @@ def test_its_score_and_information_equal_finite_differences(case):
         for order, derivative in enumerate([gradient, hessian]):
             difference = (above[order] - below[order]) / 2e-4
             np.testing.assert_allclose(derivative @ direction, difference, rtol=1e-5, atol=1e-5)
+
+
+def test_the_jumps_information_is_the_same_when_it_is_too_large_to_hold(monkeypatch):
+    function, theta = bound(Combination(FEATURES))
+    whole = function(theta)[2]
+    monkeypatch.setattr("jmsim.models.jumps._WHOLE", 0)
+    np.testing.assert_allclose(function(theta)[2], whole, rtol=1e-5, atol=1e-7)

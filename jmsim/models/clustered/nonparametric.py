@@ -21,7 +21,7 @@ from jmsim.models.clustered.likelihood import ClusterLikelihood
 from jmsim.models.event import EventModel
 from jmsim.models.louis import Derivatives
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.conjugate import conjugate_gradients
+from jmsim.numerics.nuisance import Bordered, Profiled
 
 
 class Nonparametric(ClusterLikelihood):
@@ -67,45 +67,23 @@ class Nonparametric(ClusterLikelihood):
         risk = self._sums(np.arange(batch.datasets))[1](
             np.exp(np.einsum("pd,pdr->dr", theta[: len(x)], self.x))
         )
-        # The log jumps at the last good theta, and their slopes in it, from which the next are foreseen.
-        self.anchor, self.log_jumps = theta.copy(), np.log(np.where(self.deaths > 0, self.deaths / risk, 1.0))
-        self.slopes, self.best = np.zeros((len(theta), *order.shape)), np.full(batch.datasets, -np.inf)
+        self.jumps = Profiled(
+            self._bordered, theta, np.log(np.where(self.deaths > 0, self.deaths / risk, 1.0))
+        )
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
-        log_jumps, pending = self._foreseen(theta, datasets), np.arange(len(datasets))
-        found = np.empty(len(datasets)), np.empty(theta.shape), np.empty((len(theta), *theta.shape))
-        slopes = self.slopes[:, datasets]
-        for _ in range(15):
-            parts, solved, decrement = self._step(
-                theta[:, pending], datasets[pending], log_jumps[pending], slopes[:, pending]
-            )
-            for total, part in zip(found, parts, strict=True):
-                total[..., pending] = part
-            slopes[:, pending] = solved[1:]
-            log_jumps[pending] += solved[0] / np.maximum(1, np.abs(solved[0]).max(axis=1, keepdims=True) / 2)
-            if not len(pending := pending[decrement > 0.5]):
-                break
-        found[0][pending] = np.nan
-        good = found[0] > self.best[datasets] - 5
-        kept = datasets[good]
-        self.anchor[:, kept], self.log_jumps[kept], self.slopes[:, kept] = (
-            theta[:, good],
-            log_jumps[good],
-            slopes[:, good],
-        )
-        self.best[kept] = np.maximum(self.best[kept], found[0][good])
-        return found
+        return self.jumps(theta, datasets)
 
     def baselines(self, theta: Array) -> dict[str, Steps]:
         """Of a batch of one data set, at covariates and effects of zero."""
-        log_jumps, keys, found, done = self._foreseen(theta, np.arange(1))[0], self.keys[0], {}, 0
+        log_jumps, keys, found, done = self.jumps.foreseen(theta, np.arange(1))[0], self.keys[0], {}, 0
         for event, low, high in zip(self.model.events, self.strata, self.strata[1:], strict=False):
             rows = np.flatnonzero((self.deaths[0] > 0) & (keys.real >= low) & (keys.real < high))
             rows, own = (
                 rows[np.argsort(keys.imag[rows], kind="stable")],
                 slice(done, done := done + len(event.terms.columns)),
             )
-            shift, slopes = theta[own, 0] @ self.centre[own, 0], self.slopes[:, 0, rows]
+            shift, slopes = theta[own, 0] @ self.centre[own, 0], self.jumps.slopes[:, 0, rows]
             slopes[own] -= self.centre[own]
             strata = (keys.real[rows] - low).astype(np.intp)
             found[event.name] = Steps(
@@ -113,16 +91,7 @@ class Nonparametric(ClusterLikelihood):
             )
         return found
 
-    def _foreseen(self, theta: Array, datasets: Index) -> Array:
-        return self.log_jumps[datasets] + np.einsum(
-            "pd,pdr->dr", theta - self.anchor[:, datasets], self.slopes[:, datasets]
-        )
-
-    def _step(
-        self, theta: Array, datasets: Index, log_jumps: Array, guess: Array
-    ) -> tuple[Derivatives, Array, Array]:
-        """The profile's derivatives as Newton's method foresees them; the step in the log jumps followed by
-        their slopes in theta; and that step's decrement."""
+    def _bordered(self, theta: Array, datasets: Index, log_jumps: Array) -> Bordered:
         x, observed, deaths = self.x[:, datasets], self.observed[datasets], self.deaths[datasets]
         slots, (so_far, at_risk) = (
             self.frailty.slots(self.group[datasets], self.cluster[datasets]),
@@ -139,7 +108,7 @@ class Nonparametric(ClusterLikelihood):
             np.einsum("pdr,dr->pd", x, observed - hazard * mean),
             -np.einsum("pdr,qdr->pqd", x * (hazard * mean), x),
         )
-        (value, gradient, hessian), pulled = self._combine(given, x * hazard, at, slots)
+        own, pulled = self._combine(given, x * hazard, at, slots)
         rows = np.concatenate([-mean[None], unpool(pulled, slots)])
         rows[1 : 1 + len(x)] -= x * mean
         sides = jumps * at_risk(rows * relative)  # minus the expected deaths, and their slopes in theta
@@ -150,15 +119,7 @@ class Nonparametric(ClusterLikelihood):
             pooled = self.frailty.pool(so_far(jumps * v) * relative, slots)
             return expected * v - jumps * at_risk(unpool(at.covariance_times(pooled), slots) * relative)
 
-        solved, left = conjugate_gradients(
-            information, expected, sides, np.concatenate([0 * guess[:1], guess])
-        )
-        gains = np.einsum("idr,jdr->ijd", sides, solved) + np.einsum("idr,jdr->ijd", solved, left)
-        return (
-            (value + gains[0, 0] / 2, gradient + gains[0, 1:], hessian + gains[1:, 1:]),
-            solved,
-            gains[0, 0],
-        )
+        return Bordered(own, sides, information, expected)
 
     def _sums(self, datasets: Index) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """From jumps to each row's cumulative hazard, and from rows to their sum at risk at each jump."""
