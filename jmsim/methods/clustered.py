@@ -144,13 +144,17 @@ def fit_clustered(
 
 def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> None:
     """Replace the intervals of variances and shares that lie near zero."""
-    usable = np.isin(estimates.status, USABLE)
+    usable, points = np.isin(estimates.status, USABLE), dict[tuple[str, float], Array]()
     for row, parameter in enumerate(fit.model.reported):
         if parameter.scale not in (Scale.LOG, Scale.LOG_LOG) or parameter in fit.model.parameters:
             continue
         power = 2 if fit.model.effects else 1  # an SD is smooth only as a variance
         quantity = partial(lambda key, power, theta: fit.model.natural(theta)[key] ** power, parameter, power)
-        near = np.flatnonzero(usable & ~(estimates.estimate[row] > power * _NEAR_ZERO * estimates.se[row]))
+        # With another variance at zero, a standard error takes that as known and is too small.
+        clear = (estimates.estimate[row] > power * _NEAR_ZERO * estimates.se[row]) & (
+            estimates.status == "ok"
+        )
+        near = np.flatnonzero(usable & ~clear)
         positive = near[estimates.estimate[row, near] > 0]
         if power == 1:  # a twin variance's profile is nearly symmetric, so the log scale would mislead
             half = z * estimates.se[row]
@@ -161,4 +165,8 @@ def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> 
         estimates.lower[row, near] = 0.0
         for limits, datasets, side in (estimates.lower, positive, -z), (estimates.upper, near, z):
             if len(datasets):
-                limits[row, datasets] = profile_limit(objective, fit, datasets, quantity, side) ** (1 / power)
+                # A share meets its limit at nearly the point where its variance did.
+                hint = points.setdefault((parameter.name.replace(".share.", "."), side), fit.theta * np.nan)
+                limits[row, datasets] = profile_limit(objective, fit, datasets, quantity, side, hint) ** (
+                    1 / power
+                )

@@ -14,12 +14,18 @@ _STIFFNESS = 4.0  # of the spring, relative to the profile's own curvature
 
 
 def profile_limit(
-    objective: Objective, fit: Fit, datasets: Index, quantity: Callable[[Sequence[Jet]], Jet], z: float
+    objective: Objective,
+    fit: Fit,
+    datasets: Index,
+    quantity: Callable[[Sequence[Jet]], Jet],
+    z: float,
+    points: Array,
 ) -> Array:
     """Where the signed root of twice the fall in log-likelihood is `z`; NaN if the search fails.
 
     The maximum under a spring that pulls the quantity towards some value lies on the profile, and the
     spring's force there is the profile's slope. So each fit gives a Newton step for the limit.
+    `points` (parameter, every dataset) holds a theta near the limit, or else NaN, and receives the last one found.
     """
     theta, limit, pending = fit.theta[:, datasets], np.full(len(datasets), np.nan), np.arange(len(datasets))
     estimate, gradient, hessian = _dense(quantity, theta)
@@ -29,7 +35,10 @@ def profile_limit(
         + np.einsum("ijd,jid->d", bent, bent) / 8
     )
     unit = np.minimum(unit, 0.3)
-    goal = np.maximum(estimate + z * unit, 0)
+    hinted = np.isfinite(points[0, datasets])
+    theta = np.where(hinted, points[:, datasets], theta)
+    goal = np.where(hinted, _dense(quantity, theta)[0], np.maximum(estimate + z * unit, 0))
+    unit = np.where(hinted & (goal > 0.01 * unit), np.maximum(np.abs((goal - estimate) / z), unit / 4), unit)
     for _ in range(12):
         stiffness, centre = _STIFFNESS / unit**2, goal + z * unit / _STIFFNESS
 
@@ -61,6 +70,7 @@ def profile_limit(
         unit[pending] = np.clip(root / np.abs(force), unit[pending] / 4, unit[pending] * 4)
         if not len(pending := pending[~done & converged]):
             break
+    points[:, datasets] = theta
     return limit
 
 
