@@ -14,6 +14,7 @@ def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout
     """Subjects must have the covariates of the models in `also` too, so that all are fitted to the same."""
     _check_codes(model)
     _check_data(model, data)
+    _check_outcomes(model)
     zygosity = model.twins.zygosity if model.twins else None
     check_varying(model, data.varying)
     return Layout(
@@ -50,6 +51,14 @@ def _check_data(model: Model, data: Data) -> None:
     if model.revival and data.after_event == "keep":
         problem = "a revival model takes no measurement after follow-up ends; use error or drop"
         raise InputError(problem, ("data", "after_event"))
+
+
+def _check_outcomes(model: Model) -> None:
+    """Follow-up is constant within a subject, so it would pass for a covariate."""
+    for name, event in model.competing.items():
+        for column in sorted({event.time, event.status} & model.covariates):
+            problem = f"'{column}' is the outcome of {name}, so cannot be a covariate"
+            raise InputError(f"{problem}; time is `t` in every formula", ("model", *model.uses[column]))
 
 
 def _check_codes(model: Model) -> None:

@@ -26,7 +26,7 @@ from jmsim.spec.fields import (
     one_or_many,
     show,
 )
-from jmsim.spec.formula import Formula
+from jmsim.spec.formula import Formula, Spline
 from jmsim.spec.spellings import Name
 
 RESERVED = ("rho", "covariance", "t")
@@ -263,7 +263,17 @@ class Model(Block):
         for place, formula in self.formulas.items():
             self._check_formula(formula, *place)
         self._check_columns()
+        self._check_knots()
         return self
+
+    def _check_knots(self) -> None:
+        for name, places in self.knots.items():
+            if spline := self.splines.get(name):
+                count = spline.size + (1 if spline.kind == "ns" else 2 - spline.degree)
+                if len(places) != count:
+                    raise Invalid(f"must list {count} places: the knots and their two bounds", "knots", name)
+            elif not 2 <= len(places) <= MAX_COLUMNS + 2:
+                raise Invalid(f"must list two bounds and up to {MAX_COLUMNS} knots between", "knots", name)
 
     def _check_clusters(self) -> None:
         for name, event in self.events.items():
@@ -382,6 +392,12 @@ class Model(Block):
         keys = [("markers", n, part) for n in self.markers for part in (*_TRAJECTORIES, "random", "missing")]
         keys += [("events", name, part) for name in self.events for part in ("terms", "random")]
         return {key: found for key in keys if (found := getattr(getattr(self, key[0])[key[1]], key[2]))}
+
+    @property
+    def splines(self) -> dict[str, Spline]:
+        """Those that have knots, by name."""
+        formulas = (formula for formula in self.formulas.values() if isinstance(formula, Formula))
+        return {s.text: s for formula in formulas for s in formula.splines if s.kind != "poly"}
 
     @property
     def uses(self) -> dict[str, tuple[str, ...]]:

@@ -52,6 +52,14 @@ class File(Block):
                 raise Invalid(f"belongs under `{name}`; did you mean '{name}.{key}'?", key)
         return value
 
+    @model_validator(mode="after")
+    def _knots_are_used(self) -> Self:
+        """Not a rule of every model, as a method's may inherit knots for a spline that it drops."""
+        known = [*self.model.splines, *self.model.events]
+        for name in (name for name in self.model.knots if name not in known):
+            raise Invalid(f"names no spline or event; {suggest(name, known)}", "model", "knots", name)
+        return self
+
 
 @dataclass(frozen=True)
 class MethodSpec:

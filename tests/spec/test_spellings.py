@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+import jmsim
 from jmsim.errors import InputError
 from jmsim.spec.formula import Formula
 from jmsim.spec.study import load_study
@@ -30,6 +31,26 @@ def test_a_textbook_spelling_gives_the_same_cell(key, written, usual):
 def test_a_special_term_of_r_points_to_its_key(name):
     with pytest.raises(InputError, match=f"`{name}` key"):
         Formula.parse(f"arm + {name}(x)")
+
+
+@pytest.mark.parametrize(
+    ("knots", "message"),
+    [
+        ({"ns(t, 3)": [0, 1, 2, 5]}, r"did you mean 'ns\(t, df=2\)'"),
+        ({"ns(t, 2)": [1]}, "must list 3 places"),
+        ({"bs(t, 5)": [0, 1, 5]}, "must list 4 places"),
+        ({"death": [1]}, "must list two bounds"),
+    ],
+)
+def test_pinned_knots_that_fit_no_spline_are_refused(knots, message):
+    with pytest.raises(InputError, match=message):
+        load_study(TRIAL, {"model.markers.z.fixed": "ns(t, 2) + bs(t, 5)", "model.knots": knots})
+
+
+@pytest.mark.parametrize("key", ["markers.z.fixed", "events.death.terms"])
+def test_time_written_for_t_does_not_fit_the_follow_up_as_a_covariate(key):
+    with pytest.raises(InputError, match=f"{key}: 'time' is the outcome of death"):
+        jmsim.fit(TRIAL, jmsim.simulate(TRIAL), settings={f"model.{key}": "1 + time"})
 
 
 @pytest.mark.parametrize("path", ["design.N", "design.censoring", "model.events"])
