@@ -21,9 +21,9 @@ lint: .venv/has-dev
 thesis: .venv/has-jmsim
 	$(BIN)/jmsim run configs/thesis/*.yaml --out results/thesis
 
-# Some rows only: make bench ARGS="jm help"
+# On two cores: make bench ARGS=-j2. Some rows only: make bench ARGS="wide help"
 bench: .venv/has-jmsim
-	$(BIN)/python -m benchmarks $(ARGS)
+	@$(BIN)/python -m benchmarks $(ARGS)
 
 # Some studies only, on two workers: make validate ARGS="-j2 slope strata"
 validate: .venv/has-jmsim

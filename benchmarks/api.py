@@ -1,8 +1,10 @@
 """Timings through the Python API, each in a process of its own: `python -m benchmarks.api TASK JSON`."""
 
 import json
+import signal
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,71 @@ from jmsim import fit, predict, run, simulate
 from jmsim.methods.registry import fit_data
 from jmsim.spec.model_file import load_model
 
+BUDGET, CAP = 0.6, 12  # CPU seconds for a study of the wide table
+
 
 def study(scenario: str, **options: Any) -> dict[str, Any]:
     start = time.process_time()
     summary = run(scenario, jobs=1, progress=False, **options).summary
     seconds = time.process_time() - start
     return {"seconds": seconds, "usable": pc.min(summary["used"]).as_py() / options["replicates"]}
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, which a study would take for a failed fit."""
+
+
+def sized(
+    scenario: str, method: str | None, sizes: list[list[str]], folder: str, exports: bool
+) -> list[dict[str, Any]]:
+    """The time a replicate at each size, each ten times the last, in a study of about `BUDGET` seconds."""
+
+    def timed(settings: list[str], count: int) -> dict[str, Any]:
+        if method:
+            out = tempfile.mkdtemp(dir=folder)
+            found = study(scenario, settings=settings, methods=[method], replicates=count, out=out)
+            return found | {"seconds": found["seconds"] / count, "over": False}
+        start = time.process_time()
+        simulate(scenario, range(1, count + 1), settings=settings)
+        return {"seconds": (time.process_time() - start) / count, "usable": 1, "over": False}
+
+    def stop(*_: object) -> None:
+        raise OutOfTime
+
+    signal.signal(signal.SIGPROF, stop)
+    timed(sizes[0], 1)  # Imports what the method needs.
+    expected, results = timed(sizes[0], 8)["seconds"] / 3, []
+    for index, settings in enumerate(sizes):
+        count = max(1, round(BUDGET / expected))
+        signal.setitimer(signal.ITIMER_PROF, CAP)
+        try:
+            found = timed(settings, count)
+            if found["seconds"] * count < BUDGET / 2:
+                found = timed(settings, count := round(BUDGET / found["seconds"]))
+        except OutOfTime:
+            found = {"seconds": CAP / count, "usable": 1, "over": True}
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        if exports:
+            found["data"] = str(Path(folder, f"{index}.csv"))
+            sets = range(1, 2 * (len(sizes) - index))
+            pyarrow.csv.write_csv(simulate(scenario, sets, settings=settings), found["data"])
+        results.append(found)
+        expected = 7 * found["seconds"]
+    return results
+
+
+def long_subject(scenario: str, count: int, folder: str) -> list[str]:
+    """Tables of so many subjects with five visits, without and with one more who has 500."""
+    many, few = (
+        simulate(scenario, settings={"design.N": size, "design.n_i": visits, "design.truncation": False})
+        for size, visits in ((count, 5), (10, 500))
+    )
+    one = few.filter(pc.field("id") == few["id"][int(np.argmax(few["time"]))])
+    one = one.set_column(0, "id", pyarrow.array([count + 1] * len(one), many["id"].type))
+    paths = [str(Path(folder, name)) for name in ("even.csv", "uneven.csv")]
+    for table, path in zip((many, pyarrow.concat_tables([many, one])), paths, strict=True):
+        pyarrow.csv.write_csv(table, path)
+    return paths
 
 
 def one_fit(scenario: str, data: str, repeats: int = 3, **options: Any) -> dict[str, Any]:
@@ -74,6 +135,8 @@ def living(data: str, landmark: float, count: int) -> str:
 if __name__ == "__main__":
     task = {
         "study": study,
+        "sized": sized,
+        "long_subject": long_subject,
         "one_fit": one_fit,
         "estimation": estimation,
         "export": export,

@@ -124,6 +124,23 @@ def power(folder: Path) -> list[list[str]]:
     return [[work, measured, judged("120 s", search.wall < 120 and found["mcse"] <= 0.01)]]
 
 
+def long_subject(folder: Path) -> list[list[str]]:
+    """Memory is the whole process's, so the table is large enough for padded arrays to stand out."""
+    file, rows = "configs/trial.yaml", []
+    tables = in_process("long_subject", scenario=file, count=5000, folder=str(folder))
+    for method in "jm", "mixed", "two_stage", "locf":
+        costs = []
+        for data in tables:
+            task = json.dumps({"scenario": file, "data": data, "settings": [f"methods=[{method}]"]})
+            run = measure(sys.executable, "-m", "benchmarks.api", "one_fit", task)
+            costs.append((json.loads(run.output)["seconds"], run.megabytes))
+        work = f"`{method}`, 5,000 subjects with five visits; then one more with 500"
+        measured = "; then ".join(f"{duration(seconds)}, {peak:.0f} MB" for seconds, peak in costs)
+        met = all(after < 1.5 * before for before, after in zip(*costs, strict=True))
+        rows.append([work, measured, judged("1.5x", met)])
+    return rows
+
+
 def judged(limit: str, met: bool) -> str:
     return f"{limit}, {'met' if met else 'missed'}"
 
@@ -136,4 +153,4 @@ ROWS = {
     "three-markers": three_markers,
     "large": large,
 }
-ROWS |= {"twins": twins, "all-records": all_records, "events": many_events}
+ROWS |= {"twins": twins, "all-records": all_records, "events": many_events, "long-subject": long_subject}

@@ -1,4 +1,4 @@
-# The same work in R. Usage: Rscript peers.R PEER DATA.csv..., or reference NAME, or export TABLE FILE
+# The same work in R. Usage: Rscript peers.R PEER DATA.csv..., or reference NAME, or export TABLE FILE, or versions
 # Prints the CPU seconds that PEER took on each data set, or NA where it failed, and exits with 3
 # when a package is missing. Loading packages and reading data are not timed.
 
@@ -144,7 +144,7 @@ decay <- function(data) {
   )
 }
 
-frailty <- function(data, formula) coxme(formula, data = data, ties = "breslow")
+shared <- function(data, formula) coxme(formula, data = data, ties = "breslow")
 
 # Among those who died, by maximum likelihood. As nlme cannot fix the range alone, it is estimated.
 revival <- function(data) {
@@ -174,35 +174,45 @@ peers <- list(
   survfit = list("JM", survfit_seconds),
   poisson = list("lme4", timed(glmm, poisson)),
   bernoulli = list("lme4", timed(glmm, binomial)),
-  eortc = list("coxme", timed(frailty, Surv(time, status) ~ trt + (1 | cluster))),
-  eortc_slope = list("coxme", timed(frailty, Surv(time, status) ~ trt + (1 + trt | cluster))),
-  centres = list("coxme", timed(frailty, Surv(time, status) ~ trt + age + (1 | centre))),
-  centres_slope = list("coxme", timed(frailty, Surv(time, status) ~ trt + age + (1 + trt | centre))),
+  eortc = list("coxme", timed(shared, Surv(time, status) ~ trt + (1 | cluster))),
+  eortc_slope = list("coxme", timed(shared, Surv(time, status) ~ trt + (1 + trt | cluster))),
+  centres = list("coxme", timed(shared, Surv(time, status) ~ trt + age + (1 | centre))),
+  centres_slope = list("coxme", timed(shared, Surv(time, status) ~ trt + age + (1 + trt | centre))),
   revival = list("nlme", revival),
   decay = list("nlme", timed(decay))
 )
 
-arguments <- commandArgs(trailingOnly = TRUE)
-if (arguments[1] == "export") {
-  needs(if (arguments[2] == "eortc") "coxme" else "JM")
-  if (arguments[2] == "eortc") data(eortc)
-  table <- get(arguments[2])
-  write.csv(row.names = FALSE, file = arguments[3], switch(arguments[2],
-    eortc = with(table, data.frame(cluster = center, time = y, status = uncens, trt)),
-    # JM's years are of 365.24 days, and its arms are labelled the other way round.
-    prothro = with(table, data.frame(
-      id, day = round(time * 365.24), prothrombin = pro, followup_days = round(Time * 365.24), death,
-      prednisone = as.integer(treat == "placebo")
-    )),
-    table
-  ))
-  quit()
+versions <- function() {
+  names <- c("survival", "nlme", "lme4", "coxme", "JM", "VAJointSurv", "simsurv")
+  found <- vapply(names, function(name) tryCatch(format(packageVersion(name)), error = function(error) "absent"), "")
+  cat(paste(c("R", names), c(format(getRversion()), found), collapse = ", "))
 }
-peer <- peers[[arguments[1]]]
-needs(peer[[1]])
-set.seed(1)
-options(warn = -1)
-for (file in arguments[-1]) {
-  data <- if (arguments[1] %in% c("reference", "survfit")) file else read.csv(file)
-  cat(tryCatch(suppressMessages(peer[[2]](data)), error = function(error) NA), "\n")
+
+main <- function(arguments) {
+  if (arguments[1] == "versions") return(versions())
+  if (arguments[1] == "export") {
+    needs(if (arguments[2] == "eortc") "coxme" else "JM")
+    if (arguments[2] == "eortc") data(eortc)
+    table <- get(arguments[2])
+    write.csv(row.names = FALSE, file = arguments[3], switch(arguments[2],
+      eortc = with(table, data.frame(cluster = center, time = y, status = uncens, trt)),
+      # JM's years are of 365.24 days, and its arms are labelled the other way round.
+      prothro = with(table, data.frame(
+        id, day = round(time * 365.24), prothrombin = pro, followup_days = round(Time * 365.24), death,
+        prednisone = as.integer(treat == "placebo")
+      )),
+      table
+    ))
+    quit()
+  }
+  peer <- peers[[arguments[1]]]
+  needs(peer[[1]])
+  set.seed(1)
+  options(warn = -1)
+  for (file in arguments[-1]) {
+    data <- if (arguments[1] %in% c("reference", "survfit")) file else read.csv(file)
+    cat(tryCatch(suppressMessages(peer[[2]](data)), error = function(error) NA), "\n")
+  }
 }
+
+if (sys.nframe() == 0) main(commandArgs(trailingOnly = TRUE)) # Not when wide.R sources this file.

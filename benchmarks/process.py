@@ -13,6 +13,10 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 JMSIM = (sys.executable, "-m", "jmsim")
 
 
+class Failed(Exception):
+    """A measured program ended in an error."""
+
+
 @dataclass(frozen=True)
 class Finished:
     output: str
@@ -35,6 +39,6 @@ def measure(*command: object, tolerated: int = 0) -> Finished:
         output.seek(0)
         errors.seek(0)
         if child.returncode not in (0, tolerated):
-            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-2000:]}")
+            raise Failed(f"{' '.join(map(str, command))} failed:\n{errors.read()[-2000:]}")
         megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         return Finished(output.read(), child.returncode, wall, usage.ru_utime + usage.ru_stime, megabytes)

@@ -132,10 +132,10 @@ def in_process(task: str, **arguments: Any) -> Any:
     return json.loads(measure(sys.executable, "-m", "benchmarks.api", task, json.dumps(arguments)).output)
 
 
-def run_r(*arguments: str) -> str:
+def run_r(*arguments: str, script: str = "peers.R") -> str:
     if not shutil.which("Rscript"):
         raise NoPeer("R is not installed")
-    finished = measure("Rscript", "benchmarks/peers.R", *arguments, tolerated=MISSING_PACKAGE)
+    finished = measure("Rscript", f"benchmarks/{script}", *arguments, tolerated=MISSING_PACKAGE)
     if finished.code:
         raise NoPeer(f"{finished.output} is not installed")
     return finished.output

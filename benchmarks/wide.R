@@ -1,0 +1,183 @@
+# The peers of the wide table. Usage: Rscript wide.R JOB DATA.csv CAP [DATA.csv CAP]...
+# A file holds a few replicates of one size. For each file this prints a line of JSON about the fastest peer:
+# its median CPU seconds a fit, and whether it was stopped at CAP seconds.
+
+source("benchmarks/peers.R")
+
+TRIAL <- z ~ t + t:arm
+SPLINE <- z ~ ns(t, knots = 1.5, Boundary.knots = c(0, 5))
+DEATH <- Surv(time, status) ~ arm + age
+ARM <- Surv(time, status) ~ arm
+RELAPSE <- Surv(time, status) ~ trt + age
+
+by_lme <- function(data, fixed, random = ~ t | id) {
+  lme(fixed, random = random, data = data, method = "ML", control = lmeControl(opt = "optim", returnObject = TRUE))
+}
+
+by_lmer <- function(data, fixed, random = ~ t | id) {
+  formula <- update(fixed, bquote(. ~ . + (.(random[[2]]))))
+  lmer(formula, data = data, REML = FALSE, control = lmerControl(calc.derivs = FALSE))
+}
+
+by_jm <- function(data, fixed, event, random = ~ t | id, method = "weibull-PH-aGH", ...) {
+  marker <- by_lme(data, fixed, random)
+  marker$call$fixed <- fixed
+  summary(jointModel(marker, coxph(event, data = subjects(data), x = TRUE), timeVar = "t", method = method, ...))
+}
+
+# Its hazard takes the random part of each marker, so it has no more parameters than ours.
+by_va <- function(data, event, degree = 1, markers = "z", causes = 1, spline = FALSE) {
+  terms <- lapply(markers, function(name) {
+    seen <- data[!is.na(data[[name]]), ]
+    seen$y <- seen[[name]]
+    trend <- if (spline) ns_term(seen$t, df = 2) else poly_term(seen$t, degree = degree, raw = TRUE)
+    random <- poly_term(seen$t, degree = degree, raw = TRUE, intercept = TRUE)
+    marker_term(y ~ 1, id = id, data = seen, time_fixef = trend, time_rng = random)
+  })
+  hazards <- lapply(seq_len(causes), function(cause) {
+    ends <- subjects(data)
+    ends$status <- ends$status == cause
+    ends$late <- !is.null(ends$entry)
+    baseline <- if (spline) bs_term(ends$time, df = 4) else poly_term(ends$time, raw = TRUE, use_log = TRUE)
+    surv_term(event, id = id, data = ends, time_fixef = baseline, delayed = late)
+  })
+  model <- joint_ms_ptr(markers = terms, survival_terms = hazards, max_threads = 1L)
+  joint_ms_hess(model, joint_ms_opt(model, joint_ms_start_val(model))$par)
+}
+
+# Each subject's predicted line beside their outcome.
+with_lines <- function(data, step_one) {
+  ends <- subjects(data)
+  lines <- coef(step_one(data, TRIAL))
+  lines <- (if (is.data.frame(lines)) lines else lines$id)[as.character(ends$id), ]
+  cbind(ends, level = lines[, 1], slope = lines[, "t"] + lines[, "t:arm"] * ends$arm, who = seq_len(nrow(ends)))
+}
+
+on_lines <- function(data, step_one) {
+  ends <- with_lines(data, step_one)
+  coxph(update(DEATH, . ~ . + tt(who)), data = ends, tt = function(who, t, ...) ends$level[who] + ends$slope[who] * t)
+}
+
+at_the_end <- function(data, step_one) {
+  survreg(update(DEATH, . ~ . + I(level + slope * time)), data = with_lines(data, step_one))
+}
+
+bootstrapped <- function(data) {
+  fit <- nts(data)
+  censoring <- survfit(Surv(time, 1 - status) ~ 1, data = subjects(data))
+  for (k in 1:10) nts(regenerate(data, fit, censoring))
+}
+
+# Event times alone, from the hazard of configs/trial.yaml.
+by_simsurv <- function(data) {
+  x <- subjects(data)[c("id", "arm", "age")]
+  b <- data.frame(level = rnorm(nrow(x), 0, 0.8), slope = rnorm(nrow(x), 0.3 - 0.15 * x$arm, 0.25))
+  hazard <- function(t, x, betas) {
+    0.018 * t^0.2 * exp(-0.2 * x[["arm"]] + 0.03 * x[["age"]] + 0.7 * (betas[["level"]] + betas[["slope"]] * t))
+  }
+  simsurv(hazard = hazard, x = x, betas = b, maxt = 5, interval = c(1e-8, 6))
+}
+
+among_the_dead <- function(data) {
+  lme(y ~ I(factor((t > 0) * as.integer(factor(arm)))) + time + I(time - t) + log(time - t + 1 / 365),
+    random = ~ 1 | id, correlation = corExp(form = ~ t | id, nugget = TRUE), data = data[data$status == 1, ], method = "ML"
+  )
+}
+
+peer <- function(name, package, fit, ...) list(name = name, package = package, fit = function(data) fit(data, ...))
+jm <- function(...) peer("JM", "JM", by_jm, ...)
+va <- function(...) peer("VAJointSurv", "VAJointSurv", by_va, ...)
+linear <- function(...) list(peer("lmer", "lme4", by_lmer, ...), peer("lme", "nlme", by_lme, ...))
+stepwise <- function(name, fit) {
+  list(peer(paste("lmer,", name), "lme4", fit, by_lmer), peer(paste("lme,", name), "nlme", fit, by_lme))
+}
+plain <- function(name, formula, ...) peer(name, "survival", function(data) get(name)(formula, data = data, ...))
+mixed_cox <- function(formula) peer("coxme", "coxme", function(data) coxme(formula, data = data, ties = "breslow"))
+
+jobs <- list(
+  joint = list(va(DEATH), jm(TRIAL, DEATH)),
+  splines = list(va(ARM, spline = TRUE), jm(SPLINE, ARM, method = "spline-PH-aGH", lng.in.kn = 1)),
+  quadratic = list(va(ARM, degree = 2), jm(z ~ t + I(t^2), ARM, ~ t + I(t^2) | id)),
+  unspecified = list(jm(TRIAL, DEATH, method = "Cox-PH-aGH")),
+  aft = list(jm(z ~ t, Surv(time, status) ~ 1, method = "weibull-AFT-aGH")),
+  competing = list(va(ARM, causes = 2)),
+  entry = list(va(Surv(entry, time, status) ~ arm)),
+  markers = list(va(Surv(time, status) ~ 1, markers = c("z", "lesions"))),
+  line = linear(TRIAL),
+  parabola = linear(z ~ t + I(t^2), ~ t + I(t^2) | id),
+  poisson = list(peer("glmer", "lme4", glmm, poisson)),
+  bernoulli = list(peer("glmer", "lme4", glmm, binomial)),
+  decay = list(peer("nlme", "nlme", decay)),
+  two_stage = stepwise("coxph", on_lines),
+  nts = stepwise("survreg", at_the_end),
+  mts = list(peer("lme, survreg", "nlme", bootstrapped)),
+  locf = list(peer("coxph", "survival", locf, Surv(t, until, event) ~ z + arm + age)),
+  naive = list(peer("survreg", "survival", function(data) {
+    survreg(update(DEATH, . ~ . + z), data = data[!duplicated(data$id, fromLast = TRUE), ])
+  })),
+  cox = list(plain("coxph", RELAPSE)),
+  parametric = list(plain("survreg", RELAPSE)),
+  km = list(plain("survfit", Surv(time, status) ~ 1, conf.type = "log-log")),
+  robust = list(plain("coxph", update(RELAPSE, . ~ . + cluster(centre)))),
+  stratified = list(plain("coxph", update(RELAPSE, . ~ . + strata(centre)))),
+  gamma = list(plain("coxph", update(RELAPSE, . ~ . + frailty(centre)))),
+  intercepts = list(
+    plain("coxph", update(RELAPSE, . ~ . + frailty.gaussian(centre))), mixed_cox(update(RELAPSE, . ~ . + (1 | centre)))
+  ),
+  slopes = list(mixed_cox(update(RELAPSE, . ~ . + (1 + trt | centre)))),
+  revival = list(peer("lme", "nlme", among_the_dead)),
+  generate = list(peer("simsurv", "simsurv", by_simsurv))
+)
+
+# NA for a fit that fails. R looks at the limit between steps, so compiled code may overrun it.
+capped <- function(fit, data, cap) {
+  done <- FALSE
+  taken <- seconds(tryCatch(
+    {
+      setTimeLimit(cpu = cap)
+      suppressMessages(fit(data))
+      done <- TRUE
+    },
+    error = function(error) message(conditionMessage(error)),
+    interrupt = identity, finally = setTimeLimit()
+  ))
+  c(seconds = if (done || taken >= cap) taken else NA, over = !done && taken >= cap)
+}
+
+# Quick fits are repeated, which spares the peer its warm-up and R's coarse clock.
+typical <- function(fit, sets, cap) {
+  times <- NULL
+  for (data in sets) {
+    once <- capped(fit, data, cap)
+    if (once[["over"]]) return(if (all(is.na(times))) once else c(seconds = median(times, na.rm = TRUE), over = 0))
+    taken <- once[["seconds"]]
+    if (!is.na(taken) && taken < 0.15) {
+      count <- ceiling(0.03 / max(taken, 0.002))
+      taken <- seconds(for (k in seq_len(count)) suppressMessages(fit(data))) / count
+    }
+    times <- c(times, taken)
+    if (sum(times, na.rm = TRUE) > 0.5) break
+  }
+  c(seconds = median(times, na.rm = TRUE), over = 0)
+}
+
+fastest <- function(peers, sets, cap) {
+  best <- NULL
+  for (peer in peers) {
+    found <- typical(peer$fit, sets, min(cap, 2 * best$seconds + 0.2))
+    if (!is.na(found[["seconds"]]) && found[["seconds"]] < min(Inf, best$seconds)) best <- c(peer, found)
+  }
+  if (is.null(best)) return("null")
+  sprintf('{"name": "%s", "seconds": %g, "over": %d}', best$name, best$seconds, best$over)
+}
+
+arguments <- commandArgs(trailingOnly = TRUE)
+options(warn = -1)
+set.seed(1)
+for (package in c("survival", "splines", "MASS")) needs(package)
+peers <- Filter(function(peer) nzchar(system.file(package = peer$package)), jobs[[arguments[1]]])
+for (peer in if (length(peers)) peers else jobs[[arguments[1]]]) needs(peer$package)
+for (k in seq(2, length(arguments), 2)) {
+  data <- read.csv(arguments[k])
+  cat(fastest(peers, split(data, data$replicate), as.numeric(arguments[k + 1])), "\n")
+}

@@ -1,0 +1,180 @@
+"""Every kind of model and method at three sizes, beside the fastest peer that is installed."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.limits import judged
+from benchmarks.speed import COX, INTERCEPTS, NoPeer, duration, in_process, run_r
+
+SIZES = 50, 500, 5000
+HEADER = ("Name", "Work", *(f"N = {size:,}" for size in SIZES), "Ratio: 2x", "Growth: 12x")
+RATIO, GROWTH = 2, 12
+PEER_CAP = 2  # seconds; longer where ours needs that to show the ratio
+
+
+@dataclass(frozen=True)
+class Wide:
+    work: str
+    scenario: str
+    method: str | None  # None only generates
+    job: str | None  # in wide.R
+    settings: tuple[str, ...] = ()
+    sizing: str = "design.N={N}"
+    quadratic: bool = False  # Subjects x events, so the limit on growth does not apply.
+
+    def __call__(self, folder: Path) -> list[list[str]]:
+        sizes = [
+            [*self.settings, *self.sizing.format(N=n, tenth=n // 10, quarter=n // 4).split(";")]
+            for n in SIZES
+        ]
+        file = f"configs/{self.scenario}.yaml"
+        ours = in_process(
+            "sized",
+            scenario=file,
+            method=self.method,
+            sizes=sizes,
+            folder=str(folder),
+            exports=bool(self.job),
+        )
+        try:
+            peers = self._peers(ours)
+            verdict = _verdict(ours, peers)
+        except NoPeer as reason:
+            peers, verdict = [None] * len(ours), str(reason)
+        return [[self.work, *map(_cell, ours, peers), verdict, self._growth(*ours[-2:])]]
+
+    def _peers(self, ours: list[dict[str, Any]]) -> list[Any]:
+        if not self.job:
+            raise NoPeer("no peer")
+        caps = [(our["data"], str(max(PEER_CAP, 1.05 * RATIO * our["seconds"]))) for our in ours]
+        lines = run_r(self.job, *(word for pair in caps for word in pair), script="wide.R").splitlines()
+        return [json.loads(line) for line in lines if line.startswith(("{", "null"))]
+
+    def _growth(self, before: dict[str, Any], after: dict[str, Any]) -> str:
+        growth = after["seconds"] / before["seconds"]
+        shown = f"{'over ' if after['over'] else ''}{growth:.1f}x"
+        if self.quadratic:
+            return f"{shown}, subjects x events"
+        return judged(shown, growth <= GROWTH and not after["over"])
+
+
+def _time(timed: dict[str, Any]) -> str:
+    return f"{'over ' if timed['over'] else ''}{duration(timed['seconds'])}"
+
+
+def _cell(our: dict[str, Any], peer: dict[str, Any] | None) -> str:
+    text = _time(our) + (f" ({1 - our['usable']:.0%} failed)" if our["usable"] < 0.995 else "")
+    if peer is None:
+        return text
+    ratio = peer["seconds"] / our["seconds"]
+    shown = f"{'over ' if peer['over'] else ''}{ratio:.{0 if ratio >= 10 else 1}f}x"
+    return f"{text}; {peer['name']} {_time(peer)}" + ("" if our["over"] else f": **{shown}**")
+
+
+def _verdict(ours: list[dict[str, Any]], peers: list[Any]) -> str:
+    sizes: dict[str, list[str]] = {"missed": [], "the peer failed": []}
+    for size, our, peer in zip(SIZES, ours, peers, strict=True):
+        if peer is None:
+            sizes["the peer failed"].append(f"{size:,}")
+        elif our["over"] or peer["seconds"] < RATIO * our["seconds"]:
+            sizes["missed"].append(f"{size:,}")
+    return "; ".join(f"{what} at {' and '.join(at)}" for what, at in sizes.items() if at) or "met"
+
+
+RANDOM = ("design.visits={rate: 1.5, to: 5}", "design.n_i=null")
+JITTERED = ("vary=null", "design.truncation=true", "design.jitter=0.04", "design.missed=0.15")
+RANDOM_COX = (*RANDOM, *COX)
+RARE = (*RANDOM, "truth.death.rate=0.0015")
+SPLINES = (
+    *RANDOM,
+    "model.events.death={baseline: bspline, knots: [2], bounds: [0, 5], terms: arm + value(z)}",
+    "truth.death={coef: {arm: -0.3, value(z): 0.6}, spline: [-1.6, -2.4, -2.2, -1.7, -2]}",
+)
+AFT = (
+    *RANDOM,
+    "model.events.death={form: aft, terms: value(z)}",
+    "truth.death={coef: {Intercept: 1.8, value(z): -0.5}, scale: 0.8}",
+)
+TWO_LINES = (
+    *RANDOM,
+    "model.markers.lesions={fixed: 1 + t, random: 1 + t}",
+    "truth.lesions={coef: {Intercept: 0.5, t: -0.1}, tau: {Intercept: 0.7, t: 0.2}, sigma: 0.5}",
+)
+THREE_EFFECTS = (*JITTERED, "methods.mixed={model: {markers: {z: {random: a1 + a3 + a4}}}}")
+ONE_EFFECT = (INTERCEPTS, "truth.relapse.tau.trt=null", "truth.rho=null")
+ALONE = (
+    "model.events.relapse={baseline: weibull, terms: trt + age}",
+    "truth.relapse.tau=null",
+    "truth.rho=null",
+    "design.clusters=null",
+)
+CENTRES = "design.N={N};design.clusters={{count: {tenth}, sizes: random}}"
+PAIRS = "design.twins={{mz: {quarter}, dz: {quarter}}}"
+
+
+def _marked(what: str, method: str | None, job: str | None, cox: bool = False, **more: Any) -> Wide:
+    return Wide(what, "trial", method, job, RANDOM_COX if cox else RANDOM, **more)
+
+
+def _clustered(what: str, method: str, job: str, settings: tuple[str, ...] = ONE_EFFECT) -> Wide:
+    return Wide(what, "phmm_centres", method, job, settings, CENTRES)
+
+
+ROWS = {
+    f"wide-{name}": row
+    for name, row in {
+        "jm": _marked("`jm`, covariates", "jm", "joint"),
+        "rare": Wide("`jm`, rare events", "trial", "jm", "joint", RARE),
+        "splines": Wide(
+            "`jm`, spline marker and hazard", "models/spline_trajectory", "jm", "splines", SPLINES
+        ),
+        "three": Wide("`jm`, three random effects", "models/polynomial", "jm", "quadratic", RANDOM),
+        "unspecified": _marked("`jm`, unspecified baseline", "jm", "unspecified", cox=True, quadratic=True),
+        "aft": Wide("`jm`, accelerated failure time", "models/slope", "jm", "aft", AFT),
+        "competing": Wide("`jm`, competing risks", "models/competing_risks", "jm", "competing", RANDOM),
+        "entry": Wide("`jm`, delayed entry", "models/delayed_entry", "jm", "entry", RANDOM),
+        "markers": Wide("`jm`, two markers", "models/two_markers", "jm", "markers", TWO_LINES),
+        "recurrent": Wide("`jm`, recurrences and death", "models/recurrent_terminal", "jm", None, RANDOM),
+        "counts": Wide("`jm`, Poisson", "poisson_aft", "jm", None, JITTERED),
+        "jm_linear": Wide("`jm_linear`, Bernoulli", "bernoulli_aft", "jm_linear", None, JITTERED),
+        "mixed": _marked("`mixed`, a line", "mixed", "line"),
+        "mixed-three": Wide(
+            "`mixed`, three random effects", "models/polynomial", "mixed", "parabola", RANDOM
+        ),
+        "poisson": Wide("`mixed`, Poisson", "poisson_aft", "mixed", "poisson", JITTERED),
+        "bernoulli": Wide("`mixed`, Bernoulli", "bernoulli_aft", "mixed", "bernoulli", JITTERED),
+        "curve": Wide(
+            "`mixed`, a curve with three random effects", "nlme_aft", "mixed", "decay", THREE_EFFECTS
+        ),
+        "two_stage": _marked("`two_stage`, Cox", "two_stage", "two_stage", cox=True, quadratic=True),
+        "nts": _marked("`nts`, Weibull", "nts", "nts"),
+        "mts": Wide(
+            "`mts`, 10 bootstraps", "lme_cox", "mts", "mts", (*JITTERED, "methods.mts.bootstraps=10")
+        ),
+        "naive": _marked("`naive`, Weibull", "naive", "naive"),
+        "locf": _marked("`locf`, Cox", "locf", "locf", cox=True),
+        "oracle": _marked("`oracle`, Weibull", "oracle", None),
+        "rrc": _marked("`rrc`", "rrc", None, quadratic=True),
+        "score": _marked("`conditional_score`", "conditional_score", None, quadratic=True),
+        "cox": Wide("`cox`", "phmm_centres", "cox", "cox", ALONE),
+        "parametric": Wide("`parametric`, Weibull", "phmm_centres", "parametric", "parametric", ALONE),
+        "km": Wide("`km`", "phmm_centres", "km", "km", ALONE),
+        "robust": _clustered("`cox_robust`", "cox_robust", "robust"),
+        "stratified": _clustered("`cox_stratified`", "cox_stratified", "stratified"),
+        "gamma": _clustered("`gamma_frailty`", "gamma_frailty", "gamma"),
+        "phmm": _clustered("`phmm`, random intercepts", "phmm", "intercepts"),
+        "phmm-slopes": _clustered("`phmm`, with slopes", "phmm", "slopes", ()),
+        "twins": Wide("`phmm`, twins", "phmm_twins", "phmm", None, (), PAIRS),
+        "revival": Wide("`revival`", "revival", "revival", None, ("design.jitter=0.1", "design.missed=0.15")),
+        "uncensored": Wide(
+            "`revival_uncensored`, range estimated",
+            "revival",
+            "revival_uncensored",
+            "revival",
+            ("design.jitter=0.1", "methods={revival_uncensored: {model: {markers: {y: {range: null}}}}}"),
+        ),
+        "generate": _marked("`simulate`", None, "generate"),
+    }.items()
+}
