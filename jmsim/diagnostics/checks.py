@@ -5,7 +5,7 @@ distributed as if the true effects had been seen. Residuals at such draws are th
 nor distorted by dropout, as those at posterior means are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -29,14 +29,22 @@ EVENTS = 12  # in a group, at least
 _VISITS = 30  # likewise
 _GROUPS = 8  # at most
 _DRAWS = 20_000  # of subjects' effects: enough for the seed to matter little
+_ROWS = 1_000_000  # of measurements in all the copies
 
 
-def check(fitted: SharedEffects, batch: Batch, level: float, seed: int) -> list[Check]:
-    copies, rng = int(np.clip(_DRAWS // batch.size, 2, 40)), np.random.default_rng([seed, 2])
+def check(
+    fitted: SharedEffects, batch: Batch, level: float, seed: int, idle: Collection[str] = ()
+) -> list[Check]:
+    """The effects named in `idle` have no variance, so no shape."""
+    rows = 1 + sum(data.counts().sum() for data in batch.markers.values())
+    copies, rng = (
+        int(np.clip(min(_DRAWS / batch.size, _ROWS / rows), 2, 40)),
+        np.random.default_rng([seed, 2]),
+    )
     given = at_posterior_draws(fitted, batch, repeated(fitted, copies, seed))
     given = replace(given, theta=given.theta[:, :1])
     contrasts = [found for marker in given.model.markers for found in _of_marker(marker, given, rng)]
-    contrasts += _of_effects(given, _at_entry(fitted, batch, copies, seed))
+    contrasts += (c for c in _of_effects(given, _at_entry(fitted, batch, copies, seed)) if c.of not in idle)
     scores = [_scores(given, batch)]
     for event in given.model.events:
         contrasts += _of_event(event, given)
@@ -86,7 +94,7 @@ def _deviates(marker: MarkerModel, given: Given, rng: np.random.Generator) -> tu
 
 def _quantiles(count: int) -> Array:
     """Of the standard normal, as far into its tails as `count` values can show."""
-    return np.linspace(1, -1, 9) * ndtri(np.clip(10 / count, 0.002, 0.2))
+    return np.linspace(1, -1, 9) * ndtri(np.clip(20 / count, 0.002, 0.15))
 
 
 def _at_entry(fitted: SharedEffects, batch: Batch, copies: int, seed: int) -> Array | None:
@@ -106,10 +114,9 @@ def _at_entry(fitted: SharedEffects, batch: Batch, copies: int, seed: int) -> Ar
 def _of_effects(given: Given, entering: Array | None) -> Iterator[Contrast]:
     x, sds = _quantiles(given.batch.size)[:, None], np.linalg.norm(given.model.factor(given.theta), axis=1)
     for j, (effect, sd) in enumerate(zip(given.model.effects, sds, strict=True)):
-        if sd > 0:
-            expected = ndtr(x) if entering is None else (entering[j] <= x * sd).astype(float)
-            terms = given.pooled((given.b[j] <= x * sd) - expected) / given.batch.size
-            yield Contrast(effect.name, "effect", x[:, 0], expected.mean(axis=1), terms)
+        expected = ndtr(x) if entering is None else (entering[j] <= x * sd).astype(float)
+        terms = given.pooled((given.b[j] <= x * sd) - expected) / given.batch.size
+        yield Contrast(effect.name, "effect", x[:, 0], expected.mean(axis=1), terms)
 
 
 def _of_event(event: EventModel, given: Given) -> Iterator[Contrast]:

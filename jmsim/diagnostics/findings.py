@@ -38,13 +38,16 @@ def examine(fitted: SharedEffects, batch: Batch, imputations: int, level: float,
             draws = at_posterior_draws(fitted, batch, fitted.draw(imputations, seed + 2))
         b = means.b[:, np.unique(model.clusters(batch), return_index=True)[1]] if clustered else means.b
         sds = np.linalg.norm(model.factor(means.theta[:, 0]), axis=1).tolist()
+        effects = {effect.name: (row, sd) for effect, row, sd in zip(model.effects, b, sds, strict=True)}
+        idle = [name for name, (row, sd) in effects.items() if row.std() <= 1e-4 * sd]
         return Findings(
             {marker.name: MarkerResiduals.of(marker, means, draws, seed) for marker in model.markers},
             {event.name: EventResiduals.of(event, means) for event in model.events},
-            {effect.name: (row, sd) for effect, row, sd in zip(model.effects, b, sds, strict=True)},
+            {name: found for name, found in effects.items() if name not in idle},
             list(compare(means, level)),
-            [] if clustered or batch.size < FEWEST_SUBJECTS else check(fitted, batch, level, seed),
-            _notes(means, clustered),
+            [] if clustered or batch.size < FEWEST_SUBJECTS else check(fitted, batch, level, seed, idle),
+            _notes(means, clustered)
+            + [f"The variance of {name} is zero, so it is left out." for name in idle],
             clustered,
             level,
         )

@@ -29,7 +29,7 @@ _MEANS = "Posterior means against the fitted normal (dashed). They are shrunk, s
 _EVENT = "Observed over expected events, in groups with equal numbers of events."
 _RESIDUALS = (
     "At the posterior means of the effects. Risk is the sum of the event's terms at the median event time. "
-    "The line joins the means of groups."
+    "The line joins the means of groups. Shrinkage tilts it upwards if the event has a frailty."
 )
 
 

@@ -64,7 +64,7 @@ def _residuals(found: Findings, ids: np.ndarray, clusters: np.ndarray) -> Iterat
             part="event", name=name, id=ids, imputation=0, t=event.time, observed=event.count, **residuals
         )
     for name, (means, sd) in found.effects.items():
-        owners, standardised = clusters if found.clustered else ids, means / (sd or np.nan)
+        owners, standardised = clusters if found.clustered else ids, means / sd
         yield {
             "part": "effect",
             "name": name,

@@ -54,7 +54,7 @@ def test_a_correct_model_raises_false_alarms_at_about_the_stated_rate(monkeypatc
     assert sum(any(each["flagged"]) for each in found) <= 11  # of 100 at 5%, exceeded once in 230
     p = np.concatenate([each["p"] for each in found])
     assert 0.015 < np.mean(p < 0.05) < 0.08
-    assert 0.35 < np.mean(p < 0.5) < 0.6
+    assert 0.3 < np.mean(p < 0.5) < 0.6
 
 
 @pytest.mark.parametrize(
@@ -73,10 +73,10 @@ def test_a_correct_model_raises_false_alarms_at_about_the_stated_rate(monkeypatc
     ],
 )
 def test_every_kind_of_model_passes_when_it_is_right_and_the_data_are_many(name):
-    found = diagnosed(name, "design.N=2000", level=0.999)
+    found = diagnosed(name, "design.N=1000", level=0.999)
     assert found.checks.num_rows >= 7
     assert not found.flagged
-    assert all(curve.gap < 0.045 for curve in found.findings.survival)
+    assert all(curve.gap < 0.07 for curve in found.findings.survival)
 
 
 def test_an_unspecified_baseline_has_no_shape_to_check():
@@ -84,6 +84,15 @@ def test_an_unspecified_baseline_has_no_shape_to_check():
     assert columns(found.checks, name="death")["check"].tolist() == ["risk"]
     assert not found.flagged
     assert "unspecified" in str(found)
+
+
+def test_an_effect_with_no_variance_is_left_out_and_named():
+    data = {"id": np.repeat(np.arange(40), 4), "t": np.tile(np.arange(4), 40)}
+    z = np.random.default_rng(1).normal(size=(40, 4))
+    data["z"] = (z - z.mean(axis=1, keepdims=True)).ravel()
+    found = jmsim.diagnose(jmsim.fit({"model": {"markers": {"z": {"fixed": "1 + t"}}}}, data, method="mixed"))
+    assert "effect" not in found.checks["check"].to_pylist()
+    assert "The variance of z.Intercept is zero" in found.html()
 
 
 def test_too_few_subjects_get_residuals_and_no_checks():

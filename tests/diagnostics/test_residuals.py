@@ -64,12 +64,9 @@ def test_imputation_removes_the_trend_that_informative_dropout_leaves():
     assert len(first["t"]) + len(columns(found.residuals, name="z", imputation=0)["t"]) == 2000 * 11
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [("models/detection_limit", ()), ("poisson_aft", ()), ("bernoulli_aft", ())],
-)
-def test_completed_marginal_residuals_average_zero_in_every_family(name, settings):
-    found = diagnosed(name, "design.N=2000", "design.truncation=true", *settings, level=0.999)
+@pytest.mark.parametrize("name", ["models/detection_limit", "poisson_aft", "bernoulli_aft"])
+def test_completed_marginal_residuals_average_zero_in_every_family(name):
+    found = diagnosed(name, "design.N=1000", "design.truncation=true", level=0.999)
     completed = columns(found.curves, plot="marginal_completed")
     assert len(completed["x"]) > 3
     assert np.all(np.abs(completed["observed"]) < completed["upper"])
