@@ -22,10 +22,10 @@ from jmsim.prediction.shared_effects import Mixture, SharedEffects
 class InClusters(SharedEffects):
     """A cluster numbered as in the fit has its posterior. Any other number, such as -1, is a new cluster."""
 
-    def mixtures(self, batch: Batch) -> Iterator[Mixture]:
+    def mixtures(self, batch: Batch, rough: bool = False) -> Iterator[Mixture]:
         cluster, (nodes, weights) = self._clusters(batch)
         new, old = np.flatnonzero(cluster < 0), np.flatnonzero(cluster >= 0)
-        for part in super().mixtures(batch.subset(new, 1, len(new))) if len(new) else ():
+        for part in super().mixtures(batch.subset(new, 1, len(new)), rough) if len(new) else ():
             yield replace(part, subjects=new[part.subjects])
         if len(old):
             model, some = self.stepped(self.state.steps), batch.subset(old, 1, len(old))

@@ -75,13 +75,18 @@ class SharedEffects(Predictor):
         )
         return replace(self.model, events=events)
 
-    def mixtures(self, batch: Batch) -> Iterator[Mixture]:
-        """Each subject's posterior at the estimates, given all that the batch holds."""
+    def mixtures(self, batch: Batch, rough: bool = False) -> Iterator[Mixture]:
+        """Each subject's posterior at the estimates, given all that the batch holds.
+
+        A caller who will refine the rules may ask for `rough` ones, which spares a search.
+        """
         model, every = self.stepped(self.state.steps), np.arange(batch.size)
         theta = self.theta(batch, np.repeat(self.state.theta[:, None], batch.size, axis=1))
         likelihood = Likelihood(model, batch.subset(slice(None), batch.size, 1))  # so each may have a theta
         likelihood.refine_time(theta, every, 1e-7)
-        if not self.at_mode:
+        if rough and not model.skewed and 0 < len(model.effects) < 3:
+            likelihood.rung[:] = 1
+        elif not self.at_mode:
             likelihood.refine_nodes(theta, every, _ERROR)
         for subjects, nodes, posterior in likelihood.groups(theta, every):
             ladder = likelihood.ladder[likelihood.ladder.index(nodes) :]
@@ -100,7 +105,7 @@ class SharedEffects(Predictor):
                 for finer in part.finer(np.flatnonzero(change > _SETTLED)):
                     settle(finer, found[SURVIVAL][:, finer.subjects])
 
-        for part in self.mixtures(known):
+        for part in self.mixtures(known, rough=any(not event.recurrent for event in model.events)):
             settle(part, np.inf)
         return found
 
@@ -118,7 +123,8 @@ class SharedEffects(Predictor):
 
     def drawn_effects(self, model: JointModel, batch: Batch, theta: Array, draws: Draws) -> Array:
         """b (effect, subject) from each posterior, by a short independence Metropolis chain."""
-        posterior = Posterior(model, batch, theta, np.zeros((len(model.effects), batch.size)), POINTS[1])
+        points = POINTS[1] if model.skewed else POINTS[0]
+        posterior = Posterior(model, batch, theta, np.zeros((len(model.effects), batch.size)), points)
         if not model.effects:
             return posterior.u
         posterior, rng, draw = (
