@@ -18,7 +18,8 @@ def changes(name: str) -> str:
 
 def history(name: str, subjects: int, subject: Index, t: Array, values: Array) -> dict[str, Array]:
     """Both entries, from rows in any order; every subject needs one. The first value holds from the start."""
-    order = np.lexsort((t, subject))
+    # Rows mostly come in order already, which a stable sort on one key makes the most of.
+    order = np.argsort(subject + 1j * np.maximum(t, -1e300), kind="stable")
     subject, t, values = subject[order], t[order], values[order]
     new = np.concatenate([[True], (np.diff(subject) != 0) | (np.diff(values) != 0)])
     subject, t, values = subject[new], t[new], values[new]

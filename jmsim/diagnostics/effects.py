@@ -12,9 +12,10 @@ from jmsim.models.likelihood import POINTS
 from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index, pick
-from jmsim.numerics.matrices import act, inner
+from jmsim.numerics.matrices import act
 from jmsim.numerics.normal_rules import Rule, normal_rule
 from jmsim.prediction.forecast import Draws
+from jmsim.prediction.sampling import draw_effects
 from jmsim.prediction.shared_effects import SharedEffects
 
 _NUMBERS = 1_000_000  # in the largest array
@@ -69,32 +70,12 @@ def at_posterior_draws(fitted: SharedEffects, batch: Batch, draws: Draws) -> Giv
     numbered = replace(copies, covariates={**copies.covariates, DRAW: draw.astype(float)})
     for some in parts(np.tile(_ends(batch), count), 8 * model.width(POINTS[1])) if model.effects else ():
         own = numbered.subset(some, 1, len(some))
-        b[:, some] = _chain(Posterior(model, own, theta[:, some], b[:, some], POINTS[1]).at_mode(1e-2), rng)
+        b[:, some] = draw_effects(
+            Posterior(model, own, theta[:, some], b[:, some], POINTS[1]).at_mode(1e-2),
+            rng,
+            np.arange(len(some)),
+        )
     return Given(fitted.stepped(fitted.state.steps), copies, theta, b)
-
-
-def _chain(posterior: Posterior, rng: np.random.Generator) -> Array:
-    """b (effect, subject) by independence Metropolis, with proposals around the mode.
-
-    Some are as wide as the prior: a binary marker that never changes leaves that much doubt on one side.
-    """
-    assert posterior.frame is not None
-    steps, wide = (48, 0.3) if posterior.model.skewed else (10, 0.05)
-    size, subjects = posterior.u.shape
-    narrow = 1.1 * posterior.frame + 1e-9 * np.eye(size)[..., None]
-    z = rng.standard_normal((size, steps, subjects))
-    shift = np.where(rng.random(z.shape[1:]) < wide, z, act(narrow[:, :, None], z))
-    stacked = narrow.transpose(2, 0, 1)
-    back = act(np.asarray(np.linalg.inv(stacked), float).transpose(1, 2, 0)[:, :, None], shift)
-    proposal = np.logaddexp(
-        np.log(wide) - inner(shift, shift) / 2,
-        np.log(1 - wide) - inner(back, back) / 2 - np.linalg.slogdet(stacked)[1],
-    )
-    u, chosen, every = posterior.u[:, None] + shift, np.zeros(subjects, np.intp), np.arange(subjects)
-    ratios = np.fmax(posterior.log_density(u) - proposal, -np.inf)
-    for step, margin in enumerate(rng.standard_exponential(ratios.shape)):
-        chosen[ratios[step] + margin > ratios[chosen, every]] = step
-    return act(posterior.lower, u[:, chosen, every])
 
 
 def repeated(fitted: SharedEffects, count: int, seed: int) -> Draws:

@@ -19,6 +19,7 @@ from jmsim.numerics.matrices import act
 from jmsim.numerics.streams import Streams
 
 _ATTEMPTS = 5000
+_REFUSALS = 20_000  # in a row, after which nobody is going to live to enter
 _RECURRENCES = 100_000
 
 
@@ -40,6 +41,7 @@ class Cohort:
         """
         u, exponentials = self._draw(self.streams, "")
         waiting = np.arange(0) if self.plan.entry is None else np.flatnonzero(self.plan.entry > 0)
+        refused = 0
         for attempt in range(1, _ATTEMPTS):
             if self.plan.entry is None or not len(waiting):
                 return u, exponentials
@@ -53,6 +55,9 @@ class Cohort:
                 early |= np.isfinite(
                     event_times(Subjects(event, values, covariates), exponential, entry, entry, "exact")
                 )
+            refused = refused + len(waiting) if early.all() else 0
+            if refused > _REFUSALS:
+                break
             if len(waiting := waiting[early]):
                 streams = self.streams.resized(np.bincount(waiting, minlength=u.shape[-1]).astype(float))
                 u[:, waiting], exponentials[:, waiting] = self._draw(streams, f" {attempt}")

@@ -133,6 +133,12 @@ class Population:
     def _calibrated(self) -> Self:
         """With its time scale found and its censoring solved."""
         times, end = self._follow(self._cohort(_survey(self.design, _SAMPLE)), self.censoring)
+        for event, own in zip((e for e in self.model.events if not e.recurrent), times, strict=True):
+            if not (own > 1e-200).all():
+                raise InputError(
+                    "gives event times of zero, as the hazard overflows; use smaller values",
+                    ("truth", event.name),
+                )
         finite = times[np.isfinite(times) & (times > 0)]
         scaled = replace(self, typical=float(f"{np.median(finite):.2g}") if len(finite) else 1.0)
         unsolved = {
@@ -176,10 +182,6 @@ class Population:
         for name in (name for name, data in batch.markers.items() if not np.isfinite(data.y).all()):
             raise InputError(
                 "gives some subjects values that are not finite; narrow their spread", ("truth", name)
-            )
-        for name in (name for name, data in batch.events.items() if not (data.time > 1e-200).all()):
-            raise InputError(
-                "gives event times of zero, as the hazard overflows; use smaller values", ("truth", name)
             )
 
 

@@ -79,7 +79,7 @@ def _fit(model: JointModel, batch: Batch) -> Fit:
         x=np.vstack([[np.log(variance) / 2], found.x]),
         covariance=(influence @ influence.T)[..., None],
         value=np.full(1, np.nan),
-        flattest=found.flattest + 1,
+        flat=np.insert(found.flat, 0, False, axis=0),
     )
     fit = Fit.at(_reported(model), found, np.zeros((0, batch.size)))
     return screened(fit.failing(np.array([not lines.freedom.sum()]), "no_measurements"), batch)

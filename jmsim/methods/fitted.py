@@ -13,7 +13,7 @@ from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array, Index, Mask, members
 from jmsim.numerics.matrices import act, diagonal
-from jmsim.numerics.newton import Maximum, Outcome
+from jmsim.numerics.newton import Maximum
 
 Statuses = NDArray[np.object_]
 
@@ -34,12 +34,17 @@ class Fit:
     baselines: dict[str, Steps] = field(default_factory=dict)  # unspecified ones, for a batch of one
 
     @classmethod
-    def at(cls, model: JointModel, found: Maximum, u: Array, blamed: Sequence[str] = ()) -> Self:
+    def at(cls, model: JointModel, found: Maximum, u: Array, blamed: Sequence[str] | None = None) -> Self:
         """`blamed` names the maximum's parameters, if they are not the model's."""
-        names = np.array(blamed or model.labels or [""], dtype=object)[found.flattest]
+        labels = np.array(["", *(model.labels if blamed is None else blamed)], dtype=object)
+        # Of those that are undetermined together, name the last coefficient: it is what a user can remove.
+        ranks = np.arange(1, len(labels)) + len(labels) * np.array(
+            [".coef." in name for name in labels[1:]], int
+        )
+        names = labels[np.insert(found.flat * ranks[:, None], 0, 0, axis=0).argmax(axis=0)]
         diagnostics = {
             "evaluations": found.evaluations,
-            "unidentified": np.where(found.outcome == Outcome.FLAT, names, ""),
+            "unidentified": names,
         }
         return cls(model, found.x, found.covariance, found.value, _STATUS[found.outcome], u, diagnostics)
 

@@ -79,7 +79,7 @@ def _check_marker(marker: MarkerModel, batch: Batch) -> None:
     starts = np.array(marker.starts or [0.0] * len(marker.coefficients))
     value, slopes = marker.trajectory.tangent(t, context, list(starts[:, None]))
     if marker.starts is not None:
-        _finite(value, t, "at these starting values the curve", "choose others", "parameters")
+        _finite(value, t, "at these starting values the curve", f"choose others, or {_REMEDY}", "parameters")
         if any((starts[swap] == starts).all() for swap in swaps(marker)):
             raise InputError("two exchangeable phases start alike; start them apart", ("parameters",))
     for item, slope in zip(marker.coefficients, slopes, strict=True):

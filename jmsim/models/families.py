@@ -200,7 +200,10 @@ FAMILIES: dict[str, Family] = {
 
 def family(name: str) -> Family:
     if name not in FAMILIES:
-        raise InputError(f"unknown family '{name}'; {suggest(name, FAMILIES)}", ("family",))
+        # A longer name, such as negative binomial, is another family and no slip of the pen.
+        other = len(name) > max(map(len, FAMILIES)) + 2
+        remedy = f"use one of {', '.join(FAMILIES)}" if other else suggest(name, FAMILIES)
+        raise InputError(f"unknown family '{name}'; {remedy}", ("family",))
     return FAMILIES[name]
 
 

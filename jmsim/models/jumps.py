@@ -40,7 +40,10 @@ class ProfiledJumps(Conditioned):
         self.rows = _rows(model)
         self.counts = np.concatenate([np.asarray(steps.events) for steps in self.steps.values()])
         start = np.concatenate([steps.log_jumps for steps in self.steps.values()])
-        self.jumps = Profiled(self.bordered if len(self.parts) == 1 else self._damped, theta, start[None])
+        # Strictly: with a term far from zero, the jumps take all but a sliver of its information.
+        self.jumps = Profiled(
+            self.bordered if len(self.parts) == 1 else self._damped, theta, start[None], 1e-14
+        )
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         found = self.jumps(theta, datasets)
@@ -65,7 +68,9 @@ class ProfiledJumps(Conditioned):
         def information(v: Array) -> Array:
             return expected * v - sum(sign * part.variance_times(v[:, 0])[:, None] for sign, part in parts)
 
-        own = value + self.counts @ log_jumps[0], gradient, hessian
+        # Each event's log hazard already has its baseline's level.
+        rest = np.concatenate([log_jumps[0, rows] - log_jumps[0, rows].mean() for rows in self.rows.values()])
+        own = value + self.counts @ rest, gradient, hessian
         return Bordered(own, sides[:, None], information, np.maximum(expected, self.counts)[None])
 
     def _damped(self, theta: Array, datasets: Index, log_jumps: Array) -> Bordered:

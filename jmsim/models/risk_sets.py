@@ -11,43 +11,48 @@ from jmsim.numerics.arrays import Array, Index
 
 @dataclass(frozen=True)
 class RiskSets:
-    """Occurrences are sorted by data set, stratum and falling time, and `order` sorts subjects likewise.
+    """Occurrences are sorted by data set, stratum and falling time, so each subject is at risk for a run of them.
 
-    Those at risk at an occurrence are then the sorted subjects from `first` up to `last`, less any who
-    have yet to enter.
+    They lie in slots, with a row of slots for each data set. A running sum along a row then adds a subject
+    at the start of their run and takes them off at its end, and an overflow stays within its data set.
     """
 
-    size: int  # subjects in each data set
-    order: Index  # (subject,)
-    subject: Index  # (occurrence,) whose it is, as numbered in the batch
+    shape: tuple[int, int]  # data sets, and slots in each
+    subject: Index  # (occurrence,) whose it is
+    dataset: Index
     time: Array
     stratum: Index
-    first: Index
-    last: Index
+    slot: Index
     ties: Index  # (distinct time,) the first occurrence at each
-    waiting: tuple[Index, Index] | None  # `order` and `last` again, by entry: those not yet at risk
+    start: Index  # (subject,) the first slot at which they are at risk
+    stop: Index  # and the one after their last
 
     @classmethod
     def of(cls, batch: Batch, follow_up: FollowUp, stratum: Index) -> Self:
-        group = np.repeat(np.arange(batch.datasets), batch.size) * (stratum.max() + 1) + stratum
         subject, time = follow_up.occurrences()
-        keys = group[subject] - 1j * time  # complex numbers sort by one part and then the other
-        rank = np.argsort(keys, kind="stable")
-        subject, time, keys = subject[rank], time[rank], keys[rank]
+        rank = np.lexsort((-time, stratum[subject], subject // batch.size))
+        subject, time, stratified = subject[rank], time[rank], stratum.any()
+        dataset = subject // batch.size
+        edges = np.searchsorted(dataset, np.arange(batch.datasets + 1))
+        width = int(np.diff(edges).max()) + 1
 
-        def arrange(times: Array) -> tuple[Index, Index]:
-            own = group - 1j * times
-            order = np.argsort(own, kind="stable")
-            return order, np.searchsorted(own[order], keys, side="right")
+        def keyed(times: Array, strata: Index) -> Array:
+            return (
+                strata - 1j * times if stratified else -times
+            )  # complex numbers sort by one part, then the other
 
-        order, last = arrange(follow_up.time)
-        first, ties = np.searchsorted(group[order], group[subject]), np.flatnonzero(np.diff(keys, prepend=-1))
-        waiting = None if batch.entry is None else arrange(batch.entry)
-        return cls(batch.size, order, subject, time, stratum[subject], first, last, ties, waiting)
-
-    @property
-    def dataset(self) -> Index:
-        return self.subject // self.size
+        keys = keyed(time, stratum[subject])
+        entry = np.zeros(len(stratum)) if batch.entry is None else batch.entry
+        bounds = keyed(np.array([follow_up.time, entry]), stratum).reshape(2, batch.datasets, batch.size)
+        runs = [
+            d * width + keys[edges[d] : edges[d + 1]].searchsorted(bounds[:, d])
+            for d in range(batch.datasets)
+        ]
+        slot = dataset * width + np.arange(len(time)) - edges[dataset]
+        ties = np.flatnonzero((np.diff(keys, prepend=np.nan) != 0) | (np.diff(dataset, prepend=0) != 0))
+        return cls(
+            (batch.datasets, width), subject, dataset, time, stratum[subject], slot, ties, *np.hstack(runs)
+        )
 
     @property
     def tied(self) -> Index:
@@ -56,29 +61,26 @@ class RiskSets:
 
     def sums(self, values: Array) -> Array:
         """(..., subject) summed over those at risk, as (..., occurrence)."""
-        total = self._between(values, self.order, self.last)
-        return total if self.waiting is None else total - self._between(values, *self.waiting)
+        slots, rows = (
+            self.shape[0] * self.shape[1],
+            values.reshape(-1, len(self.start)) * (self.start < self.stop),
+        )
+        steps = np.array(
+            [np.bincount(self.start, row, slots) - np.bincount(self.stop, row, slots) for row in rows]
+        )
+        running = (
+            steps.reshape(len(rows), *self.shape)
+            .cumsum(axis=-1, dtype=float)
+            .reshape(*values.shape[:-1], slots)
+        )
+        return running.take(self.slot, axis=-1)
 
     def exposures(self, values: Array) -> Array:
         """(row, occurrence) summed over those at which each subject is at risk, as (row, subject)."""
-        total, length = (
-            np.zeros((len(values), len(self.order))),
-            len(self.order) // self.size * (self.size + 1),
+        slots = np.zeros((len(values), self.shape[0] * self.shape[1]))
+        slots[:, self.slot] = values
+        # From the earliest time on, where risk sets are largest and the values smallest.
+        later = (
+            slots.reshape(len(values), *self.shape)[..., ::-1].cumsum(axis=-1)[..., ::-1].reshape(slots.shape)
         )
-        for sign, (order, last) in zip(
-            (1, -1), [(self.order, self.last), *filter(None, [self.waiting])], strict=False
-        ):
-            for row, own in zip(total, values, strict=True):
-                steps = np.bincount(self.first + self.dataset, own, length) - np.bincount(
-                    last + self.dataset, own, length
-                )
-                row[order] += sign * steps.reshape(-1, self.size + 1).cumsum(axis=1)[:, :-1].ravel()
-        return total
-
-    def _between(self, values: Array, order: Index, last: Index) -> Array:
-        # Each data set has its own running sum, so that an overflow in one stays there.
-        rows = values.take(order, axis=-1).reshape(*values.shape[:-1], -1, self.size)
-        running = np.zeros((*rows.shape[:-1], self.size + 1))
-        np.cumsum(rows, axis=-1, out=running[..., 1:])
-        flat, shift = running.reshape(*values.shape[:-1], -1), self.dataset
-        return flat.take(last + shift, axis=-1) - flat.take(self.first + shift, axis=-1)
+        return later.take(self.start, axis=-1) - later.take(self.stop, axis=-1)

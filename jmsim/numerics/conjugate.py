@@ -8,7 +8,7 @@ from jmsim.numerics.arrays import Array
 
 
 def conjugate_gradients(
-    times: Callable[[Array], Array], diagonal: Array, sides: Array, guess: Array, tolerance: float = 1e-8
+    times: Callable[[Array], Array], diagonal: Array, sides: Array, guess: Array, tolerance: float
 ) -> tuple[Array, Array]:
     """Solutions and residuals of positive definite systems, each along the last axis.
 

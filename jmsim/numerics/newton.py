@@ -36,12 +36,19 @@ class Maximum:
     covariance: Array  # (parameter, parameter, problem): the inverse of minus the Hessian
     outcome: Index
     evaluations: Index
-    flattest: Index  # the parameter most to blame for a FLAT outcome
+    flat: Mask  # (parameter, problem) those that a FLAT outcome leaves undetermined
 
     @classmethod
     def empty(cls, size: int, count: int) -> Self:
         x, value, covariance = np.zeros((size, count)), np.zeros(count), np.zeros((size, size, count))
-        return cls(x, value, covariance, np.full(count, Outcome.UNFINISHED), *np.zeros((2, count), np.intp))
+        return cls(
+            x,
+            value,
+            covariance,
+            np.full(count, Outcome.UNFINISHED),
+            np.zeros(count, np.intp),
+            np.zeros((size, count), bool),
+        )
 
     def put(self, which: Index, other: Self) -> None:
         for item in fields(self):
@@ -160,20 +167,17 @@ def _uphill(gradient: Array, information: Array) -> tuple[Array, Array, Mask]:
 
 def _conclude(point: _Point, outcome: Index, evaluations: int) -> Maximum:
     converged = outcome == Outcome.CONVERGED
-    flattest = np.zeros(len(outcome), np.intp)
-    for problem in np.flatnonzero(outcome == Outcome.FLAT):
-        blame = point.growth[:, problem]
-        if point.singular[problem]:  # the variance inflation of each parameter
-            covariance = point.covariance[..., problem]
-            spread = np.sqrt(np.diag(covariance))
-            blame = np.diag(np.linalg.pinv(covariance / np.outer(spread, spread), rcond=0))
-            blame = blame if blame.max() > 1e6 else spread
-        flattest[problem] = np.flatnonzero(~(blame < 0.9 * blame.max()))[-1]
+    flat = (outcome == Outcome.FLAT) & (point.growth > 1.5)
+    for problem in np.flatnonzero((outcome == Outcome.FLAT) & point.singular):
+        covariance = point.covariance[..., problem]
+        spread = np.sqrt(np.diag(covariance))
+        inflation = np.diag(np.linalg.pinv(covariance / np.outer(spread, spread), rcond=0))
+        flat[:, problem] = inflation > 1e6 if inflation.max() > 1e6 else spread == spread.max()
     return Maximum(
         np.where(converged, point.x + point.step, point.x),
         np.where(converged, point.value + point.decrement / 2, point.value),
         point.covariance,
         outcome,
         np.full(len(outcome), evaluations),
-        flattest,
+        flat,
     )

@@ -27,10 +27,15 @@ class Profiled:
     """An objective in theta alone. The nuisance parameters at each new theta are foreseen from the last good one."""
 
     def __init__(
-        self, function: Callable[[Array, Index, Array], Bordered], theta: Array, nuisance: Array
+        self,
+        function: Callable[[Array, Index, Array], Bordered],
+        theta: Array,
+        nuisance: Array,
+        tolerance: float = 1e-8,
     ) -> None:
         self.function, self.anchor, self.nuisance = function, theta.copy(), nuisance.copy()
         self.slopes = np.zeros((len(theta), *nuisance.shape))  # of their maximum in theta
+        self.tolerance = tolerance
         self.best = np.full(len(nuisance), -np.inf)
 
     def foreseen(self, theta: Array, problems: Index) -> Array:
@@ -47,7 +52,7 @@ class Profiled:
         for _ in range(15):
             at = self.function(theta[:, pending], problems[pending], nuisance[pending])
             guess = np.insert(slopes[:, pending], 0, 0.0, axis=0)
-            solved, left = conjugate_gradients(at.information, at.diagonal, at.sides, guess)
+            solved, left = conjugate_gradients(at.information, at.diagonal, at.sides, guess, self.tolerance)
             # The Schur complement, in the form whose error is of second order in the residuals.
             gains = np.einsum("idr,jdr->ijd", at.sides, solved) + np.einsum("idr,jdr->ijd", solved, left)
             for total, part, gain in zip(

@@ -11,6 +11,7 @@ Integral = Callable[[Array, Index, int], tuple[Array, Array]]
 
 _RULES = (4, 8, 14, 28, 56, 112, 224, 448)
 _AGREEMENT = 1e-6  # between successive rules, in the log integral; the finer rule is far closer than that
+_FARTHEST = 500.0  # in log time, beyond which a root stands for zero or infinity
 _STRIDE = 2.0  # the longest step in log time, at first
 
 
@@ -31,6 +32,7 @@ def invert_integral(integral: Integral, target: Array, guess: Array, limit: Arra
         if points > _RULES[1]:
             # Short of the target at the limit, the two rules need only agree that it is short.
             active = active[~(np.abs(first - before) < _AGREEMENT + 1e-3 * np.minimum(np.abs(before), 1))]
+        active = active[np.abs(s[active]) < _FARTHEST]
         if not len(active):
             break
     return np.where(reached < 0, np.inf, np.minimum(np.exp(s), limit))
@@ -54,7 +56,12 @@ def _solve(
         stride = _STRIDE * (1 + iteration)
         step = np.fmax(np.fmin(-gap * total / (t * rate), stride), -stride)
         short = (s >= ceiling) & (gap < 0)
-        done = short | (np.maximum(np.abs(gap), np.abs(step)) < tolerance) | (high - low < 1e-12)
+        done = (
+            short
+            | (np.maximum(np.abs(gap), np.abs(step)) < tolerance)
+            | (high - low < 1e-12)
+            | ~(np.abs(s) < _FARTHEST)
+        )
         roots[left], gaps[left] = np.minimum(s + step * (high - low >= 1e-12), ceiling), gap * short
         if done.all():
             break

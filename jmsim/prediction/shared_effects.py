@@ -15,17 +15,16 @@ from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.matrices import act, inner
+from jmsim.numerics.matrices import act
 from jmsim.numerics.normal_rules import normal_rule
 from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
+from jmsim.prediction.sampling import draw_effects
 
 _ERROR = 1e-5  # in a subject's log-likelihood, from the rule over their effects
 _SETTLED = 1e-4  # the change in survival between two such rules at which the finer is accepted
 _NODES = 10_000  # in the finest of them
 _NUMBERS = 400_000  # nodes times points in time times subjects in hand at once
 _CELLS = 24  # between two times, in each of which the causes are taken to keep their shares of the hazard
-_PROPOSALS = 8
-_FREEDOM = 6  # of the t distribution that proposes effects: its tails cover any posterior's
 
 
 @dataclass(frozen=True)
@@ -127,23 +126,7 @@ class SharedEffects(Predictor):
         posterior = Posterior(model, batch, theta, np.zeros((len(model.effects), batch.size)), points)
         if not model.effects:
             return posterior.u
-        posterior, rng, draw = (
-            posterior.at_mode(0.5),
-            draws.generator(),
-            batch.covariates[DRAW].astype(np.intp),
-        )
-        shape = _PROPOSALS, draws.theta.shape[1]
-        z = rng.standard_normal((len(model.effects), *shape)) / np.sqrt(
-            rng.chisquare(_FREEDOM, shape) / _FREEDOM
-        )
-        proposal = -(_FREEDOM + len(z)) / 2 * np.log1p(inner(z, z) / _FREEDOM)
-        assert posterior.frame is not None
-        u = posterior.u[:, None] + act(posterior.frame[:, :, None], z[..., draw])
-        ratios, every = np.fmax(posterior.log_density(u) - proposal[:, draw], -np.inf), np.arange(batch.size)
-        chosen = np.zeros(batch.size, np.intp)
-        for number, margin in enumerate(rng.standard_exponential(shape)):
-            chosen[ratios[number] + margin[draw] > ratios[chosen, every]] = number
-        return act(posterior.lower, u[:, chosen, every])
+        return draw_effects(posterior.at_mode(0.5), draws.generator(), batch.covariates[DRAW].astype(np.intp))
 
 
 def curves(model: JointModel, at: Mixture, times: Array, points: int) -> Curves:

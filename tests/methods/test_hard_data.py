@@ -148,3 +148,30 @@ def test_late_entry_with_a_death_that_no_random_effect_touches_is_the_fit_of_its
     document, columns = simulated("recurrent_terminal", **design)
     joint, alone = (core.estimates(fit(document, columns, use, **settings)) for use in ("jm", "two_stage"))
     assert joint["death.coef.arm"] == pytest.approx(alone["death.coef.arm"], abs=1e-3)
+
+
+def test_an_unspecified_baseline_takes_a_marker_far_from_zero():
+    columns, model = core.table(core.draw(core.scenario(N=120))), core.LINE.model()
+    model["events"]["death"]["baseline"] = "unspecified"
+    near, far = (core.fit(model, columns | {"z": columns["z"] + shift}) for shift in (0, 10_000))
+    expected = core.estimates(near)
+    core.assert_within_se(far, expected | {"z.coef.Intercept": expected["z.coef.Intercept"] + 10_000}, 0.01)
+
+
+def test_terms_that_are_collinear_with_the_baseline_name_a_coefficient():
+    columns, model = core.table(core.draw(core.scenario(N=120))), core.LINE.model()
+    model["events"]["death"]["terms"] = "arm + other"
+    result = core.fit(model, columns | {"other": 1 - columns["arm"]})
+    assert (result.status, "death.coef.other" in result.message) == ("unidentified", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "remedy"),
+    [
+        ("models/delayed_entry", "truth.z.coef.Intercept=1000", "enter earlier"),
+        ("lme_cox", "truth.dropout.shape=1e-300", "censor|smaller values"),
+    ],
+)
+def test_a_truth_under_which_nobody_can_be_followed_is_refused(name, setting, remedy):
+    with pytest.raises(InputError, match=remedy):
+        core.prepared(core.shipped(name), [setting])

@@ -26,6 +26,14 @@ class Steps(Unspecified):
     events: Array | None = None  # (jump,) their number
     slopes: Array | None = None  # (parameter, jump) how the log jumps' estimates move with the fit's theta
 
+    @cached_property
+    def level(self) -> float:
+        """A typical log jump, kept in the rate so that terms far from zero neither overflow nor underflow."""
+        return float(self.log_jumps.mean()) if self.log_jumps.size else 0.0
+
+    def log_rate(self, t: Array) -> LogRate:
+        return lambda _: Expansion(self.level)
+
     def rule(
         self, start: Array | float, end: Array, stratum: Index, draw: Array | None
     ) -> tuple[Array, Array]:
@@ -35,9 +43,9 @@ class Steps(Unspecified):
         t[:-1], t[-1] = self.times[:count, None], end
         at_risk = (t[:-1] > start) & (t[:-1] <= end) & (self.strata[:count, None] == stratum)
         weights[:-1] = at_risk * (
-            np.exp(self.log_jumps[:count, None])
+            np.exp(self.log_jumps[:count, None] - self.level)
             if draw is None
-            else np.exp(self.log_jumps[:count])[:, draw.astype(np.intp)]
+            else np.exp(self.log_jumps[:count] - self.level)[:, draw.astype(np.intp)]
         )
         # Where a subject is not at risk the weight is zero, and their path must not overflow there.
         return np.minimum(t, end)[:, None], weights[:, None]
@@ -58,7 +66,7 @@ class Steps(Unspecified):
     def _cumulative(self) -> tuple[Array, Array]:
         """Complex keys, which sort by stratum and then time, and (1 + jump, draw) sums in that order."""
         keys = self.strata + 1j * self.times
-        jumps = np.exp(np.column_stack([self.log_jumps]))[order := np.argsort(keys)]
+        jumps = np.exp(np.column_stack([self.log_jumps]) - self.level)[order := np.argsort(keys)]
         return keys[order], np.pad(np.cumsum(jumps, axis=0), ((1, 0), (0, 0)))
 
 

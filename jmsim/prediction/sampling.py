@@ -1,0 +1,30 @@
+"""Draws of the random effects from each subject's posterior."""
+
+import numpy as np
+
+from jmsim.models.posterior import Posterior
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.matrices import act, inner, invert, product, transpose
+
+
+def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) -> Array:
+    """b (effect, subject) by independence Metropolis, with proposals around the mode.
+
+    Some are as wide as the prior: a binary marker that never changes leaves that much doubt on one side.
+    Subjects with the same number in `draw` meet the same random numbers.
+    """
+    assert posterior.frame is not None
+    steps, wide = (48, 0.3) if posterior.model.skewed else (10, 0.05)
+    size, subjects = posterior.u.shape
+    narrow = 1.1 * posterior.frame + 1e-9 * np.eye(size)[..., None]
+    shape = steps, draw.max() + 1
+    z = rng.standard_normal((size, *shape))[..., draw]
+    shift = np.where(rng.random(shape)[:, draw] < wide, z, act(narrow[:, :, None], z))
+    precision, pivots = invert(product(narrow, transpose(narrow)))
+    near = inner(shift, act(precision[:, :, None], shift)) + np.log(pivots).sum(axis=0)
+    proposal = np.logaddexp(np.log(wide) - inner(shift, shift) / 2, np.log(1 - wide) - near / 2)
+    u, chosen, every = posterior.u[:, None] + shift, np.zeros(subjects, np.intp), np.arange(subjects)
+    ratios = np.fmax(posterior.log_density(u) - proposal, -np.inf)
+    for step, margin in enumerate(rng.standard_exponential(shape)[:, draw]):
+        chosen[ratios[step] + margin > ratios[chosen, every]] = step
+    return act(posterior.lower, u[:, chosen, every])
