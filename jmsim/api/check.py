@@ -16,8 +16,8 @@ from jmsim.methods.registry import read_method
 from jmsim.models.build import build_model
 from jmsim.report import text
 from jmsim.report.layout import Items, Paragraph, one_line
+from jmsim.spec.methods import MethodSpec
 from jmsim.spec.model_file import load_model
-from jmsim.spec.scenario import MethodSpec
 from jmsim.spec.source import FileOrMapping, Source
 from jmsim.spec.study import Settings, Study, load_study
 from jmsim.study.cell import Outcome, PreparedCell, prepare

@@ -16,7 +16,7 @@ from jmsim.models.columns import Known
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import check_method, predictor
 from jmsim.report.fit import Fit
-from jmsim.spec.scenario import MethodSpec
+from jmsim.spec.methods import MethodSpec
 
 
 def method_of(fit: Fit) -> MethodSpec:

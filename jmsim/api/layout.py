@@ -7,7 +7,8 @@ from jmsim.errors import InputError, Key, under
 from jmsim.models.families import family
 from jmsim.spec.columns import Data, check_varying, column_or_expression
 from jmsim.spec.expression import Expression
-from jmsim.spec.model import Marker, Model
+from jmsim.spec.marker import Marker
+from jmsim.spec.model import Model
 
 
 def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout:

@@ -5,9 +5,10 @@ from itertools import permutations
 
 from jmsim.report.fit import Fit
 from jmsim.spec.clusters import Twins
+from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import Association, Formula, Spline, Term
-from jmsim.spec.model import Event, Marker
+from jmsim.spec.marker import Marker
 
 Factor = Expression | Association | Spline
 Knots = tuple[Mapping[str, Sequence[float]], Mapping[str, Sequence[float]]]  # the smaller's, the larger's

@@ -13,6 +13,7 @@ from jmsim.report.fit import Fit
 from jmsim.report.fit_words import out_of_range
 from jmsim.report.layout import one_line
 from jmsim.spec.document import MAX_BYTES, MAX_VALUES, parse_yaml
+from jmsim.spec.dumper import Dumper
 from jmsim.spec.study import load_study
 from jmsim.study.cell import prepare
 
@@ -124,22 +125,14 @@ def _count(value: Any) -> int:
     return 1 + sum(map(_count, inside))
 
 
-class _Dumper(yaml.SafeDumper):
-    """Lists run on, and text that might be read as anything else is quoted."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
+class _Dumper(Dumper):
+    """Lists run on."""
 
     def represent_list(self, data: Any) -> yaml.SequenceNode:
         return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
 
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        numeric = data[:1] in "+-.0123456789" and " " not in data
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style="'" if numeric else None)
-
 
 _Dumper.add_representer(list, _Dumper.represent_list)
-_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _section(content: dict[str, Any], *comments: str) -> str:

@@ -9,7 +9,7 @@ from jmsim.methods.registry import METHODS
 from jmsim.models.baselines import BASELINES
 from jmsim.models.families import FAMILIES
 from jmsim.spec.fields import Block, one_or_many
-from jmsim.spec.scenario import File
+from jmsim.spec.file import File
 
 _DIALECT = "http://json-schema.org/draft-07/schema#"  # the newest that all editors read
 _PLACE = "#/definitions/{model}"

@@ -15,7 +15,8 @@ from jmsim.data.table_header import MAX_ROWS
 from jmsim.errors import InputError
 from jmsim.report import csv
 from jmsim.spec.columns import column_or_expression
-from jmsim.spec.scenario import MAX_REPLICATES, Scenario
+from jmsim.spec.file import MAX_REPLICATES
+from jmsim.spec.scenario import Scenario
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Cell, Settings, Study, load_study
 from jmsim.study.cell import prepare_data

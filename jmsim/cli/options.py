@@ -47,18 +47,9 @@ plugin_option = click.option(
 replicates_option = click.option(
     "--replicates", type=click.IntRange(min=1), metavar="R", help="Replicates a cell, in place of the file's."
 )
-format_option = click.option(
-    "--format",
-    type=click.Choice(list(dict.fromkeys(FORMATS.values()))),
-    help="By default text, or what the ending of --out implies.",
-)
 out_option = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file instead of printing."
 )
-
-
-def chosen_format(format: str | None, out: Path | None) -> str:
-    return format or FORMATS.get(out.suffix.lower() if out else "", "text")
 
 
 def deliver(text: str, out: Path | None, inputs: Iterable[Path | None]) -> None:

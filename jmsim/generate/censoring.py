@@ -12,7 +12,7 @@ from jmsim.models.columns import indicator
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.roots import bisect
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import (
+from jmsim.spec.censoring import (
     AdministrativeCensoring,
     Censoring,
     EmpiricalCensoring,

@@ -11,7 +11,8 @@ from jmsim.generate.clusters import membership, per
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
 from jmsim.spec.covariates import Balanced, Bernoulli, Categorical, Covariate, Normal, Switch, Uniform
-from jmsim.spec.design import Design, Entry, ExponentialEntry, UniformEntry
+from jmsim.spec.design import Design
+from jmsim.spec.entry import Entry, ExponentialEntry, UniformEntry
 from jmsim.spec.pool import PerVisit, Pool
 from jmsim.spec.visits import Schedule
 

@@ -27,7 +27,8 @@ from jmsim.models.knots import place_knots
 from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import Censoring, Design, QuantileCensoring
+from jmsim.spec.censoring import Censoring, QuantileCensoring
+from jmsim.spec.design import Design
 from jmsim.spec.scenario import Scenario
 
 VERSION = 1  # rises whenever the same scenario and seed would give other data

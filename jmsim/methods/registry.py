@@ -31,8 +31,8 @@ from jmsim.models.joint import JointModel
 from jmsim.models.knots import place_knots
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
+from jmsim.spec.methods import MethodSpec
 from jmsim.spec.model import Model
-from jmsim.spec.scenario import MethodSpec
 
 METHODS: dict[str, type[Method]] = {
     "jm": Jm,

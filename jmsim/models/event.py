@@ -20,7 +20,7 @@ from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.expansion import Expansion, PointSums, combine
 from jmsim.numerics.jet import Quantity
 from jmsim.numerics.time_rules import time_rule
-from jmsim.spec.model import Event
+from jmsim.spec.event import Event
 
 INSTANT = 1e-100  # of a subject's follow-up: a time at risk that adds nothing, yet has a logarithm
 

@@ -10,8 +10,9 @@ from jmsim.errors import InputError, under
 from jmsim.models.baselines import KNOTS, maker
 from jmsim.models.columns import Knots, Scope
 from jmsim.numerics.arrays import Array
+from jmsim.spec.event import Event
 from jmsim.spec.formula import Formula, Spline
-from jmsim.spec.model import Event, Model
+from jmsim.spec.model import Model
 
 
 def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[float, ...]]:

@@ -19,7 +19,7 @@ from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import ONE, Jet, Quantity, times, value_of
 from jmsim.numerics.matrices import inner
 from jmsim.spec.expression import Expression
-from jmsim.spec.model import Marker
+from jmsim.spec.marker import Marker
 
 WEIGHT = "`weight"  # the column of a working response that holds its weights
 

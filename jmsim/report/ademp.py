@@ -13,7 +13,7 @@ from jmsim.report.layout import Block, Heading, Paragraph, Row, Table
 from jmsim.report.selection import Selection
 from jmsim.report.summary import Record, typed
 from jmsim.report.view import View
-from jmsim.spec.scenario import method_entries
+from jmsim.spec.methods import method_entries
 from jmsim.study.compute import versions
 from jmsim.study.plans import current
 from jmsim.study.results import Results

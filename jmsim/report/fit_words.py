@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from jmsim.data.table_layout import Reading
 from jmsim.report.fit import Fit, Parameter
+from jmsim.spec.event import Event
 from jmsim.spec.formula import Formula
-from jmsim.spec.model import Event, Marker, Model
+from jmsim.spec.marker import Marker
+from jmsim.spec.model import Model
 
 _FORMS = {"ph": "proportional hazards", "aft": "accelerated failure time"}
 _NAMES = {"bspline": "B-spline", "rcs": "restricted cubic spline", "piecewise": "piecewise constant"} | {

@@ -1,6 +1,5 @@
 """`design.covariates`: how each is drawn, and drawn afresh at the times that it `changes`."""
 
-import math
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -16,6 +15,7 @@ from jmsim.spec.fields import (
     Positive,
     Rising,
     Text,
+    check_range,
     tagged,
 )
 
@@ -74,8 +74,7 @@ class Uniform(Drawn):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not 0 < self.max - self.min < math.inf:
-            raise Invalid(f"must be more than min, {self.min:g}", "max")
+        check_range(self.min, self.max)
         return self
 
 

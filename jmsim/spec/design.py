@@ -6,119 +6,24 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from jmsim.errors import InputError, suggest
-from jmsim.spec.clusters import Clusters, Pairs, Per
+from jmsim.spec.censoring import (
+    Censoring,
+)
+from jmsim.spec.clusters import Clusters, Pairs
 from jmsim.spec.covariates import Covariate, Normal, Switch
+from jmsim.spec.entry import Entry
 from jmsim.spec.fields import (
     Block,
     Flag,
     Invalid,
-    NonNegative,
-    Number,
-    Positive,
-    Share,
     Whole,
     one_or_many,
-    tagged,
 )
 from jmsim.spec.pool import Pool
 from jmsim.spec.trial import Accrual, Analysis, check_calendar
 from jmsim.spec.visits import Schedule, VisitPlan
 
 MAX_MEASUREMENTS = 20_000_000
-
-
-class ExponentialCensoring(Block):
-    type: Literal["exponential"] = "exponential"
-    rate: NonNegative | None = None
-    fraction: Share | None = None
-    terms: dict[str, Number] = Field(default_factory=dict)
-    per: Per = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.rate is None) == (self.fraction is None):
-            raise Invalid("needs either `rate` or `fraction`, but not both")
-        return self
-
-
-class UniformCensoring(Block):
-    type: Literal["uniform"] = "uniform"
-    min: NonNegative = 0.0
-    max: Positive | None = None
-    fraction: Share | None = None
-    terms: dict[str, Number] = Field(default_factory=dict)
-    per: Per = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.max is None) == (self.fraction is None):
-            raise Invalid("needs either `max` or `fraction`, but not both")
-        if self.max is not None and self.max <= self.min:
-            raise Invalid(f"must be more than min, {self.min:g}", "max")
-        return self
-
-
-class AdministrativeCensoring(Block):
-    type: Literal["administrative"] = "administrative"
-    at: Positive
-
-
-class QuantileCensoring(Block):
-    type: Literal["quantile"] = "quantile"
-    fraction: Share
-
-
-class EmpiricalCensoring(Block):
-    type: Literal["empirical"] = "empirical"
-    times: Annotated[tuple[Positive, ...], Field(min_length=1)]
-    chances: tuple[NonNegative, ...] | None = None  # None: all equally likely
-    per: Per = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        # Chances that were written to a few digits do not sum to exactly one.
-        if self.chances is not None and (
-            len(self.chances) != len(self.times) or abs(sum(self.chances) - 1) > 1e-3
-        ):
-            raise Invalid(f"must be {len(self.times)} probabilities, one a time, that sum to 1", "chances")
-        return self
-
-
-class UniformEntry(Block):
-    type: Literal["uniform"] = "uniform"
-    min: NonNegative = 0.0
-    max: Positive
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.max <= self.min:
-            raise Invalid(f"must be more than min, {self.min:g}", "max")
-        return self
-
-
-class ExponentialEntry(Block):
-    type: Literal["exponential"] = "exponential"
-    rate: Positive
-
-
-class FixedEntry(Block):
-    type: Literal["fixed"] = "fixed"
-    at: Positive
-
-
-Censoring = Annotated[
-    ExponentialCensoring
-    | UniformCensoring
-    | AdministrativeCensoring
-    | QuantileCensoring
-    | EmpiricalCensoring,
-    tagged(
-        ExponentialCensoring, UniformCensoring, AdministrativeCensoring, QuantileCensoring, EmpiricalCensoring
-    ),
-]
-Entry = Annotated[
-    UniformEntry | ExponentialEntry | FixedEntry, tagged(UniformEntry, ExponentialEntry, FixedEntry)
-]
 
 
 class Design(VisitPlan):

@@ -112,6 +112,12 @@ def tagged(*kinds: type[Block]) -> BeforeValidator:
     return BeforeValidator(choose)
 
 
+def check_range(low: float, high: float) -> None:
+    """Of a block's `min` and `max`."""
+    if not 0 < high - low < float("inf"):
+        raise Invalid(f"must be more than min, {low:g}", "max")
+
+
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308
 

@@ -1,219 +1,29 @@
-"""The `model` block: markers, events, and which random effects are correlated."""
+"""The `model` block: how its markers and events go together, and which random effects are correlated."""
 
 from collections.abc import Mapping
 from itertools import combinations, count, permutations
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jmsim.errors import suggest
-from jmsim.spec.calls import MAX_COLUMNS, rising, spelling
+from jmsim.spec.calls import MAX_COLUMNS, spelling
 from jmsim.spec.clusters import Twins
+from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import (
     Block,
-    DataExpression,
-    ExpressionField,
-    Flag,
-    FormulaField,
     Invalid,
-    NonNegative,
     Number,
-    Positive,
     Rising,
     Text,
-    is_number,
     one_or_many,
-    show,
 )
 from jmsim.spec.formula import Formula, Spline
-from jmsim.spec.spellings import Name
+from jmsim.spec.marker import REVIVAL_NAMES, TRAJECTORIES, Marker
 
 RESERVED = ("rho", "covariance", "t")
 MAX_PARTS = 20  # markers, and likewise events
-REVIVAL_NAMES = ("s", "T", "after")  # time left to live, time of death, and whether t > 0
-COVARIANCE_PARTS = ("serial", "patient", "noise")
-
-_TRAJECTORIES = ("fixed", "curve", "revival")
-_Parts = Annotated[
-    tuple[Literal["serial", "patient", "noise"], ...],
-    Field(min_length=1),
-    BeforeValidator(one_or_many),
-    AfterValidator(lambda parts: tuple(part for part in COVARIANCE_PARTS if part in parts)),
-]
-
-
-class Marker(Block):
-    family: Name = "gaussian"
-    fixed: FormulaField | None = None
-    curve: ExpressionField | None = None
-    parameters: dict[str, Number] = Field(default_factory=dict)  # a curve's names and starting values
-    random: FormulaField = Formula()
-    offset: ExpressionField | None = None
-    trials: ExpressionField | None = None
-    response: DataExpression | None = None
-    limit: ExpressionField | None = None  # of detection
-    missing: FormulaField | None = None  # the probit of missing a visit
-    revival: FormulaField | None = None  # the mean, given the time of death
-    range: Positive | None = None  # of its serial part; None: estimated
-    parts: _Parts = ("serial", "patient", "noise")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _all_parameters_random(cls, value: Any) -> Any:
-        """The default for a curve."""
-        if not isinstance(value, dict) or value.get("random") is not None:
-            return value
-        if isinstance(names := value.get("parameters"), dict) and names:
-            return value | {"random": " + ".join(Expression.named(name).source for name in names)}
-        return value
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if sum(getattr(self, key) is not None for key in _TRAJECTORIES) != 1:
-            raise Invalid(
-                "needs either `fixed`, a formula such as 1 + t, or `curve` or `revival`, but only one"
-            )
-        self._check_revival()
-        for key, formula in ("fixed", self.fixed), ("random", self.random), ("revival", self.revival):
-            if formula and formula.associations:
-                raise Invalid(f"{formula.associations[0].text} belongs in an event's terms", key)
-        if self.limit and self.family != "gaussian":
-            raise Invalid(f"only a gaussian marker has a detection limit, not a {self.family} one", "limit")
-        if self.curve:
-            self._check_curve(self.curve)
-        elif self.parameters:
-            raise Invalid("only a `curve` has parameters; remove them", "parameters")
-        return self
-
-    def _check_revival(self) -> None:
-        given = {
-            key for key in self.model_fields_set if getattr(self, key) != Marker.model_fields[key].default
-        }
-        if not self.revival:
-            for key in sorted(given & {"range", "parts"}):
-                raise Invalid("belongs to a marker with a `revival` mean; remove it", key)
-            return
-        if self.family != "gaussian":
-            raise Invalid(f"a revival marker is gaussian, not {self.family}", "family")
-        if "random" in given:
-            raise Invalid("a revival marker varies by its `parts`: serial, patient and noise", "random")
-        for key in sorted(given & {"offset", "trials", "limit", "missing"}):
-            raise Invalid("is not available for a revival marker; remove it", key)
-        if self.range and "serial" not in self.parts:
-            raise Invalid("is that of the serial part, which `parts` leaves out; remove it", "range")
-
-    def _check_curve(self, curve: Expression) -> None:
-        if not self.parameters:
-            raise Invalid("is missing; give the curve's parameters and starts, as in {a: 1}", "parameters")
-        for name in self.parameters:
-            if name == "t" or name not in curve.names:
-                remedy = suggest(name, sorted(curve.names - {"t", *self.parameters}))
-                raise Invalid(f"is not a parameter of the curve; {remedy}", "parameters", name)
-        chosen = [term.text for term in self.random.terms] or ["1"] * self.random.intercept
-        for name in chosen:
-            if name not in self.parameters:
-                raise Invalid(f"'{name}' is not in `parameters`; {suggest(name, self.parameters)}", "random")
-
-    @property
-    def covariates(self) -> frozenset[str]:
-        """The subject's covariates that the trajectory uses."""
-        trajectory = self.curve or self.fixed or self.revival or Formula()
-        return (trajectory.names | self.random.names) - {"t", *self.own_names}
-
-    @property
-    def own_names(self) -> tuple[str, ...]:
-        """The names in its formulas that are neither `t` nor covariates."""
-        return REVIVAL_NAMES if self.revival else tuple(self.parameters)
-
-    @property
-    def visit_columns(self) -> frozenset[str]:
-        """The columns of the offset, trials and limit, which may change from visit to visit."""
-        parts = self.offset, self.trials, self.limit
-        return frozenset(name for part in parts if part for name in part.names) - {"t"}
-
-
-def _knots(value: Any) -> Any:
-    if is_number(value) and value in range(MAX_COLUMNS + 1):
-        return int(value)
-    listed = isinstance(value, list | tuple) and len(value) <= MAX_COLUMNS and all(map(is_number, value))
-    if listed and rising([0, *value]):
-        return tuple(map(float, value))
-    kinds = f"a count of up to {MAX_COLUMNS}, or as many rising times above zero, as in [1, 2.5]"
-    raise Invalid(f"must be {kinds}, not {show(value)}")
-
-
-class Event(Block):
-    form: Name = "ph"
-    baseline: Name = "weibull"
-    terms: FormulaField = Formula()
-    time: Text = "time"
-    status: Text = "status"
-    code: Annotated[Flag | Text | None, BeforeValidator(lambda code: _scalar(code))] = None
-    knots: Annotated[int | tuple[float, ...], BeforeValidator(_knots)] | None = None  # interior ones
-    bounds: Annotated[tuple[NonNegative, NonNegative], Rising] | None = None
-    strata: Text | None = None
-    recurrent: Flag = False
-    random: FormulaField | None = None  # a frailty, or the effects that a cluster shares
-    cluster: Text | None = None
-    twins: Twins | None = None
-    origin: NonNegative = 0.0  # the hazard is zero before it
-
-    @model_validator(mode="before")
-    @classmethod
-    def _random_intercept(cls, value: Any) -> Any:
-        """The default for clusters."""
-        if not isinstance(value, dict) or value.get("cluster") is None:
-            return value
-        return value | {"random": "1"} if value.get("random") is None is value.get("twins") else value
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self._check_cluster()
-        if self.baseline == "harmonic" and (self.terms.terms or self.strata):
-            problem = "the harmonic process has no covariates; remove them, or choose another baseline"
-            raise Invalid(problem, "terms" if self.terms.terms else "strata")
-        low, high = self.bounds or (0, float("inf"))
-        if isinstance(self.knots, tuple) and not rising([low, *self.knots, high]):
-            raise Invalid(f"must lie inside the bounds, {low:g} and {high:g}", "knots")
-        if self.random and self.random.associations:
-            raise Invalid(f"{self.random.associations[0].text} belongs in the event's terms", "random")
-        if self.random and not (self.random.intercept or self.random.terms):
-            raise Invalid("has no terms; write 1 for a frailty, or remove the key", "random")
-        if self.strata in [term.text for term in self.terms.terms]:
-            problem = f"the strata's baselines absorb any effect of {self.strata}"
-            raise Invalid(f"{problem}; remove the term, or keep it only in interactions", "terms")
-        return self
-
-    def _check_cluster(self) -> None:
-        if self.twins and not self.cluster:
-            raise Invalid("is missing; name the column that says which pair a twin is in", "cluster")
-        if self.twins and self.random:
-            raise Invalid("`twins` already gives the random effects; remove one of them", "random")
-        if not self.cluster:
-            return
-        if self.recurrent:
-            raise Invalid("`cluster` together with a recurrent event is not available", "recurrent")
-        if self.form == "aft":
-            raise Invalid("`cluster` needs proportional hazards; remove `form: aft`", "form")
-        others = [self.strata, *self.terms.names, *(self.random.names if self.random else ())]
-        if self.cluster in (*others, *((self.twins.zygosity, self.twins.by) if self.twins else ())):
-            problem = f"{self.cluster} names the clusters, so it cannot also be a covariate or the strata"
-            raise Invalid(f"{problem}; remove one of them", "cluster")
-
-    @property
-    def groupings(self) -> dict[tuple[str, ...], str]:
-        """The columns that sort subjects into groups, by their keys."""
-        named: dict[tuple[str, ...], str | None] = {("strata",): self.strata, ("cluster",): self.cluster}
-        if self.twins:
-            named |= {("twins", "zygosity"): self.twins.zygosity, ("twins", "by"): self.twins.by}
-        return {key: name for key, name in named.items() if name}
-
-
-def _scalar(code: Any) -> Any:
-    if isinstance(code, list | dict) or code == "":
-        raise Invalid("must be the one value of the status column that marks the event")
-    return code
 
 
 class Model(Block):
@@ -389,7 +199,7 @@ class Model(Block):
     @property
     def formulas(self) -> dict[tuple[str, ...], Formula | Expression]:
         """Every formula and curve, by its key."""
-        keys = [("markers", n, part) for n in self.markers for part in (*_TRAJECTORIES, "random", "missing")]
+        keys = [("markers", n, part) for n in self.markers for part in (*TRAJECTORIES, "random", "missing")]
         keys += [("events", name, part) for name in self.events for part in ("terms", "random")]
         return {key: found for key in keys if (found := getattr(getattr(self, key[0])[key[1]], key[2]))}
 
@@ -432,8 +242,8 @@ def override(base: Any, changes: Any) -> Any:
     if not isinstance(base, dict) or not isinstance(changes, dict):
         return changes
     # A trajectory of another kind inherits nothing from the old one.
-    if any(changes.get(new) and old in base for new, old in permutations(_TRAJECTORIES, 2)):
-        own = (*_TRAJECTORIES, "parameters", "random", "range", "parts")
+    if any(changes.get(new) and old in base for new, old in permutations(TRAJECTORIES, 2)):
+        own = (*TRAJECTORIES, "parameters", "random", "range", "parts")
         base = {k: v for k, v in base.items() if k not in own}
     elif "curve" in changes and "parameters" in changes:
         base = {k: v for k, v in base.items() if k != "parameters"}

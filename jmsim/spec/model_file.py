@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from jmsim.errors import InputError, suggest, under
 from jmsim.spec.columns import Data
-from jmsim.spec.scenario import (
-    File,
+from jmsim.spec.file import File
+from jmsim.spec.methods import (
     MethodSpec,
     default_method,
     method_entries,

@@ -9,8 +9,9 @@ from typing import Any
 
 from jmsim.errors import InputError
 from jmsim.spec.fields import show
+from jmsim.spec.methods import method_entries, select_methods
 from jmsim.spec.paths import assign, parse_settings, path_text
-from jmsim.spec.scenario import Scenario, method_entries, select_methods
+from jmsim.spec.scenario import Scenario
 from jmsim.spec.source import Change, FileOrMapping, Source
 from jmsim.spec.vary import Choice, cross, is_axis_of, override_axis, read_axes
 

@@ -1,7 +1,6 @@
 """A job: a scenario and a request, validated, and then put on record in the results folder."""
 
 import json
-import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import yaml
 from jmsim.errors import InputError
 from jmsim.methods.plugins import Plugins, Script, Sources, load, using
 from jmsim.spec.document import plain
+from jmsim.spec.dumper import Dumper
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings, Study, load_study
 from jmsim.study import files
@@ -143,18 +143,5 @@ def typed(settings: Settings) -> tuple[str, ...]:
     return (settings,) if isinstance(settings, str) else tuple(settings)
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.Node:
-        """Quote what a scenario would read as other than text: PyYAML leaves 1e-3 bare."""
-        doubtful = re.fullmatch(r"(?i)[-+.0-9][-+.0-9_e]*|null|true|false|yes|no|on|off", text)
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "'" if doubtful else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
 def _yaml(data: Mapping[str, Any]) -> bytes:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, encoding="utf-8")
+    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, encoding="utf-8")

@@ -15,7 +15,8 @@ from jmsim.numerics.streams import Streams
 from jmsim.prediction.accuracy import MEASURES, Window, at_risk
 from jmsim.prediction.registry import predictor
 from jmsim.prediction.risks import among, endings, risks
-from jmsim.spec.design import MAX_MEASUREMENTS, AdministrativeCensoring
+from jmsim.spec.censoring import AdministrativeCensoring
+from jmsim.spec.design import MAX_MEASUREMENTS
 from jmsim.spec.prediction import Prediction
 from jmsim.spec.scenario import Scenario
 

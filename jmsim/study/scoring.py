@@ -4,8 +4,9 @@ from jmsim.errors import InputError, suggest
 from jmsim.generate.population import Population
 from jmsim.methods.estimands import true_value
 from jmsim.methods.registry import Estimator
-from jmsim.spec.model import Marker, Model
-from jmsim.spec.scenario import MethodSpec
+from jmsim.spec.marker import Marker
+from jmsim.spec.methods import MethodSpec
+from jmsim.spec.model import Model
 
 
 def truths(

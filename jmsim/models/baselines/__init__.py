@@ -10,7 +10,7 @@ from jmsim.models.baselines.flexible import BSpline, Piecewise, RestrictedCubic
 from jmsim.models.baselines.harmonic import Harmonic
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.baselines.weibull import Weibull
-from jmsim.spec.model import Event
+from jmsim.spec.event import Event
 
 # Each is made from its knots, if it has any.
 BASELINES: dict[str, dict[str, Callable[[tuple[float, ...]], Baseline]]] = {

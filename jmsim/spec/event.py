@@ -1,0 +1,104 @@
+"""An event of the `model` block: its baseline, terms and columns."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from jmsim.spec.calls import MAX_COLUMNS, rising
+from jmsim.spec.clusters import Twins
+from jmsim.spec.fields import (
+    Block,
+    Flag,
+    FormulaField,
+    Invalid,
+    NonNegative,
+    Rising,
+    Text,
+    is_number,
+    show,
+)
+from jmsim.spec.formula import Formula
+from jmsim.spec.spellings import Name
+
+
+def _knots(value: Any) -> Any:
+    if is_number(value) and value in range(MAX_COLUMNS + 1):
+        return int(value)
+    listed = isinstance(value, list | tuple) and len(value) <= MAX_COLUMNS and all(map(is_number, value))
+    if listed and rising([0, *value]):
+        return tuple(map(float, value))
+    kinds = f"a count of up to {MAX_COLUMNS}, or as many rising times above zero, as in [1, 2.5]"
+    raise Invalid(f"must be {kinds}, not {show(value)}")
+
+
+class Event(Block):
+    form: Name = "ph"
+    baseline: Name = "weibull"
+    terms: FormulaField = Formula()
+    time: Text = "time"
+    status: Text = "status"
+    code: Annotated[Flag | Text | None, BeforeValidator(lambda code: _scalar(code))] = None
+    knots: Annotated[int | tuple[float, ...], BeforeValidator(_knots)] | None = None  # interior ones
+    bounds: Annotated[tuple[NonNegative, NonNegative], Rising] | None = None
+    strata: Text | None = None
+    recurrent: Flag = False
+    random: FormulaField | None = None  # a frailty, or the effects that a cluster shares
+    cluster: Text | None = None
+    twins: Twins | None = None
+    origin: NonNegative = 0.0  # the hazard is zero before it
+
+    @model_validator(mode="before")
+    @classmethod
+    def _random_intercept(cls, value: Any) -> Any:
+        """The default for clusters."""
+        if not isinstance(value, dict) or value.get("cluster") is None:
+            return value
+        return value | {"random": "1"} if value.get("random") is None is value.get("twins") else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_cluster()
+        if self.baseline == "harmonic" and (self.terms.terms or self.strata):
+            problem = "the harmonic process has no covariates; remove them, or choose another baseline"
+            raise Invalid(problem, "terms" if self.terms.terms else "strata")
+        low, high = self.bounds or (0, float("inf"))
+        if isinstance(self.knots, tuple) and not rising([low, *self.knots, high]):
+            raise Invalid(f"must lie inside the bounds, {low:g} and {high:g}", "knots")
+        if self.random and self.random.associations:
+            raise Invalid(f"{self.random.associations[0].text} belongs in the event's terms", "random")
+        if self.random and not (self.random.intercept or self.random.terms):
+            raise Invalid("has no terms; write 1 for a frailty, or remove the key", "random")
+        if self.strata in [term.text for term in self.terms.terms]:
+            problem = f"the strata's baselines absorb any effect of {self.strata}"
+            raise Invalid(f"{problem}; remove the term, or keep it only in interactions", "terms")
+        return self
+
+    def _check_cluster(self) -> None:
+        if self.twins and not self.cluster:
+            raise Invalid("is missing; name the column that says which pair a twin is in", "cluster")
+        if self.twins and self.random:
+            raise Invalid("`twins` already gives the random effects; remove one of them", "random")
+        if not self.cluster:
+            return
+        if self.recurrent:
+            raise Invalid("`cluster` together with a recurrent event is not available", "recurrent")
+        if self.form == "aft":
+            raise Invalid("`cluster` needs proportional hazards; remove `form: aft`", "form")
+        others = [self.strata, *self.terms.names, *(self.random.names if self.random else ())]
+        if self.cluster in (*others, *((self.twins.zygosity, self.twins.by) if self.twins else ())):
+            problem = f"{self.cluster} names the clusters, so it cannot also be a covariate or the strata"
+            raise Invalid(f"{problem}; remove one of them", "cluster")
+
+    @property
+    def groupings(self) -> dict[tuple[str, ...], str]:
+        """The columns that sort subjects into groups, by their keys."""
+        named: dict[tuple[str, ...], str | None] = {("strata",): self.strata, ("cluster",): self.cluster}
+        if self.twins:
+            named |= {("twins", "zygosity"): self.twins.zygosity, ("twins", "by"): self.twins.by}
+        return {key: name for key, name in named.items() if name}
+
+
+def _scalar(code: Any) -> Any:
+    if isinstance(code, list | dict) or code == "":
+        raise Invalid("must be the one value of the status column that marks the event")
+    return code

@@ -1,0 +1,52 @@
+"""The keys at the top of a file."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from jmsim.errors import suggest
+from jmsim.spec.columns import Data
+from jmsim.spec.departures import Departures
+from jmsim.spec.design import Design
+from jmsim.spec.estimands import Estimands
+from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole
+from jmsim.spec.model import Model
+from jmsim.spec.prediction import Prediction
+
+MAX_REPLICATES = 10_000_000
+
+
+class File(Block):
+    """The top level of a scenario or model file."""
+
+    name: Text | None = None
+    seed: Annotated[Whole, Field(ge=0)] = 1
+    replicates: Annotated[Whole, Field(ge=1, le=MAX_REPLICATES)] = 1000
+    level: Annotated[Number, Field(gt=0, lt=1)] = 0.95
+    independent_cells: Flag = False
+    data: Data = Field(default_factory=Data)
+    model: Model
+    generate: dict[str, Any] | None = None
+    departures: Departures = Field(default_factory=Departures)
+    truth: dict[str, Any] | None = None
+    design: Design | None = None
+    methods: Any = None
+    estimands: Estimands = Field(default_factory=dict)
+    prediction: Prediction | None = None
+    vary: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _misplaced_keys(cls, value: Any) -> Any:
+        for name, block in ("design", Design), ("model", Model):
+            for key in (key for key in block.model_fields if isinstance(value, dict) and key in value):
+                raise Invalid(f"belongs under `{name}`; did you mean '{name}.{key}'?", key)
+        return value
+
+    @model_validator(mode="after")
+    def _knots_are_used(self) -> Self:
+        """Not a rule of every model, as a method's may inherit knots for a spline that it drops."""
+        known = [*self.model.splines, *self.model.events]
+        for name in (name for name in self.model.knots if name not in known):
+            raise Invalid(f"names no spline or event; {suggest(name, known)}", "model", "knots", name)
+        return self
