@@ -32,9 +32,9 @@ class OutOfTime(BaseException):
 
 
 def sized(
-    scenario: str, method: str | None, sizes: list[list[str]], folder: str, exports: bool
+    scenario: str, method: str | None, sizes: list[list[str]], folder: str, exports: bool, growth: float
 ) -> list[dict[str, Any]]:
-    """The time a replicate at each size, each ten times the last, in a study of about `BUDGET` seconds."""
+    """The time a replicate at each size, in a study of about `BUDGET` seconds. `growth` is a first guess."""
 
     def timed(settings: list[str], count: int) -> dict[str, Any]:
         if method:
@@ -66,7 +66,7 @@ def sized(
             sets = range(1, 2 * (len(sizes) - index))
             pyarrow.csv.write_csv(simulate(scenario, sets, settings=settings), found["data"])
         results.append(found)
-        expected = 7 * found["seconds"]
+        expected = growth * found["seconds"]
     return results
 
 

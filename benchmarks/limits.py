@@ -131,7 +131,13 @@ def long_subject(folder: Path) -> list[list[str]]:
     for method in "jm", "mixed", "two_stage", "locf":
         costs = []
         for data in tables:
-            task = json.dumps({"scenario": file, "data": data, "settings": [f"methods=[{method}]"]})
+            task = json.dumps(
+                {
+                    "scenario": file,
+                    "data": data,
+                    "settings": [f"methods=[{method}]", "design.truncation=false"],
+                }
+            )
             run = measure(sys.executable, "-m", "benchmarks.api", "one_fit", task)
             costs.append((json.loads(run.output)["seconds"], run.megabytes))
         work = f"`{method}`, 5,000 subjects with five visits; then one more with 500"

@@ -98,7 +98,6 @@ jobs <- list(
   joint = list(va(DEATH), jm(TRIAL, DEATH)),
   splines = list(va(ARM, spline = TRUE), jm(SPLINE, ARM, method = "spline-PH-aGH", lng.in.kn = 1)),
   quadratic = list(va(ARM, degree = 2), jm(z ~ t + I(t^2), ARM, ~ t + I(t^2) | id)),
-  unspecified = list(jm(TRIAL, DEATH, method = "Cox-PH-aGH")),
   aft = list(jm(z ~ t, Surv(time, status) ~ 1, method = "weibull-AFT-aGH")),
   competing = list(va(ARM, causes = 2)),
   entry = list(va(Surv(entry, time, status) ~ arm)),
@@ -129,31 +128,19 @@ jobs <- list(
   generate = list(peer("simsurv", "simsurv", by_simsurv))
 )
 
-# NA for a fit that fails. R looks at the limit between steps, so compiled code may overrun it.
-capped <- function(fit, data, cap) {
-  done <- FALSE
-  taken <- seconds(tryCatch(
-    {
-      setTimeLimit(cpu = cap)
-      suppressMessages(fit(data))
-      done <- TRUE
-    },
-    error = function(error) message(conditionMessage(error)),
-    interrupt = identity, finally = setTimeLimit()
-  ))
-  c(seconds = if (done || taken >= cap) taken else NA, over = !done && taken >= cap)
+# NA for a fit that fails.
+once <- function(fit, data) {
+  tryCatch(seconds(suppressMessages(fit(data))), error = function(error) NA)
 }
 
 # Quick fits are repeated, which spares the peer its warm-up and R's coarse clock.
-typical <- function(fit, sets, cap) {
+typical <- function(fit, sets) {
   times <- NULL
   for (data in sets) {
-    once <- capped(fit, data, cap)
-    if (once[["over"]]) return(if (all(is.na(times))) once else c(seconds = median(times, na.rm = TRUE), over = 0))
-    taken <- once[["seconds"]]
+    taken <- once(fit, data)
     if (!is.na(taken) && taken < 0.15) {
       count <- ceiling(0.03 / max(taken, 0.002))
-      taken <- seconds(for (k in seq_len(count)) suppressMessages(fit(data))) / count
+      taken <- once(function(data) for (k in seq_len(count)) fit(data), data) / count
     }
     times <- c(times, taken)
     if (sum(times, na.rm = TRUE) > 0.5) break
@@ -161,14 +148,40 @@ typical <- function(fit, sets, cap) {
   c(seconds = median(times, na.rm = TRUE), over = 0)
 }
 
-fastest <- function(peers, sets, cap) {
-  best <- NULL
-  for (peer in peers) {
-    found <- typical(peer$fit, sets, min(cap, 2 * best$seconds + 0.2))
-    if (!is.na(found[["seconds"]]) && found[["seconds"]] < min(Inf, best$seconds)) best <- c(peer, found)
+cpu_seconds <- function(pid) {
+  parts <- as.numeric(strsplit(system2("ps", c("-o", "time=", "-p", pid), stdout = TRUE)[1], ":")[[1]])
+  sum(rev(parts) * 60^(seq_along(parts) - 1), na.rm = TRUE)
+}
+
+# One fit in a process of its own, since R's time limits cannot stop compiled code.
+capped <- function(fit, data, cap) {
+  job <- parallel::mcparallel(once(fit, data))
+  repeat {
+    found <- parallel::mccollect(job, wait = FALSE, timeout = 0.2)
+    if (!is.null(found)) return(c(seconds = c(found[[1]], NA)[1], over = 0))
+    if (cpu_seconds(job$pid) >= cap) break
   }
-  if (is.null(best)) return("null")
-  sprintf('{"name": "%s", "seconds": %g, "over": %d}', best$name, best$seconds, best$over)
+  tools::pskill(job$pid, tools::SIGKILL)
+  parallel::mccollect(job)
+  c(seconds = cap, over = 1)
+}
+
+# A peer that was quick at the size before runs here, already warm. One that was stopped would be again.
+timing <- function(fit, sets, cap, before) {
+  if (isTRUE(before[["over"]] == 1 && before[["seconds"]] >= cap)) return(before)
+  if (isTRUE(before[["seconds"]] < 0.1)) return(typical(fit, sets))
+  for (data in sets) {
+    found <- capped(fit, data, cap)
+    if (!is.na(found[["seconds"]])) break
+  }
+  if (isTRUE(found[["seconds"]] < 0.5)) typical(fit, sets) else found
+}
+
+fastest <- function(peers, timings) {
+  best <- which.min(vapply(timings, `[[`, 0, "seconds"))
+  if (!length(best)) return("null")
+  found <- timings[[best]]
+  sprintf('{"name": "%s", "seconds": %g, "over": %d}', peers[[best]]$name, found[["seconds"]], found[["over"]])
 }
 
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -177,7 +190,10 @@ set.seed(1)
 for (package in c("survival", "splines", "MASS")) needs(package)
 peers <- Filter(function(peer) nzchar(system.file(package = peer$package)), jobs[[arguments[1]]])
 for (peer in if (length(peers)) peers else jobs[[arguments[1]]]) needs(peer$package)
+timings <- vector("list", length(peers))
 for (k in seq(2, length(arguments), 2)) {
   data <- read.csv(arguments[k])
-  cat(fastest(peers, split(data, data$replicate), as.numeric(arguments[k + 1])), "\n")
+  sets <- split(data, data$replicate)
+  timings <- Map(function(peer, before) timing(peer$fit, sets, as.numeric(arguments[k + 1]), before), peers, timings)
+  cat(fastest(peers, timings), "\n")
 }

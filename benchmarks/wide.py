@@ -1,6 +1,7 @@
 """Every kind of model and method at three sizes, beside the fastest peer that is installed."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ class Wide:
             sizes=sizes,
             folder=str(folder),
             exports=bool(self.job),
+            growth=100 if self.quadratic else 9,
         )
         try:
             peers = self._peers(ours)
@@ -48,7 +50,7 @@ class Wide:
     def _peers(self, ours: list[dict[str, Any]]) -> list[Any]:
         if not self.job:
             raise NoPeer("no peer")
-        caps = [(our["data"], str(max(PEER_CAP, 1.05 * RATIO * our["seconds"]))) for our in ours]
+        caps = [(our["data"], str(max(PEER_CAP, math.ceil(RATIO * our["seconds"])))) for our in ours]
         lines = run_r(self.job, *(word for pair in caps for word in pair), script="wide.R").splitlines()
         return [json.loads(line) for line in lines if line.startswith(("{", "null"))]
 
@@ -131,7 +133,7 @@ ROWS = {
             "`jm`, spline marker and hazard", "models/spline_trajectory", "jm", "splines", SPLINES
         ),
         "three": Wide("`jm`, three random effects", "models/polynomial", "jm", "quadratic", RANDOM),
-        "unspecified": _marked("`jm`, unspecified baseline", "jm", "unspecified", cox=True, quadratic=True),
+        "unspecified": _marked("`jm`, unspecified baseline", "jm", None, cox=True, quadratic=True),
         "aft": Wide("`jm`, accelerated failure time", "models/slope", "jm", "aft", AFT),
         "competing": Wide("`jm`, competing risks", "models/competing_risks", "jm", "competing", RANDOM),
         "entry": Wide("`jm`, delayed entry", "models/delayed_entry", "jm", "entry", RANDOM),
