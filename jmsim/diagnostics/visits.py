@@ -1,18 +1,18 @@
 """A marker's measurements, one to a row, beside what the model says of each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import bdtr, expit, ndtr, ndtri, pdtr
 
 from jmsim.data.batch import Measurements
 from jmsim.diagnostics.effects import Given, parts, prior
-from jmsim.models.families import Binomial, Gaussian, Observed, Poisson
+from jmsim.models.families.base import Observed
+from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.normal import log_density
 from jmsim.numerics.streams import Streams
 
 
@@ -66,23 +66,17 @@ class Rows:
         return m[0] if self.given.b.ndim == 3 else m[0, 0]
 
     @property
+    def dispersion(self) -> Sequence[Array]:
+        return self.given.values[self.marker.name][len(self.marker.coefficients) :]
+
+    @property
     def sigma(self) -> Array:
         """Of a Gaussian marker."""
-        return np.exp(self.given.values[self.marker.name][-1])
+        return np.exp(self.dispersion[0])
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and variance of what is recorded, given the effects."""
-        m, data = self.link, self.observed
-        if isinstance(self.marker.family, Poisson):
-            return np.exp(m), np.exp(m)
-        if isinstance(self.marker.family, Binomial):
-            return data.size * expit(m), data.size * expit(m) * expit(-m)
-        if data.limit is None:
-            return m, self.sigma**2 + 0 * m
-        above = (m - data.limit) / self.sigma
-        chance, density = ndtr(above), np.exp(log_density(above)[0])
-        first, second = above * chance + density, (1 + above**2) * chance + above * density
-        return data.limit + self.sigma * first, self.sigma**2 * np.maximum(second - first**2, 0)
+        return self.marker.family.moments(self.link, self.observed, self.dispersion)
 
     def population_mean(self) -> Array:
         """Of what is recorded, over all values of the effects. The rows must share their parameters."""
@@ -94,26 +88,13 @@ class Rows:
         return mean
 
     def deviates(self, rng: np.random.Generator) -> Array:
-        """Quantile residuals (Dunn and Smyth 1996): standard normal, if the effects are the true ones."""
-        m, data, share = self.link, self.observed, rng.random(len(self.t))
-        if isinstance(self.marker.family, Poisson):
-            below, to = (pdtr(y, np.exp(m)) for y in (data.y - 1, data.y))
-        elif isinstance(self.marker.family, Binomial):
-            below, to = (bdtr(y, data.size.astype(int), expit(m)) for y in (data.y - 1, data.y))
-        else:
-            z = (data.y - m) / self.sigma
-            return z if data.limit is None else np.where(data.y > data.limit, z, _deviate(share * ndtr(z)))
-        return _deviate(share * to + (1 - share) * np.where(data.y > 0, below, 0.0))
+        """Standard normal, if the effects are the true ones."""
+        return self.marker.family.deviates(self.link, self.observed, self.dispersion, rng.random(len(self.t)))
 
     def draw(self, seed: int) -> Array:
         """New measurements at these visits."""
         marker, data = self.marker, self.observed
-        dispersion = self.given.values[marker.name][len(marker.coefficients) :]
         streams, size = Streams(seed, [(0,)], [len(self.t)]), data.size[None]
         return self.recorded(
-            marker.family.draw(streams, marker.name, self.link[None], size, dispersion)[0], data.limit
+            marker.family.draw(streams, marker.name, self.link[None], size, self.dispersion)[0], data.limit
         )
-
-
-def _deviate(chance: Array) -> Array:
-    return ndtri(np.clip(chance, 1e-15, 1 - 1e-15))

@@ -34,6 +34,11 @@ class Subjects:
 
     def clock(self, start: Array | float, end: Array, points: int) -> tuple[Array, Array]:
         """How far it runs between times (subject,) with no break between, and its speed at the end."""
+        if self.event.closed and not np.any(start):
+            t = end[None, None]
+            eta = self.event.predictor(t, self.covariates)(self.values).evaluate()
+            log_run, log_rate = self.event.baseline.log_clock(self.own, t), self.event.baseline.log_rate(t)(self.own)
+            return np.exp(log_run + eta)[0, 0], np.exp(log_rate.evaluate() + eta + 0 * t)[0, 0]
         t, weights = time_rule(start, end, points, self.event.baseline.order(self.own))
         speed = np.exp(self.log_speed(t))
         return np.einsum("pns,pns->s", speed[:-1], weights[:-1]), speed[-1, 0]

@@ -9,7 +9,7 @@ from jmsim.errors import InputError
 from jmsim.methods.fitted import Fit, distance
 from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.maximum_likelihood import maximum_likelihood
-from jmsim.models.families import Gaussian, UnitGaussian
+from jmsim.models.families.gaussian import Gaussian, UnitGaussian
 from jmsim.models.joint import JointModel
 from jmsim.models.marker import WEIGHT, MarkerModel
 from jmsim.models.parameters import Input

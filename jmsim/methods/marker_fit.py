@@ -11,7 +11,7 @@ from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.linearised import first_round, fit_linearised
 from jmsim.methods.maximum_likelihood import maximum_likelihood
 from jmsim.models.event import EventModel
-from jmsim.models.families import Gaussian
+from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import NODES
 from jmsim.models.marker import MarkerModel

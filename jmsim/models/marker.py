@@ -11,7 +11,9 @@ from jmsim.data.batch import Batch, Covariates, Measurements
 from jmsim.data.histories import changes, current
 from jmsim.errors import InputError, under
 from jmsim.models.columns import Scope, columns
-from jmsim.models.families import Censored, Family, Gaussian, Observed, family
+from jmsim.models.families import family
+from jmsim.models.families.base import Family, Observed
+from jmsim.models.families.gaussian import Censored, Gaussian
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits, positive
 from jmsim.models.trajectories import Curve, Linear, Trajectory
 from jmsim.numerics.arrays import Array

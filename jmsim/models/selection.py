@@ -11,7 +11,7 @@ import numpy as np
 from jmsim.data.batch import Batch, Measurements
 from jmsim.errors import InputError
 from jmsim.models.columns import INTERCEPT, Scope, columns
-from jmsim.models.families import Gaussian
+from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
 from jmsim.models.terms import Terms

@@ -9,11 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from scipy.special import expit
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.models.families import Binomial, Poisson
 from jmsim.models.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.prediction.forecast import SURVIVAL, Forecast, Key
@@ -89,13 +87,9 @@ def _measured(model: JointModel, own: Batch, name: str) -> tuple[Array, Array, L
     if marker is None:
         return *own.markers[name].rows()[1:3], np.asarray, ""
     t, _, offset, observed = marker.observe(own)
-    shift, size = offset.evaluate() if marker.offset else 0.0, observed.size
-    t, y, shift, size, seen = np.broadcast_arrays(t, observed.y, shift, size, observed.seen > 0)
-    if isinstance(marker.family, Poisson):
-        return t[seen], (y / np.exp(shift))[seen], np.exp, " (rate)"
-    if isinstance(marker.family, Binomial):
-        return t[seen], (y / size)[seen], expit, " (chance)"
-    return t[seen], (y - shift)[seen], np.asarray, ""
+    y = marker.family.plotted(observed, offset.evaluate() if marker.offset else 0.0)
+    t, y, seen = np.broadcast_arrays(t, y, observed.seen > 0)
+    return t[seen], y[seen], marker.family.mean, marker.family.unit
 
 
 def _curve(

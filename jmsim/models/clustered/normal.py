@@ -7,7 +7,7 @@ from jmsim.errors import InputError
 from jmsim.models.clustered.frailty import Frailty, Integral
 from jmsim.models.columns import Column
 from jmsim.models.factors import Factor
-from jmsim.models.families import Poisson
+from jmsim.models.families.poisson import Poisson
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import Likelihood, allowance
 from jmsim.models.louis import Derivatives

@@ -1,0 +1,65 @@
+"""Successes in some trials, with a logit link."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jmsim.models.families.base import Family, Observed, between, log_factorial, not_counts, special
+from jmsim.numerics.arrays import Array, Mask
+from jmsim.numerics.expansion import Expansion, PointSums
+from jmsim.numerics.jet import Quantity, softplus, times
+from jmsim.numerics.streams import Streams
+
+
+class Binomial(Family):
+    expects = "a whole number from 0 to the number of trials"
+    unit = " (chance)"
+    smooth = False
+
+    def invalid(self, y: Array, trials: Quantity) -> Mask:
+        return not_counts(y) | (y > (1 if trials is None else trials))
+
+    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
+        sums = PointSums(m)
+        return sums.finish(sums.linear(data.seen * data.y) + sums.of(softplus, -times(data.seen, data.size)))
+
+    def constant(self, data: Observed) -> Quantity:
+        return log_factorial(data.size) - log_factorial(data.y) - log_factorial(data.size - data.y)
+
+    def draw(
+        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
+    ) -> Array:
+        chance, trials = softplus(m)[1].T, np.broadcast_to(size, m.shape).astype(int).T
+        return streams.draw(purpose, lambda rng, run: rng.binomial(trials[run], chance[run]))  # type: ignore[arg-type, return-value]
+
+    def rough(self, data: Observed) -> Array:
+        return np.log((data.y + 0.5) / (data.size - data.y + 0.5))
+
+    def working(self, m: Array, data: Observed) -> tuple[Array, Quantity]:
+        _, chance, variance = softplus(np.clip(m, -30, 30))
+        return (data.y / data.size - chance) / variance, data.size * variance
+
+    def moments(self, m: Array, data: Observed, dispersion: Sequence[Array]) -> tuple[Array, Array]:
+        return data.size * self.mean(m), data.size * self.mean(m) * self.mean(-m)
+
+    def deviates(self, m: Array, data: Observed, dispersion: Sequence[Array], share: Array) -> Array:
+        return between(lambda y: special().bdtr(y, data.size.astype(int), self.mean(m)), data.y, share)
+
+    def mean(self, m: Array) -> Array:
+        return special().expit(m)
+
+    def plotted(self, data: Observed, offset: Quantity) -> Array:
+        return data.y / data.size
+
+
+class Bernoulli(Binomial):
+    expects = "0 or 1"
+    binary = True
+
+    def constant(self, data: Observed) -> Quantity:
+        return 0.0
+
+    def draw(
+        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
+    ) -> Array:
+        return (streams.uniform(purpose, len(m)) < softplus(m)[1]).astype(float)

@@ -1,0 +1,51 @@
+"""Counts, with a log link."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jmsim.models.families.base import Family, Observed, between, log_factorial, not_counts, special
+from jmsim.numerics.arrays import Array, Mask
+from jmsim.numerics.expansion import Expansion, PointSums
+from jmsim.numerics.jet import Quantity, times
+from jmsim.numerics.streams import Streams
+
+
+class Poisson(Family):
+    expects = "a whole number, zero or more"
+    unit = " (rate)"
+
+    def invalid(self, y: Array, trials: Quantity) -> Mask:
+        return not_counts(y)
+
+    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
+        sums = PointSums(m)
+        return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-times(data.seen, data.size)))
+
+    def constant(self, data: Observed) -> Quantity:
+        return -log_factorial(data.y)
+
+    def draw(
+        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
+    ) -> Array:
+        mean = np.exp(np.minimum(m, 36.0)).T  # beyond which counts are not exact in floating point
+        return streams.draw(purpose, lambda rng, run: rng.poisson(mean[run]))  # type: ignore[arg-type, return-value]
+
+    def rough(self, data: Observed) -> Array:
+        return np.log(data.y + 0.5)
+
+    def working(self, m: Array, data: Observed) -> tuple[Array, Quantity]:
+        mean = np.exp(m)
+        return data.y / mean - 1, mean
+
+    def moments(self, m: Array, data: Observed, dispersion: Sequence[Array]) -> tuple[Array, Array]:
+        return np.exp(m), np.exp(m)
+
+    def deviates(self, m: Array, data: Observed, dispersion: Sequence[Array], share: Array) -> Array:
+        return between(lambda y: special().pdtr(y, np.exp(m)), data.y, share)
+
+    def mean(self, m: Array) -> Array:
+        return np.exp(m)
+
+    def plotted(self, data: Observed, offset: Quantity) -> Array:
+        return data.y / np.exp(offset)
