@@ -54,12 +54,7 @@ def _check_study(study: Study, mcse: float) -> str:
         table = _preview(cells)
         timing = _time(cells[0])
     notes = dict.fromkeys(note for cell in cells for note in cell.notes)
-    facts = [
-        *notes,
-        *timing.failures,
-        *replicates_advice(study.cells[0].scenario, mcse),
-        _run_time(cells, timing),
-    ]
+    facts = [*notes, *timing.failures, *replicates_advice(study.cells[0].scenario, mcse), _run_time(cells, timing)]
     return "\n".join([text.write([Paragraph(_outline(study))]), table, text.write([Items(facts)])])
 
 
@@ -74,9 +69,7 @@ def _check_model(file: FileOrMapping, settings: Settings, methods: Sequence[str]
     return text.write(
         [
             Paragraph("This is a model file: it has no `truth` and `design` to simulate from."),
-            Paragraph(
-                f"`jmsim fit` will look for the columns {', '.join(columns)}, and check the rest then."
-            ),
+            Paragraph(f"`jmsim fit` will look for the columns {', '.join(columns)}, and check the rest then."),
         ]
     )
 

@@ -43,9 +43,7 @@ def contrast(fit: FitOrPath, *combinations: str) -> Contrasts:
         if len(kinds) == 1 and all(kinds) and not constants[i]:
             exponentials[text] = exponentiated(kinds.pop(), rows[text])
     joint = len(rows) > 1 and all(row.p is not None for row in rows.values())
-    return Contrasts(
-        fit.level, rows, exponentials, _joint(values, covariance) if joint else None, fit.caution
-    )
+    return Contrasts(fit.level, rows, exponentials, _joint(values, covariance) if joint else None, fit.caution)
 
 
 def _linear_form(text: str, fit: Fit) -> Array:

@@ -110,6 +110,4 @@ def _read(fit: Fit, data: Any, subjects: Any, encoding: str | None) -> tuple[Bat
         if reading.subjects != fit.reading.subjects
         else f"its {differing[0]} differs"
     )
-    raise InputError(
-        f"{reading.source}: is not the table that was fitted ({how}); give that one, or fit again"
-    )
+    raise InputError(f"{reading.source}: is not the table that was fitted ({how}); give that one, or fit again")

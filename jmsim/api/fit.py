@@ -45,9 +45,7 @@ def fit(
     """
     if method is not None and (not isinstance(method, str) or "," in method):
         raise InputError("`fit` takes one method; give several to `jmsim.fit_methods`")
-    fits = fit_methods(
-        model, data, [method], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
-    )
+    fits = fit_methods(model, data, [method], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins)
     return next(iter(fits.values()))
 
 
@@ -184,9 +182,7 @@ def _likelihood(fit: Fit) -> Likelihood:
     uncounted = tuple(f"{name}.share." for name in events)  # They follow from the twins' variances.
     if fit.use == "revival_uncensored":
         size, uncounted = sum(fit.reading.events.values()), tuple(f"{name}." for name in fit.model.events)
-    return Likelihood(
-        kind, (*markers, *events), sum(not n.startswith(uncounted) for n in fit.parameters), size
-    )
+    return Likelihood(kind, (*markers, *events), sum(not n.startswith(uncounted) for n in fit.parameters), size)
 
 
 def _known(value: Any) -> Any:

@@ -23,9 +23,7 @@ def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout
         t=column_or_expression(data.t),
         markers={name: _marker_layout(name, marker) for name, marker in model.markers.items()},
         events={
-            name: EventLayout(
-                column_or_expression(event.time), event.status, event.code, event.recurrent, event.origin
-            )
+            name: EventLayout(column_or_expression(event.time), event.status, event.code, event.recurrent, event.origin)
             for name, event in model.events.items()
         },
         covariates=_covariates(model),

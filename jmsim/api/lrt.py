@@ -82,9 +82,7 @@ def _unlike_methods(small: Fit, large: Fit, joint: bool) -> Iterator[str]:
 
 
 def _coefficients(fit: Fit) -> set[str]:
-    return {
-        name for name in fit.parameters for owner in fit.model.markers if name.startswith(f"{owner}.coef.")
-    }
+    return {name for name in fit.parameters for owner in fit.model.markers if name.startswith(f"{owner}.coef.")}
 
 
 def _notes(small: Fit, large: Fit, added: int, df: int) -> Iterator[str]:

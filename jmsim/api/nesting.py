@@ -13,10 +13,7 @@ from jmsim.spec.marker import Marker
 Factor = Expression | Association | Spline
 Knots = tuple[Mapping[str, Sequence[float]], Mapping[str, Sequence[float]]]  # the smaller's, the larger's
 
-_SPECIAL_CASE_OF = {
-    "exponential": ("weibull", "gompertz", "piecewise", "bspline", "rcs"),
-    "weibull": ("rcs",),
-}
+_SPECIAL_CASE_OF = {"exponential": ("weibull", "gompertz", "piecewise", "bspline", "rcs"), "weibull": ("rcs",)}
 
 
 def obstacles(small: Fit, large: Fit, parts: Sequence[str]) -> Iterator[str]:
@@ -69,9 +66,7 @@ def _marker(small: Marker, large: Marker, knots: Knots) -> Iterator[str]:
         yield "another account of missed visits"
     if (small.revival is None) != (large.revival is None):
         yield "another alignment"
-    elif set(small.parts) - set(large.parts) or (
-        "serial" in small.parts and large.range not in (None, small.range)
-    ):
+    elif set(small.parts) - set(large.parts) or ("serial" in small.parts and large.range not in (None, small.range)):
         yield "another covariance"
     for key in "fixed", "revival", "random", "missing":
         yield from (f"the {key} term {t}" for t in _lacking(getattr(small, key), getattr(large, key), knots))

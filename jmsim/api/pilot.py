@@ -81,16 +81,12 @@ def _truth(fit: Fit) -> list[str]:
             knots, rates = piecewise(fit, name)
             generated[name], values = {"baseline": "piecewise", "knots": knots}, values | rates
     if generated:
-        comment = (
-            "Fits leave the baseline unspecified; data come from steps with the fit's cumulative hazard."
-        )
+        comment = "Fits leave the baseline unspecified; data come from steps with the fit's cumulative hazard."
         sections.append(_section({"generate": {"events": generated}}, comment))
     rho, drawn_in = correlations(fit)
     comments = ["The estimates. Their uncertainty is not carried over: use `vary` to try other values."]
     if fit.status == "boundary" or drawn_in:
-        comments.append(
-            "The fit was on the boundary, so many replicates will be; consider fewer random effects."
-        )
+        comments.append("The fit was on the boundary, so many replicates will be; consider fewer random effects.")
     comments += ["Correlations were drawn in slightly, to make their matrix positive definite."] * drawn_in
     comments += [f"Caution: {fit.caution}"] if fit.caution else []
     truth = nested(values, fit.model) | ({"rho": rho} if rho else {})

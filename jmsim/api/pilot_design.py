@@ -31,9 +31,7 @@ def pilot_design(batch: Batch, subjects: int) -> dict[str, Any]:
     if batch.events:
         # Visits that an event or censoring cut short would otherwise be cut twice.
         stay = np.max([event.time for event in batch.events.values()], axis=0) - entry
-        markers = dict(
-            untruncated(replace(batch, markers=markers), stay, Streams(1, [(1,)], [batch.size])).markers
-        )
+        markers = dict(untruncated(replace(batch, markers=markers), stay, Streams(1, [(1,)], [batch.size])).markers)
         design["censoring"] = _censoring(stay, ~np.any([e.observed for e in batch.events.values()], axis=0))
     chosen = np.sort(np.random.default_rng(1).permutation(batch.size)[:subjects])
     pool = _pool(replace(batch, markers=markers).subset(chosen, 1, len(chosen)), entry[chosen])
@@ -59,11 +57,7 @@ def _censoring(stay: Array, censored: Any) -> dict[str, Any]:
     chances = np.bincount(position, chances) / chances.sum()
     # In billionths, so that they sum to one as they are written.
     parts = np.diff(np.round(1e9 * np.cumsum(chances)), prepend=0)
-    return {
-        "type": "empirical",
-        "times": rounded(times[parts > 0]),
-        "chances": (parts[parts > 0] / 1e9).tolist(),
-    }
+    return {"type": "empirical", "times": rounded(times[parts > 0]), "chances": (parts[parts > 0] / 1e9).tolist()}
 
 
 def _pool(batch: Batch, entry: Array) -> dict[str, Any]:
@@ -98,7 +92,5 @@ def _covariate(batch: Batch, name: str) -> list[Any]:
     for times, steps in zip(batch.covariates[changes(name)].T, values.T, strict=True):
         later = {rounded(t): written(x) for t, x in zip(times, steps, strict=True) if np.isfinite(t)}
         start = min(0, min(later, default=1) - 1)
-        entries.append(
-            [[start, written(steps[0])], *map(list, later.items())] if later else written(steps[0])
-        )
+        entries.append([[start, written(steps[0])], *map(list, later.items())] if later else written(steps[0]))
     return entries

@@ -47,9 +47,7 @@ def piecewise(fit: Fit, event: str) -> tuple[list[float], dict[str, list[float]]
     times = np.concatenate([part.times for part in jumps.values()])
     count = int(np.clip(min(len(part.times) for part in jumps.values()) // EVENTS_A_PIECE, 2, MAX_PIECES))
     end = fit.reading.times[event][1]
-    knots = [
-        knot for knot in np.unique(rounded(np.quantile(times, np.arange(1, count) / count))) if knot < end
-    ]
+    knots = [knot for knot in np.unique(rounded(np.quantile(times, np.arange(1, count) / count))) if knot < end]
     edges, rates = np.array([0, *(knots or [end / 2]), end]), {}
     for key, part in jumps.items():
         cumulative = np.append(0, np.cumsum(part.jumps))[np.searchsorted(part.times, edges, side="right")]

@@ -64,13 +64,9 @@ def power(
         with tqdm(
             desc=label, unit=" replicates", disable=not progress, mininterval=pace, delay=pace, leave=False
         ) as bar:
-            experiment = Experiment(
-                scenario, fixed, loaded, label, parameter, against, over, jobs, bar.update
-            )
+            experiment = Experiment(scenario, fixed, loaded, label, parameter, against, over, jobs, bar.update)
             _check(experiment, axis, start, typed(null))
-            findings[label] = _find(
-                experiment, Search(experiment.simulate, axis, target, mcse), start, typed(null)
-            )
+            findings[label] = _find(experiment, Search(experiment.simulate, axis, target, mcse), start, typed(null))
     return Power(parameter, against, alpha, target, over, findings)
 
 
@@ -92,12 +88,8 @@ def _choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool)
     if not able or (named and len(able) < len(methods)):
         lacking = {label: method for label, method in methods.items() if label not in able}
         known = dict.fromkeys(name for method in lacking.values() for name in method.parameters)
-        raise InputError(
-            f"'{parameter}' is not estimated by {', '.join(lacking)}; {suggest(parameter, known)}"
-        )
-    return (
-        able if named else [min(able, key=lambda label: methods[label].estimator.method.caution == OWN_TIME)]
-    )
+        raise InputError(f"'{parameter}' is not estimated by {', '.join(lacking)}; {suggest(parameter, known)}")
+    return able if named else [min(able, key=lambda label: methods[label].estimator.method.caution == OWN_TIME)]
 
 
 def _check(experiment: Experiment, axis: Axis, start: float, null: Sequence[str]) -> None:
@@ -115,9 +107,7 @@ def _check(experiment: Experiment, axis: Axis, start: float, null: Sequence[str]
     if settings := _null(first, experiment, null):
         truth = _truth(experiment.cell(start, settings), experiment)
         if truth is not None and not math.isclose(truth, experiment.against, abs_tol=1e-9):
-            raise InputError(
-                f"--null leaves {experiment.parameter} at {truth:g}; make it {experiment.against:g}"
-            )
+            raise InputError(f"--null leaves {experiment.parameter} at {truth:g}; make it {experiment.against:g}")
 
 
 def _truth(cell: PreparedCell, experiment: Experiment) -> float | None:
@@ -144,11 +134,7 @@ def _find(experiment: Experiment, search: Search, start: float, given: Sequence[
         count = max(replicates_for(alpha, search.mcse), min(round(10 / alpha), 10_000))
         type_1 = experiment.simulate({answer.value: count}, null)[answer.value]
     caution = cell.methods[experiment.label].estimator.method.caution
-    notes = [
-        *cell.notes,
-        *([f"Caution: {caution}"] if caution else []),
-        *_warnings(experiment, search, type_1, alpha),
-    ]
+    notes = [*cell.notes, *([f"Caution: {caution}"] if caution else []), *_warnings(experiment, search, type_1, alpha)]
     if not null:
         notes.append("For the type I error, give the settings that make the hypothesis true with --null.")
     return Finding(

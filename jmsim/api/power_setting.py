@@ -19,9 +19,7 @@ def read_axis(study: Study, over: str, between: Sequence[float] | None) -> tuple
     path = parse_path(over)
     if path[0] not in ("design", "truth", "departures", "methods", "model", "generate"):
         raise InputError(f"--over {over}: give a path under design or truth, such as design.N")
-    if between is not None and not (
-        len(between) == 2 and all(map(is_number, between)) and len(set(between)) > 1
-    ):
+    if between is not None and not (len(between) == 2 and all(map(is_number, between)) and len(set(between)) > 1):
         raise InputError("--between needs two different numbers, as in --between 100 5000")
     written = look_up(study.document, path)
     if not is_number(written) and (between is None or written is not None):

@@ -47,9 +47,7 @@ def predict(
     _check_draws(draws, level, seed)
     predictor = predictor_of(fit)
     if not (endings(predictor.model) or predictor.model.measured):
-        raise InputError(
-            "the fit has neither a marker nor an event that ends follow-up, so nothing to predict"
-        )
+        raise InputError("the fit has neither a marker nor an event that ends follow-up, so nothing to predict")
     predictor.check_horizon(max(times))
     batch, reading = read_for(fit, data, subjects, encoding, outcomes=False)
     chosen, notes = _living(batch, reading, _asked_for(reading, ids), landmark)
@@ -62,9 +60,7 @@ def predict(
     if (blank := np.isnan(sum(forecast.estimate.values(), np.zeros(1)).sum(axis=0))).any():
         notes.append(f"{fit.method} can give no prediction for {_naming(named, blank)}.")
     since = np.broadcast_to(reading.known_from, reading.subjects)[chosen]
-    return Predictions(
-        named, landmark, times, level, forecast, tuple(notes), predictor, batch, since, draws, seed
-    )
+    return Predictions(named, landmark, times, level, forecast, tuple(notes), predictor, batch, since, draws, seed)
 
 
 def check_landmark(landmark: float, later: Iterable[float]) -> None:
@@ -100,9 +96,7 @@ def _checked_times(landmark: float, times: Sequence[float]) -> tuple[float, ...]
 
 def _check_draws(draws: int, level: float, seed: int) -> None:
     if not isinstance(draws, int) or (draws and draws not in DRAWS):
-        raise InputError(
-            f"draws must be from {DRAWS[0]} to {DRAWS[-1]:,}, or 0 for no intervals, not {draws}"
-        )
+        raise InputError(f"draws must be from {DRAWS[0]} to {DRAWS[-1]:,}, or 0 for no intervals, not {draws}")
     if not 0 < level < 1:
         raise InputError(f"the level must be between 0 and 1, such as 0.95, not {level}")
     check_seed(seed)
@@ -113,9 +107,7 @@ def _asked_for(reading: Reading, ids: Sequence[object] | None) -> Mask:
         return np.ones(reading.subjects, bool)
     wanted = set(map(str, [ids] if isinstance(ids, str | int) else ids))
     if (absent := wanted.difference(reading.ids)) or not wanted:
-        raise InputError(
-            f"{reading.source} has no id {listing(sorted(absent))}; it has {listing(reading.ids)}"
-        )
+        raise InputError(f"{reading.source} has no id {listing(sorted(absent))}; it has {listing(reading.ids)}")
     return np.array([name in wanted for name in reading.ids])
 
 
@@ -132,9 +124,7 @@ def _living(batch: Batch, reading: Reading, asked: Mask, landmark: float) -> tup
     notes = [note for note in reading.notes if "left out" in note.lower()]
     notes += [f"Left out: {problem}." for problem in problems]
     if batch.events and (lost := living & (batch.end < landmark)).any():
-        notes.append(
-            f"Taken to be alive at the landmark, though last seen earlier: {_naming(reading.ids, lost)}."
-        )
+        notes.append(f"Taken to be alive at the landmark, though last seen earlier: {_naming(reading.ids, lost)}.")
     return np.flatnonzero(living), notes
 
 

@@ -23,11 +23,7 @@ from jmsim.study.cell import prepare_data
 
 
 def simulate(
-    scenario: FileOrMapping,
-    replicate: int | Sequence[int] = 1,
-    *,
-    settings: Settings = (),
-    cell: int | str = 1,
+    scenario: FileOrMapping, replicate: int | Sequence[int] = 1, *, settings: Settings = (), cell: int | str = 1
 ) -> pa.Table:
     """Exactly the data that a study fits in this replicate, with a row for each visit.
 
@@ -43,15 +39,11 @@ def choose_cell(study: Study, choice: int | str) -> Cell:
     for number, cell in enumerate(study.cells, 1):
         if str(choice) in (str(number), cell.id):
             return cell
-    raise InputError(
-        f"there is no cell '{choice}'; give a number from 1 to {len(study.cells)}, or a cell's id"
-    )
+    raise InputError(f"there is no cell '{choice}'; give a number from 1 to {len(study.cells)}, or a cell's id")
 
 
 def simulate_cell(study: Study, cell: Cell, replicate: int | Sequence[int]) -> pa.Table:
-    replicates = (
-        [replicate] if isinstance(replicate, str) or not isinstance(replicate, Sequence) else replicate
-    )
+    replicates = [replicate] if isinstance(replicate, str) or not isinstance(replicate, Sequence) else replicate
     _check_replicates(replicates, cell.scenario)
     with study.blame(cell), threadpool_limits(1):
         prepared = prepare_data(cell)
@@ -89,9 +81,7 @@ def _as_the_file_reads_it(batch: Batch, scenario: Scenario) -> pa.Table:
     times = {"t": data.t, "entry": data.entry} | {
         "time": None if model.separate else next((e.time for e in model.events.values()), None)
     }
-    names = {name: text and column_or_expression(text).column for name, text in times.items()} | {
-        "id": data.id
-    }
+    names = {name: text and column_or_expression(text).column for name, text in times.items()} | {"id": data.id}
     names |= {name: marker.response.column for name, marker in model.markers.items() if marker.response}
     renamed = [names.get(name) or name for name in table.column_names]
     return table.rename_columns(renamed) if len(set(renamed)) == len(renamed) else table

@@ -77,9 +77,7 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str]) -> dict[str
         if name in (*COLUMNS, *measures.COLUMNS, measures.GAIN) and name not in KEYS:
             raise InputError(f"cannot group by a column called '{name}'; copy it under another name")
     names = {name: renamed.get(name, name) for name in (*COLUMNS, *by)}
-    names = {
-        ours: theirs for ours, theirs in names.items() if ours in renamed or ours not in renamed.values()
-    }
+    names = {ours: theirs for ours, theirs in names.items() if ours in renamed or ours not in renamed.values()}
     required = [renamed.get(name, name) for name in ("replicate", "method", "estimate", *by, *renamed)]
     optional = [name for name in names.values() if name not in required]
     try:
@@ -122,9 +120,7 @@ def _check(estimates: pa.Table, found: Mapping[str, Column], keys: Sequence[str]
     groups = measures.Groups.of(estimates, [*keys, "replicate"])
     if (repeated := groups.first[groups.group] != np.arange(len(estimates))).any():
         remedy = "remove the repeat, or name the columns that tell the rows apart with --by"
-        raise found["replicate"].error(
-            repeated, f"an earlier row has it for the same {', '.join(keys)}; {remedy}"
-        )
+        raise found["replicate"].error(repeated, f"an earlier row has it for the same {', '.join(keys)}; {remedy}")
     if "se" in found and (negative := estimates["se"].to_numpy() < 0).any():
         raise found["se"].error(negative, "a standard error cannot be negative")
     if {"lower", "upper"} <= set(found) and (

@@ -13,13 +13,9 @@ from jmsim.cli.predict import label_option, landmark_option, seed_option
 @click.argument("fit", type=click.Path(path_type=Path))
 @click.argument("data", type=click.Path(path_type=Path))
 @landmark_option
-@click.option(
-    "--horizon", type=float, required=True, metavar="H", help="Counted from zero, like the landmark."
-)
+@click.option("--horizon", type=float, required=True, metavar="H", help="Counted from zero, like the landmark.")
 @click.option("--folds", type=int, metavar="K", help="Cross-validate by subject, fitting the model K times.")
-@click.option(
-    "--groups", type=int, default=5, show_default=True, help="Of risk, in the table of calibration."
-)
+@click.option("--groups", type=int, default=5, show_default=True, help="Of risk, in the table of calibration.")
 @subjects_option
 @label_option
 @seed_option

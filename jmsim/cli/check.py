@@ -14,11 +14,7 @@ from jmsim.cli.options import methods_option, plugin_option, replicates_option, 
 @replicates_option
 @plugin_option
 @click.option(
-    "--mcse",
-    type=float,
-    default=0.01,
-    show_default=True,
-    help="Say how many replicates give this Monte Carlo SE.",
+    "--mcse", type=float, default=0.01, show_default=True, help="Say how many replicates give this Monte Carlo SE."
 )
 def command(
     file: Path,
@@ -38,7 +34,5 @@ def command(
     """
     from jmsim.api.check import check
 
-    preview = check(
-        file, settings=settings, methods=methods, replicates=replicates, plugins=plugins, mcse=mcse
-    )
+    preview = check(file, settings=settings, methods=methods, replicates=replicates, plugins=plugins, mcse=mcse)
     click.echo(preview, nl=False)

@@ -40,11 +40,7 @@ def command(folder: Path, delete: bool, forget: tuple[str, ...]) -> None:
         if delete:
             clean.delete(entries)
         state = (
-            "nothing is unused"
-            if not entries
-            else "deleted"
-            if delete
-            else "no longer used (--delete removes them)"
+            "nothing is unused" if not entries else "deleted" if delete else "no longer used (--delete removes them)"
         )
         click.echo("\n".join([f"{study}: {state}", *lines]))
         if len(requests := clean.requests(study)) > 1:

@@ -16,9 +16,7 @@ from jmsim.errors import InputError
 @click.argument("data", type=click.Path(path_type=Path))
 @subjects_option
 @click.option("--marker", metavar="NAME", help="Which one, if the model has several.")
-@click.option(
-    "--width", type=float, help="Of an interval of time.  [default: a round one that suits the data]"
-)
+@click.option("--width", type=float, help="Of an interval of time.  [default: a round one that suits the data]")
 @click.option("--groups", type=int, default=9, show_default=True, help="Intervals; the last has no end.")
 @click.option("--decimals", type=int, help="Round the means before their analysis of variance.")
 @set_option

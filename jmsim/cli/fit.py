@@ -8,16 +8,12 @@ from jmsim.cli.options import plugin_option, set_option, split_names
 from jmsim.cli.output import check_destination, save
 from jmsim.errors import InputError, JmsimError
 
-style_option = click.option(
-    "--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True
-)
+style_option = click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
 FILE = click.Path(dir_okay=False, path_type=Path)
 subjects_option = click.option(
     "--subjects", type=FILE, help="A second table, with a row for each subject, joined by id."
 )
-encoding_option = click.option(
-    "--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]"
-)
+encoding_option = click.option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]")
 
 
 @click.command("fit")
@@ -68,13 +64,7 @@ def command(
 
     _check_destinations([out, clusters, baseline], scenario, [*input_files(file, data, subjects), *plugins])
     fits = fit_methods(
-        file,
-        data,
-        methods or [None],
-        subjects=subjects,
-        settings=settings,
-        encoding=encoding,
-        plugins=plugins,
+        file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
     )
     if out:  # First, so that a long fit is not lost to a closed pipe.
         save(out, fits.to_json().encode())

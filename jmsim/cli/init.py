@@ -25,6 +25,4 @@ def command(file: Path, force: bool) -> None:
         raise InputError(f"{file} exists; choose another name, or replace it with --force")
     save(file, Path(__file__).with_name("template.yaml").read_bytes())
     name = shlex.quote(str(file))
-    click.echo(
-        f"Wrote {file}. Edit it, preview it with `jmsim check {name}`, then `jmsim run {name}`.", err=True
-    )
+    click.echo(f"Wrote {file}. Edit it, preview it with `jmsim check {name}`, then `jmsim run {name}`.", err=True)

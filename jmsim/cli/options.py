@@ -11,9 +11,7 @@ from jmsim.errors import InputError
 FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
 
 
-def split_names(
-    context: click.Context, parameter: click.Parameter, text: str | None
-) -> tuple[str, ...] | None:
+def split_names(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, ...] | None:
     """Read `a,b` as two names."""
     if text is None:
         return None

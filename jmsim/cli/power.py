@@ -27,19 +27,14 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--against", type=float, default=0.0, show_default=True, help="The value to reject.")
 @click.option(
-    "--null",
-    metavar="PATH=VALUE",
-    multiple=True,
-    help="A further setting for the type I error. May be repeated.",
+    "--null", metavar="PATH=VALUE", multiple=True, help="A further setting for the type I error. May be repeated."
 )
 @click.option("--mcse", type=float, default=0.01, show_default=True, help="Monte Carlo SE of the power.")
 @set_option
 @click.option("--cell", metavar="K", help="Which of several cells, counting from 1.")
 @plugin_option
 @click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="J", help="Workers.  [default: one a CPU]")
-@click.option(
-    "--format", "style", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True
-)
+@click.option("--format", "style", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True)
 @click.option("--out", type=_FILE, help="Also save the result, as JSON.")
 @click.option("--figure", type=_FILE, help="Also draw the power curve, as .pdf, .svg or .png.")
 def command(file: Path, style: str, out: Path | None, figure: Path | None, **options: Any) -> None:

@@ -46,17 +46,9 @@ def _times(_ctx: click.Context, _option: click.Parameter, text: str) -> list[flo
     help="By default text, or what the ending of --out implies.",
 )
 @click.option("--out", type=FILE, help="Write to this file instead of printing.")
-@click.option(
-    "--plot", type=FILE, help="Draw the first subjects, visit by visit, in a .png, .pdf or .svg file."
-)
+@click.option("--plot", type=FILE, help="Draw the first subjects, visit by visit, in a .png, .pdf or .svg file.")
 def command(
-    fit: Path,
-    data: Path,
-    method: str | None,
-    format: str | None,
-    out: Path | None,
-    plot: Path | None,
-    **options: Any,
+    fit: Path, data: Path, method: str | None, format: str | None, out: Path | None, plot: Path | None, **options: Any
 ) -> None:
     """Predict survival and markers for subjects alive at a landmark.
 

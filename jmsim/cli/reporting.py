@@ -22,21 +22,14 @@ OPTIONS = (
         help="By default text, or what the ending of --out implies.",
     ),
     out_option,
-    click.option(
-        "--parameter", "parameters", metavar="NAME", multiple=True, help="Only these; * is any text."
-    ),
-    click.option(
-        "--method", "--methods", "methods", metavar="NAME", multiple=True, help="Only these methods."
-    ),
+    click.option("--parameter", "parameters", metavar="NAME", multiple=True, help="Only these; * is any text."),
+    click.option("--method", "--methods", "methods", metavar="NAME", multiple=True, help="Only these methods."),
     click.option("--cell", "cells", metavar="N=100", multiple=True, help="Only cells with these settings."),
     click.option("--common", is_flag=True, help="Use only replicates on which every method succeeded."),
     click.option("--reference", metavar="METHOD", help="Add each method's gain in precision over this one."),
     click.option("--measures", metavar="A,B", callback=split_names, help="The measures to show, or all."),
     click.option(
-        "--figures",
-        metavar="DIR",
-        type=click.Path(file_okay=False, path_type=Path),
-        help="Save the plots here.",
+        "--figures", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Save the plots here."
     ),
     click.option("--figure-format", type=click.Choice(["pdf", "svg", "png"]), help="By default pdf."),
 )

@@ -27,9 +27,7 @@ results_option = click.option(
 @set_option
 @plugin_option
 @click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="J", help="Workers.  [default: one a CPU]")
-@click.option(
-    "--shard", metavar="I/K", help="Do only the Ith of K equal shares of the work, counting from 1."
-)
+@click.option("--shard", metavar="I/K", help="Do only the Ith of K equal shares of the work, counting from 1.")
 @click.option("--backend", type=click.Choice(["local", "dask"]), help="Where to compute.  [default: local]")
 @click.option("--scheduler", metavar="ADDRESS", help="The Dask scheduler, such as tcp://HOST:8786.")
 def command(
@@ -68,18 +66,13 @@ def command(
         if results:
             click.echo(render(results, "text").rstrip("\n"))
         if len(results) < len(queue):
-            click.echo(
-                f"Shard {shard} is done. When all are, `jmsim report` on {out} gives the table.", err=True
-            )
+            click.echo(f"Shard {shard} is done. When all are, `jmsim report` on {out} gives the table.", err=True)
 
 
 @contextmanager
 def stoppable() -> Iterator[None]:
     """Treat a scheduler's SIGTERM as Ctrl-C, so that both unwind the run and end its workers."""
-    before = {
-        number: signal.signal(number, signal.default_int_handler)
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    before = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     except KeyboardInterrupt:

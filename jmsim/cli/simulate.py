@@ -25,20 +25,14 @@ def _replicates(_ctx: click.Context, _option: click.Parameter, text: str) -> int
     callback=_replicates,
     help="Counting from 1. A range, such as 1-100, adds a column `replicate`.",
 )
-@click.option(
-    "--cell",
-    metavar="C",
-    help="The cell's number in `jmsim check`, or its id in the results.  [default: 1]",
-)
+@click.option("--cell", metavar="C", help="The cell's number in `jmsim check`, or its id in the results.  [default: 1]")
 @set_option
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     help="A .csv or .parquet file, in place of CSV on standard output.",
 )
-def command(
-    file: Path, replicate: int | range, cell: str | None, settings: tuple[str, ...], out: Path | None
-) -> None:
+def command(file: Path, replicate: int | range, cell: str | None, settings: tuple[str, ...], out: Path | None) -> None:
     """Write exactly the data that replicates of a study fit.
 
     There is a row for each visit: id, t, the markers, covariates, time and status.

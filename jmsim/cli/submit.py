@@ -11,24 +11,18 @@ from jmsim.cli.run import results_option
 
 @click.command(short_help="Run a study as a SLURM job array.")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option(
-    "--shards", type=click.IntRange(1, 100_000), required=True, metavar="K", help="Jobs in the array."
-)
+@click.option("--shards", type=click.IntRange(1, 100_000), required=True, metavar="K", help="Jobs in the array.")
 @results_option
 @replicates_option
 @methods_option
 @set_option
 @plugin_option
-@click.option(
-    "--cpus", type=click.IntRange(min=1), default=1, metavar="C", help="For each shard.  [default: 1]"
-)
+@click.option("--cpus", type=click.IntRange(min=1), default=1, metavar="C", help="For each shard.  [default: 1]")
 @click.option("--at-once", type=click.IntRange(min=1), metavar="N", help="Run at most N shards at a time.")
 @click.option("--partition", metavar="NAME", help="As for sbatch.")
 @click.option("--time", metavar="LIMIT", help="For each job, as for sbatch: 2:00:00.")
 @click.option("--memory", "--mem", metavar="SIZE", help="For each job, as for sbatch's --mem: 4G.")
-@click.option(
-    "--sbatch", "extra", metavar="OPTION", multiple=True, help="Any other sbatch option. May be repeated."
-)
+@click.option("--sbatch", "extra", metavar="OPTION", multiple=True, help="Any other sbatch option. May be repeated.")
 @click.option("--dry-run", is_flag=True, help="Print the scripts; write and submit nothing.")
 def command(
     file: Path,

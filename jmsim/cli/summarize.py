@@ -18,12 +18,7 @@ from jmsim.cli.reporting import Order, report_options
 @click.option("--level", default=0.95, show_default=True, help="Of the intervals; sets any missing limits.")
 @report_options
 def command(
-    table: Path,
-    by: tuple[str, ...] | None,
-    renamed: tuple[str, ...],
-    truth: float | None,
-    level: float,
-    **options: Any,
+    table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], truth: float | None, level: float, **options: Any
 ) -> None:
     """Bias, SEs and coverage of estimates made by any program.
 

@@ -30,9 +30,7 @@ def history(name: str, subjects: int, subject: Index, t: Array, values: Array) -
     return {name: levels, changes(name): times}
 
 
-def current(
-    covariates: Mapping[str, Array], names: Iterable[str], t: Array, before: bool
-) -> dict[str, Array]:
+def current(covariates: Mapping[str, Array], names: Iterable[str], t: Array, before: bool) -> dict[str, Array]:
     """Those of `names` that change, at times (..., subject), or just `before` them as a hazard needs."""
     found = {}
     for name in (name for name in names if changes(name) in covariates):

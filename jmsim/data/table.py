@@ -18,9 +18,7 @@ from jmsim.data.table_subjects import row_numbers
 from jmsim.errors import InputError
 
 
-def read_table(
-    source: Any, layout: Layout, encoding: str | None = None, subjects: Any = None
-) -> tuple[Batch, Reading]:
+def read_table(source: Any, layout: Layout, encoding: str | None = None, subjects: Any = None) -> tuple[Batch, Reading]:
     """`source` has a row for each visit, and `subjects` one for each subject. Each is a path or a table."""
     if subjects is None:
         reading = Reading(describe(source))
@@ -50,9 +48,7 @@ def _read_alone(source: Any, layout: Layout, encoding: str | None) -> tuple[dict
     if not columns:
         raise InputError(f"{request.origin} has no column '{layout.id}'; add one that names the subjects")
     # A column `id` that names the clusters does not name their members.
-    if layout.anonymous and (
-        layout.id not in columns or (layout.cluster and layout.cluster.name == layout.id)
-    ):
+    if layout.anonymous and (layout.id not in columns or (layout.cluster and layout.cluster.name == layout.id)):
         return columns | {"": row_numbers(next(iter(columns.values())))}, replace(layout, id="")
     return columns, layout
 

@@ -60,9 +60,7 @@ def _from_table(table: pa.Table, request: Request) -> dict[str, Column]:
     return from_arrays(table.column_names, values, request)
 
 
-def from_arrays(
-    header: Sequence[str], values: Callable[[int], pa.Array], request: Request
-) -> dict[str, Column]:
+def from_arrays(header: Sequence[str], values: Callable[[int], pa.Array], request: Request) -> dict[str, Column]:
     """`values` gives the column at a position, so that the others need never be converted."""
     return {name: _column(name, values(i), request) for name, i in request.locate(header).items()}
 
@@ -71,9 +69,7 @@ def _column(name: str, values: pa.Array, request: Request) -> Column:
     request.check_size(len(values))
     values, order = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values, None
     if pa.types.is_duration(values.type):
-        raise InputError(
-            f"{request.origin}: {name} holds durations; make them numbers, in a unit of your choice"
-        )
+        raise InputError(f"{request.origin}: {name} holds durations; make them numbers, in a unit of your choice")
     if pa.types.is_dictionary(values.type):
         levels = as_text(values.dictionary)
         values, order = levels.take(values.indices), tuple(map(cell, levels.to_pylist()))

@@ -22,9 +22,9 @@ class Clusters:
         known = rows.layout.pinned.clusters if rows.layout.pinned else ()
         self.labels = tuple(dict.fromkeys([*known, *natural_order(self.column.found)]))
         numbers = self.column.each({label: i for i, label in enumerate(self.labels)}.__getitem__)
-        self.of_subject: Index = rows.subjects.single(
-            self.column, numbers, "a subject is in one cluster"
-        ).astype(np.intp)
+        self.of_subject: Index = rows.subjects.single(self.column, numbers, "a subject is in one cluster").astype(
+            np.intp
+        )
         self.sizes = np.bincount(self.of_subject)
 
     def read(self, events: Mapping[str, FollowUp]) -> dict[str, Array]:
@@ -32,9 +32,7 @@ class Clusters:
         name, notes = self.layout.name, self.rows.reading.notes
         if len(self.labels) < 2 and not self.rows.layout.pinned:
             problem = f"{name} is '{listing(self.labels)}' for all, and a single cluster shows no variation"
-            raise InputError(
-                f"{self.rows.reading.source}: {problem}; name another column, or remove `cluster`"
-            )
+            raise InputError(f"{self.rows.reading.source}: {problem}; name another column, or remove `cluster`")
         if len({" ".join(label.casefold().split()) for label in self.labels}) < len(self.labels):
             notes.append(f"Some labels of {name} differ only in capitals or spaces; each is its own cluster.")
         covariates = {name: self.of_subject.astype(float)}

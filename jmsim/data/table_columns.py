@@ -81,9 +81,7 @@ class Column:
     def gather(self, rows: Index) -> Self:
         """These rows in this order, where -1 gives a blank that is numbered 0."""
         codes, numbers = np.append(self.codes, len(self.texts))[rows], np.append(self.rows, 0)[rows]
-        return replace(self, texts=[*self.texts, ""], codes=codes, rows=numbers).take(
-            np.ones(len(rows), bool)
-        )
+        return replace(self, texts=[*self.texts, ""], codes=codes, rows=numbers).take(np.ones(len(rows), bool))
 
     def without_bounds(self) -> tuple[Self, Mask]:
         """The column with 50 for `<50` and a blank for `<LOD`, and the rows that were written so."""
@@ -150,9 +148,7 @@ class Column:
 
     def numbers(self, remedy: str = "correct it, or leave it blank if it is unknown") -> Array:
         if (bad := self.present & ~np.isfinite(self._parsed)).any():
-            raise self.error(
-                bad, _why_not_a_number(self.text(int(bad.argmax()))) or f"not a number; {remedy}"
-            )
+            raise self.error(bad, _why_not_a_number(self.text(int(bad.argmax()))) or f"not a number; {remedy}")
         return self._parsed
 
     def factor(self, first: Sequence[str] = ()) -> tuple[Array, tuple[str, ...]]:

@@ -28,9 +28,7 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
         with under("model", "events", name, "code"):
             status = _status(event, column, rows)
         if event.recurrent:
-            events[name] = FollowUp(
-                end, np.zeros(len(end), bool), _recurrences(name, status == 1, entry, end, rows)
-            )
+            events[name] = FollowUp(end, np.zeros(len(end), bool), _recurrences(name, status == 1, entry, end, rows))
         else:
             events[name] = FollowUp(end, rows.subjects.single(column, status) == 1)
         marks, others = (listing(column.take(status == value).found) or "none" for value in (1, 0))
@@ -43,9 +41,7 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
         _refuse(early, f"{name} is not after its origin, {event.origin:g},", rows, "lower `origin`")
         if rows.layout.revival and not (reading.events[name] or rows.layout.pinned):
             problem = f"there are no deaths in {column.name}, so the revival model cannot be fitted"
-            raise InputError(
-                f"{reading.source}: {problem}; it needs some subjects whose time of death is known"
-            )
+            raise InputError(f"{reading.source}: {problem}; it needs some subjects whose time of death is known")
     for first, second in () if rows.layout.separate else combinations(events, 2):
         both = events[first].observed & events[second].observed
         _refuse(both, f"{first} and {second} both occur", rows, "they compete, so mark only the first")
@@ -56,9 +52,7 @@ def recurrence_rows(event: EventLayout, rows: Rows) -> Mask:
     return _status(event, rows.columns[event.status], rows) == 1
 
 
-def _refuse(
-    bad: Mask, problem: str, rows: Rows, remedy: str = "correct the times, or remove these subjects"
-) -> None:
+def _refuse(bad: Mask, problem: str, rows: Rows, remedy: str = "correct the times, or remove these subjects") -> None:
     if bad.any():
         raise InputError(f"{rows.reading.source}: {problem} for {rows.subjects.naming(bad)}; {remedy}")
 
@@ -86,9 +80,7 @@ def _entry(rows: Rows, end: Array) -> Array:
         return np.zeros(len(end))
     entry = _time(derived, rows)
     _refuse(~(entry >= 0), f"{derived.text} is less than zero", rows)
-    _refuse(
-        entry >= end, f"{derived.text} is not before the end of follow-up", rows, "count both from one origin"
-    )
+    _refuse(entry >= end, f"{derived.text} is not before the end of follow-up", rows, "count both from one origin")
     late = f"{np.count_nonzero(entry):,} subjects enter after time zero"
     rows.reading.notes.append(f"{late}; {derived.text} runs from {entry.min():g} to {entry.max():g}.")
     return entry

@@ -26,9 +26,7 @@ def to_table(batch: Batch, coding: Coding | None = None, times: Mapping[str, str
         columns |= {column: _numbers(values[column]) for column in (name, *marker.columns)}
         if marker.missed:
             columns[f"{name}_missed"] = _numbers(np.nan_to_num(values[f"{name}_missed"]))
-    own = {
-        n: np.broadcast_to(v, (*v.shape[:-1], batch.size))[..., subject] for n, v in batch.covariates.items()
-    }
+    own = {n: np.broadcast_to(v, (*v.shape[:-1], batch.size))[..., subject] for n, v in batch.covariates.items()}
     for name, found in (own | current(own, own, t, before=False)).items():
         if name in batch.levels:
             columns[name] = pa.DictionaryArray.from_arrays(found.astype(np.int32), list(batch.levels[name]))
@@ -40,9 +38,7 @@ def to_table(batch: Batch, coding: Coding | None = None, times: Mapping[str, str
     for name, (column, code) in (coding or _usual_coding(batch)).items():
         event = batch.events[name]
         columns[(times or {}).get(name, "time")] = pa.array(event.time[subject])
-        marked.setdefault(column, {})[code] = (
-            values[name] == 1 if event.recurrences else event.observed[subject]
-        )
+        marked.setdefault(column, {})[code] = values[name] == 1 if event.recurrences else event.observed[subject]
     return pa.table(columns | {column: _status(codes) for column, codes in marked.items()})
 
 
@@ -85,9 +81,7 @@ def _merge(entries: list[Entries], size: int) -> Entries:
     row = np.empty(len(order), np.intp)
     row[order] = np.cumsum(new) - 1
     values: dict[str, Array] = {}
-    for (*_, columns), rows in zip(
-        entries, np.split(row, np.cumsum([len(e[0]) for e in entries])), strict=False
-    ):
+    for (*_, columns), rows in zip(entries, np.split(row, np.cumsum([len(e[0]) for e in entries])), strict=False):
         for name, column in columns.items():
             values.setdefault(name, np.full(new.sum(), np.nan))[rows] = column
     subject, t, _ = keys[:, order[new]]

@@ -43,9 +43,7 @@ def read_request(source: Any, request: Request, encoding: str | None) -> dict[st
 def _with_part(path: Path) -> tuple[Path, str | None]:
     """`book.xlsx#visits` names one table of a file that holds several."""
     name, _, part = path.name.partition("#")
-    return (
-        (path.with_name(name), part) if part and Path(name).suffix.lower() in (*EXCEL, *R) else (path, None)
-    )
+    return (path.with_name(name), part) if part and Path(name).suffix.lower() in (*EXCEL, *R) else (path, None)
 
 
 def is_parquet(path: Path) -> bool:

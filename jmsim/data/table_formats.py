@@ -27,9 +27,7 @@ def from_format(path: Path, part: str | None, request: Request, encoding: str | 
     """`part` names a workbook's sheet, or a data frame in an R file."""
     suffix = path.suffix.lower()
     try:
-        library = importlib.import_module(
-            "openpyxl" if suffix in EXCEL else "rdata" if suffix in R else "pyreadstat"
-        )
+        library = importlib.import_module("openpyxl" if suffix in EXCEL else "rdata" if suffix in R else "pyreadstat")
     except ImportError:
         remedy = "run pip install 'jmsim[formats]', or save the table as CSV"
         raise InputError(f"{path}: reading {suffix} files needs the formats extra; {remedy}") from None
@@ -74,10 +72,7 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its number."""
     sheet.reset_dimensions()  # Some programs understate them, which would lose rows.
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [
-            repr(v).removesuffix(".0") if isinstance(v, float) else "" if v is None else str(v)
-            for v in values
-        ]
+        cells = [repr(v).removesuffix(".0") if isinstance(v, float) else "" if v is None else str(v) for v in values]
         if "".join(cells).strip():
             yield number, cells
 
@@ -107,8 +102,7 @@ def _labelled(values: pa.Array, labels: Mapping[Any, str]) -> pa.Array:
         return values
     codes = pa.array(sorted(present), values.type)
     texts = [
-        str(labels.get(code, text))
-        for code, text in zip(codes.to_pylist(), as_text(codes).to_pylist(), strict=True)
+        str(labels.get(code, text)) for code, text in zip(codes.to_pylist(), as_text(codes).to_pylist(), strict=True)
     ]
     places = {code: place for place, code in enumerate(codes.to_pylist())}
     positions = pa.array(map(places.get, values.to_pylist()), pa.int32())
@@ -120,9 +114,7 @@ class _Frame(dict[str, Any]):
     """An R data frame's columns."""
 
 
-def _from_r(
-    rdata: Any, path: Path, part: str | None, request: Request, encoding: str | None
-) -> dict[str, Column]:
+def _from_r(rdata: Any, path: Path, part: str | None, request: Request, encoding: str | None) -> dict[str, Column]:
     classes = dict(rdata.conversion.DEFAULT_CLASS_MAP) | {
         "data.frame": lambda columns, _: _Frame(columns),
         # Left to the library, dates would become plain numbers.

@@ -25,9 +25,7 @@ def read_joined(source: Any, subjects: Any, layout: Layout, encoding: str | None
     short = read_request(subjects, Request(other, {layout.id: wanted[layout.id]}, either), encoding)
     for name in (name for name in wanted if name not in long and name not in short):
         try:  # Asking for it outright finds the nearest name.
-            read_request(
-                subjects, Request(other, {layout.id: wanted[layout.id], name: wanted[name]}), encoding
-            )
+            read_request(subjects, Request(other, {layout.id: wanted[layout.id], name: wanted[name]}), encoding)
         except InputError as error:
             raise InputError(f"'{name}' is not in {origin}, and {error.message}", error.key) from None
     long, short = _aligned(long, short, layout, origin, other)
@@ -41,9 +39,7 @@ def read_joined(source: Any, subjects: Any, layout: Layout, encoding: str | None
     return own | {name: long[name] for name in per_visit}, follow_up
 
 
-def _aligned(
-    long: Columns, short: Columns, layout: Layout, origin: str, other: str
-) -> tuple[Columns, Columns]:
+def _aligned(long: Columns, short: Columns, layout: Layout, origin: str, other: str) -> tuple[Columns, Columns]:
     """Both with a row for each measurement, and then one for each subject who has none."""
     ids, listed = long[layout.id], short[layout.id]
     for column in (column for column in (ids, listed) if not column.present.all()):
@@ -85,8 +81,6 @@ def _places(ids: Column, columns: Columns) -> dict[str, int]:
 def _require_agreement(long: Column, short: Column) -> None:
     if (differs := long.differs(short)).any():
         row, name = int(differs.argmax()), long.name
-        problem = (
-            f"{name} is {long.shown(row)} here but {short.shown(row)} for the same id at {short.at(row)}"
-        )
+        problem = f"{name} is {long.shown(row)} here but {short.shown(row)} for the same id at {short.at(row)}"
         remedy = f"say which is meant, with data.table.{name}: subjects or measurements"
         raise InputError(f"{long.at(row)}: {problem}; {remedy}")

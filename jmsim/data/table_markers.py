@@ -45,17 +45,13 @@ class MarkerReader:
         if self.rows.layout.after_event != "keep":
             seen, missed = seen & ~late, missed & ~late
         if not (seen.any() or self.rows.layout.pinned):
-            raise InputError(
-                f"{self.reading.source}: no measurements of {self.marker.response.text} are left"
-            )
+            raise InputError(f"{self.reading.source}: no measurements of {self.marker.response.text} are left")
         y, columns = self._response(seen), self._visit_columns(seen | missed)
         self._account_for(t, seen, missed)
 
         def pack(rows: Mask, values: Array) -> Measurements:
             own = {name: column[rows] for name, column in columns.items()}
-            return Measurements.from_rows(
-                len(self.subjects), self.subjects.of_row[rows], t[rows], values[rows], own
-            )
+            return Measurements.from_rows(len(self.subjects), self.subjects.of_row[rows], t[rows], values[rows], own)
 
         return replace(pack(seen, y), missed=pack(missed, np.zeros(len(y))) if self.marker.missed else None)
 
@@ -66,9 +62,7 @@ class MarkerReader:
             notes.append(f"{skipped:,} rows have no value of {self.name} and were skipped.")
         for condition in self._windows():
             if (fails := seen & (self.rows.derive(condition, seen) == 0)).any():
-                notes.append(
-                    f"{fails.sum():,} measurements of {self.name} fail {condition.text} and were left out."
-                )
+                notes.append(f"{fails.sum():,} measurements of {self.name} fail {condition.text} and were left out.")
                 seen &= ~fails
         return seen
 
@@ -83,13 +77,9 @@ class MarkerReader:
         rows, key = self.rows, ("model", "markers", self.name, "missing")
         if column := rows.columns.get(self.marker.missed or ""):
             if (marks := column.logical()) is None:
-                raise InputError(
-                    f"{column.name} holds {listing(column.found)}; mark a missed visit with 1", key
-                )
+                raise InputError(f"{column.name} holds {listing(column.found)}; mark a missed visit with 1", key)
             if ((missed := marks == 1) & self.present).any():
-                raise column.error(
-                    missed & self.present, f"yet {self.name} was measured; correct one of them"
-                )
+                raise column.error(missed & self.present, f"yet {self.name} was measured; correct one of them")
         elif len(rows.layout.markers) > 1:
             problem = "with several markers, a blank need not be a missed visit"
             raise InputError(f"{problem}; add a column {self.marker.missed} that is 1 for those", key)
@@ -128,9 +118,7 @@ class MarkerReader:
             self.truncated = rule == "drop"
             notes.append(f"{problem} and were {'left out' if self.truncated else 'kept'}.")
         elif seen.any() and t[seen].max() < self.end.max() / 10 < np.inf:
-            notes.append(
-                f"Visits for {self.name} span under a tenth of follow-up: do both have the same unit?"
-            )
+            notes.append(f"Visits for {self.name} span under a tenth of follow-up: do both have the same unit?")
 
     def _response(self, seen: Mask) -> Array:
         rows, marker = self.rows, self.marker
@@ -154,9 +142,7 @@ class MarkerReader:
             raise self.written.error(bad, f"{problem}; correct `limit`, or make it a column if it varies")
         below = self.written_below | (y <= limit)
         if below[seen].all() and not self.rows.layout.pinned:
-            problem = (
-                f"every measurement is at or below it; give it on the scale of {self.marker.response.text}"
-            )
+            problem = f"every measurement is at or below it; give it on the scale of {self.marker.response.text}"
             raise InputError(problem, ("model", "markers", self.name, "limit"))
         self.reading.notes.append(f"{below[seen].sum():,} measurements of {self.name} are below detection.")
         return np.where(below, limit, y)
@@ -165,9 +151,7 @@ class MarkerReader:
         """(row,) a binary marker that is written in words or declared a factor, as 0 and 1."""
         first, pinned = self.rows.layout.factors.get(column.name, ()), self.rows.layout.pinned
         if pinned:
-            return (
-                column.among(pinned.levels[column.name]) if column.name in pinned.levels else column.logical()
-            )
+            return column.among(pinned.levels[column.name]) if column.name in pinned.levels else column.logical()
         y = None if first else column.logical()
         if y is None and (first or column.is_text):
             y, levels = column.factor(first)
@@ -201,8 +185,6 @@ class MarkerReader:
         if (lacking := ~self.subjects.having(seen)).any():
             reading.notes.append(f"No measurement of {name} for {self.subjects.naming(lacking)}.")
         if repeats := len(repeated(owner, t[seen])[0]):
-            reading.notes.append(
-                f"{repeats:,} measurements of {name} repeat a subject and time; each was used."
-            )
+            reading.notes.append(f"{repeats:,} measurements of {name} repeat a subject and time; each was used.")
         if self.marker.missed:
             reading.notes.append(f"{missed.sum():,} visits for {name} count as missed.")

@@ -58,14 +58,8 @@ class Rows:
                 raise InputError("a model without a marker has no visit times `t`", ("data", "keep"))
             return self.times(needed)
         if name in self.layout.covariates and name in self.covariates and name not in self.reading.levels:
-            own = {
-                n: v[..., self.subjects.of_row]
-                for n, v in self.covariates.items()
-                if n in (name, changes(name))
-            }
-            return (
-                own[name] if len(own) == 1 else current(own, [name], self.times(needed), before=False)[name]
-            )
+            own = {n: v[..., self.subjects.of_row] for n, v in self.covariates.items() if n in (name, changes(name))}
+            return own[name] if len(own) == 1 else current(own, [name], self.times(needed), before=False)[name]
         column = self.columns[name]
         values = column.numbers()
         if within in self.filters and not column.present.all():

@@ -53,9 +53,7 @@ class Subjects:
 
 def row_numbers(column: Column) -> Column:
     """A nameless column of ids that makes each row a subject."""
-    return Column(
-        "", list(map(str, column.rows.tolist())), np.arange(len(column.rows)), column.rows, column.place
-    )
+    return Column("", list(map(str, column.rows.tolist())), np.arange(len(column.rows)), column.rows, column.place)
 
 
 def evaluate(derived: Derived, values: Mapping[str, Array], size: int) -> Any:

@@ -32,15 +32,10 @@ _DRAWS = 20_000  # of subjects' effects: enough for the seed to matter little
 _ROWS = 1_000_000  # of measurements in all the copies
 
 
-def check(
-    fitted: SharedEffects, batch: Batch, level: float, seed: int, idle: Collection[str] = ()
-) -> list[Check]:
+def check(fitted: SharedEffects, batch: Batch, level: float, seed: int, idle: Collection[str] = ()) -> list[Check]:
     """The effects named in `idle` have no variance, so no shape."""
     rows = 1 + sum(data.counts().sum() for data in batch.markers.values())
-    copies, rng = (
-        int(np.clip(min(_DRAWS / batch.size, _ROWS / rows), 2, 40)),
-        np.random.default_rng([seed, 2]),
-    )
+    copies, rng = (int(np.clip(min(_DRAWS / batch.size, _ROWS / rows), 2, 40)), np.random.default_rng([seed, 2]))
     given = at_posterior_draws(fitted, batch, repeated(fitted, copies, seed))
     given = replace(given, theta=given.theta[:, :1])
     contrasts = [found for marker in given.model.markers for found in _of_marker(marker, given, rng)]
@@ -105,9 +100,7 @@ def _at_entry(fitted: SharedEffects, batch: Batch, copies: int, seed: int) -> Ar
     early = replace(batch, markers={}, events=dict.fromkeys(batch.events, alive), entry=None)
     survivors = replace(fitted, model=replace(fitted.model, survival_only=True))
     return (
-        at_posterior_draws(survivors, early, repeated(fitted, copies, seed + 1)).b
-        if survivors.model.factors
-        else None
+        at_posterior_draws(survivors, early, repeated(fitted, copies, seed + 1)).b if survivors.model.factors else None
     )
 
 
@@ -142,9 +135,7 @@ def _of_event(event: EventModel, given: Given) -> Iterator[Contrast]:
         edges = np.concatenate([[0], cuts(hazard[subject], groups), [np.inf]])
         group, spent = np.searchsorted(edges[1:-1], hazard), np.minimum(hazard, edges[:, None])
         observed = by_group(group, everyone, counts, len(everyone))
-        yield ratios(
-            "cox_snell", group_means(group[subject], hazard[subject]), observed, np.diff(spent, axis=0)
-        )
+        yield ratios("cox_snell", group_means(group[subject], hazard[subject]), observed, np.diff(spent, axis=0))
 
 
 def _by_period(event: EventModel, given: Given, groups: int) -> tuple[Index, Array, Array]:

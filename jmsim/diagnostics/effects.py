@@ -71,19 +71,14 @@ def at_posterior_draws(fitted: SharedEffects, batch: Batch, draws: Draws) -> Giv
     for some in parts(np.tile(_ends(batch), count), 8 * model.width(POINTS[1])) if model.effects else ():
         own = numbered.subset(some, 1, len(some))
         b[:, some] = draw_effects(
-            Posterior(model, own, theta[:, some], b[:, some], POINTS[1]).at_mode(1e-2),
-            rng,
-            np.arange(len(some)),
+            Posterior(model, own, theta[:, some], b[:, some], POINTS[1]).at_mode(1e-2), rng, np.arange(len(some))
         )
     return Given(fitted.stepped(fitted.state.steps), copies, theta, b)
 
 
 def repeated(fitted: SharedEffects, count: int, seed: int) -> Draws:
     """The estimates themselves, in the form of draws."""
-    steps = {
-        name: replace(s, log_jumps=np.tile(s.log_jumps[:, None], count))
-        for name, s in fitted.state.steps.items()
-    }
+    steps = {name: replace(s, log_jumps=np.tile(s.log_jumps[:, None], count)) for name, s in fitted.state.steps.items()}
     return Draws(np.tile(fitted.state.theta[:, None], count), steps, seed)
 
 

@@ -46,8 +46,7 @@ def examine(fitted: SharedEffects, batch: Batch, imputations: int, level: float,
             {name: found for name, found in effects.items() if name not in idle},
             list(compare(means, level)),
             [] if clustered or batch.size < FEWEST_SUBJECTS else check(fitted, batch, level, seed, idle),
-            _notes(means, clustered)
-            + [f"The variance of {name} is zero, so it is left out." for name in idle],
+            _notes(means, clustered) + [f"The variance of {name} is zero, so it is left out." for name in idle],
             clustered,
             level,
         )

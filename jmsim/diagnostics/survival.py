@@ -110,9 +110,7 @@ def _fitted(endings: list[EventModel], given: Given, t: Array) -> Array:
     hazards = np.zeros((len(endings), len(grid) - 1))
     b, weights = prior(given)
     shapes = [e.baseline for e in endings]
-    width = max(
-        len(s.times) // 4 if isinstance(s, Steps) else POINTS[1] * (1 + len(s.breaks)) for s in shapes
-    )
+    width = max(len(s.times) // 4 if isinstance(s, Steps) else POINTS[1] * (1 + len(s.breaks)) for s in shapes)
     for some in parts(end[first], len(weights) * max(width, len(grid))):
         each = _marginal_hazards(endings, replace(given.take(first[some]), b=b), weights, np.append(0, grid))
         hazards += np.where(exposure[:, some] > 0, each[:, 1:] * exposure[:, some], 0).sum(axis=-1)

@@ -37,9 +37,7 @@ def censoring_times(mechanisms: Sequence[Censoring], batch: Batch, streams: Stre
             if isinstance(mechanism, ExponentialCensoring):
                 times = own.exponential(purpose) / np.float64(mechanism.rate)
             else:
-                times = mechanism.min + (np.float64(mechanism.max) - mechanism.min) * (
-                    1 - own.uniform(purpose)
-                )
+                times = mechanism.min + (np.float64(mechanism.max) - mechanism.min) * (1 - own.uniform(purpose))
             earliest = np.minimum(earliest, times / _haste(mechanism, number, batch))
     return _entry(batch) + earliest
 
@@ -67,11 +65,7 @@ def solve_fraction(mechanism: Random, number: int, first_event: Array, batch: Ba
     if wanted == least == 0:
         return ExponentialCensoring(rate=0.0)
     if not least < wanted < most:
-        cause = (
-            f"{least:.1%} are censored without it"
-            if wanted <= least
-            else f"at most {most:.1%} can be censored"
-        )
+        cause = f"{least:.1%} are censored without it" if wanted <= least else f"at most {most:.1%} can be censored"
         problem = f"{wanted:g} cannot be reached, as {cause}; choose between {least:.3g} and {most:.3g}"
         raise InputError(problem, (number, "fraction"))
     exposed = np.maximum(events - earliest, 0)

@@ -22,9 +22,7 @@ class ClusteredCohort(Cohort):
             return u[:, owner], exponentials
         (twin, kinds), outcomes = model.members(self.plan), len(model.events)
         roots = self.theta[len(model.parameters) :, 0]
-        factors = cholesky(
-            np.stack([model.covariance(kind, roots) for kind in range(len(model.forms))], axis=-1)
-        )
+        factors = cholesky(np.stack([model.covariance(kind, roots) for kind in range(len(model.forms))], axis=-1))
         factors = factors[..., np.take_along_axis(kinds, cluster, axis=1).ravel()]
         effects = np.einsum("gks,ks->gs", factors, streams.normal("twins", 2 * outcomes)[:, owner])
         own = np.take_along_axis(effects, twin.ravel() * outcomes + np.arange(outcomes)[:, None], axis=0)
@@ -33,7 +31,5 @@ class ClusteredCohort(Cohort):
     def observe(self, times: Array, censoring: Array) -> Batch:
         """Two outcomes do not compete."""
         pairs = zip(self.model.events, times, strict=True)
-        events = {
-            event.name: FollowUp(np.minimum(time, censoring), time <= censoring) for event, time in pairs
-        }
+        events = {event.name: FollowUp(np.minimum(time, censoring), time <= censoring) for event, time in pairs}
         return replace(self.plan, events=events)

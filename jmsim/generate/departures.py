@@ -28,9 +28,7 @@ def standardised(shape: Shape, streams: Streams, purpose: str, *each: int) -> Ar
     if isinstance(shape, Mixture):
         p, second = shape.share, streams.uniform(f"{purpose} component", *each) < shape.share
         variance = 1 - p + p * shape.scale**2 + p * (1 - p) * shape.shift**2
-        return (
-            np.where(second, shape.shift + shape.scale * normal, normal) - p * shape.shift
-        ) / variance**0.5
+        return (np.where(second, shape.shift + shape.scale * normal, normal) - p * shape.shift) / variance**0.5
     return normal
 
 

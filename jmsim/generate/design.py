@@ -75,10 +75,7 @@ def _steps(name: str, covariate: Covariate, streams: Streams, earlier: Covariate
     first = _covariate(covariate, purpose, streams, earlier)
     if not covariate.changes:
         return {name: first}
-    later = [
-        _covariate(covariate, f"change {k} of {name}", streams, earlier)
-        for k in range(len(covariate.changes))
-    ]
+    later = [_covariate(covariate, f"change {k} of {name}", streams, earlier) for k in range(len(covariate.changes))]
     starts = np.array([-np.inf, *covariate.changes])[:, None] + np.zeros(len(first))
     return {name: np.stack([first, *later]), changes(name): starts}
 

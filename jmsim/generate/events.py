@@ -93,9 +93,7 @@ def _horizon(subjects: Subjects, threshold: Array, typical: Array) -> Array:
     return np.max(4 * t, axis=0, where=~(gains < np.log(1e-12 * threshold)), initial=0.0).clip(min=typical)
 
 
-def _last_piece(
-    subjects: Subjects, threshold: Array, edges: Array, limit: Array
-) -> tuple[Array, Array, Array]:
+def _last_piece(subjects: Subjects, threshold: Array, edges: Array, limit: Array) -> tuple[Array, Array, Array]:
     """The piece between breaks in which the clock passes the threshold, and how far it still has to run."""
     start, end, threshold = np.zeros(len(limit)), limit.copy(), threshold.copy()
     for number, edge in enumerate(np.sort(edges, axis=0)):

@@ -62,8 +62,7 @@ class Cohort:
                 streams = self.streams.resized(np.bincount(waiting, minlength=u.shape[-1]).astype(float))
                 u[:, waiting], exponentials[:, waiting] = self._draw(streams, f" {attempt}")
         raise InputError(
-            "some subjects have next to no chance of living to enter; let them enter earlier",
-            ("design", "entry"),
+            "some subjects have next to no chance of living to enter; let them enter earlier", ("design", "entry")
         )
 
     @cached_property
@@ -84,9 +83,7 @@ class Cohort:
         """The data, when follow-up ends at the first event or at `censoring` (subject,)."""
         end, rows = np.minimum(times.min(axis=0, initial=np.inf), censoring), iter(times)
         events = {
-            event.name: self._recur(number, event, end)
-            if event.recurrent
-            else FollowUp(end, next(rows) == end)
+            event.name: self._recur(number, event, end) if event.recurrent else FollowUp(end, next(rows) == end)
             for number, event in enumerate(self.model.events)
         }
         markers = {marker.name: self._measure(n, marker, end) for n, marker in enumerate(self.model.markers)}
@@ -109,31 +106,23 @@ class Cohort:
         whole = replace(self.plan, events={event.name: never}, entry=None)
         total = -np.ravel(event.bind(whole, self.values, 32)(self.values))
         if not total.max() < _RECURRENCES:
-            problem = (
-                f"some subjects would have over {_RECURRENCES:,} recurrences; lower the rate or the frailty"
-            )
+            problem = f"some subjects would have over {_RECURRENCES:,} recurrences; lower the rate or the frailty"
             raise InputError(problem, ("truth", event.name))
-        counts = self.streams.draw(
-            f"recurrences {number}", lambda rng, run: rng.poisson(total[run]).astype(float)
-        )
+        counts = self.streams.draw(f"recurrences {number}", lambda rng, run: rng.poisson(total[run]).astype(float))
         subject = np.repeat(np.arange(len(end)), counts.astype(np.intp))
         shares = 1 - self.streams.resized(counts).uniform(f"recurrence times {number}")
         subjects = Subjects(event, self.values, self.plan.covariates).take(subject)
         t = np.minimum(
-            event_times(subjects, shares * total[subject], shares * end[subject], end[subject], "exact"),
-            end[subject],
+            event_times(subjects, shares * total[subject], shares * end[subject], end[subject], "exact"), end[subject]
         )
         seen = t > (0.0 if self.plan.entry is None else self.plan.entry[subject])
         return replace(
-            never,
-            recurrences=Measurements.from_rows(len(end), subject[seen], t[seen], np.ones(seen.sum()), {}),
+            never, recurrences=Measurements.from_rows(len(end), subject[seen], t[seen], np.ones(seen.sum()), {})
         )
 
     def _miss(self, number: int, selection: Selection, due: Measurements) -> Measurements:
         values = {name: [due.spread(value) for value in own] for name, own in self.values.items()}
-        probit = np.broadcast_to(selection.probit(due, self.plan)(values).evaluate(), due.y[:, None].shape)[
-            :, 0
-        ]
+        probit = np.broadcast_to(selection.probit(due, self.plan)(values).evaluate(), due.y[:, None].shape)[:, 0]
         seen, missed = np.broadcast_to(due.seen, due.y.shape), np.zeros(due.y.shape, bool)
         missed.T[seen.T] = self.streams.resized(due.counts()).normal(f"selection {number}") < probit.T[seen.T]
         return replace(due, seen=seen & ~missed, missed=replace(due, y=np.zeros(due.y.shape), seen=missed))
@@ -146,16 +135,10 @@ class Cohort:
 
     def _measure(self, number: int, marker: MarkerModel, end: Array) -> Measurements:
         visits, observed, purpose = self.visits(marker), marker.observe(self.plan)[3], f"marker {number}"
-        planned, m, size = (
-            visits.planned,
-            visits.value,
-            np.broadcast_to(observed.size, observed.y.shape)[:, 0],
-        )
+        planned, m, size = (visits.planned, visits.value, np.broadcast_to(observed.size, observed.y.shape)[:, 0])
         dispersion = [planned.spread(value) for value in self.values[marker.name][len(marker.coefficients) :]]
         if self.distortions.of(marker.name).noisy:
-            y = m + np.exp(dispersion[0]) * self.distortions.errors(
-                marker.name, visits, self.streams, purpose
-            )
+            y = m + np.exp(dispersion[0]) * self.distortions.errors(marker.name, visits, self.streams, purpose)
         elif planned.first is None and planned.seen.all():
             y = marker.family.draw(self.streams, purpose, m, size, dispersion)
         else:  # Draw for the visits alone, so that how a batch is padded cannot change anyone's data.

@@ -66,9 +66,7 @@ class Population:
         wanted = trial.wanted_share(scenario)
         scenario = trial.with_rate(scenario, wanted[0], 1.0) if wanted else scenario
         theta, truth = true_theta(model, scenario, len(declared.loadings) > len(declared.effects))
-        population = cls(
-            model, knots, theta, truth, design, design.censoring, Distortions(scenario.departures)
-        )
+        population = cls(model, knots, theta, truth, design, design.censoring, Distortions(scenario.departures))
         with np.errstate(all="ignore"):
             if wanted:
                 with under(*scenario.truth_keys[f"{wanted[0]}.rate"]):
@@ -120,9 +118,7 @@ class Population:
             return float(np.mean(np.isfinite(times[row]) & (times[row] == times.min(axis=0))))
 
         rate = trial.solve_rate(share_at, share)
-        return replace(
-            self, theta=np.where(chosen, np.log(rate), self.theta), truth=self.truth | {name: rate}
-        )
+        return replace(self, theta=np.where(chosen, np.log(rate), self.theta), truth=self.truth | {name: rate})
 
     def _with_spreads(self) -> Self:
         if not (markers := [m for m in self.model.markers if self.distortions.of(m.name).spread]):
@@ -137,23 +133,16 @@ class Population:
         for event, own in zip((e for e in self.model.events if not e.recurrent), times, strict=True):
             if not (own > 1e-200).all():
                 raise InputError(
-                    "gives event times of zero, as the hazard overflows; use smaller values",
-                    ("truth", event.name),
+                    "gives event times of zero, as the hazard overflows; use smaller values", ("truth", event.name)
                 )
         finite = times[np.isfinite(times) & (times > 0)]
         scaled = replace(self, typical=float(f"{np.median(finite):.2g}") if len(finite) else 1.0)
-        unsolved = {
-            n: m for n, m in enumerate(self.censoring) if isinstance(m, Random) and m.fraction is not None
-        }
+        unsolved = {n: m for n, m in enumerate(self.censoring) if isinstance(m, Random) and m.fraction is not None}
         stops, key = np.isfinite(end).all() or bool(self.design.analysis), ("design", "censoring")
         if not len(times) and any(getattr(m, "fraction", None) is not None for m in self.censoring):
-            raise InputError(
-                "no event ends follow-up, so there is no censored share; give a rate or a time", key
-            )
+            raise InputError("no event ends follow-up, so there is no censored share; give a rate or a time", key)
         if not len(times) and self.model.events and not stops:
-            raise InputError(
-                "follow-up never ends; add censoring, such as {type: administrative, at: 5}", key
-            )
+            raise InputError("follow-up never ends; add censoring, such as {type: administrative, at: 5}", key)
         if not len(times) or (
             not unsolved and (stops or any(isinstance(m, QuantileCensoring) for m in self.censoring))
         ):
@@ -167,32 +156,22 @@ class Population:
                 f"{problem}; add censoring, such as {{type: administrative, at: {5 * scaled.typical:g}}}", key
             )
         with under(*key):
-            solved = {
-                n: solve_fraction(mechanism, n, first, cohort.plan) for n, mechanism in unsolved.items()
-            }
+            solved = {n: solve_fraction(mechanism, n, first, cohort.plan) for n, mechanism in unsolved.items()}
         return replace(scaled, censoring=tuple(solved.get(n, m) for n, m in enumerate(self.censoring)))
 
     def _check_finite(self) -> None:
         batch = self.sample()
-        for name in (
-            name for name in self.design.covariates if not np.isfinite(batch.covariates[name]).all()
-        ):
-            raise InputError(
-                "is not finite for some subjects; change it", ("design", "covariates", name, "mean")
-            )
+        for name in (name for name in self.design.covariates if not np.isfinite(batch.covariates[name]).all()):
+            raise InputError("is not finite for some subjects; change it", ("design", "covariates", name, "mean"))
         for name in (name for name, data in batch.markers.items() if not np.isfinite(data.y).all()):
-            raise InputError(
-                "gives some subjects values that are not finite; narrow their spread", ("truth", name)
-            )
+            raise InputError("gives some subjects values that are not finite; narrow their spread", ("truth", name))
 
 
 def _survey(design: Design, subjects: int) -> Streams:
     """For about so many subjects who belong to no replicate. Clusters come only in whole data sets."""
     runs = -(-subjects // design.N) if design.clustered else 1
     return Streams(
-        0,
-        [(0, *[run] * (run > 0)) for run in range(runs)],
-        [design.N if design.clustered else subjects] * runs,
+        0, [(0, *[run] * (run > 0)) for run in range(runs)], [design.N if design.clustered else subjects] * runs
     )
 
 

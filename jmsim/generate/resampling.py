@@ -37,9 +37,7 @@ class Censoring:
         """(subject,) censoring times up to `horizon`, for one run of the streams a curve."""
         chances = streams.uniform("bootstrap censoring").reshape(len(self.curves), -1)
         pairs = zip(self.curves, chances, strict=True)
-        lasted = np.concatenate(
-            [times[np.searchsorted(below, p, side="right")] for (times, below), p in pairs]
-        )
+        lasted = np.concatenate([times[np.searchsorted(below, p, side="right")] for (times, below), p in pairs])
         if plan.entry is None:
             return np.minimum(lasted, horizon)
         return np.where(plan.entry < horizon, np.minimum(plan.entry + lasted, horizon), plan.entry + lasted)
@@ -56,14 +54,10 @@ def untruncated(batch: Batch, end: Array, streams: Streams) -> Batch:
     ends = end.reshape(batch.datasets, batch.size)
     order = np.argsort(ends, axis=1, kind="stable")
     ranked = np.take_along_axis(ends, order, axis=1)
-    shorter = np.array(
-        [np.searchsorted(row, own, side="right") for row, own in zip(ranked, ends, strict=True)]
-    )
+    shorter = np.array([np.searchsorted(row, own, side="right") for row, own in zip(ranked, ends, strict=True)])
     rank = shorter + (streams.uniform("donors").reshape(ends.shape) * (batch.size - shorter)).astype(np.intp)
     donor = np.take_along_axis(order, np.minimum(rank, batch.size - 1), axis=1)
-    donor = np.where(
-        shorter < batch.size, donor + batch.size * np.arange(batch.datasets)[:, None], -1
-    ).ravel()
+    donor = np.where(shorter < batch.size, donor + batch.size * np.arange(batch.datasets)[:, None], -1).ravel()
     return replace(batch, markers={name: _extended(data, end, donor) for name, data in batch.markers.items()})
 
 

@@ -24,9 +24,9 @@ class RevivalCohort(Cohort):
             times = super().event_times(typical, np.full(len(limit), np.inf), sampler)
         elif self.plan.markers:
             nu, rho = np.exp(self.theta[:2, 0])
-            times = self.streams.draw(
-                "harmonic", lambda rng, run: harmonic_times(rng, run.stop - run.start, nu, rho)
-            )[None]
+            times = self.streams.draw("harmonic", lambda rng, run: harmonic_times(rng, run.stop - run.start, nu, rho))[
+                None
+            ]
         else:  # a census of the population, which needs only each subject's own distribution
             times = self.streams.exponential("harmonic")[None] * np.exp(self.theta[1] - self.theta[0])
         if np.isinf(times).any():
@@ -40,10 +40,7 @@ class RevivalCohort(Cohort):
         subject, t, _, _ = self.plan.markers[model.marker].rows()
         subject, t = subject[t <= batch.end[subject]], t[t <= batch.end[subject]]
         covariates = {name: values[..., subject] for name, values in batch.covariates.items()}
-        y = (
-            theta[model.mean_rows]
-            @ model.design(t[None, None], self.deaths[0][None, subject], covariates)[:, 0, 0]
-        )
+        y = theta[model.mean_rows] @ model.design(t[None, None], self.deaths[0][None, subject], covariates)[:, 0, 0]
         reach, deviations = model.sizes(list(theta[model.mean_rows.stop :]))
         counts = np.bincount(subject, minlength=len(batch.end))
         serial, noise = self.streams.resized(counts.astype(float)).normal("marker 0", 2)

@@ -29,9 +29,7 @@ def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple
         sd, correlation = _split(np.array(scenario.covariance), model)
     if len(sd) and np.linalg.eigvalsh(correlation)[0] < 1e-12:
         key = ("truth", "rho" if scenario.covariance is None else "covariance")
-        raise InputError(
-            "the random effects' covariance is not positive definite; weaken the correlations", key
-        )
+        raise InputError("the random effects' covariance is not positive definite; weaken the correlations", key)
     truth |= dict(zip(taus, sd.tolist(), strict=True))
     pairs = [(k, j) for k, j in combinations(range(len(sd)), 2) if sd[k] and sd[j]]
     truth |= {model.rho(k, j): float(correlation[k, j]) for k, j in pairs}
@@ -65,9 +63,7 @@ def _rooted(model: Rooted, scenario: Scenario) -> tuple[Array, dict[str, float]]
         truth[names.pop()] = value
     theta = np.array([*_stored(model, scenario), *model.true_roots(scenario.truth | truth)])
     with np.errstate(invalid="ignore"):
-        derived = {
-            p.name: float(value) for p, value in model.natural(list(theta)).items() if np.isfinite(value)
-        }
+        derived = {p.name: float(value) for p, value in model.natural(list(theta)).items() if np.isfinite(value)}
     return theta[:, None], derived | scenario.truth
 
 
@@ -76,9 +72,7 @@ def _check_names(parameters: list[str], taus: list[str], scenario: Scenario) -> 
     missing = [name for name in needed if name not in scenario.truth]
     for name in (name for name in scenario.truth if name not in needed):
         if name in taus:
-            raise InputError(
-                "`covariance` takes the place of tau and rho; keep one", scenario.truth_keys[name]
-            )
+            raise InputError("`covariance` takes the place of tau and rho; keep one", scenario.truth_keys[name])
         problem = f"the model has no such parameter; {suggest(name, missing)}"
         raise InputError(problem, scenario.truth_keys[name])
     if missing:
@@ -98,9 +92,7 @@ def _nearest_key(name: str, scenario: Scenario) -> Key:
 def _correlation(model: JointModel, scenario: Scenario, needed: bool) -> Array:
     names, rho = [effect.name for effect in model.effects], scenario.rho
     if rho is None and needed:
-        raise InputError(
-            "has no value for rho, the random effects' correlation; add `rho: 0` for none", ("truth",)
-        )
+        raise InputError("has no value for rho, the random effects' correlation; add `rho: 0` for none", ("truth",))
     if not isinstance(rho, dict):
         return np.where(np.eye(len(names)), 1.0, rho or 0.0)
     matrix = np.eye(len(names))

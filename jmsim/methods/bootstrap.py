@@ -42,9 +42,7 @@ class Mts(Nts):
         return super().parameters(model)
 
     def cost(self, model: JointModel) -> float:
-        return self.bootstraps * (
-            marker_cost(model) + (5e-6 if unspecified(model) else 6e-8 * model.width(8))
-        )
+        return self.bootstraps * (marker_cost(model) + (5e-6 if unspecified(model) else 6e-8 * model.width(8)))
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         first, seconds = self.steps(model, work)
@@ -54,9 +52,7 @@ class Mts(Nts):
         se, failed = np.full(plain.se.shape, np.nan), np.zeros(batch.datasets, int)
         step = 1 if unspecified(model) else max(1, _SUBJECTS // (self.bootstraps * batch.size))
         for group in (fitted[start : start + step] for start in range(0, len(fitted), step)):
-            streams = Streams(
-                work.streams.seed, [work.streams.keys[i] for i in group], [batch.size] * len(group)
-            )
+            streams = Streams(work.streams.seed, [work.streams.keys[i] for i in group], [batch.size] * len(group))
             draws = self._draws(model, batch.take(group), [fit.take(group) for fit in fits], streams)
             se[:, group], failed[group] = _sample_sd(draws), np.isnan(draws).all(axis=0).sum(axis=-1)
             correlation[..., group] = _sample_correlation(draws, se[:, group])
@@ -68,20 +64,13 @@ class Mts(Nts):
         )
         covariance = correlation[..., 0] * found.se * found.se.T if batch.datasets == 1 else None
         return replace(
-            found,
-            correlation=correlation,
-            covariance=covariance,
-            baselines=plain.baselines,
-            state=plain.state,
+            found, correlation=correlation, covariance=covariance, baselines=plain.baselines, state=plain.state
         )
 
     def _draws(self, model: JointModel, batch: Batch, fits: list[Fit], streams: Streams) -> Array:
         """(parameter, dataset, bootstrap) estimates, NaN where a fit failed."""
         source, horizon = _drawable(model, batch, fits)
-        theta, typical = (
-            assemble(source, fits).theta,
-            np.median(batch.end.reshape(batch.datasets, -1), axis=1),
-        )
+        theta, typical = (assemble(source, fits).theta, np.median(batch.end.reshape(batch.datasets, -1), axis=1))
         plan, censoring = untruncated(batch, batch.end, streams), Censoring.of(batch)
         step, parts = max(1, _SUBJECTS // batch.size), []
         for done in range(0, self.bootstraps, step):
@@ -90,9 +79,7 @@ class Mts(Nts):
             samples = plan.take(parents)
             own = Streams(streams.seed, [(*key, done) for key in streams.keys], [size] * batch.datasets)
             limit = censoring.draw(samples, own, horizon)
-            cohort = Cohort(
-                source, theta if batch.datasets == 1 else np.repeat(theta, size, axis=1), samples, own
-            )
+            cohort = Cohort(source, theta if batch.datasets == 1 else np.repeat(theta, size, axis=1), samples, own)
             data = cohort.observe(cohort.event_times(np.repeat(typical, size), limit), limit)
             estimates = self._refit(model, data, [fit.take(parents) for fit in fits])
             parts.append(estimates.reshape(-1, batch.datasets, count))
@@ -103,9 +90,7 @@ class Mts(Nts):
         first = fit_marker(parents[0].model, data, self.reml, parents[0])
         regression = at_own_end(model, data, first.values(data))
         fits = [first, *fit_events(model, regression, self.ties == "efron", parents[1:])]
-        return np.where(
-            np.all([fit.ok for fit in fits], axis=0), np.vstack([fit.natural() for fit in fits]), np.nan
-        )
+        return np.where(np.all([fit.ok for fit in fits], axis=0), np.vstack([fit.natural() for fit in fits]), np.nan)
 
 
 def _drawable(model: JointModel, batch: Batch, fits: list[Fit]) -> tuple[JointModel, float]:

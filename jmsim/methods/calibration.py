@@ -47,18 +47,14 @@ class Rrc(Regressing):
         return 300 * marker_cost(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        each = [
-            self._fit(model, work.batch.take(np.array([dataset]))) for dataset in range(work.batch.datasets)
-        ]
+        each = [self._fit(model, work.batch.take(np.array([dataset]))) for dataset in range(work.batch.datasets)]
         return summarise([Fit.join(fits) for fits in zip(*each, strict=True)], work.level)
 
     def _fit(self, model: JointModel, batch: Batch) -> list[Fit]:
         times = np.unique(np.concatenate([event.occurrences()[1] for event in batch.events.values()]))
         times = times if len(times) else batch.end[:1]
         if len(times) * batch.size > _MOST_PAIRS:
-            raise InputError(
-                f"`rrc` takes at most {_MOST_PAIRS:,} event times x subjects; use `two_stage` or `jm`"
-            )
+            raise InputError(f"`rrc` takes at most {_MOST_PAIRS:,} event times x subjects; use `two_stage` or `jm`")
         tables, identified = _calibrate(model, batch, times)
 
         def table(term: Association, _: Feature) -> StandIn:
@@ -116,7 +112,6 @@ def _risk_sets(batch: Batch, times: Array) -> Batch:
     copies, now = batch.take(np.zeros(len(times), np.intp)), np.repeat(times, batch.size)
     until = np.where((copies.end >= now) & (copies.entry is None or copies.entry < now), now, -np.inf)
     markers = {
-        name: replace(data, seen=data.seen & (data.t <= data.spread(until)))
-        for name, data in copies.markers.items()
+        name: replace(data, seen=data.seen & (data.t <= data.spread(until))) for name, data in copies.markers.items()
     }
     return replace(copies, markers=markers, events=dict.fromkeys(batch.events, FollowUp(now, now < 0)))

@@ -21,9 +21,7 @@ from jmsim.spec.model import Model
 
 class CoxRobust(Cox):
     summary: ClassVar[str] = "Cox regression with cluster-robust standard errors"
-    caution: ClassVar[str | None] = (
-        "Its coefficients are population averages, nearer zero than those within a cluster."
-    )
+    caution: ClassVar[str | None] = "Its coefficients are population averages, nearer zero than those within a cluster."
     kinds: ClassVar[tuple[str, ...]] = ("clustered",)
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
@@ -38,9 +36,7 @@ class CoxRobust(Cox):
             [PartialLikelihood(f.model.events[0], batch, efron).residuals(f.usable_theta) for f in fits]
         )
         owner = (cluster + np.arange(batch.datasets)[:, None] * (cluster.max() + 1)).ravel()
-        sums = np.array([np.bincount(owner, row) for row in residuals]).reshape(
-            len(residuals), batch.datasets, -1
-        )
+        sums = np.array([np.bincount(owner, row) for row in residuals]).reshape(len(residuals), batch.datasets, -1)
         fit = assemble(model, fits)
         covariance = product(product(fit.covariance, np.einsum("idc,jdc->ijd", sums, sums)), fit.covariance)
         return summarise([replace(fit, covariance=covariance)], work.level)
@@ -56,9 +52,7 @@ class CoxStratified(Cox):
             raise InputError("makes the clusters its strata; remove `strata`")
         plain = super().adapt(spec)
         return plain.model_copy(
-            update={
-                "events": {n: e.model_copy(update={"strata": e.cluster}) for n, e in plain.events.items()}
-            }
+            update={"events": {n: e.model_copy(update={"strata": e.cluster}) for n, e in plain.events.items()}}
         )
 
     def fit(self, model: JointModel, work: Work) -> Estimates:

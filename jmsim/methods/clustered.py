@@ -44,9 +44,7 @@ class Clustered(Method):
         if len({isinstance(event.baseline, Unspecified) for event in model.events}) > 1:
             raise InputError("needs both baselines parametric, or both unspecified; change one")
         for event in model.events:
-            if any(column.varying for column in event.frailty) or (
-                unspecified(model) and not event.terms.steady
-            ):
+            if any(column.varying for column in event.frailty) or (unspecified(model) and not event.terms.steady):
                 raise InputError(
                     "takes terms that change in time only as fixed terms with a parametric baseline; change either"
                 )
@@ -73,11 +71,7 @@ class Phmm(Clustered):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         batch, twins = work.batch, isinstance(model, TwinModel)
-        frailty = (
-            TwinFrailty(model, batch)
-            if isinstance(model, TwinModel)
-            else NormalFrailty(model, batch, self.nodes)
-        )
+        frailty = TwinFrailty(model, batch) if isinstance(model, TwinModel) else NormalFrailty(model, batch, self.nodes)
         fit, objective = fit_clustered(model, batch, frailty, self.ties)
         estimates = summarise([fit], work.level)
         if batch.datasets == 1 and fit.ok.all():
@@ -105,25 +99,20 @@ class Gamma(Clustered):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         return summarise(
-            [fit_clustered(self._model(model), work.batch, GammaFrailty(model, work.batch), self.ties)[0]],
-            work.level,
+            [fit_clustered(self._model(model), work.batch, GammaFrailty(model, work.batch), self.ties)[0]], work.level
         )
 
     def _model(self, model: JointModel) -> GammaModel:
         return GammaModel(events=model.events, cluster=model.cluster)
 
 
-def fit_clustered(
-    model: JointModel, batch: Batch, frailty: Frailty, ties: str | None
-) -> tuple[Fit, Objective]:
+def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty, ties: str | None) -> tuple[Fit, Objective]:
     """From the fit that ignores clusters: roughly first, and then with the integration settled."""
     events = tuple(replace(event, frailty=()) for event in model.events)
     plain = assemble(JointModel(events=events), [regress(event, batch, efron=False) for event in events])
     start, every = np.vstack([plain.usable_theta, frailty.start()]), np.arange(batch.datasets)
     likelihood: ClusterLikelihood = (
-        Nonparametric(events, batch, frailty, start, ties)
-        if unspecified(model)
-        else Parametric(events, batch, frailty)
+        Nonparametric(events, batch, frailty, start, ties) if unspecified(model) else Parametric(events, batch, frailty)
     )
 
     def objective(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
@@ -151,9 +140,7 @@ def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> 
         power = 2 if fit.model.effects else 1  # an SD is smooth only as a variance
         quantity = partial(lambda key, power, theta: fit.model.natural(theta)[key] ** power, parameter, power)
         # With another variance at zero, a standard error takes that as known and is too small.
-        clear = (estimates.estimate[row] > power * _NEAR_ZERO * estimates.se[row]) & (
-            estimates.status == "ok"
-        )
+        clear = (estimates.estimate[row] > power * _NEAR_ZERO * estimates.se[row]) & (estimates.status == "ok")
         near = np.flatnonzero(usable & ~clear)
         positive = near[estimates.estimate[row, near] > 0]
         if power == 1:  # a twin variance's profile is nearly symmetric, so the log scale would mislead
@@ -167,6 +154,4 @@ def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> 
             if len(datasets):
                 # A share meets its limit at nearly the point where its variance did.
                 hint = points.setdefault((parameter.name.replace(".share.", "."), side), fit.theta * np.nan)
-                limits[row, datasets] = profile_limit(objective, fit, datasets, quantity, side, hint) ** (
-                    1 / power
-                )
+                limits[row, datasets] = profile_limit(objective, fit, datasets, quantity, side, hint) ** (1 / power)

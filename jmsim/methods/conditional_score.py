@@ -41,13 +41,9 @@ class ConditionalScore(Method):
             raise InputError("needs one Gaussian marker with a linear trajectory and no offset; use `jm`")
         if len(model.events) != 1 or model.events[0].recurrent or model.events[0].frailty:
             raise InputError("needs one event that neither recurs nor has a frailty; use `jm`")
-        special = [
-            column.name for column in model.events[0].terms.columns if column.association or column.varying
-        ]
+        special = [column.name for column in model.events[0].terms.columns if column.association or column.varying]
         if special != [f"value({model.markers[0].name})"]:
-            raise InputError(
-                f"needs value({model.markers[0].name}) beside terms that are constant in time; use `jm`"
-            )
+            raise InputError(f"needs value({model.markers[0].name}) beside terms that are constant in time; use `jm`")
         return _reported(model).reported
 
     def cost(self, model: JointModel) -> float:
@@ -112,21 +108,11 @@ class _Lines:
         inverse = np.where(enough, inverse, 0.0)
         coefficients = act(inverse, xy)
         squares = ((y - inner(x, coefficients[:, -1:])) ** 2).sum(axis=0) * enough[-1]
-        return cls(
-            basis,
-            visits,
-            coefficients,
-            inverse,
-            enough,
-            squares,
-            (seen.sum(axis=0) - size) * enough[-1],
-        )
+        return cls(basis, visits, coefficients, inverse, enough, squares, (seen.sum(axis=0) - size) * enough[-1])
 
     def at(self, t: Array, batch: Batch) -> tuple[Array, Array, Mask]:
         """(time, subject): the fitted value, its variance over sigma^2, and whether there is one yet."""
-        place = sum((visit <= t for visit in self.visits), np.zeros(1, np.intp)) * batch.size + np.arange(
-            batch.size
-        )
+        place = sum((visit <= t for visit in self.visits), np.zeros(1, np.intp)) * batch.size + np.arange(batch.size)
         f = _functions(self.basis, t, batch)
         coefficients, inverse = (
             a.reshape(*a.shape[:-2], -1).take(place, axis=-1) for a in (self.coefficients, self.inverse)
@@ -152,10 +138,7 @@ class _Score:
         self.cases, self.times = batch.events[event.name].occurrences()
         self.marker = next(place for place, column in enumerate(event.terms.columns) if column.association)
         self.z = np.array(
-            [
-                np.broadcast_to(c.weight(batch.covariates) * (not c.association), batch.size)
-                for c in event.terms.columns
-            ]
+            [np.broadcast_to(c.weight(batch.covariates) * (not c.association), batch.size) for c in event.terms.columns]
         )
         self.z = self.z - self.z.mean(axis=1, keepdims=True)
         self.kept = list(self._risk_sets()) if len(self.cases) * batch.size < 50 * _PAIRS else None

@@ -58,7 +58,5 @@ class Estimates:
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays
         }
-        diagnostics = {
-            key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics
-        }
+        diagnostics = {key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics}
         return cls(parts[0].parameters, **joined, diagnostics=diagnostics)

@@ -38,14 +38,9 @@ class Fit:
         """`blamed` names the maximum's parameters, if they are not the model's."""
         labels = np.array(["", *(model.labels if blamed is None else blamed)], dtype=object)
         # Of those that are undetermined together, name the last coefficient: it is what a user can remove.
-        ranks = np.arange(1, len(labels)) + len(labels) * np.array(
-            [".coef." in name for name in labels[1:]], int
-        )
+        ranks = np.arange(1, len(labels)) + len(labels) * np.array([".coef." in name for name in labels[1:]], int)
         names = labels[np.insert(found.flat * ranks[:, None], 0, 0, axis=0).argmax(axis=0)]
-        diagnostics = {
-            "evaluations": found.evaluations,
-            "unidentified": names,
-        }
+        diagnostics = {"evaluations": found.evaluations, "unidentified": names}
         return cls(model, found.x, found.covariance, found.value, _STATUS[found.outcome], u, diagnostics)
 
     @classmethod
@@ -53,9 +48,7 @@ class Fit:
         """Batches end to end."""
         arrays = ("theta", "covariance", "loglik", "status", "u")
         joined = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays}
-        diagnostics = {
-            key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics
-        }
+        diagnostics = {key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics}
         return cls(parts[0].model, **joined, diagnostics=diagnostics, baselines={})
 
     @property
@@ -111,21 +104,11 @@ def assemble(model: JointModel, fits: Sequence[Fit]) -> Fit:
     for fit in fits:
         effects = [model.effects.index(effect) for effect in fit.model.effects]
         rows = [model.parameters.index(parameter) for parameter in fit.model.parameters]
-        rows += [
-            len(model.parameters) + model.loadings.index((effects[j], effects[k]))
-            for j, k in fit.model.loadings
-        ]
+        rows += [len(model.parameters) + model.loadings.index((effects[j], effects[k])) for j, k in fit.model.loadings]
         theta[rows], covariance[np.ix_(rows, rows)], u[effects] = fit.theta, fit.covariance, fit.u
     baselines = {name: steps for fit in fits for name, steps in fit.baselines.items()}
     return Fit(
-        model,
-        theta,
-        covariance,
-        np.sum([fit.loglik for fit in fits], axis=0),
-        status,
-        u,
-        diagnostics,
-        baselines,
+        model, theta, covariance, np.sum([fit.loglik for fit in fits], axis=0), status, u, diagnostics, baselines
     )
 
 

@@ -65,9 +65,7 @@ class JmLinear(Jm):
             if closed_form(marker):
                 starts.append(self._start(model.only([marker]), work))
                 continue
-            start, anchors = work.shared(
-                fit_linearised, model.only([marker]), self.dispersion == "estimated", False
-            )
+            start, anchors = work.shared(fit_linearised, model.only([marker]), self.dispersion == "estimated", False)
             batch = working_batch(marker, batch, anchors)
             starts.append(start)
         fit = fit_joint(working, batch, assemble(working.only(working.markers), starts), self.nodes)

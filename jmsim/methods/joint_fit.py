@@ -25,22 +25,16 @@ def fit_events(model: JointModel, regression: Regression, efron: bool, near: Seq
     events, batch = regression
     if any(event.frailty for event in events):
         return [fit_joint(model.only(events=events), batch, None)]
-    return [
-        regress(event, batch, efron, near[number] if near else None) for number, event in enumerate(events)
-    ]
+    return [regress(event, batch, efron, near[number] if near else None) for number, event in enumerate(events)]
 
 
 def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None = None) -> Fit:
     """Start from a fit of the markers alone, and the two-stage fit of each event without its frailty."""
     if unspecified(model) and batch.datasets > 1:  # each data set has its own number of jumps
         ones = (np.array([dataset]) for dataset in range(batch.datasets))
-        return Fit.join(
-            [fit_joint(model, batch.take(one), markers and markers.take(one), nodes) for one in ones]
-        )
+        return Fit.join([fit_joint(model, batch.take(one), markers and markers.take(one), nodes) for one in ones])
     fit = _from_parts(model, batch, markers, nodes, cautious=False)
-    again = np.flatnonzero(
-        np.isin(fit.status, ("not_converged", "unidentified")) & (markers.ok if markers else False)
-    )
+    again = np.flatnonzero(np.isin(fit.status, ("not_converged", "unidentified")) & (markers.ok if markers else False))
     if markers and len(again):
         second = _from_parts(model, batch.take(again), _spread_out(markers.take(again)), nodes, cautious=True)
         if batch.datasets == 1 and second.ok.all():
@@ -57,27 +51,19 @@ def _spread_out(markers: Fit) -> Fit:
     return replace(markers, theta=theta)
 
 
-def _from_parts(
-    model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None, cautious: bool
-) -> Fit:
+def _from_parts(model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None, cautious: bool) -> Fit:
     """A `cautious` start has no associations at all."""
     unknown = {event.name for event in model.events} | {marker.name for marker in model.markers if cautious}
     plain = tuple(replace(event, frailty=(), terms=event.terms.without(unknown)) for event in model.events)
     events, known = following(plain, batch, markers.values(batch)) if markers else (plain, batch)
-    start = assemble(
-        model, [*(regress(event, known, efron=False) for event in events), *filter(None, [markers])]
-    )
+    start = assemble(model, [*(regress(event, known, efron=False) for event in events), *filter(None, [markers])])
     theta = start.usable_theta
     for name, value in _further_starts(model, batch).items():
         theta[name] = value
     if start.baselines:  # subjects who are evaluated together then meet about the same jumps
         order = np.argsort(batch.end, kind="stable")
         fit = maximum_likelihood(
-            model.with_baselines(start.baselines),
-            batch.subset(order, 1, batch.size),
-            theta,
-            start.u[:, order],
-            nodes,
+            model.with_baselines(start.baselines), batch.subset(order, 1, batch.size), theta, start.u[:, order], nodes
         )
         fit = replace(fit, u=fit.u[:, np.argsort(order)])
     else:

@@ -41,9 +41,7 @@ class KaplanMeier(Method):
         )
         if self.by:
             with under("by"):
-                settled._groups = tuple(
-                    f", {self.by}[{level.name}]" for level in levels_of(self.by, sample.known)
-                )
+                settled._groups = tuple(f", {self.by}[{level.name}]" for level in levels_of(self.by, sample.known))
             if not sample.known[self.by] and not np.isin(sample.covariates[self.by], (0, 1)).all():
                 raise InputError(f"'{self.by}' is a number; group by a factor or a 0/1 covariate", ("by",))
         return settled
@@ -52,12 +50,7 @@ class KaplanMeier(Method):
         require(model, markers=False)
         for event in (event for event in model.events if event.recurrent):
             raise InputError(f"'{event.name}' recurs, so it has no survival curve; use `cox`")
-        names = (
-            f"{e.name}.survival({t:g}{group})"
-            for e in model.events
-            for group in self._groups
-            for t in self.times
-        )
+        names = (f"{e.name}.survival({t:g}{group})" for e in model.events for group in self._groups for t in self.times)
         return tuple(Parameter(name, Scale.LOG_LOG) for name in names)
 
     def cost(self, model: JointModel) -> float:
@@ -66,9 +59,7 @@ class KaplanMeier(Method):
     def fit(self, model: JointModel, work: Work) -> Estimates:
         batch = work.batch
         group = (batch.covariates[self.by] if self.by else np.zeros(len(batch.end))).astype(np.intp)
-        estimate, se = np.concatenate(
-            [self._curve(batch, event.name, group) for event in model.events], axis=1
-        )
+        estimate, se = np.concatenate([self._curve(batch, event.name, group) for event in model.events], axis=1)
         status = np.where(np.isnan(se).any(axis=0), "boundary", "ok").astype(object)
         return with_intervals(
             self.parameters(model), estimate, se, status, np.full(batch.datasets, np.nan), {}, work.level
@@ -79,11 +70,7 @@ class KaplanMeier(Method):
         risk, groups = RiskSets.of(batch, batch.events[name], group), len(self._groups)
         deaths, at_risk = risk.tied, risk.sums(np.ones(len(group)))[risk.ties]
         # Each drop counts from the first chosen time that is not before it.
-        place = (
-            risk.stratum[risk.ties],
-            np.searchsorted(self.times, risk.time[risk.ties]),
-            risk.dataset[risk.ties],
-        )
+        place = (risk.stratum[risk.ties], np.searchsorted(self.times, risk.time[risk.ties]), risk.dataset[risk.ties])
         sums = np.zeros((2, groups, len(self.times) + 1, batch.datasets))
         np.add.at(sums[0], place, np.log1p(-deaths / at_risk))
         np.add.at(sums[1], place, deaths / (at_risk * (at_risk - deaths)))

@@ -24,9 +24,7 @@ def fit_linear(
     (marker,) = model.markers
     near, aliased = _least_squares(model, batch) if near is None else (near, np.full(batch.datasets, -1))
     counts = batch.total(batch.markers[marker.name].counts())
-    mixed = LinearMixed(
-        model, marker.squares(batch, _padded(model, batch.spread(near))), counts, batch.size, reml
-    )
+    mixed = LinearMixed(model, marker.squares(batch, _padded(model, batch.spread(near))), counts, batch.size, reml)
 
     def objective(entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
         lower = mixed.factor(entries)
@@ -49,9 +47,7 @@ def fit_linear(
     covariance = np.zeros((len(theta), *theta.shape))
     covariance[:size, :size] = profile.covariance
     covariance[size:, size:] = _variance_covariance(mixed, found.x, found.covariance, profile)
-    u = act(transpose(lower / sigma)[..., None], profile.scores).reshape(
-        len(lower), batch.datasets * batch.size
-    )
+    u = act(transpose(lower / sigma)[..., None], profile.scores).reshape(len(lower), batch.datasets * batch.size)
     found = replace(found, x=theta, covariance=covariance, value=profile.value)
     fit = Fit.at(model, found, u, model.labels[len(model.parameters) :])
     fit.diagnostics["unidentified"][aliased >= 0] = np.array(model.labels)[aliased[aliased >= 0]]
@@ -84,6 +80,4 @@ def _variance_covariance(mixed: LinearMixed, entries: Array, spread: Array, prof
     along = np.vstack([np.ones(len(variance)), np.sqrt(variance) * entries])  # the slope in log sigma
     jacobian = along[:, None] * follows
     diagonal(jacobian[1:])[:] += np.sqrt(variance)
-    return product(product(jacobian, spread), transpose(jacobian)) + along * along[:, None] / (
-        2 * mixed.freedom
-    )
+    return product(product(jacobian, spread), transpose(jacobian)) + along * along[:, None] / (2 * mixed.freedom)

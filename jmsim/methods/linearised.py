@@ -26,9 +26,7 @@ _UNDAMPED = 10  # rounds, after which the iteration is probably swinging and tak
 
 def check_linearisable(model: JointModel) -> None:
     for marker in (marker for marker in model.markers if marker.limit is not None):
-        raise InputError(
-            f"cannot linearise '{marker.name}', which has a limit of detection; use the exact likelihood"
-        )
+        raise InputError(f"cannot linearise '{marker.name}', which has a limit of detection; use the exact likelihood")
 
 
 def working_marker(marker: MarkerModel, dispersion: bool) -> MarkerModel:
@@ -51,11 +49,7 @@ def working_batch(marker: MarkerModel, batch: Batch, coefficients: Array | None)
         covariates[_anchor(marker)] = coefficients
     if not marker.family.dispersion:
         observed = marker.observe(batch)[3]
-        m = (
-            marker.family.rough(observed)
-            if coefficients is None
-            else marker.linearise(batch, list(coefficients))[0]
-        )
+        m = marker.family.rough(observed) if coefficients is None else marker.linearise(batch, list(coefficients))[0]
         residual, weights = marker.family.working(m, observed)
         data = replace(data, y=(m + residual)[:, 0], columns={**data.columns, WEIGHT: weights[:, 0]})
     return replace(batch, markers={**batch.markers, marker.name: data}, covariates=covariates)
@@ -98,9 +92,7 @@ def fit_linearised(
 def _runaway(new: Fit, theta: Array, covariance: Array, fixed: int) -> Fit:
     """A coefficient on its way to infinity seems to settle, because its standard error grows even faster."""
     growth = (diagonal(new.covariance) / diagonal(covariance))[:fixed]
-    lost = (
-        new.ok & (growth.max(axis=0) > 1.5) & (distance(new.theta, theta, new.covariance) < 10 * _TOLERANCE)
-    )
+    lost = new.ok & (growth.max(axis=0) > 1.5) & (distance(new.theta, theta, new.covariance) < 10 * _TOLERANCE)
     new.diagnostics["unidentified"][lost] = np.array(new.model.labels)[growth.argmax(axis=0)[lost]]
     return new.failing(lost, "unidentified")
 
@@ -124,9 +116,7 @@ def _predict(model: JointModel, fit: Fit, batch: Batch) -> Array:
     (marker,) = model.markers
     if marker.starts is not None and model.effects and fit.model.size == model.size:
         # The working model's prediction is one unguarded step towards the mode, and can overshoot.
-        fit = replace(
-            fit, u=Posterior(model, batch, batch.spread(fit.usable_theta), fit.u, 1).at_mode(1e-6).u
-        )
+        fit = replace(fit, u=Posterior(model, batch, batch.spread(fit.usable_theta), fit.u, 1).at_mode(1e-6).u)
     return np.array(fit.values(batch)[marker.name][: len(marker.coefficients)])
 
 

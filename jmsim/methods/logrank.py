@@ -78,6 +78,4 @@ class LogRank(Method):
 
 def _two_groups(sample: Batch, name: str) -> bool:
     values = sample.covariates[name]
-    return (
-        values.ndim == 1 and len(sample.levels.get(name, "01")) == 2 and bool(np.isin(values, (0, 1)).all())
-    )
+    return values.ndim == 1 and len(sample.levels.get(name, "01")) == 2 and bool(np.isin(values, (0, 1)).all())

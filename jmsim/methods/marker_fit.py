@@ -24,18 +24,14 @@ def closed_form(marker: MarkerModel) -> bool:
 
 def check_effects(model: JointModel) -> None:
     if len(model.effects) not in NODES:
-        raise InputError(
-            f"integrates at most {max(NODES)} random effects, not {len(model.effects)}; drop some"
-        )
+        raise InputError(f"integrates at most {max(NODES)} random effects, not {len(model.effects)}; drop some")
 
 
 def check_marker_fit(model: JointModel, reml: bool, lindstrom_bates: bool) -> None:
     """`lindstrom_bates` is whether a Gaussian curve is fitted that way."""
     direct = all(closed_form(m) or (lindstrom_bates and _linearised(m)) for m in model.markers)
     if reml and _linked(model):
-        raise InputError(
-            "needs uncorrelated markers; list each by itself in `correlated`, or remove it", ("reml",)
-        )
+        raise InputError("needs uncorrelated markers; list each by itself in `correlated`, or remove it", ("reml",))
     if reml and not direct:
         raise InputError("needs a Gaussian marker, or a linearised fit; remove it", ("reml",))
     if _linked(model) or not direct:
@@ -95,9 +91,7 @@ def rough_marker_fit(model: JointModel, batch: Batch) -> Fit:
 def inheriting(fit: Fit, start: Fit) -> Fit:
     """A fit whose start failed takes the start's status, which knows the cause."""
     named = np.where(start.ok, fit.diagnostics["unidentified"], start.diagnostics["unidentified"])
-    return replace(fit, diagnostics=fit.diagnostics | {"unidentified": named}).failing(
-        ~start.ok, start.status
-    )
+    return replace(fit, diagnostics=fit.diagnostics | {"unidentified": named}).failing(~start.ok, start.status)
 
 
 def screened(fit: Fit, batch: Batch) -> Fit:
@@ -116,16 +110,10 @@ def screened(fit: Fit, batch: Batch) -> Fit:
 
 def _with_events(fit: Fit, event: EventModel, batch: Batch) -> Fit:
     counts = batch.events[event.name].counts()
-    for name, stratum in zip(
-        event.baselines, event.strata if event.baseline.parameters else (), strict=False
-    ):
+    for name, stratum in zip(event.baselines, event.strata if event.baseline.parameters else (), strict=False):
         empty = batch.total(counts * stratum.weight(batch.covariates)) == 0
-        named = np.where(
-            empty, f"{name}.{event.baseline.parameters[0].name}", fit.diagnostics["unidentified"]
-        )
-        fit = replace(fit, diagnostics=fit.diagnostics | {"unidentified": named}).failing(
-            empty, "unidentified"
-        )
+        named = np.where(empty, f"{name}.{event.baseline.parameters[0].name}", fit.diagnostics["unidentified"])
+        fit = replace(fit, diagnostics=fit.diagnostics | {"unidentified": named}).failing(empty, "unidentified")
     # So few events can all but separate, and then give a maximum that is finite and absurd.
     total = batch.total(counts)
     return fit.failing(total <= len(event.inputs), "few_events").failing(total == 0, "no_events")

@@ -25,14 +25,9 @@ def maximum_likelihood(
     model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
 ) -> Fit:
     """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
-    stepped, pending = (
-        any(isinstance(event.baseline, Steps) for event in model.events),
-        np.arange(batch.datasets),
-    )
+    stepped, pending = (any(isinstance(event.baseline, Steps) for event in model.events), np.arange(batch.datasets))
     likelihood = (
-        ProfiledJumps(model, batch, start, u, nodes)
-        if stepped
-        else Conditioned(Likelihood(model, batch, u, nodes))
+        ProfiledJumps(model, batch, start, u, nodes) if stepped else Conditioned(Likelihood(model, batch, u, nodes))
     )
     gain, doubt = np.zeros((2, batch.datasets))
     if not model.effects:
@@ -51,30 +46,22 @@ def maximum_likelihood(
             best.put(pending, found)
             # A search that has not ended goes on only while the rules are up to it.
             unfinished = (
-                (found.outcome == Outcome.UNFINISHED)
-                & np.isfinite(found.value)
-                & (np.abs(doubt[pending]) < _DOUBT)
+                (found.outcome == Outcome.UNFINISHED) & np.isfinite(found.value) & (np.abs(doubt[pending]) < _DOUBT)
             )
             far = (found.outcome == Outcome.CONVERGED) & (distance(found.x, theta, found.covariance) > _FAR)
             if not len(pending := pending[(unfinished & (round_ < 2)) | far]):
                 break
     fit = _conclude(
-        likelihood.whole,
-        replace(best, value=best.value + gain + likelihood.whole.constant()),
-        np.abs(doubt) > _DOUBT,
+        likelihood.whole, replace(best, value=best.value + gain + likelihood.whole.constant()), np.abs(doubt) > _DOUBT
     )
-    return (
-        replace(fit, baselines=likelihood.baselines(best.x)) if isinstance(likelihood, ProfiledJumps) else fit
-    )
+    return replace(fit, baselines=likelihood.baselines(best.x)) if isinstance(likelihood, ProfiledJumps) else fit
 
 
 def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
     model, datasets = likelihood.model, len(doubtful)
     fit = Fit.at(model, best, likelihood.u)
     if model.effects:
-        fit.diagnostics["nodes"] = np.array(likelihood.ladder)[
-            likelihood.rung.reshape(datasets, -1).max(axis=1)
-        ]
+        fit.diagnostics["nodes"] = np.array(likelihood.ladder)[likelihood.rung.reshape(datasets, -1).max(axis=1)]
     if likelihood.timed:
         fit.diagnostics["points"] = np.array(POINTS)[likelihood.grid.reshape(datasets, -1).max(axis=1)]
     return fit.failing(fit.ok & doubtful, "inaccurate")
@@ -91,9 +78,7 @@ def _plain(likelihood: Conditioned, start: Array) -> Maximum:
         likelihood.refine_time(best.x[:, pending], pending, _TIME_ERROR)
         if round_ and not len(pending := np.flatnonzero(likelihood.grids > before)):
             break
-        best.put(
-            pending, _solve(likelihood, theta[:, pending], pending, tolerance=1e-6, noise=1e-4, limit=60)
-        )
+        best.put(pending, _solve(likelihood, theta[:, pending], pending, tolerance=1e-6, noise=1e-4, limit=60))
     return best
 
 

@@ -41,10 +41,7 @@ class Measured(Regressing):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         batch = work.batch
-        values = {
-            term.marker: self.value(batch.markers[term.marker], batch.end)
-            for term in associations(model.events)
-        }
+        values = {term.marker: self.value(batch.markers[term.marker], batch.end) for term in associations(model.events)}
         dropped = np.isnan(sum(values.values(), np.zeros(len(batch.end))))
         for name, x in values.items():  # any ordinary number will do for a subject who is never at risk
             values[name] = np.where(
@@ -76,9 +73,7 @@ class Naive(Measured):
 
 
 class Locf(Measured):
-    summary: ClassVar[str] = (
-        "the event model on the last value so far, carried forward (the extended Cox model)"
-    )
+    summary: ClassVar[str] = "the event model on the last value so far, carried forward (the extended Cox model)"
     caution: ClassVar[str | None] = "Measurement error and stale values shrink the association towards zero."
 
     def value(self, data: Measurements, end: Array) -> Array:
@@ -91,10 +86,7 @@ class Locf(Measured):
         everyone = np.arange(len(batch.end))
 
         def carried(term: Association, _: Feature) -> StandIn:
-            name, (subject, t, y, _columns) = (
-                hidden(term.marker, "measurements"),
-                batch.markers[term.marker].rows(),
-            )
+            name, (subject, t, y, _columns) = (hidden(term.marker, "measurements"), batch.markers[term.marker].rows())
             rows = (
                 np.append(everyone, subject),
                 np.append(np.full(len(everyone), -np.inf), t),
@@ -143,6 +135,4 @@ def _without(batch: Batch, dropped: Mask) -> Batch:
         return FollowUp(follow_up.time * np.where(dropped, INSTANT, 1.0), follow_up.observed & ~dropped, kept)
 
     entry = None if batch.entry is None else batch.entry * ~dropped
-    return replace(
-        batch, events={name: shorten(follow_up) for name, follow_up in batch.events.items()}, entry=entry
-    )
+    return replace(batch, events={name: shorten(follow_up) for name, follow_up in batch.events.items()}, entry=entry)

@@ -85,9 +85,7 @@ class Method(Block):
 
 def require(model: JointModel, markers: bool = True, events: bool = True) -> None:
     if markers and not model.markers:
-        raise InputError(
-            "needs a marker; add one to the model, or use `parametric` or `cox` for the event alone"
-        )
+        raise InputError("needs a marker; add one to the model, or use `parametric` or `cox` for the event alone")
     if events and not model.events:
         raise InputError("needs an event; add one to the model, or use `mixed` for the marker alone")
 
@@ -101,6 +99,4 @@ def events_only(spec: Model) -> Model:
 
 def with_unspecified_baselines(spec: Model) -> Model:
     changes = {"form": "ph", "baseline": "unspecified", "knots": None, "bounds": None}
-    return spec.model_copy(
-        update={"events": {name: e.model_copy(update=changes) for name, e in spec.events.items()}}
-    )
+    return spec.model_copy(update={"events": {name: e.model_copy(update=changes) for name, e in spec.events.items()}})

@@ -14,12 +14,7 @@ _STIFFNESS = 4.0  # of the spring, relative to the profile's own curvature
 
 
 def profile_limit(
-    objective: Objective,
-    fit: Fit,
-    datasets: Index,
-    quantity: Callable[[Sequence[Jet]], Jet],
-    z: float,
-    points: Array,
+    objective: Objective, fit: Fit, datasets: Index, quantity: Callable[[Sequence[Jet]], Jet], z: float, points: Array
 ) -> Array:
     """Where the signed root of twice the fall in log-likelihood is `z`; NaN if the search fails.
 
@@ -31,8 +26,7 @@ def profile_limit(
     estimate, gradient, hessian = _dense(quantity, theta)
     bent = product(hessian, fit.covariance[..., datasets])
     unit = np.sqrt(
-        inner(gradient, act(fit.covariance[..., datasets], gradient))
-        + np.einsum("ijd,jid->d", bent, bent) / 8
+        inner(gradient, act(fit.covariance[..., datasets], gradient)) + np.einsum("ijd,jid->d", bent, bent) / 8
     )
     unit = np.minimum(unit, 0.3)
     hinted = np.isfinite(points[0, datasets])
@@ -43,19 +37,11 @@ def profile_limit(
         stiffness, centre = _STIFFNESS / unit**2, goal + z * unit / _STIFFNESS
 
         def sprung(
-            x: Array,
-            active: Index,
-            stiffness: Array = stiffness,
-            centre: Array = centre,
-            which: Index = pending,
+            x: Array, active: Index, stiffness: Array = stiffness, centre: Array = centre, which: Index = pending
         ) -> tuple[Array, Array, Array]:
             (value, slope, bend), (q, dq, ddq) = objective(x, datasets[which[active]]), _dense(quantity, x)
             k, stretch = stiffness[which[active]], q - centre[which[active]]
-            return (
-                value - k * stretch**2 / 2,
-                slope - k * stretch * dq,
-                bend - k * (dq * dq[:, None] + stretch * ddq),
-            )
+            return (value - k * stretch**2 / 2, slope - k * stretch * dq, bend - k * (dq * dq[:, None] + stretch * ddq))
 
         found = maximise(sprung, theta[:, pending], tolerance=1e-2, noise=1e-3, limit=25)
         theta[:, pending], reached = found.x, _dense(quantity, found.x)[0]

@@ -108,41 +108,27 @@ class Estimator:
     def fit(self, work: Work) -> Estimates:
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
-            found = replace(
-                self.method.fit(self.model, work), knots=self.knots, notes=self.method.notes(self.model)
-            )
+            found = replace(self.method.fit(self.model, work), knots=self.knots, notes=self.method.notes(self.model))
             return extended(found, self.estimands, work.level)
 
 
 def _check_parts(spec: Model, sample: Batch) -> None:
-    for kind, parts, present in (
-        ("markers", spec.markers, sample.markers),
-        ("events", spec.events, sample.events),
-    ):
+    for kind, parts, present in (("markers", spec.markers, sample.markers), ("events", spec.events, sample.events)):
         for name in (name for name in parts if name not in present):
             raise InputError(f"is not in the data; {suggest(name, present)}", (kind, name))
-    for name in (
-        n for n, e in spec.events.items() if e.recurrent != (sample.events[n].recurrences is not None)
-    ):
-        raise InputError(
-            "must be as it is in the model that generates the data", ("events", name, "recurrent")
-        )
+    for name in (n for n, e in spec.events.items() if e.recurrent != (sample.events[n].recurrences is not None)):
+        raise InputError("must be as it is in the model that generates the data", ("events", name, "recurrent"))
     for name in (n for n, m in spec.markers.items() if m.missing and sample.markers[n].missed is None):
         problem = "the data record no missed visits; give the generating model a `missing` too"
         raise InputError(problem, ("markers", name, "missing"))
 
 
-def fit_data(
-    spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: str | None = None
-) -> Estimates:
+def fit_data(spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: str | None = None) -> Estimates:
     """Fit real data."""
     estimator = Estimator.build(label or spec.use, spec, batch)
     if estimator.method.sees_truth:
         raise InputError(
-            "needs the true trajectories, which only a study has; use `two_stage`",
-            ("methods", label or spec.use),
+            "needs the true trajectories, which only a study has; use `two_stage`", ("methods", label or spec.use)
         )
-    streams = Streams(
-        seed, [(number,) for number in range(1, batch.datasets + 1)], [batch.size] * batch.datasets
-    )
+    streams = Streams(seed, [(number,) for number in range(1, batch.datasets + 1)], [batch.size] * batch.datasets)
     return estimator.fit(Work(batch, streams, level))

@@ -28,9 +28,7 @@ StandIn = tuple[Trajectory, Mapping[str, Array]]  # and the covariates that it r
 def associations(events: Sequence[EventModel]) -> dict[Association, Feature]:
     """Those with a marker, leaving out frailties."""
     names = {event.name for event in events}
-    return {
-        term: f for event in events for term, f in event.terms.features.items() if term.marker not in names
-    }
+    return {term: f for event in events for term, f in event.terms.features.items() if term.marker not in names}
 
 
 def standing_in(
@@ -41,9 +39,7 @@ def standing_in(
         trajectory, attached = stand_in(term, feature)
         known[term] = Feature(trajectory)
         covariates |= attached
-    terms = [
-        replace(e.terms, features={t: known.get(t, f) for t, f in e.terms.features.items()}) for e in events
-    ]
+    terms = [replace(e.terms, features={t: known.get(t, f) for t, f in e.terms.features.items()}) for e in events]
     return tuple(replace(e, terms=own) for e, own in zip(events, terms, strict=True)), replace(
         batch, markers={}, covariates=covariates
     )
@@ -55,9 +51,7 @@ def following(events: Sequence[EventModel], batch: Batch, values: Values, hold: 
     def path(term: Association, feature: Feature) -> StandIn:
         name, visits = hidden(term.text, "coefficients"), hidden(term.marker, "visits")
         attached = {
-            name: np.array(
-                [np.broadcast_to(c, batch.datasets * batch.size) for c in feature.coefficients(values)]
-            )
+            name: np.array([np.broadcast_to(c, batch.datasets * batch.size) for c in feature.coefficients(values)])
         }
         if hold:
             return Held(Given(feature.trajectory, name), visits), attached | {
@@ -68,9 +62,7 @@ def following(events: Sequence[EventModel], batch: Batch, values: Values, hold: 
     return standing_in(events, batch, path)
 
 
-def fixed_at(
-    events: Sequence[EventModel], batch: Batch, value: Callable[[Association, Feature], Array]
-) -> Regression:
+def fixed_at(events: Sequence[EventModel], batch: Batch, value: Callable[[Association, Feature], Array]) -> Regression:
     """Each association is one number (subject,) for the whole of follow-up."""
 
     def number(term: Association, feature: Feature) -> StandIn:
@@ -87,16 +79,13 @@ def regress(event: EventModel, batch: Batch, efron: bool = True, near: Fit | Non
     start = np.zeros((model.size, batch.datasets)) if near is None else near.theta
     if isinstance(event.baseline, Unspecified):
         partial = PartialLikelihood(*as_episodes(event, batch), efron)
-        fit = Fit.at(
-            model, maximise(partial, start, tolerance=1e-10), np.zeros((0, batch.datasets * batch.size))
-        )
+        fit = Fit.at(model, maximise(partial, start, tolerance=1e-10), np.zeros((0, batch.datasets * batch.size)))
         return screened(
-            replace(fit, baselines={event.name: partial.breslow(fit.theta)} if batch.datasets == 1 else {}),
-            batch,
+            replace(fit, baselines={event.name: partial.breslow(fit.theta)} if batch.datasets == 1 else {}), batch
         )
     if near is None:
         rough, first = event.baseline.start(batch, event.follow_up(batch)), int(event.baseline.intercept)
-        start[[0] * first + list(range(len(event.terms.columns), model.size))] = rough[:first] + rough[
-            first:
-        ] * len(event.baselines)
+        start[[0] * first + list(range(len(event.terms.columns), model.size))] = rough[:first] + rough[first:] * len(
+            event.baselines
+        )
     return screened(maximum_likelihood(model, batch, start), batch)

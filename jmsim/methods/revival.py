@@ -35,9 +35,7 @@ class RevivalMethod(Method):
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         if unspecified(model):
-            raise InputError(
-                "needs a distribution for deaths after follow-up; use a parametric baseline or `harmonic`"
-            )
+            raise InputError("needs a distribution for deaths after follow-up; use a parametric baseline or `harmonic`")
         return model.reported
 
     def cost(self, model: JointModel) -> float:
@@ -46,9 +44,7 @@ class RevivalMethod(Method):
     def fit(self, model: JointModel, work: Work) -> Estimates:
         assert isinstance(model, RevivalModel)
         fits = []
-        for dataset, key in enumerate(
-            work.streams.keys
-        ):  # each has its own groups of subjects and its own nodes
+        for dataset, key in enumerate(work.streams.keys):  # each has its own groups of subjects and its own nodes
             batch = work.batch.take(np.array([dataset]))
             fits.append(self.fit_one(model, batch, Streams(work.streams.seed, [key], [batch.size])))
         return summarise([Fit.join(fits) if len(fits) > 1 else fits[0]], work.level)
@@ -99,12 +95,9 @@ class RevivalImputed(RevivalMethod):
         ]
         thetas, first = np.hstack([fit.theta for fit in fits]), len(model.parameters)
         thetas[first:] = np.abs(thetas[first:])
-        signs = np.array(
-            [np.where(fit.theta[:, 0] == own, 1, -1) for fit, own in zip(fits, thetas.T, strict=True)]
-        )
+        signs = np.array([np.where(fit.theta[:, 0] == own, 1, -1) for fit, own in zip(fits, thetas.T, strict=True)])
         within = np.mean(
-            [fit.covariance[..., 0] * np.outer(sign, sign) for fit, sign in zip(fits, signs, strict=True)],
-            axis=0,
+            [fit.covariance[..., 0] * np.outer(sign, sign) for fit, sign in zip(fits, signs, strict=True)], axis=0
         )
         covariance = (within + (1 + 1 / len(fits)) * np.cov(thetas))[..., None]
         status, diagnostics = pooled_outcome(fits)
@@ -125,16 +118,12 @@ def _survival(model: RevivalModel, batch: Batch) -> Fit:
     if not isinstance(event.baseline, Harmonic):
         return regress(event, batch)
     likelihood = HarmonicLikelihood(batch)
-    fit = Fit.at(
-        JointModel(events=(event,)), maximise(likelihood, likelihood.start, 1e-10), np.zeros((0, batch.size))
-    )
+    fit = Fit.at(JointModel(events=(event,)), maximise(likelihood, likelihood.start, 1e-10), np.zeros((0, batch.size)))
     fit.baselines.update({event.name: likelihood.predictive(fit.theta[:, 0])} if fit.ok.all() else {})
     return fit.failing(np.array([not likelihood.dead.any()]), "no_events")
 
 
-def _uncensored(
-    model: RevivalModel, batch: Batch, survival: Fit, reml: bool, near: Array | None = None
-) -> Fit:
+def _uncensored(model: RevivalModel, batch: Batch, survival: Fit, reml: bool, near: Array | None = None) -> Fit:
     """Its standard errors are from the expected information, as is usual for a linear model."""
     records, first = Records.of_deaths(model, batch), model.mean_rows.start
     enough = sum(np.einsum("svv->", group.seen) for group in records.groups) > model.size - first
@@ -180,16 +169,11 @@ def _maximise(records: Records, start: Array, survival: Fit, reml: bool) -> Fit:
 
     found = maximise(objective, start[first:], tolerance=1e-6)
     covariance = np.zeros((model.size, model.size, 1))
-    covariance[:first, :first], covariance[first:, first:] = (
-        survival.covariance[:first, :first],
-        found.covariance,
-    )
+    covariance[:first, :first], covariance[first:, first:] = (survival.covariance[:first, :first], found.covariance)
     found = replace(found, x=np.vstack([survival.theta[:first], found.x]), covariance=covariance)
     fit = replace(Fit.at(model, found, survival.u, model.labels[first:]), baselines=survival.baselines)
     status, diagnostics = pooled_outcome([fit, survival])
-    return replace(
-        fit, status=status, diagnostics=fit.diagnostics | {"unidentified": diagnostics["unidentified"]}
-    )
+    return replace(fit, status=status, diagnostics=fit.diagnostics | {"unidentified": diagnostics["unidentified"]})
 
 
 def _start(records: Records) -> Array:
@@ -210,7 +194,5 @@ def _completed(records: Records, batch: Batch, theta: Array, chances: Array) -> 
     times = np.empty(batch.size)
     for group in records.groups:
         below = records.solve(group, theta).weights.cumsum(axis=1)[:, :-1]
-        times[group.subjects] = group.times[
-            (below < chances[group.subjects, None]).sum(axis=1), np.arange(len(below))
-        ]
+        times[group.subjects] = group.times[(below < chances[group.subjects, None]).sum(axis=1), np.arange(len(below))]
     return replace(batch, events={name: FollowUp(times, np.ones(batch.size, bool)) for name in batch.events})

@@ -52,11 +52,7 @@ class State:
 
     def to_dict(self) -> dict[str, Any]:
         def plain(steps: Steps) -> dict[str, Any]:
-            return {
-                f.name: _plain(getattr(steps, f.name))
-                for f in fields(steps)
-                if getattr(steps, f.name) is not None
-            }
+            return {f.name: _plain(getattr(steps, f.name)) for f in fields(steps) if getattr(steps, f.name) is not None}
 
         return {
             "names": list(self.names),
@@ -68,13 +64,9 @@ class State:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        steps = {
-            name: Steps(**{key: np.array(x) for key, x in own.items()}) for name, own in data["steps"].items()
-        }
+        steps = {name: Steps(**{key: np.array(x) for key, x in own.items()}) for name, own in data["steps"].items()}
         clusters = data["clusters"] and (np.array(data["clusters"][0]), np.array(data["clusters"][1]))
-        return cls(
-            tuple(data["names"]), np.array(data["theta"]), np.array(data["covariance"]), steps, clusters
-        )
+        return cls(tuple(data["names"]), np.array(data["theta"]), np.array(data["covariance"]), steps, clusters)
 
 
 def _plain(values: Array) -> Any:

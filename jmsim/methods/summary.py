@@ -60,9 +60,7 @@ def with_intervals(
         scale = parameter.scale
         centre, half = scale.forward(estimate[row]), z * se[row] * scale.slope(estimate[row])
         lower[row], upper[row] = scale.back(centre - half), scale.back(centre + half)
-    return Estimates(
-        tuple(p.name for p in parameters), estimate, se, lower, upper, status, loglik, diagnostics
-    )
+    return Estimates(tuple(p.name for p in parameters), estimate, se, lower, upper, status, loglik, diagnostics)
 
 
 def _delta_method(fit: Fit) -> tuple[Array, Array, Array, Mask]:
@@ -94,8 +92,5 @@ def _baselines(fits: Sequence[Fit]) -> dict[str, tuple[Array, Array]]:
         for event in (event for event in fit.model.events if event.name in fit.baselines):
             steps = fit.baselines[event.name]
             for number, name in enumerate(event.baselines):
-                found[name] = (
-                    steps.times[steps.strata == number],
-                    np.exp(steps.log_jumps[steps.strata == number]),
-                )
+                found[name] = (steps.times[steps.strata == number], np.exp(steps.log_jumps[steps.strata == number]))
     return found

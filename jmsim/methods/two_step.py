@@ -34,9 +34,7 @@ class Regressing(Method):
         require(model, markers=False)
         alone = model.events_alone()
         if not alone.size:
-            raise InputError(
-                "with an unspecified baseline and no `terms` there is nothing to estimate; use `km`"
-            )
+            raise InputError("with an unspecified baseline and no `terms` there is nothing to estimate; use `km`")
         check_effects(alone)
         return alone.reported
 
@@ -73,9 +71,7 @@ class TwoStage(TwoStep):
         if not model.markers:
             return summarise(self.regress(model, (model.events, work.batch)), work.level)
         first = self.first_step(model, work)
-        seconds = self.regress(
-            model, following(model.events, work.batch, first.values(work.batch), self.hold)
-        )
+        seconds = self.regress(model, following(model.events, work.batch, first.values(work.batch), self.hold))
         return two_step_estimates(first, seconds, work.level)
 
 

@@ -59,8 +59,7 @@ class Area(Trajectory):
         edges = np.array([np.broadcast_to(edge, shape).ravel() for edge in breaks]) if breaks else None
         points = 6 if self.trajectory.polynomial else 40
         s, weights = (
-            x.reshape(-1, *shape)
-            for x in time_rule(0.0, np.broadcast_to(t, shape).ravel(), points, None, edges)
+            x.reshape(-1, *shape) for x in time_rule(0.0, np.broadcast_to(t, shape).ravel(), points, None, edges)
         )
         path, areas = self.trajectory.bind(s.reshape(-1, *shape[1:]), covariates), dict[Hashable, Array]()
 
@@ -86,12 +85,8 @@ class Area(Trajectory):
 def _random_part(marker: MarkerModel, term: Association) -> Feature:
     effects = tuple(c.effect for c in marker.coefficients if c.effect)
     if not isinstance(marker.trajectory, Linear) or not effects:
-        raise InputError(
-            f"{term.text} needs a linear predictor with random effects; use effect({marker.name}.NAME)"
-        )
-    kept = (
-        column for column, c in zip(marker.trajectory.columns, marker.coefficients, strict=True) if c.effect
-    )
+        raise InputError(f"{term.text} needs a linear predictor with random effects; use effect({marker.name}.NAME)")
+    kept = (column for column, c in zip(marker.trajectory.columns, marker.coefficients, strict=True) if c.effect)
     return Feature(Linear(tuple(kept)), effects=effects)
 
 
@@ -112,10 +107,7 @@ ASSOCIATIONS: dict[str, Callable[[MarkerModel, Association], Feature]] = {
 def feature(term: Association, markers: Mapping[str, MarkerModel], frailties: Sequence[Effect]) -> Feature:
     if term.kind == "effect":
         wanted = Effect(term.marker, term.column)
-        effects = [
-            *(c.effect for marker in markers.values() for c in marker.coefficients if c.effect),
-            *frailties,
-        ]
+        effects = [*(c.effect for marker in markers.values() for c in marker.coefficients if c.effect), *frailties]
         if wanted not in effects:
             raise InputError(
                 f"'{wanted.name}' is not a random effect; {suggest(wanted.name, (e.name for e in effects))}"

@@ -18,9 +18,7 @@ def build_model(spec: Model, known: Known, knots: Knots) -> JointModel:
             events = JointModel.build(spec.model_copy(update={"markers": {}}), known, knots).events
             with under("markers", name, "revival"):
                 mean = columns(marker.revival, Scope({**known, **dict.fromkeys(RESERVED)}, knots))
-            return RevivalModel(
-                events=events, marker=name, columns=mean, parts=marker.parts, range=marker.range
-            )
+            return RevivalModel(events=events, marker=name, columns=mean, parts=marker.parts, range=marker.range)
     model = JointModel.build(spec, known, knots)
     for event in (event for event in model.events if isinstance(event.baseline, Harmonic)):
         raise InputError("is only for a revival model; choose another", ("events", event.name, "baseline"))

@@ -33,9 +33,7 @@ def check_model(model: JointModel, batch: Batch) -> None:
         if isinstance(model, TwinModel) and model.by:
             _check_levels(model.by, batch, "events", model.events[0].name, "twins", "by")
         if batch.entry is not None and (model.kind != "joint" or any(event.origin for event in model.events)):
-            problem = (
-                "delayed entry does not combine with clusters, an origin or a revival marker; remove one"
-            )
+            problem = "delayed entry does not combine with clusters, an origin or a revival marker; remove one"
             raise InputError(problem, ("events", model.events[0].name))
 
 
@@ -49,9 +47,7 @@ def _check_follow_up(event: EventModel, batch: Batch) -> None:
         _check_levels(event.strata, batch, "events", event.name, "strata")
     times = batch.events[event.name].occurrences()[1] if event.name in batch.events else np.zeros(0)
     if event.origin and (times <= event.origin).any():
-        raise InputError(
-            f"must come before the first event, at {times.min():g}", ("events", event.name, "origin")
-        )
+        raise InputError(f"must come before the first event, at {times.min():g}", ("events", event.name, "origin"))
 
 
 def _check_revival(model: RevivalModel, batch: Batch) -> None:
@@ -59,13 +55,9 @@ def _check_revival(model: RevivalModel, batch: Batch) -> None:
     subject, t, _, _ = batch.markers[model.marker].rows()
     death = batch.end * np.where(batch.events[model.events[0].name].observed, 1.0, 1.001)
     covariates = {name: values[..., subject] for name, values in batch.covariates.items()}
-    for column, x in zip(
-        model.columns, model.design(t[None, None], death[None, subject], covariates), strict=True
-    ):
+    for column, x in zip(model.columns, model.design(t[None, None], death[None, subject], covariates), strict=True):
         if not np.isfinite(x).all():
-            problem = (
-                f"'{column.name}' is not finite at some visits; shift its argument, as in log(s + 0.003)"
-            )
+            problem = f"'{column.name}' is not finite at some visits; shift its argument, as in log(s + 0.003)"
             raise InputError(problem, ("markers", model.marker, "revival"))
 
 

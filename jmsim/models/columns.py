@@ -74,9 +74,7 @@ class Column:
         return total
 
     def breaks(self, covariates: Covariates) -> list[Array]:
-        return [np.array([knot]) for factor in self.varying for knot in factor.knots] + steps(
-            covariates, self.names
-        )
+        return [np.array([knot]) for factor in self.varying for knot in factor.knots] + steps(covariates, self.names)
 
     def multiply(self, function: Expansion, shape: Array | None) -> Expansion:
         return function if shape is None else function.shaped(self.varying, shape)
@@ -129,31 +127,21 @@ def _expand(term: Term, scope: Scope, present: set[frozenset[str]]) -> list[Colu
     if len(associations) > 1:
         raise InputError(f"'{associations[0].text}' multiplies '{associations[1].text}'; keep one a term")
     texts, found = frozenset(factor.text for factor in term.factors), []
-    for choice in product(
-        *(_coded(factor, scope, texts - {factor.text} in present) for factor in term.factors)
-    ):
+    for choice in product(*(_coded(factor, scope, texts - {factor.text} in present) for factor in term.factors)):
         factors = [factor for _, factor in choice if factor]
         varying = tuple(sorted((f for f in factors if scope.varies(f.expression.names)), key=repr))
         steady = tuple(factor for factor in factors if factor not in varying)
-        found.append(
-            Column(":".join(name for name, _ in choice), steady, varying, next(iter(associations), None))
-        )
+        found.append(Column(":".join(name for name, _ in choice), steady, varying, next(iter(associations), None)))
     return found
 
 
-def _coded(
-    factor: Expression | Association | Spline, scope: Scope, contrast: bool
-) -> list[tuple[str, Factor | None]]:
+def _coded(factor: Expression | Association | Spline, scope: Scope, contrast: bool) -> list[tuple[str, Factor | None]]:
     """The named factors that one of a term's parts stands for."""
     if isinstance(factor, Association):
         return [(factor.text, None)]
     if isinstance(factor, Expression):
         if levels := scope.known.get(factor.text):
-            return [
-                (f"{factor.text}[{name}]", Level(factor, n))
-                for n, name in enumerate(levels)
-                if n or not contrast
-            ]
+            return [(f"{factor.text}[{name}]", Level(factor, n)) for n, name in enumerate(levels) if n or not contrast]
         scope.check(factor)
         return [(factor.text, Factor(factor))]
     scope.check(factor.argument)

@@ -23,8 +23,7 @@ class Conditioned:
         if batch.entry is not None and model.factors:
             never = np.zeros(len(batch.entry), bool)
             events = {
-                name: FollowUp(np.maximum(batch.entry, INSTANT * f.time), never)
-                for name, f in batch.events.items()
+                name: FollowUp(np.maximum(batch.entry, INSTANT * f.time), never) for name, f in batch.events.items()
             }
             nodes = whole.ladder[0] if len(whole.ladder) == 1 else None
             self.parts.append(
@@ -41,9 +40,7 @@ class Conditioned:
     @property
     def grids(self) -> Index:
         """(dataset,) a number that rises whenever a rule in time is refined."""
-        return np.sum(
-            [part.grid.reshape(part.batch.datasets, -1).sum(axis=1) for _, part in self.parts], axis=0
-        )
+        return np.sum([part.grid.reshape(part.batch.datasets, -1).sum(axis=1) for _, part in self.parts], axis=0)
 
     def refine_time(self, theta: Array, datasets: Index, tolerance: float) -> None:
         for _, part in self.parts:
@@ -52,6 +49,5 @@ class Conditioned:
     def refine_nodes(self, theta: Array, datasets: Index, tolerance: float) -> Array:
         """Rows of gain and doubt, as `Likelihood.refine_nodes` gives them."""
         return np.sum(
-            [sign * np.array(part.refine_nodes(theta, datasets, tolerance)) for sign, part in self.parts],
-            axis=0,
+            [sign * np.array(part.refine_nodes(theta, datasets, tolerance)) for sign, part in self.parts], axis=0
         )

@@ -17,30 +17,18 @@ _MOST_STEPS = 100  # of any one subject, since all are padded to as many
 
 def as_episodes(event: EventModel, batch: Batch) -> tuple[EventModel, Batch]:
     """The same partial likelihood with steady terms and a subject for each episode, if the terms only step."""
-    edges = (
-        event.edges(batch.covariates, len(batch.end))
-        if event.terms.stepwise and not event.recurrent
-        else None
-    )
+    edges = event.edges(batch.covariates, len(batch.end)) if event.terms.stepwise and not event.recurrent else None
     if edges is None or len(edges) > _MOST_STEPS:
         return event, batch
-    follow_up, entry = (
-        batch.events[event.name],
-        np.zeros(len(batch.end)) if batch.entry is None else batch.entry,
-    )
+    follow_up, entry = (batch.events[event.name], np.zeros(len(batch.end)) if batch.entry is None else batch.entry)
     cuts = np.vstack([entry, np.sort(edges, axis=0).clip(entry, follow_up.time), follow_up.time])
     start, stop = cuts[:-1], cuts[1:]  # an empty episode is never at risk
     terms = event.terms.each(stop[:, None], batch.covariates)({})
-    values = {
-        hidden(c.name, "steps"): term.evaluate() for c, term in zip(event.terms.columns, terms, strict=True)
-    }
+    values = {hidden(c.name, "steps"): term.evaluate() for c, term in zip(event.terms.columns, terms, strict=True)}
     columns = tuple(
-        Column(c.name, (Factor(Expression.named(name)),))
-        for c, name in zip(event.terms.columns, values, strict=True)
+        Column(c.name, (Factor(Expression.named(name)),)) for c, name in zip(event.terms.columns, values, strict=True)
     )
-    values |= {
-        name: batch.covariates[name] for c in event.strata[:1] for name in c.steady[0].expression.names
-    }
+    values |= {name: batch.covariates[name] for c in event.strata[:1] for name in c.steady[0].expression.names}
     covariates = {name: np.broadcast_to(x, stop[:, None].shape).T.ravel() for name, x in values.items()}
     observed = follow_up.observed & (start < stop) & (stop == follow_up.time)
     events = {event.name: FollowUp(stop.T.ravel(), observed.T.ravel())}

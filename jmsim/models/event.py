@@ -35,25 +35,16 @@ class EventModel:
     strata: tuple[Column, ...] = ()
     frailty: tuple[Column, ...] = ()  # columns with a random coefficient of mean zero
     recurrent: bool = False
-    from_entry: bool = (
-        False  # whether its clock is read from entry, in place of conditioning on survival to it
-    )
+    from_entry: bool = False  # whether its clock is read from entry, in place of conditioning on survival to it
     origin: float = 0.0  # the time from which its clock runs, and from which its terms count `t`
 
     @classmethod
     def build(
-        cls,
-        name: str,
-        spec: Event,
-        markers: Mapping[str, MarkerModel],
-        frailties: Sequence[Effect],
-        scope: Scope,
+        cls, name: str, spec: Event, markers: Mapping[str, MarkerModel], frailties: Sequence[Effect], scope: Scope
     ) -> Self:
         base = baseline(spec, scope.knots.get(name, ()))
         if spec.recurrent and base.form != "ph":
-            raise InputError(
-                "an accelerated clock ends at its event, so cannot recur; use `form: ph`", ("form",)
-            )
+            raise InputError("an accelerated clock ends at its event, so cannot recur; use `form: ph`", ("form",))
         if spec.origin and spec.recurrent:
             raise InputError("a recurrent event starts at zero; remove it", ("origin",))
         origin = 0.0 if isinstance(base, Unspecified) else spec.origin
@@ -61,17 +52,13 @@ class EventModel:
             terms = Terms.of(columns(spec.terms, scope, intercept=base.intercept), markers, frailties)
         with under("strata"):
             strata = levels_of(spec.strata, scope.known) if spec.strata else ()
-        return cls(
-            name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, spec.recurrent, origin
-        )
+        return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, spec.recurrent, origin)
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
         coefficients = [Parameter(f"{self.name}.coef.{column.name}") for column in self.terms.columns]
         own = [
-            Parameter(f"{key}.{p.name}", p.scale, p.stored)
-            for key in self.baselines
-            for p in self.baseline.parameters
+            Parameter(f"{key}.{p.name}", p.scale, p.stored) for key in self.baselines for p in self.baseline.parameters
         ]
         return tuple(Input(parameter) for parameter in (*coefficients, *own))
 
@@ -105,9 +92,7 @@ class EventModel:
     def follow_up(self, batch: Batch) -> FollowUp:
         """In time since the origin."""
         own = batch.events[self.name]
-        return (
-            replace(own, time=np.maximum(own.time - self.origin, INSTANT * own.time)) if self.origin else own
-        )
+        return replace(own, time=np.maximum(own.time - self.origin, INSTANT * own.time)) if self.origin else own
 
     def own(self, values: Values, covariates: Covariates) -> Own:
         """The baseline's parameters for each subject."""
@@ -115,22 +100,15 @@ class EventModel:
         if not self.strata:
             return own
         members = [stratum.weight(covariates) for stratum in self.strata]
-        return [
-            sum(x * member for x, member in zip(own[j::count], members, strict=True)) for j in range(count)
-        ]
+        return [sum(x * member for x, member in zip(own[j::count], members, strict=True)) for j in range(count)]
 
     def predictor(self, t: Array, covariates: Covariates) -> Callable[[Values], Expansion]:
         """eta(t), with the sign that makes it the log of the clock's relative speed."""
         fixed, random = self.terms.each(t, covariates), Terms(self.frailty, {}).each(t, covariates)({})
 
         def evaluate(values: Values) -> Expansion:
-            coefficients = [
-                *values[self.name][: len(self.terms.columns)],
-                *(values[e.name][0] for e in self.frailties),
-            ]
-            return combine(
-                [*fixed(values), *random], [c if self.baseline.sign > 0 else -c for c in coefficients]
-            )
+            coefficients = [*values[self.name][: len(self.terms.columns)], *(values[e.name][0] for e in self.frailties)]
+            return combine([*fixed(values), *random], [c if self.baseline.sign > 0 else -c for c in coefficients])
 
         return evaluate
 

@@ -45,9 +45,7 @@ class JointModel:
         for name, marker in spec.markers.items():
             with under("markers", name):
                 markers[name] = MarkerModel.build(name, marker, scope)
-        for name, formula in (
-            (name, marker.missing) for name, marker in spec.markers.items() if marker.missing
-        ):
+        for name, formula in ((name, marker.missing) for name, marker in spec.markers.items() if marker.missing):
             with under("markers", name, "missing"):
                 selections.append(Selection.build(name, formula, markers, scope))
         frailties: list[Effect] = []
@@ -83,23 +81,16 @@ class JointModel:
 
     def with_baselines(self, baselines: Mapping[str, Baseline]) -> Self:
         """With these, by event, in place of its own."""
-        return replace(
-            self, events=tuple(replace(e, baseline=baselines.get(e.name, e.baseline)) for e in self.events)
-        )
+        return replace(self, events=tuple(replace(e, baseline=baselines.get(e.name, e.baseline)) for e in self.events))
 
     def events_alone(self) -> "JointModel":
         """The events' parameters and frailties, as when every association with a marker is known."""
         frailties = {effect for event in self.events for effect in event.frailties}
-        return self.only(
-            events=[replace(event, terms=event.terms.keeping(frailties)) for event in self.events]
-        )
+        return self.only(events=[replace(event, terms=event.terms.keeping(frailties)) for event in self.events])
 
     def events_following(self, markers: Sequence[MarkerModel]) -> tuple[EventModel, ...]:
         """The events, with their associations taken from other models of the same markers."""
-        named, frailties = (
-            {m.name: m for m in markers},
-            [effect for e in self.events for effect in e.frailties],
-        )
+        named, frailties = ({m.name: m for m in markers}, [effect for e in self.events for effect in e.frailties])
         return tuple(replace(e, terms=Terms.of(e.terms.columns, named, frailties)) for e in self.events)
 
     @property
@@ -182,9 +173,7 @@ class JointModel:
     def width(self, points: int) -> int:
         """Roughly the most times at which a subject's likelihood is evaluated, under this rule in time."""
         bases = [event.baseline for event in self.events]
-        return max(
-            [8, *(len(b.times) if isinstance(b, Steps) else points * (1 + len(b.breaks)) for b in bases)]
-        )
+        return max([8, *(len(b.times) if isinstance(b, Steps) else points * (1 + len(b.breaks)) for b in bases)])
 
     def tau(self, j: int) -> str:
         return f"{self.effects[j].owner}.tau.{self.effects[j].column}"
@@ -203,9 +192,7 @@ class JointModel:
         """theta (parameter, ...) from the stored parameters and L."""
         return np.array([*parameters, *(lower[entry] for entry in self.loadings)])
 
-    def values(
-        self, theta: Array, b: Array | None = None, vary: Literal["all", "effects"] | None = None
-    ) -> Values:
+    def values(self, theta: Array, b: Array | None = None, vary: Literal["all", "effects"] | None = None) -> Values:
         """The components' inputs from theta (parameter, subject) and effects b (effect, ..., subject).
 
         `vary` makes jets of all inputs, or of those that hold a random effect.
@@ -229,9 +216,7 @@ class JointModel:
 
         def covariance(j: int, k: int) -> Quantity:
             return sum(
-                lower[j, i] * lower[k, i]
-                for i in range(len(self.effects))
-                if (j, i) in lower and (k, i) in lower
+                lower[j, i] * lower[k, i] for i in range(len(self.effects)) if (j, i) in lower and (k, i) in lower
             )
 
         tau = [np.sqrt(covariance(j, j)) for j in range(len(self.effects))]
@@ -261,15 +246,11 @@ class JointModel:
         return len(self.components) if last else len(self.markers) + len(self.selections) - 0.5, 0
 
     def _together(self, j: int, k: int) -> bool:
-        return self.blocks is None or any(
-            {self.effects[j], self.effects[k]} <= block for block in self.blocks
-        )
+        return self.blocks is None or any({self.effects[j], self.effects[k]} <= block for block in self.blocks)
 
 
 def _blocks(listed: Sequence[Sequence[str]], effects: Sequence[Effect]) -> tuple[frozenset[Effect], ...]:
-    meanings = {e.name: {e} for e in effects} | {
-        e.owner: {o for o in effects if o.owner == e.owner} for e in effects
-    }
+    meanings = {e.name: {e} for e in effects} | {e.owner: {o for o in effects if o.owner == e.owner} for e in effects}
     blocks: list[frozenset[Effect]] = []
     for names in listed:
         for name in names:

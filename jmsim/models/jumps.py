@@ -30,20 +30,14 @@ _WHOLE = 1500  # jumps up to which their information is held whole; beyond, each
 class ProfiledJumps(Conditioned):
     """For a model whose unspecified baselines are `Steps`, which hold the jumps to start from."""
 
-    def __init__(
-        self, model: JointModel, batch: Batch, theta: Array, u: Array | None, nodes: int | None
-    ) -> None:
+    def __init__(self, model: JointModel, batch: Batch, theta: Array, u: Array | None, nodes: int | None) -> None:
         super().__init__(JumpLikelihood(model, batch, u, nodes))
-        self.steps = {
-            event.name: event.baseline for event in model.events if isinstance(event.baseline, Steps)
-        }
+        self.steps = {event.name: event.baseline for event in model.events if isinstance(event.baseline, Steps)}
         self.rows = _rows(model)
         self.counts = np.concatenate([np.asarray(steps.events) for steps in self.steps.values()])
         start = np.concatenate([steps.log_jumps for steps in self.steps.values()])
         # Strictly: with a term far from zero, the jumps take all but a sliver of its information.
-        self.jumps = Profiled(
-            self.bordered if len(self.parts) == 1 else self._damped, theta, start[None], 1e-14
-        )
+        self.jumps = Profiled(self.bordered if len(self.parts) == 1 else self._damped, theta, start[None], 1e-14)
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         found = self.jumps(theta, datasets)
@@ -79,9 +73,7 @@ class ProfiledJumps(Conditioned):
         return replace(at, information=lambda v: at.information(v) + np.maximum(at.sides[0], 0) * v)
 
     def _set(self, log_jumps: Array) -> None:
-        steps = {
-            name: replace(self.steps[name], log_jumps=log_jumps[rows]) for name, rows in self.rows.items()
-        }
+        steps = {name: replace(self.steps[name], log_jumps=log_jumps[rows]) for name, rows in self.rows.items()}
         for _, part in self.parts:
             part.model = part.model.with_baselines(steps)
 
@@ -118,23 +110,16 @@ class JumpLikelihood(Likelihood):
         places, means, factor = _factor(found, averaging.weights)
         self._means[places] += means
         if self._variance is None:  # A copy of the posterior is free of what it has worked out.
-            self._factors.append(
-                partial(_factor_afresh, replace(posterior), averaging.nodes, averaging.weights)
-            )
+            self._factors.append(partial(_factor_afresh, replace(posterior), averaging.nodes, averaging.weights))
         elif len(places):
             block = compact(places)
-            self._variance[(block, block) if isinstance(block, slice) else np.ix_(block, block)] += (
-                factor @ factor.T
-            )
+            self._variance[(block, block) if isinstance(block, slice) else np.ix_(block, block)] += factor @ factor.T
         return totals
 
     def _by_link(self, slopes: Gradient, averaging: Averaging) -> tuple[Index, Array]:
         """Slopes by input as weighted slopes (link, node, subject) along the drift, for the links that have any."""
         links, count = self._links, len(self._links.effects)
-        dense, touched = (
-            np.zeros((len(links.place), *averaging.weights.shape)),
-            np.zeros(len(links.place), bool),
-        )
+        dense, touched = (np.zeros((len(links.place), *averaging.weights.shape)), np.zeros(len(links.place), bool))
         for number, slope in slopes.items():
             dense[links.place[number]], touched[links.place[number]] = slope * averaging.weights, True
         if touched[:count].any():
@@ -148,25 +133,18 @@ Hazards = tuple[slice, Array, PointSums]
 
 def _rows(model: JointModel) -> dict[str, slice]:
     """Where each event's jumps lie among all."""
-    sizes = {
-        event.name: len(event.baseline.times) for event in model.events if isinstance(event.baseline, Steps)
-    }
+    sizes = {event.name: len(event.baseline.times) for event in model.events if isinstance(event.baseline, Steps)}
     ends = np.cumsum(list(sizes.values())).tolist()
     return {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
 
 
-def _hazards(
-    posterior: Posterior, nodes: Array, weights: Array, vary: Literal["all"] | None
-) -> Iterator[Hazards]:
+def _hazards(posterior: Posterior, nodes: Array, weights: Array, vary: Literal["all"] | None) -> Iterator[Hazards]:
     """For each event: the jumps that these subjects meet, their hazards (jump, node, subject), and the log hazard."""
     model, batch, rows = posterior.model, posterior.batch, _rows(posterior.model)
     values = model.values(posterior.theta, act(posterior.lower[:, :, None], nodes), vary)
     for event in (event for event in model.factors_in_time if event.name in rows):
         t, jumps = (part[:-1] for part in event.rule(batch, posterior.near, posterior.points))
-        sums, hazards = (
-            PointSums(event.log_speed(t, batch.covariates)(values)),
-            np.zeros((len(t), *weights.shape)),
-        )
+        sums, hazards = (PointSums(event.log_speed(t, batch.covariates)(values)), np.zeros((len(t), *weights.shape)))
         np.multiply(np.exp(sums.values(jumps)), jumps, out=hazards, where=weights > 0)
         yield slice(rows[event.name].start, rows[event.name].start + len(t)), hazards, sums
 

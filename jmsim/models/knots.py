@@ -19,9 +19,7 @@ def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[fl
     """For every spline and every baseline that has knots, unless the model or `settled` has them already."""
     given, knots = {**settled, **spec.knots}, {}
     for key, formula in _formulas(spec):
-        for spline in (
-            f for term in formula.terms for f in term.factors if isinstance(f, Spline) and f.kind != "poly"
-        ):
+        for spline in (f for term in formula.terms for f in term.factors if isinstance(f, Spline) and f.kind != "poly"):
             with under(*key):
                 if spline.text not in knots:
                     knots[spline.text] = given.get(spline.text) or _for_spline(spline, key[1], batch)
@@ -32,9 +30,7 @@ def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[fl
             if event.baseline in KNOTS:
                 knots[name] = spec.knots.get(name) or _for_baseline(name, event, batch)
             elif event.knots is not None or event.bounds is not None:
-                raise InputError(
-                    f"a {event.baseline} baseline has no knots; remove them, or use {', '.join(KNOTS)}"
-                )
+                raise InputError(f"a {event.baseline} baseline has no knots; remove them, or use {', '.join(KNOTS)}")
     return knots
 
 
@@ -78,12 +74,8 @@ def _for_baseline(name: str, event: Event, batch: Batch) -> tuple[float, ...]:
     follow_up = batch.events[name]
     times = follow_up.occurrences()[1]
     times = times if len(times) else follow_up.time
-    low, high = event.bounds or (
-        (times.min(), times.max()) if event.baseline == "rcs" else (0.0, follow_up.time.max())
-    )
-    return _rising(
-        (low, *(_quantiles(times, wanted, low, high) if isinstance(wanted, int) else wanted), high)
-    )
+    low, high = event.bounds or ((times.min(), times.max()) if event.baseline == "rcs" else (0.0, follow_up.time.max()))
+    return _rising((low, *(_quantiles(times, wanted, low, high) if isinstance(wanted, int) else wanted), high))
 
 
 def _quantiles(x: Array, count: int, low: float, high: float) -> Array:
@@ -96,7 +88,5 @@ def _quantiles(x: Array, count: int, low: float, high: float) -> Array:
 def _rising(knots: tuple[float, ...]) -> tuple[float, ...]:
     if not (np.diff(knots) > 0).all():
         shown = ", ".join(f"{knot:g}" for knot in knots)
-        raise InputError(
-            f"the bounds and knots are {shown}, but must rise; use fewer knots, or wider `bounds`"
-        )
+        raise InputError(f"the bounds and knots are {shown}, but must rise; use fewer knots, or wider `bounds`")
     return tuple(map(float, knots))

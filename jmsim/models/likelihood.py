@@ -45,13 +45,7 @@ _LARGEST = 4_000_000  # numbers in a table of derivatives
 class Likelihood:
     """It remembers each subject's rules, and the posterior mode from which the next search starts."""
 
-    def __init__(
-        self,
-        model: JointModel,
-        batch: Batch,
-        u: Array | None = None,
-        nodes: int | None = None,
-    ) -> None:
+    def __init__(self, model: JointModel, batch: Batch, u: Array | None = None, nodes: int | None = None) -> None:
         subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
         self.ladder = (nodes,) if nodes and model.effects else _ladder(model)
@@ -135,11 +129,7 @@ class Likelihood:
                 yield places[some], nodes, posterior.take(some)
 
     def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
-        return (
-            posterior.derivatives(nodes, self._links, datasets)[0]
-            if len(self.u)
-            else _plain(posterior, datasets)
-        )
+        return posterior.derivatives(nodes, self._links, datasets)[0] if len(self.u) else _plain(posterior, datasets)
 
     def _log_mass(self, posterior: Posterior, rung: Index) -> Array:
         value = np.empty(len(rung))
@@ -147,9 +137,7 @@ class Likelihood:
             value[some] = posterior.take(some).log_mass(nodes)
         return value
 
-    def _posteriors(
-        self, theta: Array, subjects: Index, adapt: bool = True
-    ) -> Iterator[tuple[Index, Posterior]]:
+    def _posteriors(self, theta: Array, subjects: Index, adapt: bool = True) -> Iterator[tuple[Index, Posterior]]:
         """Groups that share a rule in time: their places among `subjects`, and their posteriors."""
         for grid, group in _alike(self.grid[compact(subjects)]):
             for places in _parts(group, _NUMBERS // self.model.width(POINTS[grid] + 4 * self.timed)):
@@ -165,8 +153,7 @@ class Likelihood:
             count = len(normal_rule(len(self.u), self.ladder[rung], len(self.model.hard))[1])
             limit = max(1, _NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
             limit = min(
-                limit,
-                max(1, _LARGEST // (count * (self.model.width(0) + len(self._links.place) ** 2 // 2 + 1))),
+                limit, max(1, _LARGEST // (count * (self.model.width(0) + len(self._links.place) ** 2 // 2 + 1)))
             )
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
             for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):
@@ -179,9 +166,7 @@ def allowance(model: JointModel, subjects: int) -> float:
     Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%.
     """
     effects = len(model.effects)
-    return (0.015 if effects > 4 else 0.0004 if effects <= 2 and not model.skewed else 0.003) / np.sqrt(
-        subjects
-    )
+    return (0.015 if effects > 4 else 0.0004 if effects <= 2 and not model.skewed else 0.003) / np.sqrt(subjects)
 
 
 def _ladder(model: JointModel) -> tuple[int, ...]:
@@ -204,9 +189,7 @@ def _parts(group: Index, limit: int) -> list[Index]:
 
 def _events(posterior: Posterior, points: int) -> Array:
     """(subject,) the events' log-likelihood at the mode."""
-    return np.ravel(
-        bind(posterior.model.factors_in_time, posterior.batch, posterior.near, points)(posterior.near)
-    )
+    return np.ravel(bind(posterior.model.factors_in_time, posterior.batch, posterior.near, points)(posterior.near))
 
 
 def _plain(posterior: Posterior, datasets: Segments) -> Derivatives:

@@ -45,9 +45,7 @@ class LinearMixed:
         self.rr = squares.rr.reshape(-1, size).sum(axis=-1)
 
     def factor(self, entries: Array) -> Array:
-        return self.model.factor(
-            np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries])
-        )
+        return self.model.factor(np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries]))
 
     def directions(self, lower: Array) -> Array:
         """(entry, effect, effect, dataset) the slope of R in each entry of F."""
@@ -70,10 +68,7 @@ class LinearMixed:
         Also the first effect whose variance the visits cannot tell from the others' and sigma, or -1.
         """
         rows, columns = self._entries()
-        datasets, identity = (
-            np.arange(len(self.rr)),
-            np.eye(len(self.random))[..., None] * np.ones(len(self.rr)),
-        )
+        datasets, identity = (np.arange(len(self.rr)), np.eye(len(self.random))[..., None] * np.ones(len(self.rr)))
         unit = self.size / self._total(diagonal(self.xx)[self.random]) * np.ones(len(datasets))
         profile = self.profile(identity * np.sqrt(unit), datasets)
         directions = self.directions(identity)[rows >= columns]
@@ -107,9 +102,7 @@ class LinearMixed:
         coefficients = act(spread, sums)
         squares = self.rr[datasets] - np.einsum("ids,ids->d", projected, solved) - inner(coefficients, sums)
         variance = squares / freedom if self.scaled else np.ones(len(datasets))
-        logs = self._total(np.log(pivots).sum(axis=0)) + (
-            np.log(fixed_pivots).sum(axis=0) if self.reml else 0
-        )
+        logs = self._total(np.log(pivots).sum(axis=0)) + (np.log(fixed_pivots).sum(axis=0) if self.reml else 0)
         value = -0.5 * (freedom * np.log(2 * np.pi * variance) + squares / variance + logs)
         wzx, wzz = w[z][:, x], w[z][:, z]
         scores = s[z] - act(wzx, coefficients[..., None])

@@ -78,10 +78,7 @@ class MarkerModel:
                     scope.check(expression)
         trajectory, names, fixed, random = _linear(spec, scope) if spec.curve is None else _curve(spec, scope)
         coefficients = tuple(
-            Input(
-                Parameter(f"{name}.coef.{c}") if c in fixed else None,
-                Effect(name, c) if c in random else None,
-            )
+            Input(Parameter(f"{name}.coef.{c}") if c in fixed else None, Effect(name, c) if c in random else None)
             for c in names
         )
         starts = None if spec.curve is None else tuple(spec.parameters.values())
@@ -104,8 +101,7 @@ class MarkerModel:
         stepped = {changes(name) for name in context}
         context = {name: values for name, values in context.items() if name not in stepped} | now
         offset, trials, limit = (
-            None if e is None else e.evaluate({**context, "t": t})
-            for e in (self.offset, self.trials, self.limit)
+            None if e is None else e.evaluate({**context, "t": t}) for e in (self.offset, self.trials, self.limit)
         )
         size = context.get(WEIGHT, ONE) if trials is None else trials
         shift = Expansion(terms={} if offset is None else {"offset": (ONE, offset + 0 * t)})

@@ -46,11 +46,7 @@ class PartialLikelihood:
         rising, means = risk.ties[order], sums[1:] / sums[0] + self.centre
         log_jumps = np.log(self._over_ties(1 / sums[0])[rising]) - inner(coefficients, self.centre)
         return Steps(
-            risk.time[rising],
-            risk.stratum[rising],
-            log_jumps,
-            risk.tied[order].astype(float),
-            -means[:, rising],
+            risk.time[rising], risk.stratum[rising], log_jumps, risk.tied[order].astype(float), -means[:, rising]
         )
 
     def residuals(self, coefficients: Array) -> Array:
@@ -59,9 +55,7 @@ class PartialLikelihood:
         means = sums[1:] / sums[0]
         jumps = np.vstack([np.ones(len(eta)), means]) / sums[0]
         exposed = risk.exposures(jumps)
-        total = np.exp(inner(self.batch.spread(coefficients), self.steady)) * (
-            exposed[1:] - self.steady * exposed[0]
-        )
+        total = np.exp(inner(self.batch.spread(coefficients), self.steady)) * (exposed[1:] - self.steady * exposed[0])
         # Those who tie share the mean that they are compared with, and under Efron's rule leave early.
         early = self._over_ties(jumps * self._share)
         own = (
@@ -77,9 +71,7 @@ class PartialLikelihood:
         """(occurrence,) how much of those who tie with it has left the risk set: by equal parts, for Efron."""
         risk = self.risk
         return (
-            self.efron
-            * (np.arange(len(risk.time)) - np.repeat(risk.ties, risk.tied))
-            / np.repeat(risk.tied, risk.tied)
+            self.efron * (np.arange(len(risk.time)) - np.repeat(risk.ties, risk.tied)) / np.repeat(risk.tied, risk.tied)
         )
 
     def _over_ties(self, values: Array) -> Array:
@@ -88,10 +80,7 @@ class PartialLikelihood:
 
     def _total(self, values: Array) -> Array:
         """Sum (..., occurrence) to (..., dataset)."""
-        totals, present = (
-            np.zeros((*values.shape[:-1], self.batch.datasets)),
-            np.flatnonzero(np.diff(self.edges)),
-        )
+        totals, present = (np.zeros((*values.shape[:-1], self.batch.datasets)), np.flatnonzero(np.diff(self.edges)))
         totals[..., present] = np.add.reduceat(values, self.edges[present], axis=-1)
         return totals
 
@@ -132,9 +121,7 @@ class PartialLikelihood:
                 np.searchsorted(self.start[own], slots[-1, 0], "right"),
             )
             places = slice(own.start + int(first), own.start + int(last))
-            x = self._columns(
-                self.sorted.subset(places, 1, int(last - first)), self.risk.time[some, None, None]
-            )
+            x = self._columns(self.sorted.subset(places, 1, int(last - first)), self.risk.time[some, None, None])
             x -= self.centre[:, dataset, None, None]
             at_risk = (self.start[places] <= slots) & (slots < self.stop[places])
             risk = np.where(at_risk, np.exp(np.tensordot(coefficients, x, axes=1)), 0.0)

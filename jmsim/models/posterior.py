@@ -14,23 +14,12 @@ from jmsim.models.louis import Averaging, Derivatives, Links, Table, louis
 from jmsim.models.parameters import Component, Conditional, Values
 from jmsim.numerics.arrays import Array, Index, compact, select
 from jmsim.numerics.jet import Quantity, as_jet
-from jmsim.numerics.matrices import (
-    act,
-    cholesky,
-    diagonal,
-    inner,
-    principal_axes,
-    product,
-    transpose,
-    triangular_for,
-)
+from jmsim.numerics.matrices import act, cholesky, diagonal, inner, principal_axes, product, transpose, triangular_for
 from jmsim.numerics.newton import maximise
 from jmsim.numerics.normal_rules import adapted_rule, normal_rule
 from jmsim.numerics.segments import Segments
 
-_NUMBERS = (
-    100_000  # in the largest array: enough to hide NumPy's overhead, and few enough to stay in the cache
-)
+_NUMBERS = 100_000  # in the largest array: enough to hide NumPy's overhead, and few enough to stay in the cache
 
 
 def bind(components: Sequence[Component], batch: Batch, near: Values, points: int) -> Conditional:
@@ -69,9 +58,7 @@ class Posterior:
         which = compact(positions)
         frame = None if self.frame is None else select(self.frame, which)
         batch = self.batch.subset(which, 1, len(positions))
-        return replace(
-            self, batch=batch, theta=select(self.theta, which), u=select(self.u, which), frame=frame
-        )
+        return replace(self, batch=batch, theta=select(self.theta, which), u=select(self.u, which), frame=frame)
 
     def at_mode(self, tolerance: float = 1e-4) -> Self:
         current = self

@@ -37,22 +37,15 @@ class RiskSets:
         width = int(np.diff(edges).max()) + 1
 
         def keyed(times: Array, strata: Index) -> Array:
-            return (
-                strata - 1j * times if stratified else -times
-            )  # complex numbers sort by one part, then the other
+            return strata - 1j * times if stratified else -times  # complex numbers sort by one part, then the other
 
         keys = keyed(time, stratum[subject])
         entry = np.zeros(len(stratum)) if batch.entry is None else batch.entry
         bounds = keyed(np.array([follow_up.time, entry]), stratum).reshape(2, batch.datasets, batch.size)
-        runs = [
-            d * width + keys[edges[d] : edges[d + 1]].searchsorted(bounds[:, d])
-            for d in range(batch.datasets)
-        ]
+        runs = [d * width + keys[edges[d] : edges[d + 1]].searchsorted(bounds[:, d]) for d in range(batch.datasets)]
         slot = dataset * width + np.arange(len(time)) - edges[dataset]
         ties = np.flatnonzero((np.diff(keys, prepend=np.nan) != 0) | (np.diff(dataset, prepend=0) != 0))
-        return cls(
-            (batch.datasets, width), subject, dataset, time, stratum[subject], slot, ties, *np.hstack(runs)
-        )
+        return cls((batch.datasets, width), subject, dataset, time, stratum[subject], slot, ties, *np.hstack(runs))
 
     @property
     def tied(self) -> Index:
@@ -61,18 +54,9 @@ class RiskSets:
 
     def sums(self, values: Array) -> Array:
         """(..., subject) summed over those at risk, as (..., occurrence)."""
-        slots, rows = (
-            self.shape[0] * self.shape[1],
-            values.reshape(-1, len(self.start)) * (self.start < self.stop),
-        )
-        steps = np.array(
-            [np.bincount(self.start, row, slots) - np.bincount(self.stop, row, slots) for row in rows]
-        )
-        running = (
-            steps.reshape(len(rows), *self.shape)
-            .cumsum(axis=-1, dtype=float)
-            .reshape(*values.shape[:-1], slots)
-        )
+        slots, rows = (self.shape[0] * self.shape[1], values.reshape(-1, len(self.start)) * (self.start < self.stop))
+        steps = np.array([np.bincount(self.start, row, slots) - np.bincount(self.stop, row, slots) for row in rows])
+        running = steps.reshape(len(rows), *self.shape).cumsum(axis=-1, dtype=float).reshape(*values.shape[:-1], slots)
         return running.take(self.slot, axis=-1)
 
     def exposures(self, values: Array) -> Array:
@@ -80,7 +64,5 @@ class RiskSets:
         slots = np.zeros((len(values), self.shape[0] * self.shape[1]))
         slots[:, self.slot] = values
         # From the earliest time on, where risk sets are largest and the values smallest.
-        later = (
-            slots.reshape(len(values), *self.shape)[..., ::-1].cumsum(axis=-1)[..., ::-1].reshape(slots.shape)
-        )
+        later = slots.reshape(len(values), *self.shape)[..., ::-1].cumsum(axis=-1)[..., ::-1].reshape(slots.shape)
         return later.take(self.start, axis=-1) - later.take(self.stop, axis=-1)

@@ -40,9 +40,7 @@ class Rooted(JointModel):
     def natural(self, theta: Sequence[Quantity]) -> dict[Parameter, Quantity]:
         first = len(self.parameters)
         found = {p: p.stored.back(value) for p, value in zip(self.parameters, theta, strict=False)}
-        return dict(
-            sorted((found | self.variances(theta[first:])).items(), key=lambda item: self._place(item[0]))
-        )
+        return dict(sorted((found | self.variances(theta[first:])).items(), key=lambda item: self._place(item[0])))
 
     def snap(self, theta: Array, covariance: Array) -> tuple[Array, Mask]:
         small = np.abs(theta) <= AT_ZERO * np.sqrt(diagonal(covariance))

@@ -33,10 +33,7 @@ def steadied(loadings: Loadings, theta: Array, hessian: Array) -> Array:
         weight = stiffness[[position for (row, _), position in place.items() if row == j]].mean(axis=0)
         for turn, (k, m) in zip(turns, pairs, strict=True):
             if (j, k) in place:
-                turn[place[j, m]], turn[place[j, k]] = (
-                    weight * theta[place[j, k]],
-                    -weight * theta[place[j, m]],
-                )
+                turn[place[j, m]], turn[place[j, k]] = (weight * theta[place[j, k]], -weight * theta[place[j, m]])
     return hessian - np.einsum("rpd,rqd->pqd", turns, turns)
 
 
@@ -48,17 +45,11 @@ def on_boundary(loadings: Loadings, entries: Array, covariance: Array) -> tuple[
     lower, spread = np.zeros((count, size, size)), np.zeros((count, size, size, size))
     lower[:, rows, columns] = np.where(known, entries, 0.0).T
     first, second = np.nonzero(rows[:, None] == rows)
-    spread[:, rows[first], columns[first], columns[second]] = np.where(
-        known, covariance[first, second], 0.0
-    ).T
+    spread[:, rows[first], columns[first], columns[second]] = np.where(known, covariance[first, second], 0.0).T
     variances = np.einsum("djkk->dj", spread)[..., None] + 1e-300
     absent = (lower**2).sum(axis=-1, keepdims=True) <= AT_ZERO**2 * variances
     axes = np.linalg.eigh((lower / variances).swapaxes(1, 2) @ lower)[1]
     turned = lower @ axes
-    vanished = (turned**2 <= AT_ZERO**2 * np.einsum("dka,djkm,dma->dja", axes, spread, axes)).all(
-        axis=1, keepdims=True
-    )
+    vanished = (turned**2 <= AT_ZERO**2 * np.einsum("dka,djkm,dma->dja", axes, spread, axes)).all(axis=1, keepdims=True)
     lower = (lower - (turned * vanished) @ axes.swapaxes(1, 2)) * ~absent
-    return np.where(known, lower[:, rows, columns].T, np.nan), vanished.any(axis=(1, 2)) | absent.any(
-        axis=(1, 2)
-    )
+    return np.where(known, lower[:, rows, columns].T, np.nan), vanished.any(axis=(1, 2)) | absent.any(axis=(1, 2))

@@ -34,17 +34,11 @@ class Selection:
     def build(cls, name: str, formula: Formula, markers: Mapping[str, MarkerModel], scope: Scope) -> Self:
         others = tuple(term for term in formula.terms if term.text != name)
         if name in replace(formula, terms=others).names:
-            raise InputError(
-                f"the measurement '{name}' must be a term by itself; use value({name}) in products"
-            )
+            raise InputError(f"the measurement '{name}' must be a term by itself; use value({name}) in products")
         measured = len(others) < len(formula.terms)
         if measured and not isinstance(markers[name].family, Gaussian):
-            raise InputError(
-                f"'{name}' itself is a term only for a Gaussian marker with no limit; use value({name})"
-            )
-        return cls(
-            markers[name], Terms.of(columns(replace(formula, terms=others), scope), markers, ()), measured
-        )
+            raise InputError(f"'{name}' itself is a term only for a Gaussian marker with no limit; use value({name})")
+        return cls(markers[name], Terms.of(columns(replace(formula, terms=others), scope), markers, ()), measured)
 
     @property
     def name(self) -> str:
@@ -83,9 +77,7 @@ class Selection:
             """Minus the probit, averaged over the unseen measurement's error."""
             own, marker = values[self.name], values[self.marker.name]
             probit = combine([*each(values), path(marker) + offset], own)
-            return probit.scaled(
-                -((1 + own[-1] * own[-1] * np.exp(2 * marker[-1])) ** -0.5) if self.measured else -1.0
-            )
+            return probit.scaled(-((1 + own[-1] * own[-1] * np.exp(2 * marker[-1])) ** -0.5) if self.measured else -1.0)
 
         lost = _tails(made.missed, averaged)
         return lambda values: kept(values) + lost(values)

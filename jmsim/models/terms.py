@@ -23,18 +23,14 @@ class Terms:
     features: Mapping[Association, Feature]
 
     @classmethod
-    def of(
-        cls, columns: Sequence[Column], markers: Mapping[str, MarkerModel], frailties: Sequence[Effect]
-    ) -> Self:
+    def of(cls, columns: Sequence[Column], markers: Mapping[str, MarkerModel], frailties: Sequence[Effect]) -> Self:
         terms = dict.fromkeys(column.association for column in columns if column.association)
         return cls(tuple(columns), {term: feature(term, markers, frailties) for term in terms})
 
     @property
     def steady(self) -> bool:
         """Whether every term is constant in time."""
-        return not any(c.varying for c in self.columns) and all(
-            f.trajectory.steady for f in self.features.values()
-        )
+        return not any(c.varying for c in self.columns) and all(f.trajectory.steady for f in self.features.values())
 
     @property
     def stepwise(self) -> bool:
@@ -56,9 +52,7 @@ class Terms:
 
     def keeping(self, effects: set[Effect]) -> Self:
         """With no other bare effects than these."""
-        features = {
-            t: f if set(f.effects) <= effects else Feature(f.trajectory) for t, f in self.features.items()
-        }
+        features = {t: f if set(f.effects) <= effects else Feature(f.trajectory) for t, f in self.features.items()}
         return replace(self, features=features)
 
     def breaks(self, covariates: Covariates) -> list[Array]:
@@ -73,9 +67,7 @@ class Terms:
         def evaluate(values: Values) -> list[Expansion]:
             found = {term: path(self.features[term].coefficients(values)) for term, path in paths.items()}
             return [
-                column.multiply(
-                    (found[column.association] if column.association else _UNIT).scaled(weight), shape
-                )
+                column.multiply((found[column.association] if column.association else _UNIT).scaled(weight), shape)
                 for column, weight, shape in parts
             ]
 

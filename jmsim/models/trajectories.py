@@ -210,9 +210,7 @@ class Carried(Trajectory):
         return True
 
     def bind(self, t: Array, covariates: Covariates) -> Path:
-        known = Expansion(
-            terms={self: (ONE, current(covariates, [self.history], t, before=True)[self.history])}
-        )
+        known = Expansion(terms={self: (ONE, current(covariates, [self.history], t, before=True)[self.history])})
         return lambda _: known
 
     def breaks(self, covariates: Covariates) -> list[Array]:

@@ -31,11 +31,7 @@ def pick(values: A, which: Selection) -> A:
 
 def compact(positions: Index) -> Selection:
     """Rising positions as a slice if they are consecutive, since a slice copies nothing."""
-    return (
-        slice(positions[0], positions[-1] + 1)
-        if positions[-1] - positions[0] + 1 == len(positions)
-        else positions
-    )
+    return slice(positions[0], positions[-1] + 1) if positions[-1] - positions[0] + 1 == len(positions) else positions
 
 
 def members(groups: Index, size: int) -> Index:

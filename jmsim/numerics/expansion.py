@@ -107,10 +107,7 @@ class PointSums:
 
     def slopes(self) -> list[tuple[Any, Gradient]]:
         """Its gradient in the caller's variables, as a sum of bases times gradients that no point enters."""
-        return [
-            (basis, self._inner[i].grad if i in self._inner else {i: ONE})
-            for i, basis in self._slopes.items()
-        ]
+        return [(basis, self._inner[i].grad if i in self._inner else {i: ONE}) for i, basis in self._slopes.items()]
 
     def linear(self, weights: Array, points: slice = slice(None)) -> Quantity:
         """The weighted sum of the function itself over `points`, to which the weights belong."""

@@ -42,9 +42,7 @@ class Jet:
 
     __slots__ = ("entries", "grad", "products", "value")
 
-    def __init__(
-        self, value: Any, grad: Gradient, entries: Hessian, products: Sequence[Product] = ()
-    ) -> None:
+    def __init__(self, value: Any, grad: Gradient, entries: Hessian, products: Sequence[Product] = ()) -> None:
         self.value, self.grad, self.entries, self.products = value, grad, entries, products
 
     @property
@@ -181,11 +179,7 @@ def pairings(left: Gradient, right: Gradient | None) -> Iterator[tuple[int, Any,
     """A product's upper triangle: each variable of `left`, its slope, and the slopes that it meets."""
     items = list(left.items())
     for position, (i, slope) in enumerate(items):
-        yield (
-            i,
-            slope,
-            items[position:] if right is None else [(j, 2 * g if i == j else g) for j, g in right.items()],
-        )
+        yield (i, slope, items[position:] if right is None else [(j, 2 * g if i == j else g) for j, g in right.items()])
 
 
 def value_of(x: Quantity) -> Array:

@@ -92,10 +92,7 @@ def maximise(
     point = _propose(start.copy(), *objective(start, active))
     length = np.ones(count)
     for evaluations in range(1, limit + 1):
-        near, settled = (
-            (point.decrement < tolerance) | point.stalled,
-            point.growth.max(axis=0, initial=0) < 1.5,
-        )
+        near, settled = ((point.decrement < tolerance) | point.stalled, point.growth.max(axis=0, initial=0) < 1.5)
         converged = near & point.concave & settled
         flat = (near & point.singular) | ((point.decrement < _FLAT) & point.concave & ~settled)
         stuck = ~np.isfinite(point.decrement) | (length < 1e-10) | (evaluations == limit)
@@ -116,9 +113,7 @@ def maximise(
     return result
 
 
-def _advance(
-    objective: Objective, point: _Point, length: Array, active: Index, noise: float
-) -> tuple[_Point, Array]:
+def _advance(objective: Objective, point: _Point, length: Array, active: Index, noise: float) -> tuple[_Point, Array]:
     """Try each step; where it fails, stay and shorten it."""
     x = point.x + length * point.step
     trial = _propose(x, *objective(x, active))
@@ -146,9 +141,7 @@ def _propose(x: Array, value: Array, gradient: Array, hessian: Array) -> _Point:
         odd = np.flatnonzero(~concave & finite)
         covariance[..., odd], step[:, odd], singular[odd] = _uphill(gradient[:, odd], information[..., odd])
     decrement = np.where(np.isfinite(value), inner(gradient, step), np.nan)
-    return _Point(
-        x, value, step, decrement, covariance, concave, singular, np.ones_like(x), np.zeros_like(concave)
-    )
+    return _Point(x, value, step, decrement, covariance, concave, singular, np.ones_like(x), np.zeros_like(concave))
 
 
 def _uphill(gradient: Array, information: Array) -> tuple[Array, Array, Mask]:

@@ -46,9 +46,7 @@ def cross(a: Rule, b: Rule, lightest: float = 1e-14) -> Rule:
     return np.vstack([a[0][:, i], b[0][:, j]]), a[1][i] * b[1][j]
 
 
-def adapted_rule(
-    rule: Rule, mode: Array, frame: Array, log_density: Callable[[Array], Array], leaning: int
-) -> Rule:
+def adapted_rule(rule: Rule, mode: Array, frame: Array, log_density: Callable[[Array], Array], leaning: int) -> Rule:
     """Points (dimension, node, subject) and log weights (node, subject) for an integral over (2 pi)^(d/2).
 
     The integrand peaks at `mode` (dimension, subject) with covariance `frame` times its transpose. On the

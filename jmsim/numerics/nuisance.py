@@ -43,11 +43,7 @@ class Profiled:
         return self.nuisance[problems] + np.einsum("pd,pdr->dr", shift, self.slopes[:, problems])
 
     def __call__(self, theta: Array, problems: Index) -> Derivatives:
-        nuisance, slopes, pending = (
-            self.foreseen(theta, problems),
-            self.slopes[:, problems],
-            np.arange(len(problems)),
-        )
+        nuisance, slopes, pending = (self.foreseen(theta, problems), self.slopes[:, problems], np.arange(len(problems)))
         found = np.empty(len(problems)), np.empty(theta.shape), np.empty((len(theta), *theta.shape))
         for _ in range(15):
             at = self.function(theta[:, pending], problems[pending], nuisance[pending])
@@ -55,9 +51,7 @@ class Profiled:
             solved, left = conjugate_gradients(at.information, at.diagonal, at.sides, guess, self.tolerance)
             # The Schur complement, in the form whose error is of second order in the residuals.
             gains = np.einsum("idr,jdr->ijd", at.sides, solved) + np.einsum("idr,jdr->ijd", solved, left)
-            for total, part, gain in zip(
-                found, at.own, (gains[0, 0] / 2, gains[0, 1:], gains[1:, 1:]), strict=True
-            ):
+            for total, part, gain in zip(found, at.own, (gains[0, 0] / 2, gains[0, 1:], gains[1:, 1:]), strict=True):
                 total[..., pending] = part + gain
             slopes[:, pending] = solved[1:]
             nuisance[pending] += solved[0] / np.maximum(1, np.abs(solved[0]).max(axis=1, keepdims=True) / 2)

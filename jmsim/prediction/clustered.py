@@ -62,15 +62,11 @@ class OneTwin(SharedEffects):
 
     @classmethod
     def of(cls, twins: TwinModel, state: State) -> "OneTwin":
-        return cls(
-            JointModel(events=(replace(twins.events[0], frailty=(Column(INTERCEPT),)),)), state, twins=twins
-        )
+        return cls(JointModel(events=(replace(twins.events[0], frailty=(Column(INTERCEPT),)),)), state, twins=twins)
 
     def theta(self, batch: Batch, full: Array) -> Array:
         assert self.twins is not None
         own, first = full[self.state.rows(self.twins)], len(self.twins.parameters)
         members = [column.weight(batch.covariates) for column in self.twins.by] or [1.0]
-        variance = sum(
-            root**2 * members[entry[1]] for root, entry in zip(own[first:], self.twins.entries, strict=True)
-        )
+        variance = sum(root**2 * members[entry[1]] for root, entry in zip(own[first:], self.twins.entries, strict=True))
         return np.vstack([own[:first], np.sqrt(variance + (self.twins.unique or 0.0))])

@@ -53,13 +53,7 @@ class Predictor:
     state: State
 
     def predict(
-        self,
-        batch: Batch,
-        landmark: Array | float,
-        times: Array,
-        draws: int = 200,
-        level: float = 0.95,
-        seed: int = 1,
+        self, batch: Batch, landmark: Array | float, times: Array, draws: int = 200, level: float = 0.95, seed: int = 1
     ) -> Forecast:
         """For one data set's subjects, all alive at the landmark; nothing later in it is used.
 
@@ -77,9 +71,7 @@ class Predictor:
             drawn = self.draw(draws, seed)
 
             def limits(some: Batch, at: Array) -> Curves:
-                return {
-                    key: np.quantile(x, chances, axis=1) for key, x in self.sampled(some, at, drawn).items()
-                }
+                return {key: np.quantile(x, chances, axis=1) for key, x in self.sampled(some, at, drawn).items()}
 
             found = _in_parts(limits, known, times, draws)
         return Forecast(estimate, *({key: x[side] for key, x in found.items()} for side in (0, 1)))
@@ -112,9 +104,7 @@ class Predictor:
     def check_horizon(self, time: float) -> None:
         for what, last in self._supports():
             if time > last:
-                raise InputError(
-                    f"time {time:g} is past {last:g}, where {what} ends; predict no further than that"
-                )
+                raise InputError(f"time {time:g} is past {last:g}, where {what} ends; predict no further than that")
 
     def _supports(self) -> Iterator[tuple[str, float]]:
         for event in self.model.events:
@@ -133,9 +123,7 @@ def as_known_at(batch: Batch, landmark: Array, model: JointModel) -> Batch:
 
     def until(data: Measurements) -> Measurements:
         return replace(
-            data,
-            seen=data.seen & (data.t <= data.spread(landmark)),
-            missed=data.missed and until(data.missed),
+            data, seen=data.seen & (data.t <= data.spread(landmark)), missed=data.missed and until(data.missed)
         )
 
     alive, events = FollowUp(np.maximum(landmark, INSTANT), np.zeros(batch.size, bool)), {}
@@ -144,8 +132,7 @@ def as_known_at(batch: Batch, landmark: Array, model: JointModel) -> Batch:
         events[event.name] = replace(alive, recurrences=past and until(past))
     steps = {changes(name) for name in batch.covariates}
     covariates = {
-        name: np.where(x <= landmark, x, np.inf) if name in steps else x
-        for name, x in batch.covariates.items()
+        name: np.where(x <= landmark, x, np.inf) if name in steps else x for name, x in batch.covariates.items()
     }
     entry = None if batch.entry is None else np.minimum(batch.entry, landmark)
     return replace(

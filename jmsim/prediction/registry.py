@@ -38,9 +38,7 @@ def predictor(method: Method, model: JointModel, state: State) -> Predictor:
     if isinstance(method, Measured):
         return FromMeasured(model.only(events=model.events), state, method)
     # Keep the parts that the method fitted: a two-step method has no selection model, and `mixed` no events.
-    selections = tuple(
-        s for s in model.selections if any(name.startswith(f"{s.name}.") for name in state.names)
-    )
+    selections = tuple(s for s in model.selections if any(name.startswith(f"{s.name}.") for name in state.names))
     whole = replace(model, selections=selections, events=() if isinstance(method, Mixed) else model.events)
     return (InClusters if state.clusters else SharedEffects)(whole, state.extended(whole))
 
@@ -61,12 +59,7 @@ class FromMeasured(Predictor):
 
     def _fixed(self, known: Batch) -> tuple[SharedEffects, Batch, Array]:
         values = {
-            term: self.method.lasting(known.markers[term.marker], known.end)
-            for term in associations(self.model.events)
+            term: self.method.lasting(known.markers[term.marker], known.end) for term in associations(self.model.events)
         }
         events, batch = fixed_at(self.model.events, known, lambda term, _: np.nan_to_num(values[term]))
-        return (
-            SharedEffects(self.model.only(events=events), self.state),
-            batch,
-            0 * sum(values.values(), known.end),
-        )
+        return (SharedEffects(self.model.only(events=events), self.state), batch, 0 * sum(values.values(), known.end))

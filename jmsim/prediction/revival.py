@@ -15,9 +15,7 @@ from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 
 _PANELS = 8
 
-Luck = (
-    tuple[float, float] | None
-)  # a uniform for the time of death and a normal for the marker; None for the mean
+Luck = tuple[float, float] | None  # a uniform for the time of death and a normal for the marker; None for the mean
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,7 @@ class Prognosis(Predictor):
         model, rows, event = self.model, self.state.rows(self.model), self.model.events[0].name
         t = np.vstack([known.end, times])
         alive = FollowUp(np.maximum(t, known.end).ravel(), np.zeros(t.size, bool))
-        batch = replace(
-            known.subset(np.tile(np.arange(known.size), len(t)), 1, t.size), events={event: alive}
-        )
+        batch = replace(known.subset(np.tile(np.arange(known.size), len(t)), 1, t.size), events={event: alive})
         steps, found = self.state.steps.get(event), np.empty((2, t.size, len(luck)))
         records = Records.of_all(model, batch, self.state.theta[rows], _PANELS, steps)
         for group in records.groups:

@@ -42,9 +42,7 @@ class Mixture:
     @classmethod
     def of(cls, subjects: Index, posterior: Posterior, ladder: tuple[int, ...]) -> Self:
         """By the first rule of the ladder, or with none at the mode."""
-        u, weights = (
-            posterior.weighted(ladder[0]) if ladder else (posterior.u[:, None], np.ones((1, len(subjects))))
-        )
+        u, weights = posterior.weighted(ladder[0]) if ladder else (posterior.u[:, None], np.ones((1, len(subjects))))
         values = posterior.model.values(posterior.theta, act(posterior.lower[:, :, None], u))
         return cls(subjects, posterior.batch, posterior.near, values, weights, posterior, ladder[1:])
 
@@ -69,9 +67,7 @@ class SharedEffects(Predictor):
         return full[self.state.rows(self.model)]
 
     def stepped(self, steps: Mapping[str, Steps]) -> JointModel:
-        events = tuple(
-            replace(event, baseline=steps.get(event.name, event.baseline)) for event in self.model.events
-        )
+        events = tuple(replace(event, baseline=steps.get(event.name, event.baseline)) for event in self.model.events)
         return replace(self.model, events=events)
 
     def mixtures(self, batch: Batch, rough: bool = False) -> Iterator[Mixture]:
@@ -115,9 +111,7 @@ class SharedEffects(Predictor):
         batch = replace(batch, covariates={**batch.covariates, DRAW: draw.astype(float)})
         theta = self.theta(batch, draws.theta[:, draw])
         values = model.values(theta, self.drawn_effects(model, batch, theta, draws))
-        found = curves(
-            model, Mixture(subject, batch, values, values, np.ones((1, 1))), times[:, subject], POINTS[0]
-        )
+        found = curves(model, Mixture(subject, batch, values, values, np.ones((1, 1))), times[:, subject], POINTS[0])
         return {key: curve.reshape(len(times), count, known.size) for key, curve in found.items()}
 
     def drawn_effects(self, model: JointModel, batch: Batch, theta: Array, draws: Draws) -> Array:
@@ -169,9 +163,7 @@ def _hazard(event: EventModel, at: Mixture, start: Array, end: Array, points: in
         return np.broadcast_to(-event.bind(alive, at.near, points)(at.values), (len(at.weights), len(t)))
 
     if isinstance(event.baseline, Steps):
-        event = (
-            event if event.steady else replace(event, baseline=event.baseline.between(start.min(), end.max()))
-        )
+        event = event if event.steady else replace(event, baseline=event.baseline.between(start.min(), end.max()))
     # Some clocks are read from zero only, and only a rule from zero allows for a hazard that is steep there.
     elif event.closed or event.origin or event.baseline.form != "ph" or (start < end / 8).any():
         finer = POINTS[POINTS.index(points) + 1]

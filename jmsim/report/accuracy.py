@@ -79,12 +79,8 @@ class Accuracy:
         return csv.write(list(rows[0]), rows)
 
     def __str__(self) -> str:
-        window = (
-            f"Predictions by {self.method} from time {self.landmark:g} to {self.horizon:g}, {self._manner}"
-        )
-        counts = (
-            f"{self.at_risk:,} subjects at risk, of whom {self.censored:,} were censored before the horizon."
-        )
+        window = f"Predictions by {self.method} from time {self.landmark:g} to {self.horizon:g}, {self._manner}"
+        counts = f"{self.at_risk:,} subjects at risk, of whom {self.censored:,} were censored before the horizon."
         tables = [table for event, scores in self.events.items() for table in self._tables(event, scores)]
         opening, closing = Paragraph(f"{window}: {counts}"), Items([METHOD, *self.notes])
         return "\n".join([text.write([opening]), *tables, text.write([closing])])
@@ -97,9 +93,7 @@ class Accuracy:
 
     def _tables(self, event: str, scores: Scores) -> list[str]:
         limits = [f"{side} {100 * self.level:g}%" for side in ("Lower", "Upper")]
-        measures = [
-            [LABELS[name], *(number(x, 3) for x in astuple(m))] for name, m in scores.measures.items()
-        ]
+        measures = [[LABELS[name], *(number(x, 3) for x in astuple(m))] for name, m in scores.measures.items()]
         groups = [
             [str(rank), f"{g.subjects:,}", f"{g.cases:,}", number(g.predicted, 3), number(g.observed, 3)]
             for rank, g in enumerate(scores.calibration, 1)

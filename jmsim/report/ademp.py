@@ -28,9 +28,7 @@ def design(view: View, level: int) -> Iterator[Part]:
     document = plan_of(view, next(iter(view.cells))).document if view.stored else {}
     varied = factors(view.cells)
     aim = f"To {'compare' if len(view.methods) > 1 else 'assess'} {_listed(view.methods)}"
-    aim += (
-        f" over {len(view.cells):,} cells that vary {_listed(list(varied))}." if varied else " in one cell."
-    )
+    aim += f" over {len(view.cells):,} cells that vary {_listed(list(varied))}." if varied else " in one cell."
     yield from (Heading("Aims", level), Paragraph(aim), Heading("Data-generating mechanisms", level))
     if document:
         yield Facts(list(_mechanism(document)))
@@ -90,20 +88,14 @@ def _mechanism(document: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         else:
             yield f"model.{key}", _flow(value)
     for section in "generate", "departures", "truth", "design":
-        yield from (
-            (f"{section}.{key}", _flow(value)) for key, value in (document.get(section) or {}).items()
-        )
+        yield from ((f"{section}.{key}", _flow(value)) for key, value in (document.get(section) or {}).items())
     yield "seed", _flow(document.get("seed", 1))
 
 
 def _cells(view: View, paths: Sequence[str]) -> Iterator[Part]:
-    shares = [
-        info.censored for info in view.cells.values() if info.censored is not None and info.censored < 1
-    ]
+    shares = [info.censored for info in view.cells.values() if info.censored is not None and info.censored < 1]
     if shares:
-        yield Paragraph(
-            f"Censoring came to {_range([f'{share:.1%}' for share in sorted(shares)])} of subjects."
-        )
+        yield Paragraph(f"Censoring came to {_range([f'{share:.1%}' for share in sorted(shares)])} of subjects.")
     if len(view.cells) > 1:
         rows = []
         for cell, info in view.cells.items():

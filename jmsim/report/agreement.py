@@ -61,9 +61,7 @@ def compare(results: Sequence[Results], published: Sequence[Published]) -> list[
             comparisons.append(Comparison(row, unmatched=str(reason)))
             continue
         differences = {
-            name: Difference(
-                ours[name], ours[f"{name}_mcse"], row.numbers[name], _their_mcse(name, row, ours)
-            )
+            name: Difference(ours[name], ours[f"{name}_mcse"], row.numbers[name], _their_mcse(name, row, ours))
             for name in MEASURES
             if name in row.numbers
         }
@@ -103,9 +101,7 @@ def _study(row: Published, results: Sequence[Results]) -> Results:
     if not found:
         raise _NoMatch(f"no study '{row.study}'; {suggest(row.study or '', (s.name for s in results))}")
     if len(found) > 1:
-        raise _NoMatch(
-            "several studies could be meant; name one in the design column, or report on its folder"
-        )
+        raise _NoMatch("several studies could be meant; name one in the design column, or report on its folder")
     return found[0]
 
 

@@ -26,11 +26,7 @@ def render_comparison(results: Sequence[Results], published: Sequence[Published]
     matched = [comparison for comparison in comparisons if not comparison.unmatched]
     cells = {comparison.ours["cell"] for comparison in matched}
     notes = {
-        note: None
-        for study in results
-        for cell in study.cells
-        if cell in cells
-        for note in study.cells[cell].notes
+        note: None for study in results for cell in study.cells if cell in cells for note in study.cells[cell].notes
     }
     tables = grouped(matched, lambda c: (c.published.theirs["table"], c.ours["scenario"], c.ours["cell"]))
     elements: list[Element] = [
@@ -71,12 +67,7 @@ def _tally(comparisons: Sequence[Comparison]) -> list[Element]:
 
     def row(label: str, own: Sequence[Comparison]) -> Row:
         tested = [d for comparison in own for d in comparison.differences.values() if d.z is not None]
-        counts = (
-            len(own),
-            sum(not c.unmatched for c in own),
-            len(tested),
-            sum(not d.disagrees for d in tested),
-        )
+        counts = (len(own), sum(not c.unmatched for c in own), len(tested), sum(not d.disagrees for d in tested))
         return Row(label, [(str(count),) for count in counts])
 
     blocks = []
@@ -95,17 +86,10 @@ def _table(comparisons: Sequence[Comparison]) -> Table:
     blocks = []
     for (theirs, ours), rows in grouped(comparisons, lambda c: _names(c, "parameter")).items():
         decimals, truth = _decimals(rows), rows[0].ours["truth"]
-        title = (ours if ours == theirs else f"{theirs}: {ours}") + (
-            "" if truth is None else f" = {truth:.6g}"
-        )
+        title = (ours if ours == theirs else f"{theirs}: {ours}") + ("" if truth is None else f" = {truth:.6g}")
         blocks.append(Block(title, [_row(row, measures, decimals) for row in rows]))
-    where = ", ".join(
-        filter(None, [first["table"] and f"Table {first['table']}", first["design"], first["setting"]])
-    )
-    ours, theirs = (
-        _span([c.ours["used"] for c in comparisons]),
-        _span([c.published.replicates for c in comparisons]),
-    )
+    where = ", ".join(filter(None, [first["table"] and f"Table {first['table']}", first["design"], first["setting"]]))
+    ours, theirs = (_span([c.ours["used"] for c in comparisons]), _span([c.published.replicates for c in comparisons]))
     renamed = [pair for pair in grouped(comparisons, lambda c: _names(c, "method")) if pair[0] != pair[1]]
     caption = f"{where or comparisons[0].ours['scenario']}: {ours} replicates used here, {theirs} there."
     caption += "".join(f" Their {theirs} is our {ours}." for theirs, ours in renamed)
@@ -156,10 +140,7 @@ def _lines(comparisons: Sequence[Comparison]) -> str:
 def _tidy(comparison: Comparison) -> Iterator[dict[str, Any]]:
     """A row for each published number, and at least one for each published row."""
     published = comparison.published
-    ours = {
-        f"our_{name}": comparison.ours.get(name)
-        for name in ("scenario", "cell", "parameter", "method", "used")
-    }
+    ours = {f"our_{name}": comparison.ours.get(name) for name in ("scenario", "cell", "parameter", "method", "used")}
     for measure in [name for name in LABELS if name in published.numbers] or ["estimate"]:
         alone = Difference(None, None, published.numbers.get(measure), None)
         difference = comparison.differences.get(measure, alone)

@@ -60,9 +60,7 @@ class Diagnosis:
 
     @property
     def notes(self) -> list[str]:
-        inexact = self.fit.use in ("jm_linear", "two_stage", "nts", "mts") or self.fit.options.get(
-            "linearise"
-        )
+        inexact = self.fit.use in ("jm_linear", "two_stage", "nts", "mts") or self.fit.options.get("linearise")
         note = f"The checks are of the model, and discount any bias in the estimates by {self.fit.method}."
         return self.findings.notes + [note] * bool(inexact and self.findings.checks)
 

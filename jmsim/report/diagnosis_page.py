@@ -22,9 +22,7 @@ _MARKER = (
     "Quantile residuals at effects drawn from each subject's posterior, which are standard normal whatever "
     "the family and the dropout. The last plot is a normal quantile plot less its diagonal."
 )
-_EFFECTS = (
-    "Effects drawn from each subject's posterior, in fitted SDs: a normal quantile plot less its diagonal."
-)
+_EFFECTS = "Effects drawn from each subject's posterior, in fitted SDs: a normal quantile plot less its diagonal."
 _MEANS = "Posterior means against the fitted normal (dashed). They are shrunk, so a flatter line is no fault."
 _EVENT = "Observed over expected events, in groups with equal numbers of events."
 _RESIDUALS = (

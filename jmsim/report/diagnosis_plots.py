@@ -61,9 +61,7 @@ def marker(found: MarkerResiduals, level: float) -> Figure:
     labels = ["observed", "mean of the observed"]
     if (first := found.imputation == 1).any():
         share = min(1.0, first.sum() / made.sum())
-        beside = found.t[first] + 0.012 * np.ptp(
-            found.t
-        )  # or on a shared schedule they would hide the others
+        beside = found.t[first] + 0.012 * np.ptp(found.t)  # or on a shared schedule they would hide the others
         handles += [_dots(scatter, beside, found.marginal[first], ORANGE, int(DOTS * share))]
         means.fill_between(t, -half, half, color=PALE, linewidth=0)
         handles += means.plot(t, completed, color=GREEN, marker="s", markersize=3, linestyle="--")
@@ -109,9 +107,7 @@ def event(found: EventResiduals, recurrent: bool) -> Figure:
 def survival(curves: Sequence[Comparison], estimate: str) -> Figure:
     figure, panels = _panels(len(curves), min(len(curves), 3), 2.9)
     for axes, curve in zip(panels, curves, strict=True):
-        kept = np.union1d(
-            _along(curve.t, _STEPS // 2), _along(np.abs(curve.observed - curve.observed[0]), 150)
-        )
+        kept = np.union1d(_along(curve.t, _STEPS // 2), _along(np.abs(curve.observed - curve.observed[0]), 150))
         t, name = curve.t[kept], ", ".join(filter(None, (curve.event, curve.stratum)))
         axes.fill_between(t, curve.lower[kept], curve.upper[kept], step="post", color=PALE, linewidth=0)
         handles = axes.step(t, curve.observed[kept], where="post", color=INK, linewidth=1)
@@ -150,6 +146,4 @@ def _along(rising: Array, most: int) -> Index:
     """Positions about evenly spaced in value, and so all of those that stand apart."""
     if len(rising) <= most:
         return np.arange(len(rising))
-    return np.unique(
-        np.searchsorted(rising, np.linspace(rising[0], rising[-1], most)).clip(max=len(rising) - 1)
-    )
+    return np.unique(np.searchsorted(rising, np.linspace(rising[0], rising[-1], most)).clip(max=len(rising) - 1))

@@ -23,9 +23,7 @@ _CURVES = pa.schema(
         ("flagged", pa.bool_()),
     ]
 )
-_CHECKS = pa.schema(
-    {"name": pa.string(), "check": pa.string(), "statistic": "f8", "p": "f8", "flagged": pa.bool_()}
-)
+_CHECKS = pa.schema({"name": pa.string(), "check": pa.string(), "statistic": "f8", "p": "f8", "flagged": pa.bool_()})
 
 Columns = dict[str, Any]  # arrays, or values that all rows share
 
@@ -60,9 +58,7 @@ def _residuals(found: Findings, ids: np.ndarray, clusters: np.ndarray) -> Iterat
         }
     for name, event in found.events.items():
         residuals = {"fitted": event.cox_snell, "martingale": event.martingale, "cox_snell": event.cox_snell}
-        yield dict(
-            part="event", name=name, id=ids, imputation=0, t=event.time, observed=event.count, **residuals
-        )
+        yield dict(part="event", name=name, id=ids, imputation=0, t=event.time, observed=event.count, **residuals)
     for name, (means, sd) in found.effects.items():
         owners, standardised = clusters if found.clustered else ids, means / sd
         yield {
@@ -86,9 +82,7 @@ def _curves(found: Findings) -> Iterator[Columns]:
             yield dict(name=name, plot="marginal_completed", x=t, observed=completed, expected=0.0, **band)
     for curve in found.survival:
         plot, stratum = "incidence" if curve.incidence else "survival", curve.stratum or None
-        yield dict(
-            vars(curve), name=curve.event, plot=plot, stratum=stratum, x=curve.t, expected=curve.fitted
-        )
+        yield dict(vars(curve), name=curve.event, plot=plot, stratum=stratum, x=curve.t, expected=curve.fitted)
 
 
 def _stack(blocks: Iterable[Columns], schema: pa.Schema) -> pa.Table:
@@ -98,9 +92,7 @@ def _stack(blocks: Iterable[Columns], schema: pa.Schema) -> pa.Table:
         values = [block.get(name) for name in schema.names]
         size = next(len(x) for x in values if isinstance(x, np.ndarray))
         arrays = [
-            pa.array(x, kind, from_pandas=True)
-            if isinstance(x, np.ndarray)
-            else pa.repeat(pa.scalar(x, kind), size)
+            pa.array(x, kind, from_pandas=True) if isinstance(x, np.ndarray) else pa.repeat(pa.scalar(x, kind), size)
             for x, kind in zip(values, schema.types, strict=True)
         ]
         tables.append(pa.table(arrays, schema=schema))

@@ -28,9 +28,7 @@ def example(batch: Batch) -> Figure:
     for name, marker in batch.markers.items():
         _trajectories(next(grid), name, marker, groups)
     for name, event in batch.events.items():
-        _survival(
-            next(grid), name, event, np.zeros(batch.size) if batch.entry is None else batch.entry, groups
-        )
+        _survival(next(grid), name, event, np.zeros(batch.size) if batch.entry is None else batch.entry, groups)
     if len(groups) > 1:
         figures.legend(figure, figure.axes[0].lines[-len(groups) :], list(groups))
     return figure

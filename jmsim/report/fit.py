@@ -105,9 +105,7 @@ class Fit:
         if self.status == "boundary" and self.use == "km":
             return "at some time survival is 0 or 1, or nobody is left at risk, so it has no standard error"
         parameter = self.diagnostics.get("unidentified")
-        return STATUSES[self.status] + (
-            f" ({parameter})" if parameter and self.status == "unidentified" else ""
-        )
+        return STATUSES[self.status] + (f" ({parameter})" if parameter and self.status == "unidentified" else "")
 
     @property
     def aic(self) -> float | None:
@@ -147,20 +145,13 @@ class Fit:
             "estimands": {name: asdict(estimand) for name, estimand in self.estimands.items()},
             "unreached": self.unreached,
             "ratios": {name: asdict(ratio) for name, ratio in self.ratios.items()},
-            "method": {
-                "label": self.method,
-                "use": self.use,
-                "options": self.options,
-                "summary": self.summary,
-            },
+            "method": {"label": self.method, "use": self.use, "options": self.options, "summary": self.summary},
             "caution": self.caution,
             "notes": self.notes,
             "diagnostics": self.diagnostics,
             "model": self.model.model_dump(mode="json", exclude_none=True),
             "columns": self.columns.model_dump(mode="json", exclude_none=True),
-            "data": {
-                key: value for key, value in vars(self.reading).items() if key not in ("ids", "known_from")
-            },
+            "data": {key: value for key, value in vars(self.reading).items() if key not in ("ids", "known_from")},
             "fingerprint": self.fingerprint,
             "covariance": self.covariance,
             "baselines": {name: asdict(jumps) for name, jumps in self.baselines.items()},

@@ -28,7 +28,5 @@ def baseline_table(fits: Fits) -> str:
         for time, jump, cumulative in zip(steps.times, steps.jumps, accumulate(steps.jumps), strict=True)
     ]
     if not rows:
-        raise InputError(
-            "--baseline: no fit has an unspecified baseline; a parametric one is in the estimates"
-        )
+        raise InputError("--baseline: no fit has an unspecified baseline; a parametric one is in the estimates")
     return csv.write(list(rows[0]), rows)

@@ -61,9 +61,7 @@ def ratio_tables(ratios: Mapping[str, Ratio], level: float) -> Iterator[str]:
                 # A ratio for one day or one cell is so near 1 that three places would hide it.
                 width = ratio.upper - ratio.lower if ratio.upper and ratio.lower else None
                 decimals = max(places([ratio.estimate]), min(places([width]), 5))
-                rows.append(
-                    [name, *(number(x, decimals) for x in (ratio.estimate, ratio.lower, ratio.upper))]
-                )
+                rows.append([name, *(number(x, decimals) for x in (ratio.estimate, ratio.lower, ratio.upper))])
         yield grid([f"{kind.title()} ratio for one unit", "Estimate", *_limits(level)], rows)
 
 

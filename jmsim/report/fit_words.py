@@ -86,11 +86,7 @@ def _marker(name: str, marker: Marker) -> str:
         mean, random = f"fixed effects for {_terms(marker.fixed)}", _terms(marker.random)
     clauses = [f"a {_NAMES.get(marker.family, marker.family)} marker with {mean}"]
     clauses.append(f"normal random effects for {random}" if random else "no random effects")
-    for label, part in (
-        ("offset", marker.offset),
-        ("trials", marker.trials),
-        ("detection limit", marker.limit),
-    ):
+    for label, part in (("offset", marker.offset), ("trials", marker.trials), ("detection limit", marker.limit)):
         clauses += [f"{label} {part.text}"] if part else []
     if marker.missing:
         clauses.append(f"visits are missed by a probit model in {_terms(marker.missing)}")

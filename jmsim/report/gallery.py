@@ -92,9 +92,7 @@ def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:
     caption = "Lollipop plot: sticks start at zero or the nominal level; bars are 95% Monte Carlo intervals."
     yield Drawing(f"{stem} lollipop", plots.lollipop(view, few, measures), caption + which)
     if zipped:
-        caption = (
-            "Zip plot: confidence intervals ranked by how nearly they miss the truth, under their coverage."
-        )
+        caption = "Zip plot: confidence intervals ranked by how nearly they miss the truth, under their coverage."
         if any(record["used_interval"] > INTERVALS for record in zipped):
             caption += f" {INTERVALS} of each method's are drawn, evenly by rank."
         yield Drawing(f"{stem} zip", zip_plot(view, zipped, rows), caption + which_zipped)
@@ -107,9 +105,7 @@ def _telling(records: Sequence[Record], most: int) -> tuple[list[Record], str]:
         return list(records), ""
     first, *others = cells
     scored = any(record["coverage"] is not None for record in records)
-    others.sort(
-        key=lambda cell: min((r["coverage"] for r in cells[cell] if r["coverage"] is not None), default=1)
-    )
+    others.sort(key=lambda cell: min((r["coverage"] for r in cells[cell] if r["coverage"] is not None), default=1))
     kept = {first, *others[: most - 1]}
     rest = "the one" if most == 2 else f"the {most - 1}"
     which = f"the first and {rest} with the lowest coverage" if scored else f"the first {most}"
@@ -123,9 +119,7 @@ def _replicates(view: View, name: str, records: Sequence[Record]) -> dict[tuple[
         rows = view.rows(cell)
         rows = rows.filter(pc.equal(rows["parameter"], name))
         for method in view.methods:
-            found[cell, method] = Replicates.of(
-                rows.filter(pc.equal(rows["method"], method)), view.cells[cell].level
-            )
+            found[cell, method] = Replicates.of(rows.filter(pc.equal(rows["method"], method)), view.cells[cell].level)
     return found
 
 
@@ -143,9 +137,7 @@ def _example(view: View) -> Drawing | str | None:
     where = f" of the cell {view.names[first]}" if len(view.names) > 1 else ""
     caption = f"Replicate 1{where}, with {batch.size:,} subjects."
     if batch.markers:
-        caption += (
-            f" Grey lines are up to {SUBJECTS} subjects; a heavy line is the mean of all who were measured."
-        )
+        caption += f" Grey lines are up to {SUBJECTS} subjects; a heavy line is the mean of all who were measured."
     if len(batch.events) > 1:
         caption += " A curve treats an event that competes with its own as censoring."
     return Drawing("example", example(batch), caption)

@@ -73,9 +73,7 @@ class Table:
         widths = [GAP + self.column_width(column) for column in range(total)]
         room = width - self.label_width()
         splits = (_split(total, panels) for panels in range(1, total + 1))
-        fitting = (
-            s for s in splits if all(sum(widths[part]) <= room or len(widths[part]) == 1 for part in s)
-        )
+        fitting = (s for s in splits if all(sum(widths[part]) <= room or len(widths[part]) == 1 for part in s))
         return [self._select(part) for part in next(fitting)]
 
     def _select(self, columns: slice) -> "Table":

@@ -16,9 +16,7 @@ NOTES = 4  # in plain sight
 FURTHER = 6  # measures in one table
 
 
-def render_page(
-    views: Sequence[View], galleries: Sequence[Gallery], selection: Selection, command: str = ""
-) -> str:
+def render_page(views: Sequence[View], galleries: Sequence[Gallery], selection: Selection, command: str = "") -> str:
     """`command` repeats the report of a table; a stored study knows its own."""
     parts: list[Part] = [*warnings([view.stored for view in views if view.stored])]
     several = len(views) > 1
@@ -59,16 +57,9 @@ def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> It
 
 
 def _notes(view: View, selection: Selection) -> Iterator[Part]:
-    pairs = [
-        (note, cell)
-        for cell, info in view.cells.items()
-        for note in info.notes
-        if note not in selection.notes
-    ]
+    pairs = [(note, cell) for cell, info in view.cells.items() for note in info.notes if note not in selection.notes]
     for note, own in grouped(pairs, lambda pair: pair[0]).items():
-        some = "; ".join(view.names[cell] for _, cell in own[: ademp.LISTED]) + "; …" * (
-            len(own) > ademp.LISTED
-        )
+        some = "; ".join(view.names[cell] for _, cell in own[: ademp.LISTED]) + "; …" * (len(own) > ademp.LISTED)
         where = "" if len(own) == len(view.cells) else f" This holds in {len(own):,} of the cells: {some}."
         yield Paragraph(note + where, urgent=True)
 

@@ -33,9 +33,7 @@ def estimates(view: View, records: Sequence[Record], rows: Mapping[tuple[str, st
         levels = (0.025, 0.25, 0.5, 0.75, 0.975)
         q = np.array([np.quantile(r.estimate[r.used] if r.used.any() else np.nan, levels) for r in found]).T
         axes.plot(*strokes(q[0], q[4], y, y), color=style["color"], linewidth=1)
-        axes.plot(
-            *strokes(q[1], q[3], y, y), color=style["color"], linewidth=6, alpha=0.45, solid_capstyle="butt"
-        )
+        axes.plot(*strokes(q[1], q[3], y, y), color=style["color"], linewidth=6, alpha=0.45, solid_capstyle="butt")
         axes.plot(q[2], y, **_look(view, method, linestyle="none"))
     truth, y = _values(records, "truth"), np.array([heights[r["cell"], r["method"]] for r in records])
     axes.plot(*strokes(truth, truth, y - 0.5, y + 0.5), color=INK, linewidth=1, solid_capstyle="butt")
@@ -53,13 +51,9 @@ def lollipop(view: View, records: Sequence[Record], measures: Sequence[str]) -> 
             y, style = np.array([heights[record["cell"], method] for record in own]), _look(view, method)
             x, margin = _values(own, measure), Z * _values(own, f"{measure}_mcse")
             ideal = np.array([_ideal(view, record["cell"], measure) for record in own])
-            low, high = np.clip(
-                [x - margin, x + margin], *((0, 100) if measure in SHARES else (-np.inf, np.inf))
-            )
+            low, high = np.clip([x - margin, x + margin], *((0, 100) if measure in SHARES else (-np.inf, np.inf)))
             axes.plot(*strokes(ideal, x, y, y), color=style["color"], linewidth=0.8)
-            axes.plot(
-                *strokes(low, high, y, y), color=style["color"], linewidth=6, alpha=0.3, solid_capstyle="butt"
-            )
+            axes.plot(*strokes(low, high, y, y), color=style["color"], linewidth=6, alpha=0.3, solid_capstyle="butt")
             axes.plot(x, y, **_look(view, method, linestyle="none"))
         for value in sorted({_ideal(view, record["cell"], measure) for record in records}):
             axes.axvline(value, color=INK, linewidth=0.8, zorder=1)
@@ -137,9 +131,7 @@ def _leave_out_wild(axes: Axes, axis: str, anchors: Sequence[float] | Array = (0
     if reach and np.ptp(values) > 3 * np.ptp(tame):
         axes.set(**{f"{axis}lim": (tame.min() - 0.05 * np.ptp(tame), tame.max() + 0.05 * np.ptp(tame))})
         wild = np.setdiff1d(values, tame)
-        axes.set_title(
-            f"Off the scale: to {max(wild, key=abs):.3g}", loc="right", fontsize=7, color=GREY, pad=2
-        )
+        axes.set_title(f"Off the scale: to {max(wild, key=abs):.3g}", loc="right", fontsize=7, color=GREY, pad=2)
 
 
 def _by_row(

@@ -81,9 +81,7 @@ class Power:
     def _headline(self, finding: Finding) -> str:
         where = f"{self.over} = {_value(finding.value)}"
         if finding.verdict == "found":
-            lower, upper = (
-                "beyond the range" if x is None else _value(x) for x in (finding.lower, finding.upper)
-            )
+            lower, upper = ("beyond the range" if x is None else _value(x) for x in (finding.lower, finding.upper))
             return f"{where} ({LEVEL:.0%} Monte Carlo interval: {lower} to {upper})."
         reach = "no value in the range reaches" if finding.verdict == "never" else "the whole range passes"
         return f"{reach} the target; widen it with --between. The nearest is {where}."
@@ -115,13 +113,7 @@ class Power:
 
 def _row(point: Point) -> list[str]:
     shares = (f"{100 * share:.1f}" for share in (point.power, point.mcse))
-    return [
-        _value(point.value),
-        *shares,
-        f"{point.replicates:,}",
-        f"{point.failed:,}",
-        f"{point.events:,.0f}",
-    ]
+    return [_value(point.value), *shares, f"{point.replicates:,}", f"{point.failed:,}", f"{point.events:,.0f}"]
 
 
 def _value(value: float) -> str:

@@ -93,13 +93,7 @@ def _measured(model: JointModel, own: Batch, name: str) -> tuple[Array, Array, L
 
 
 def _curve(
-    axes: Axes,
-    model: JointModel,
-    forecast: Forecast,
-    key: Key,
-    times: Array,
-    some: tuple[slice, int],
-    link: Link,
+    axes: Axes, model: JointModel, forecast: Forecast, key: Key, times: Array, some: tuple[slice, int], link: Link
 ) -> None:
     look = _look(key, model)
     axes.plot(times[some], link(forecast.estimate[key][some]), **look)

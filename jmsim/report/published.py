@@ -77,9 +77,7 @@ def read_published(path: Path, names_file: Path | None = None) -> list[Published
             Published(
                 line=int(columns["method"].rows[row]),
                 theirs=theirs,
-                numbers={
-                    name: float(values[row]) for name, values in numbers.items() if not np.isnan(values[row])
-                },
+                numbers={name: float(values[row]) for name, values in numbers.items() if not np.isnan(values[row])},
                 replicates=int(replicates),
                 study=ours.study,
                 settings=_settings(theirs["setting"], ours.settings),

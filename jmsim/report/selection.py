@@ -5,15 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from jmsim.errors import InputError, suggest
-from jmsim.report.cells import (
-    Cells,
-    as_number,
-    brief_values,
-    cell_names,
-    full_name,
-    shared_settings,
-    value_in,
-)
+from jmsim.report.cells import Cells, as_number, brief_values, cell_names, full_name, shared_settings, value_in
 from jmsim.report.published import split_settings
 from jmsim.report.summary import LABELS, SHOWN
 from jmsim.spec.paths import split
@@ -85,9 +77,7 @@ def chosen_cells(texts: Sequence[str], studies: Sequence[Cells]) -> list[dict[st
             known = dict.fromkeys(name for own in names for name in own.values())
             raise InputError(f"--cell: no cell has '{text}'; {suggest(text, known)}")
         kept = [old | new for old, new in zip(kept, found, strict=True)]
-    return [
-        {c: info for c, info in cells.items() if c in own} for cells, own in zip(studies, kept, strict=True)
-    ]
+    return [{c: info for c, info in cells.items() if c in own} for cells, own in zip(studies, kept, strict=True)]
 
 
 def _matching(text: str, cells: Cells, names: Mapping[str, str]) -> set[str]:

@@ -54,8 +54,5 @@ def _tidy(results: Sequence[Results]) -> str:
         columns += study.summary.column_names
         for record in study.summary.to_pylist():
             info = study.cells[record["cell"]]
-            rows.append(
-                record
-                | {"planned": info.replicates, "censored": info.censored, "notes": " ".join(info.notes)}
-            )
+            rows.append(record | {"planned": info.replicates, "censored": info.censored, "notes": " ".join(info.notes)})
     return csv.write([*dict.fromkeys(columns), "planned", "censored", "notes"], rows)

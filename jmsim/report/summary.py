@@ -48,9 +48,7 @@ def render_summary(
     if format == "csv":
         return csv.write(summary.column_names, summary.to_pylist())
     keys = [
-        name
-        for name in summary.column_names
-        if name not in (*COLUMNS, GAIN, f"{GAIN}_mcse", "method", "parameter")
+        name for name in summary.column_names if name not in (*COLUMNS, GAIN, f"{GAIN}_mcse", "method", "parameter")
     ]
     records = [{"parameter": "Parameter"} | record for record in summary.to_pylist()]
     cells = grouped(records, lambda record: describe({key: record[key] for key in keys}))
@@ -110,17 +108,13 @@ def defined(measures: Sequence[str], records: Sequence[Record]) -> list[str]:
 def summary_table(caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN) -> Table:
     """The table of one cell, which has one record for each method and parameter."""
     methods = grouped(records, lambda record: record["method"])
-    totals = [
-        replicate_counts(max(rows, key=lambda record: record["replicates"])) for rows in methods.values()
-    ]
+    totals = [replicate_counts(max(rows, key=lambda record: record["replicates"])) for rows in methods.values()]
     parameters = grouped(records, lambda record: record["parameter"])
     blocks = []
     for name in in_order(parameters):
         found = {record["method"]: record for record in parameters[name]}
         blocks.append(_block(name, [found.get(method) for method in methods], totals, shown))
-    labels = sorted(
-        {label: None for total in totals for label in total}, key=lambda s: s.startswith("Failed")
-    )
+    labels = sorted({label: None for total in totals for label in total}, key=lambda s: s.startswith("Failed"))
     counts = [Row(label, [(str(total.get(label, 0)),) for total in totals]) for label in labels]
     return Table(caption, list(methods), [*blocks, Block("Replicates", counts)])
 
@@ -163,15 +157,8 @@ def _block(
     else:
         name = f"{name} = {truth:.6g}"
     # Denominators are repeated here only where they are not those at the foot of the table.
-    pairs = [
-        (replicate_counts(record), total) for record, total in zip(records, totals, strict=True) if record
-    ]
-    unusual = {
-        label: None
-        for own, total in pairs
-        for label in own | dict(total)
-        if own.get(label) != total.get(label)
-    }
+    pairs = [(replicate_counts(record), total) for record, total in zip(records, totals, strict=True) if record]
+    unusual = {label: None for own, total in pairs for label in own | dict(total) if own.get(label) != total.get(label)}
     rows += map(count, unusual)
     if any(record["used_se"] != record["used"] for record in present):
         rows.append(row("With an SE", lambda record: (str(record["used_se"]),)))

@@ -49,8 +49,7 @@ def view_studies(results: Sequence[Results], selection: Selection) -> list[View]
     methods, parameters = _kept([study.summary for study in results], selection)
     chosen = chosen_cells(selection.cells, [study.cells for study in results])
     views = [
-        _view_study(study, cells, methods, parameters, selection)
-        for study, cells in zip(results, chosen, strict=True)
+        _view_study(study, cells, methods, parameters, selection) for study, cells in zip(results, chosen, strict=True)
     ]
     if selection.parameters or selection.methods or selection.cells:
         views = [view for view in views if view.records]
@@ -98,10 +97,7 @@ def _view_study(
     if (selection.common or selection.reference) and len(summary):
         heads = summary.select(["scenario", "cell", *study.settings]).take(Groups.of(summary, ["cell"]).first)
         parts = [_measured(rows(c), KEYS, cells[c].level, selection) for c in heads["cell"].to_pylist()]
-        heads, body = (
-            heads.take(np.repeat(np.arange(len(parts)), list(map(len, parts)))),
-            pa.concat_tables(parts),
-        )
+        heads, body = (heads.take(np.repeat(np.arange(len(parts)), list(map(len, parts)))), pa.concat_tables(parts))
         summary = pa.table([*heads.columns, *body.columns], [*heads.column_names, *body.column_names])
     summary = _among(summary, method=methods, parameter=parameters)
     noted = {cell: replace(info, notes=info.notes + selection.notes) for cell, info in cells.items()}
@@ -133,9 +129,7 @@ def _kept(tables: Sequence[pa.Table], selection: Selection) -> tuple[set[str], s
         dict.fromkeys(name for table in tables for name in pc.unique(table[key]).to_pylist()) for key in KEYS
     )
     if (reference := selection.reference) is not None and reference not in methods:
-        raise InputError(
-            f"the reference '{reference}' is not one of the methods; {suggest(reference, methods)}"
-        )
+        raise InputError(f"the reference '{reference}' is not one of the methods; {suggest(reference, methods)}")
     return named("method", selection.methods, methods), named("parameter", selection.parameters, parameters)
 
 

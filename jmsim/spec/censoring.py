@@ -5,16 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from jmsim.spec.clusters import Per
-from jmsim.spec.fields import (
-    Block,
-    Invalid,
-    NonNegative,
-    Number,
-    Positive,
-    Share,
-    check_range,
-    tagged,
-)
+from jmsim.spec.fields import Block, Invalid, NonNegative, Number, Positive, Share, check_range, tagged
 
 
 class ExponentialCensoring(Block):
@@ -67,20 +58,12 @@ class EmpiricalCensoring(Block):
     @model_validator(mode="after")
     def _check(self) -> Self:
         # Chances that were written to a few digits do not sum to exactly one.
-        if self.chances is not None and (
-            len(self.chances) != len(self.times) or abs(sum(self.chances) - 1) > 1e-3
-        ):
+        if self.chances is not None and (len(self.chances) != len(self.times) or abs(sum(self.chances) - 1) > 1e-3):
             raise Invalid(f"must be {len(self.times)} probabilities, one a time, that sum to 1", "chances")
         return self
 
 
 Censoring = Annotated[
-    ExponentialCensoring
-    | UniformCensoring
-    | AdministrativeCensoring
-    | QuantileCensoring
-    | EmpiricalCensoring,
-    tagged(
-        ExponentialCensoring, UniformCensoring, AdministrativeCensoring, QuantileCensoring, EmpiricalCensoring
-    ),
+    ExponentialCensoring | UniformCensoring | AdministrativeCensoring | QuantileCensoring | EmpiricalCensoring,
+    tagged(ExponentialCensoring, UniformCensoring, AdministrativeCensoring, QuantileCensoring, EmpiricalCensoring),
 ]

@@ -24,9 +24,7 @@ class Data(Block):
     keep: Annotated[
         tuple[Annotated[DataExpression, AfterValidator(_comparison)], ...], BeforeValidator(one_or_many)
     ] = ()
-    factors: dict[str, Annotated[tuple[Text, ...], BeforeValidator(one_or_many)]] = Field(
-        default_factory=dict
-    )
+    factors: dict[str, Annotated[tuple[Text, ...], BeforeValidator(one_or_many)]] = Field(default_factory=dict)
     table: dict[str, Literal["subjects", "measurements"]] = Field(default_factory=dict)
     after_event: Literal["error", "keep", "drop"] | None = None
     incomplete: Literal["error", "drop"] = "error"

@@ -33,9 +33,7 @@ Levels = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
 
 
 class Drawn(Block):
-    changes: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=MAX_CHANGES), Rising] | None = (
-        None
-    )
+    changes: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=MAX_CHANGES), Rising] | None = None
     per: Per = None
 
 

@@ -6,19 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from jmsim.errors import InputError, suggest
-from jmsim.spec.censoring import (
-    Censoring,
-)
+from jmsim.spec.censoring import Censoring
 from jmsim.spec.clusters import Clusters, Pairs
 from jmsim.spec.covariates import Covariate, Normal, Switch
 from jmsim.spec.entry import Entry
-from jmsim.spec.fields import (
-    Block,
-    Flag,
-    Invalid,
-    Whole,
-    one_or_many,
-)
+from jmsim.spec.fields import Block, Flag, Invalid, Whole, one_or_many
 from jmsim.spec.pool import Pool
 from jmsim.spec.trial import Accrual, Analysis, check_calendar
 from jmsim.spec.visits import Schedule, VisitPlan
@@ -83,21 +75,15 @@ class Design(VisitPlan):
         if self.clusters and self.clusters.number > self.N:
             raise Invalid(f"must be at most N, {self.N:,}", "clusters", "count")
         for name, covariate in self.covariates.items():
-            for used in (
-                sorted(covariate.mean.names) if isinstance(covariate, Normal) and covariate.per else ()
-            ):
+            for used in sorted(covariate.mean.names) if isinstance(covariate, Normal) and covariate.per else ():
                 if used in self.covariates and not self.covariates[used].per:
                     problem = f"{used} varies within a cluster, and this covariate does not"
-                    raise Invalid(
-                        f"{problem}; give both `per: cluster`, or neither", "covariates", name, "mean"
-                    )
+                    raise Invalid(f"{problem}; give both `per: cluster`, or neither", "covariates", name, "mean")
 
     def _check_analysis(self) -> None:
         check_calendar(self.accrual, self.analysis, self.N)
         if self.analysis and self.delayed:
-            raise Invalid(
-                "is not available with delayed `entry`; to stagger a trial use `accrual`", "analysis"
-            )
+            raise Invalid("is not available with delayed `entry`; to stagger a trial use `accrual`", "analysis")
         for number, mechanism in enumerate(self.censoring):
             if self.analysis and self.analysis.events and getattr(mechanism, "fraction", None) is not None:
                 problem = "`analysis.events` already sets the censored share; give a rate or a time"

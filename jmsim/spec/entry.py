@@ -4,13 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from jmsim.spec.fields import (
-    Block,
-    NonNegative,
-    Positive,
-    check_range,
-    tagged,
-)
+from jmsim.spec.fields import Block, NonNegative, Positive, check_range, tagged
 
 
 class UniformEntry(Block):
@@ -34,6 +28,4 @@ class FixedEntry(Block):
     at: Positive
 
 
-Entry = Annotated[
-    UniformEntry | ExponentialEntry | FixedEntry, tagged(UniformEntry, ExponentialEntry, FixedEntry)
-]
+Entry = Annotated[UniformEntry | ExponentialEntry | FixedEntry, tagged(UniformEntry, ExponentialEntry, FixedEntry)]

@@ -6,17 +6,7 @@ from pydantic import BeforeValidator, model_validator
 
 from jmsim.spec.calls import MAX_COLUMNS, rising
 from jmsim.spec.clusters import Twins
-from jmsim.spec.fields import (
-    Block,
-    Flag,
-    FormulaField,
-    Invalid,
-    NonNegative,
-    Rising,
-    Text,
-    is_number,
-    show,
-)
+from jmsim.spec.fields import Block, Flag, FormulaField, Invalid, NonNegative, Rising, Text, is_number, show
 from jmsim.spec.formula import Formula
 from jmsim.spec.spellings import Name
 

@@ -58,9 +58,7 @@ class Marker(Block):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(getattr(self, key) is not None for key in TRAJECTORIES) != 1:
-            raise Invalid(
-                "needs either `fixed`, a formula such as 1 + t, or `curve` or `revival`, but only one"
-            )
+            raise Invalid("needs either `fixed`, a formula such as 1 + t, or `curve` or `revival`, but only one")
         self._check_revival()
         for key, formula in ("fixed", self.fixed), ("random", self.random), ("revival", self.revival):
             if formula and formula.associations:
@@ -74,9 +72,7 @@ class Marker(Block):
         return self
 
     def _check_revival(self) -> None:
-        given = {
-            key for key in self.model_fields_set if getattr(self, key) != Marker.model_fields[key].default
-        }
+        given = {key for key in self.model_fields_set if getattr(self, key) != Marker.model_fields[key].default}
         if not self.revival:
             for key in sorted(given & {"range", "parts"}):
                 raise Invalid("belongs to a marker with a `revival` mean; remove it", key)

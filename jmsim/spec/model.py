@@ -11,14 +11,7 @@ from jmsim.spec.calls import MAX_COLUMNS, spelling
 from jmsim.spec.clusters import Twins
 from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
-from jmsim.spec.fields import (
-    Block,
-    Invalid,
-    Number,
-    Rising,
-    Text,
-    one_or_many,
-)
+from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, one_or_many
 from jmsim.spec.formula import Formula, Spline
 from jmsim.spec.marker import REVIVAL_NAMES, TRAJECTORIES, Marker
 
@@ -91,11 +84,7 @@ class Model(Block):
                 problem = f"`{key}` together with markers is not available; remove one of them"
                 raise Invalid(problem, "events", name, key)
         shared = {(event.cluster, event.twins) for event in self.events.values()}
-        if (
-            not self.cluster
-            or len(self.events) == 1
-            or (len(self.events) == 2 and len(shared) == 1 and self.twins)
-        ):
+        if not self.cluster or len(self.events) == 1 or (len(self.events) == 2 and len(shared) == 1 and self.twins):
             return
         problem = "with `cluster` a model has one event, or two outcomes with the same `cluster` and `twins`"
         raise Invalid(problem, "events", list(self.events)[-1])
@@ -104,9 +93,7 @@ class Model(Block):
         if not (name := self.revival):
             return
         if len(self.markers) > 1 or len(self.events) != 1:
-            raise Invalid(
-                "a revival model has this one marker and one event, death", "markers", name, "revival"
-            )
+            raise Invalid("a revival model has this one marker and one event, death", "markers", name, "revival")
         if name in REVIVAL_NAMES:
             raise Invalid("this name is reserved in a revival model; choose another", "markers", name)
         if self.correlated is not None:
@@ -125,9 +112,7 @@ class Model(Block):
                 if not self.events[association.marker].random:
                     raise Invalid(f"{association.marker} has no frailty; give it `random: 1`", *key)
             elif association.marker not in owners:
-                raise Invalid(
-                    f"{association.text} names no marker; {suggest(association.marker, owners)}", *key
-                )
+                raise Invalid(f"{association.text} names no marker; {suggest(association.marker, owners)}", *key)
         for name in sorted(self._variables(formula, key) & self.markers.keys()):
             if key[2] in ("terms", "missing"):
                 raise Invalid(f"'{name}' is a marker; did you mean 'value({name})'?", *key)
@@ -190,9 +175,7 @@ class Model(Block):
     def with_codes(self, codes: Mapping[str, str]) -> Self:
         """With these codes for the events that have none."""
         coded = {
-            n: e.model_copy(update={"code": codes[n]})
-            for n, e in self.events.items()
-            if n in codes and e.code is None
+            n: e.model_copy(update={"code": codes[n]}) for n, e in self.events.items() if n in codes and e.code is None
         }
         return self.model_copy(update={"events": self.events | coded})
 
@@ -213,9 +196,7 @@ class Model(Block):
     def uses(self) -> dict[str, tuple[str, ...]]:
         """Each covariate in alphabetical order, with the key of the first place that uses it."""
         pairs = [(name, key) for key, f in self.formulas.items() for name in self._variables(f, key)]
-        pairs += [
-            (used, ("events", n, *key)) for n, e in self.events.items() for key, used in e.groupings.items()
-        ]
+        pairs += [(used, ("events", n, *key)) for n, e in self.events.items() for key, used in e.groupings.items()]
         return dict(sorted(dict(reversed(pairs)).items()))
 
     @property

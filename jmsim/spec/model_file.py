@@ -7,14 +7,7 @@ from dataclasses import dataclass, field, replace
 from jmsim.errors import InputError, suggest, under
 from jmsim.spec.columns import Data
 from jmsim.spec.file import File
-from jmsim.spec.methods import (
-    MethodSpec,
-    default_method,
-    method_entries,
-    overridden,
-    read_methods,
-    select_methods,
-)
+from jmsim.spec.methods import MethodSpec, default_method, method_entries, overridden, read_methods, select_methods
 from jmsim.spec.source import Change, FileOrMapping, Source
 from jmsim.spec.study import Settings, apply, read_changes
 
@@ -79,6 +72,4 @@ def _implied(file: File) -> Data:
     factors = (design.levels if design else {}) | data.factors
     entry = data.entry or ("entry" if design and design.delayed else None)
     varying = (*data.varying, *(design.varying if design else ()))
-    return data.model_copy(
-        update={"after_event": after_event, "factors": factors, "entry": entry, "varying": varying}
-    )
+    return data.model_copy(update={"after_event": after_event, "factors": factors, "entry": entry, "varying": varying})

@@ -36,9 +36,7 @@ PerVisit = tuple[tuple[Number, ...], ...]
 class Pool(Block):
     """Each list has an entry for each subject."""
 
-    covariates: dict[str, tuple[Annotated[Any, PlainValidator(_value_or_steps)], ...]] = Field(
-        default_factory=dict
-    )
+    covariates: dict[str, tuple[Annotated[Any, PlainValidator(_value_or_steps)], ...]] = Field(default_factory=dict)
     levels: dict[str, Levels] = Field(default_factory=dict)
     entry: tuple[NonNegative, ...] | None = None
     visits: dict[str, PerVisit] = Field(default_factory=dict)

@@ -15,7 +15,5 @@ class Prediction(Block):
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.horizon <= self.landmark:
-            raise Invalid(
-                f"is a time since zero, so must be after the landmark, {self.landmark:g}", "horizon"
-            )
+            raise Invalid(f"is a time since zero, so must be after the landmark, {self.landmark:g}", "horizon")
         return self

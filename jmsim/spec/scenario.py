@@ -85,8 +85,7 @@ class Scenario:
         design["covariates"] = [list(pair) for pair in design["covariates"].items()]  # Order matters.
         schedules = {name: self.design.schedule(name) for name in self.generating.markers}
         design["visits"] = {
-            name: {key: value for key, value in asdict(s).items() if value is not None}
-            | {"times": list(s.times)}
+            name: {key: value for key, value in asdict(s).items() if value is not None} | {"times": list(s.times)}
             for name, s in schedules.items()
         }
         rho, departures = self.rho, self.departures.canonical()

@@ -45,10 +45,7 @@ class Study:
 
 
 def load_study(
-    source: FileOrMapping,
-    settings: Settings = (),
-    methods: Sequence[str] | None = None,
-    replicates: int | None = None,
+    source: FileOrMapping, settings: Settings = (), methods: Sequence[str] | None = None, replicates: int | None = None
 ) -> Study:
     """Read a scenario. `settings`, `methods` and `replicates` override what it says."""
     origin = Source.open(source)
@@ -63,9 +60,7 @@ def load_study(
             document = apply(base, choice)
             scenario = Scenario.read(select_methods(document, methods) if methods else document)
             given = {path_text(c.path): c.value for c in choice}
-            given |= {
-                text: c.value for c in changes if _is_setting(c) and (text := path_text(c.path)) not in given
-            }
+            given |= {text: c.value for c in changes if _is_setting(c) and (text := path_text(c.path)) not in given}
             cell = Cell(_identify(scenario, choice), given, scenario, choice)
             if cell.id in cells:
                 twin = cells[cell.id].description

@@ -21,25 +21,19 @@ def with_clusters(design: Design, generating: Model, model: Model) -> Design:
         raise InputError(problem, ("design", "twins" if design.twins else "clusters"))
     zygosity = (generating.twins or model.twins or Twins()).zygosity if design.twins else None
     for name in (name for name in design.covariates if name in (cluster, zygosity)):
-        raise InputError(
-            "comes from design.clusters or design.twins; remove it", ("design", "covariates", name)
-        )
+        raise InputError("comes from design.clusters or design.twins; remove it", ("design", "covariates", name))
     return design.with_columns(cluster, zygosity)
 
 
 def check_suited(design: Design, model: Model) -> None:
     """The design must make the data that a clustered or revival model needs."""
     if model.twins and not design.twins:
-        raise InputError(
-            "is missing; add the numbers of pairs, as in {mz: 500, dz: 500}", ("design", "twins")
-        )
+        raise InputError("is missing; add the numbers of pairs, as in {mz: 500, dz: 500}", ("design", "twins"))
     if model.cluster and not design.clustered:
         raise InputError("is missing; add them, as in {count: 30, size: 20}", ("design", "clusters"))
     names = (model.cluster, design.cluster), (model.twins and model.twins.zygosity, design.zygosity)
     for wanted, made in (pair for pair in names if pair[0] not in (None, pair[1])):
-        raise InputError(
-            f"the simulated data call this column '{made}', not '{wanted}'; use one name", ("model",)
-        )
+        raise InputError(f"the simulated data call this column '{made}', not '{wanted}'; use one name", ("model",))
     if not model.revival:
         return
     if not design.truncation:
@@ -47,9 +41,7 @@ def check_suited(design: Design, model: Model) -> None:
     if design.delayed:
         raise InputError("is not available in a revival model; remove it", ("design", "entry"))
     for name in (name for name in design.known if name in REVIVAL_NAMES):
-        raise InputError(
-            "this name is reserved in a revival model; choose another", ("design", "covariates", name)
-        )
+        raise InputError("this name is reserved in a revival model; choose another", ("design", "covariates", name))
 
 
 def check_columns(design: Design, model: Model) -> None:
@@ -71,9 +63,7 @@ def check_design(design: Design, model: Model) -> None:
     for name in design.markers.keys() - model.markers.keys():
         raise InputError(f"names no marker; {suggest(name, model.markers)}", ("markers", name))
     if design.analysis and (model.separate or all(event.recurrent for event in model.events.values())):
-        raise InputError(
-            "needs one end to each subject's follow-up, at an event; use `censoring`", ("analysis",)
-        )
+        raise InputError("needs one end to each subject's follow-up, at an event; use `censoring`", ("analysis",))
     if design.delayed and not model.events:
         raise InputError("the model has no event to be at risk of; remove it", ("entry",))
     for name in model.markers:

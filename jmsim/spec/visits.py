@@ -6,14 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from jmsim.spec.fields import (
-    Block,
-    Invalid,
-    NonNegative,
-    Positive,
-    Share,
-    Whole,
-)
+from jmsim.spec.fields import Block, Invalid, NonNegative, Positive, Share, Whole
 
 MAX_VISITS = 10_000
 

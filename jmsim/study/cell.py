@@ -66,9 +66,7 @@ class PreparedCell:
         if wanted := wanted_share(self.cell.scenario):
             name = f"{wanted[0]}.rate"
             solved = (f"{name} is {self.population.truth[name]:g}, for an event share of {wanted[1]:g}.",)
-        return (
-            solved + (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(own))
-        )
+        return solved + (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(own))
 
     def simulate(self, replicates: Sequence[int]) -> Batch:
         return self.population.draw(self._streams(replicates))[0]
@@ -78,14 +76,9 @@ class PreparedCell:
         retain_heap()
         # Only a fit to a batch of one keeps what prediction needs.
         step = 1 if self._predicts(labels) else max(1, _MEASUREMENTS // _measurements(self.cell))
-        parts = [
-            self._run(replicates[start : start + step], labels) for start in range(0, len(replicates), step)
-        ]
+        parts = [self._run(replicates[start : start + step], labels) for start in range(0, len(replicates), step)]
         estimates = {label: Estimates.join([part.estimates[label] for part in parts]) for label in labels}
-        tallies = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("events", "censored", "visits")
-        )
+        tallies = (np.concatenate([getattr(part, name) for part in parts]) for name in ("events", "censored", "visits"))
         return Outcome(estimates, *tallies)
 
     def _run(self, replicates: Sequence[int], labels: Sequence[str]) -> Outcome:
@@ -103,9 +96,7 @@ class PreparedCell:
         nothing = np.zeros(batch.datasets)
         events = sum((batch.total(event.counts()) for event in batch.events.values()), nothing)
         ended = batch.total(
-            np.any(
-                [np.zeros(batch.datasets * batch.size), *(e.observed for e in batch.events.values())], axis=0
-            )
+            np.any([np.zeros(batch.datasets * batch.size), *(e.observed for e in batch.events.values())], axis=0)
         )
         visits = sum((batch.total(marker.counts()) for marker in batch.markers.values()), nothing)
         censored = 1 - ended / batch.size if batch.events else nothing + np.nan
@@ -117,9 +108,7 @@ class PreparedCell:
     def _streams(self, replicates: Sequence[int]) -> Streams:
         scenario = self.cell.scenario
         salt = tuple(self.cell.id.encode()) if scenario.independent_cells else ()
-        return Streams(
-            scenario.seed, [(int(r), *salt) for r in replicates], [scenario.design.N] * len(replicates)
-        )
+        return Streams(scenario.seed, [(int(r), *salt) for r in replicates], [scenario.design.N] * len(replicates))
 
 
 def prepare(cell: Cell) -> PreparedCell:
@@ -130,9 +119,7 @@ def prepare(cell: Cell) -> PreparedCell:
         estimator = Estimator.build(label, spec, sample, spec.model != scenario.model, population.knots)
         with under("methods", label):
             if estimator.method.sees_truth and population.model.kind != "joint":
-                raise InputError(
-                    f"a {population.model.kind} model has no true trajectories; remove the method"
-                )
+                raise InputError(f"a {population.model.kind} model has no true trajectories; remove the method")
             _check_measurements(estimator, sample)
             scored = truths(estimator, spec, scenario.generating, population)
         fingerprint = {

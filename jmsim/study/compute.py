@@ -40,9 +40,7 @@ def _thread_pools() -> ThreadpoolController:
 @cache
 def versions() -> dict[str, list[str]]:
     """The versions that can change a number."""
-    return {"python": [platform.python_version()]} | {
-        name: [version(name)] for name in ("jmsim", "numpy", "scipy")
-    }
+    return {"python": [platform.python_version()]} | {name: [version(name)] for name in ("jmsim", "numpy", "scipy")}
 
 
 def release() -> str:

@@ -25,9 +25,7 @@ def connect(scheduler: str) -> Iterator[Backend]:
     client = _client(scheduler)
     chatter = logging.getLogger("distributed.client")
     level = chatter.level
-    chatter.setLevel(
-        logging.CRITICAL
-    )  # It logs a lost scheduler as a page of tracebacks; we say it in a line.
+    chatter.setLevel(logging.CRITICAL)  # It logs a lost scheduler as a page of tracebacks; we say it in a line.
     try:
         if not client.nthreads():
             log.warning(f"The scheduler at {scheduler} has no workers yet; waiting for some")
@@ -52,9 +50,7 @@ def _client(scheduler: str) -> Any:
     try:
         return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError:
-        raise JmsimError(
-            f"no Dask scheduler answers at {scheduler}; check the address and that it runs"
-        ) from None
+        raise JmsimError(f"no Dask scheduler answers at {scheduler}; check the address and that it runs") from None
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"--scheduler '{scheduler}': {error}; write it as tcp://HOST:8786") from None
 
@@ -77,9 +73,7 @@ def _on_cluster(client: Any, tasks: Sequence[Task]) -> Finished:
         try:
             result = future.result()
         except CancelledError:
-            raise JmsimError(
-                "lost the Dask scheduler. Finished work is kept; run again to do the rest"
-            ) from None
+            raise JmsimError("lost the Dask scheduler. Finished work is kept; run again to do the rest") from None
         except Exception as error:
             result = error
         future.release()

@@ -54,10 +54,7 @@ class Job:
             edition=edition(study.source.data),
             file=str(file.absolute()) if file else None,
             request=Request(
-                settings=typed(settings),
-                methods=tuple(methods or ()),
-                replicates=replicates,
-                plugins=tuple(scripts),
+                settings=typed(settings), methods=tuple(methods or ()), replicates=replicates, plugins=tuple(scripts)
             ),
             document=study.document,
             cells={cell.cell.id: _planned(cell) for cell in cells},
@@ -137,9 +134,7 @@ def _shared(now: PlannedCell, before: PlannedCell) -> PlannedCell:
 def typed(settings: Settings) -> tuple[str, ...]:
     """Settings as they are typed after --set."""
     if isinstance(settings, Mapping):
-        return tuple(
-            f"{path}={json.dumps(value, ensure_ascii=False)}" for path, value in plain(settings).items()
-        )
+        return tuple(f"{path}={json.dumps(value, ensure_ascii=False)}" for path, value in plain(settings).items())
     return (settings,) if isinstance(settings, str) else tuple(settings)
 
 

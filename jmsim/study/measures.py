@@ -172,18 +172,12 @@ def _accuracy(groups: Groups, rows: Replicates, truth: Array) -> dict[str, tuple
     }
 
 
-def _precision(
-    groups: Groups, rows: Replicates, sample: tuple[Array, Array]
-) -> dict[str, tuple[Array, Array]]:
+def _precision(groups: Groups, rows: Replicates, sample: tuple[Array, Array]) -> dict[str, tuple[Array, Array]]:
     """The measures of the standard errors. `sample` is the sample SE, with its Monte Carlo SE."""
     values, model = groups.moments(rows.se, rows.with_se), _root(groups.moments(rows.se**2, rows.with_se))
     ratio = model[0] / np.where(sample[0] > 0, sample[0], np.nan)
     error = ratio * np.hypot(model[1] / model[0], sample[1] / sample[0])
-    return {
-        "se": (values.mean, values.mcse),
-        "model_se": model,
-        "se_error_percent": (100 * (ratio - 1), 100 * error),
-    }
+    return {"se": (values.mean, values.mcse), "model_se": model, "se_error_percent": (100 * (ratio - 1), 100 * error)}
 
 
 def _intervals(groups: Groups, rows: Replicates, bias: Array, mean: Array) -> dict[str, tuple[Array, Array]]:
@@ -224,9 +218,7 @@ def _statuses(estimates: pa.Table, finite: Mask) -> tuple[Index, list[str]]:
 
 
 def _failures(statuses: Sequence[str], counts: Index) -> str:
-    failed = [
-        (name, n) for name, n in zip(statuses, counts.tolist(), strict=True) if n and name not in USABLE
-    ]
+    failed = [(name, n) for name, n in zip(statuses, counts.tolist(), strict=True) if n and name not in USABLE]
     return ", ".join(f"{name}: {n}" for name, n in failed)
 
 

@@ -23,8 +23,7 @@ TEXT = ("cell", "method", "parameter", "status")
 NUMBERS = ("estimate", "se", "lower", "upper")
 COLUMNS = ("cell", "replicate", "method", "parameter", "truth", *NUMBERS, "status", "censored")
 SCHEMA = pa.schema(
-    (name, pa.string() if name in TEXT else pa.int64() if name == "replicate" else pa.float64())
-    for name in COLUMNS
+    (name, pa.string() if name in TEXT else pa.int64() if name == "replicate" else pa.float64()) for name in COLUMNS
 )
 NAME = re.compile(r"([0-9a-z]+)-([0-9a-f]+)-([0-9]+)-([0-9]+)-([0-9a-f]{8})\.parquet")
 
@@ -61,9 +60,7 @@ class Piece:
         return cls(path, Series(cell, key), range(int(first), int(last) + 1), int(checksum, 16))
 
     @classmethod
-    def write(
-        cls, folder: Path, series: Series, replicates: range, rows: pa.Table, footer: Footer
-    ) -> "Piece":
+    def write(cls, folder: Path, series: Series, replicates: range, rows: pa.Table, footer: Footer) -> "Piece":
         sink = pa.BufferOutputStream()
         repeating = [name for name in COLUMNS if name not in NUMBERS]
         with pq.ParquetWriter(
@@ -101,12 +98,7 @@ def _footer(metadata: pq.FileMetaData) -> Footer:
 
 
 def tabulate(
-    cell: str,
-    method: str,
-    replicates: range,
-    truths: Sequence[float | None],
-    estimates: Estimates,
-    censored: Array,
+    cell: str, method: str, replicates: range, truths: Sequence[float | None], estimates: Estimates, censored: Array
 ) -> pa.Table:
     """One row for each replicate and parameter, failed replicates included."""
     width = len(estimates.parameters)
@@ -127,9 +119,7 @@ def tabulate(
 
 
 def failures(replicates: range, estimates: Estimates) -> dict[int, str]:
-    return {
-        r: str(status) for r, status in zip(replicates, estimates.status, strict=True) if status not in USABLE
-    }
+    return {r: str(status) for r, status in zip(replicates, estimates.status, strict=True) if status not in USABLE}
 
 
 def message(replicates: range, estimates: Estimates) -> tuple[int, str] | None:

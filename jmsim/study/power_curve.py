@@ -34,9 +34,7 @@ class Line:
             chance, density = ndtr(eta), np.exp(-(eta**2) / 2) / math.sqrt(2 * math.pi)
             ratio = density / (chance * (1 - chance))
             information = design.T * (trials * density * ratio) @ design + prior
-            step = np.linalg.solve(
-                information, design.T @ (ratio * (rejections - trials * chance)) - prior @ beta
-            )
+            step = np.linalg.solve(information, design.T @ (ratio * (rejections - trials * chance)) - prior @ beta)
             beta += step / max(1.0, np.abs(step).max() / 2)
             if np.abs(step).max() < 1e-8:
                 break

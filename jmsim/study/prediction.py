@@ -57,9 +57,7 @@ class Assessment:
         """What it adds to a method's parameters, with their ideal values; nothing if it cannot predict."""
         if not estimator.method.predicts or isinstance(estimator.method, Mixed):
             return {}
-        return {
-            f"{name}({event})": _IDEAL.get(name) for event in endings(estimator.model) for name in MEASURES
-        }
+        return {f"{name}({event})": _IDEAL.get(name) for event in endings(estimator.model) for name in MEASURES}
 
     def subjects(self, streams: Streams) -> Batch:
         """Those at risk in the test set of one replicate. Clusters are new, and come in whole data sets."""
@@ -88,6 +86,4 @@ class Assessment:
         if not fitted.reaches(horizon):
             return []
         predicted = risks(fitted, test, self.spec.landmark, horizon)
-        return [
-            x for event, risk in predicted.items() for x in Window.of(test, event, horizon, risk).measures()
-        ]
+        return [x for event, risk in predicted.items() for x in Window.of(test, event, horizon, risk).measures()]

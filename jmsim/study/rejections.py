@@ -52,9 +52,7 @@ class Experiment:
             for task, result in finished:
                 if isinstance(result, BaseException):
                     raise result if isinstance(result, JmsimError) else JmsimError(f"{task}: {result!r}")
-                value = next(
-                    value for value, whole in wholes.items() if task.replicates[0] in whole.replicates
-                )
+                value = next(value for value, whole in wholes.items() if task.replicates[0] in whole.replicates)
                 tallies[value] += self._tally(task, result.outcome)
                 self.advance(len(task.replicates))
         return tallies

@@ -175,9 +175,7 @@ def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) ->
     summary = pa.concat_tables(tables or [summarize(SCHEMA.empty_table())]).combine_chunks()
     positions = pc.index_in(summary["cell"], pa.array(list(settings), pa.string()))
     for name in reversed(names):
-        summary = summary.add_column(
-            1, name, column([own.get(name) for own in settings.values()]).take(positions)
-        )
+        summary = summary.add_column(1, name, column([own.get(name) for own in settings.values()]).take(positions))
     latest = contents.latest
     return Results(
         name=latest.name,
@@ -190,9 +188,7 @@ def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) ->
     )
 
 
-def _cell_info(
-    settings: dict[str, Any], study: Sequence[Wanted], known: dict[Series, Summarised]
-) -> CellInfo:
+def _cell_info(settings: dict[str, Any], study: Sequence[Wanted], known: dict[Series, Summarised]) -> CellInfo:
     stored = [known[wanted.series] for wanted in study if wanted.series in known]
     fullest = max(stored, key=lambda series: spans.count(series.replicates), default=None)
     notes = [note for wanted in study for note in wanted.cell.notes]
@@ -213,9 +209,7 @@ def _unfinished(contents: Contents, known: dict[Series, Summarised]) -> str | No
     planned = missing = 0
     for series, wanted in contents.wanted.items():
         planned += len(wanted.replicates)
-        missing += spans.count(
-            spans.missing(wanted.replicates, known[series].replicates if series in known else ())
-        )
+        missing += spans.count(spans.missing(wanted.replicates, known[series].replicates if series in known else ()))
     if not missing:
         return None
     return (

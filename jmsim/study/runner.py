@@ -46,9 +46,7 @@ def _missing(job: Job, tasks: Sequence[Task]) -> list[Task]:
     left = []
     for own in by_cell.values():
         cell, ranges = own[0].cell, spans.union(task.replicates for task in own)
-        stored = {
-            label: _checked(job.store, pieces.get(series(cell, label), []), ranges) for label in cell.methods
-        }
+        stored = {label: _checked(job.store, pieces.get(series(cell, label), []), ranges) for label in cell.methods}
         left += [rest for task in own for rest in undone(task, stored)]
     return left
 

@@ -63,9 +63,7 @@ def schedule(cells: Sequence[PreparedCell], shard: Shard) -> list[Task]:
     if shard.count > 1:
         size = max(1, min(size, total // (TASKS_A_SHARD * shard.count)))
     tasks = [task for whole in wholes for task in cut(whole, size)]
-    return [
-        task for task, owner in zip(tasks, _owners(tasks, shard.count), strict=True) if owner == shard.index
-    ]
+    return [task for task, owner in zip(tasks, _owners(tasks, shard.count), strict=True) if owner == shard.index]
 
 
 def undone(task: Task, stored: Mapping[str, Sequence[range]]) -> Iterator[Task]:

@@ -142,13 +142,8 @@ class Search:
         """Whether it seems to reach the target. At an end of the range that decides much, so make sure."""
         if value not in self.tallies:
             self._look({value: _PILOT})
-        while (
-            value in (self.axis.low, self.axis.high)
-            and (count := self.tallies[value].replicates) < self._needed
-        ):
-            if abs(self.tallies[value].share - self.target) > 3 * math.sqrt(
-                self.target * (1 - self.target) / count
-            ):
+        while value in (self.axis.low, self.axis.high) and (count := self.tallies[value].replicates) < self._needed:
+            if abs(self.tallies[value].share - self.target) > 3 * math.sqrt(self.target * (1 - self.target) / count):
                 break
             self._look({value: min(count, self._needed - count)})
         return self.tallies[value].share >= self.target
@@ -188,9 +183,7 @@ class Search:
             if done > 1 and error <= self.mcse and not (vague and done < 5):
                 break
             lacking = self._needed * (1 - (self.mcse / max(error, self.mcse)) ** 2)
-            count = max(
-                _PILOT, self._needed // 4 if done < 2 else math.ceil(min(lacking * 1.05, self._needed / 2))
-            )
+            count = max(_PILOT, self._needed // 4 if done < 2 else math.ceil(min(lacking * 1.05, self._needed / 2)))
             counts = Counter(self._around(line, place, count))
             if done == 0 or vague:
                 counts.update(dict.fromkeys(self._values(line, _FLANKS), self._flank))

@@ -56,9 +56,7 @@ def scripts(job: Job, resources: Resources, scenario: Path) -> dict[str, str]:
             resources,
             f'{shlex.join(run)} --shard "$SLURM_ARRAY_TASK_ID/{resources.shards}"',
         ),
-        "report.sh": _script(
-            [f"--job-name={name}-report", f"--output={REPORT_LOG}"], resources, shlex.join(report)
-        ),
+        "report.sh": _script([f"--job-name={name}-report", f"--output={REPORT_LOG}"], resources, shlex.join(report)),
     }
 
 
@@ -71,9 +69,7 @@ def submit(job: Job, resources: Resources) -> Submission:
     plan = job.plan.model_copy(update={"request": job.plan.request.model_copy(update={"plugins": copies})})
     texts = scripts(replace(job, plan=plan), resources, job.store.source_path(job.plan))
     if (sbatch := shutil.which("sbatch")) is None:
-        raise JmsimError(
-            "sbatch is not on PATH; submit from a SLURM login node, or see the scripts with --dry-run"
-        )
+        raise JmsimError("sbatch is not on PATH; submit from a SLURM login node, or see the scripts with --dry-run")
     job.record()
     for code in (plugin.code for plugin in job.plugins.values() if isinstance(plugin.code, Script)):
         code.copy(homes[code.path])
@@ -85,9 +81,7 @@ def submit(job: Job, resources: Resources) -> Submission:
         after = f"--dependency=afterany:{array}"
         report = _sbatch(sbatch, folder / "report.sh", after, *_log_options(folder, REPORT_LOG))
     except JmsimError as error:
-        raise JmsimError(
-            f"{error}\nThe array is queued as job {array}; run `jmsim report` when it ends"
-        ) from None
+        raise JmsimError(f"{error}\nThe array is queued as job {array}; run `jmsim report` when it ends") from None
     return Submission(array, report, folder)
 
 
@@ -109,9 +103,7 @@ def _words(option: str) -> list[str]:
     try:
         words = shlex.split(option)
     except ValueError as error:
-        raise InputError(
-            f"--sbatch {option!r}: {str(error).lower()}; write it as you would for sbatch"
-        ) from None
+        raise InputError(f"--sbatch {option!r}: {str(error).lower()}; write it as you would for sbatch") from None
     if not words or not words[0].startswith("-"):
         raise InputError(f"--sbatch {option!r} is not an option; write, for example, --sbatch=--account=lab")
     if any(word.startswith(("-a", "--ar")) for word in words):

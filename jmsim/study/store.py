@@ -24,15 +24,7 @@ from jmsim.study.plans import FORMAT, Plan, Wanted, current, wanted
 MOST_PIECES = 8  # A series in more files than this is worth rewriting in fewer.
 BLOCK = 10_000  # The most replicates read at once or merged into a file, unless overlaps tie more together.
 PLAN_NAME = f"{'[0-9a-f]' * 8}*.json"
-RESERVED = {
-    "manifest.json",
-    "scenario.yaml",
-    "summary.parquet",
-    "estimates",
-    "superseded",
-    "damaged",
-    "plans",
-}
+RESERVED = {"manifest.json", "scenario.yaml", "summary.parquet", "estimates", "superseded", "damaged", "plans"}
 
 T = TypeVar("T")
 log = logging.getLogger("jmsim")
@@ -114,9 +106,7 @@ class Store:
 
     def contents(self) -> Contents:
         # Pieces before plans: a job writes its plan first, so no listed piece is newer than the plans read.
-        paths = [
-            folder / name for folder in (self.superseded, self.estimates) for name in files.visible(folder)
-        ]
+        paths = [folder / name for folder in (self.superseded, self.estimates) for name in files.visible(folder)]
         plans = self.read_plans()
         if not plans:
             raise InputError(f"{self.path} has no record of a study; run its scenario with `jmsim run`")
@@ -137,9 +127,7 @@ class Store:
         for path in contents.strays:
             self.set_aside(path, "is not a piece of this study")
         leaving = [piece for piece in contents.unused if piece.path.parent == self.estimates]
-        returning = [
-            p for pieces in contents.pieces.values() for p in pieces if p.path.parent != self.estimates
-        ]
+        returning = [p for pieces in contents.pieces.values() for p in pieces if p.path.parent != self.estimates]
         if not (self.writes and (leaving or returning)):
             return contents
         with self.changing():

@@ -18,14 +18,7 @@ Finished = Generator[tuple[Task, Computed | BaseException], None, None]
 SMALL = 2_000_000  # Microseconds of work below which starting workers costs more than it saves.
 TRIES = 3
 # Where SLURM, PBS Pro, Torque, SGE and LSF state a job's CPUs. The first that is set counts.
-ALLOTMENTS = (
-    "SLURM_CPUS_PER_TASK",
-    "SLURM_CPUS_ON_NODE",
-    "NCPUS",
-    "PBS_NUM_PPN",
-    "NSLOTS",
-    "LSB_DJOB_NUMPROC",
-)
+ALLOTMENTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 log = logging.getLogger("jmsim")

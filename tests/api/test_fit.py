@@ -71,9 +71,7 @@ def test_a_scenarios_order_of_methods_never_makes_an_unsound_one_the_default():
 )
 def test_the_actg315_model_files_agree_with_outside_fits(shared, file, method, entry, tolerance):
     expected = json.loads((shared / "reference/actg315.json").read_text())["entries"][entry]
-    fit = jmsim.fit(
-        CONFIGS / f"fit/actg315_{file}.yaml", shared / "reference" / expected["data"], method=method
-    )
+    fit = jmsim.fit(CONFIGS / f"fit/actg315_{file}.yaml", shared / "reference" / expected["data"], method=method)
     coef, tau = ([p for name, p in fit.parameters.items() if part in name] for part in (".coef.", ".tau."))
     beta, se = (np.array(list(expected[key]["beta"].values())) for key in ("estimates", "se"))
     assert (fit.status, *fit.reading.measurements.values()) == ("ok", expected["n_rows"])

@@ -86,11 +86,7 @@ def test_a_saved_fit_loads_back_whole_and_refits_to_the_same_estimates(data, fit
     original = fit({FIXED: "1 + ns(t, df=2) + arm", BASELINE: "unspecified"})
     (tmp_path / "fit.json").write_text(original.to_json())
     loaded, saved = jmsim.load_fit(tmp_path / "fit.json"), json.loads(original.to_json())
-    assert (loaded.to_json(), str(loaded), loaded.model) == (
-        original.to_json(),
-        str(original),
-        original.model,
-    )
+    assert (loaded.to_json(), str(loaded), loaded.model) == (original.to_json(), str(original), original.model)
     assert "ids" not in saved["data"]
     assert np.sqrt(np.diag(loaded.covariance)) == pytest.approx([p.se for p in original.parameters.values()])
     assert loaded.baselines["death"].times == tuple(np.unique(data.filter(pc.field("status") == 1)["time"]))
@@ -140,9 +136,7 @@ def test_nested_fits_are_tested_in_either_order(fit, smaller, larger, df):
 def test_the_test_of_a_random_slope_has_uniform_p_values_when_there_is_none(fit):
     values = []
     for replicate in range(1, 81):
-        table = jmsim.simulate(
-            TRIAL, replicate, settings={"truth.z.tau.t": 0, "truth.death.coef.value(z)": 0}
-        )
+        table = jmsim.simulate(TRIAL, replicate, settings={"truth.z.tau.t": 0, "truth.death.coef.value(z)": 0})
         test = jmsim.lrt(fit({RANDOM: "1"}, "mixed", table), fit((), "mixed", table))
         values.append(test.p)
     assert "mixture of chi-squares on 1 and 2 df" in test.notes[0]

@@ -65,7 +65,5 @@ def test_twin_components_are_the_exact_ones(shared, reference, unique):
     fit = fitted(shared, "twins", None, settings)
     exact = reference["twins"]["fits"]["unique_free" if unique == "free" else f"unique_fixed_{unique}"]
     for key in "genetic", "common", "share_genetic", "share_common", *["unique"] * (unique == "free"):
-        assert fit.parameters[f"onset.{key.replace('_', '.')}"].estimate == pytest.approx(
-            exact[key], abs=1e-3
-        )
+        assert fit.parameters[f"onset.{key.replace('_', '.')}"].estimate == pytest.approx(exact[key], abs=1e-3)
     assert fit.loglik == pytest.approx(exact["loglik_full"], abs=1e-3)

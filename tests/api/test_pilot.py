@@ -44,10 +44,7 @@ def assert_recovered(fit, again):
     [
         ({}, {}),
         ({}, UNSPECIFIED),
-        (
-            {},
-            UNSPECIFIED | {"model.events.death.strata": "arm", "model.events.death.terms": "age + value(z)"},
-        ),
+        ({}, UNSPECIFIED | {"model.events.death.strata": "arm", "model.events.death.terms": "age + value(z)"}),
         ({}, {"model.markers.z.fixed": "1 + ns(t, df=2) + t:age", "model.events.death.baseline": "bspline"}),
         ({"design.entry": {"type": "uniform", "min": 0, "max": 2}}, {}),
         ({"design.covariates.arm": {"type": "switch", "rate": 0.3}}, {}),
@@ -71,9 +68,7 @@ def test_competing_risks_and_a_transformed_marker_carry_over_from_real_data(shar
         for e in ("death", "transplant")
         for k, v in (("knots", None), ("baseline", "weibull"))
     }
-    fit = jmsim.fit(
-        CONFIGS / "fit/pbc2_competing.yaml", shared / "reference/data/pbc2.csv", settings=settings
-    )
+    fit = jmsim.fit(CONFIGS / "fit/pbc2_competing.yaml", shared / "reference/data/pbc2.csv", settings=settings)
     file = written(fit)
     again = jmsim.fit(file, jmsim.simulate(file, settings={"design.N": 3120}))
     assert_recovered(fit, again)
@@ -82,9 +77,7 @@ def test_competing_risks_and_a_transformed_marker_carry_over_from_real_data(shar
         assert again.reading.events[name] / 10 == pytest.approx(count, abs=2 * count**0.5)
 
 
-@pytest.mark.parametrize(
-    "name", ["recurrent_terminal", "missed_not_at_random", "detection_limit", "two_markers"]
-)
+@pytest.mark.parametrize("name", ["recurrent_terminal", "missed_not_at_random", "detection_limit", "two_markers"])
 def test_every_part_of_a_model_carries_over(written, name):
     source = CONFIGS / f"models/{name}.yaml"
     fit = jmsim.fit(source, jmsim.simulate(source))
@@ -106,16 +99,12 @@ def test_a_fit_on_the_boundary_still_makes_a_scenario_that_runs(written):
 def test_levels_stay_text_whatever_they_look_like(written):
     data, levels = jmsim.simulate(TRIAL), ["no", "1e3", "a: b, #c", "007", "é.coef"]
     data = data.append_column("site", pa.array(np.array(levels)[np.array(data["id"]) % 5]))
-    fit = jmsim.fit(
-        TRIAL, data, settings={"model.events.death.terms": "site + value(z)", "data.factors.site": "no"}
-    )
+    fit = jmsim.fit(TRIAL, data, settings={"model.events.death.terms": "site + value(z)", "data.factors.site": "no"})
     assert set(jmsim.simulate(written(fit))["site"].to_pylist()) == set(levels)
 
 
 def test_a_large_pilot_is_sampled_to_stay_within_a_files_limits(written):
-    data = jmsim.simulate(
-        TRIAL, settings=IRREGULAR | {"design.N": 6000, "design.n_i": 21, "design.jitter": 0.1}
-    )
+    data = jmsim.simulate(TRIAL, settings=IRREGULAR | {"design.N": 6000, "design.n_i": 21, "design.jitter": 0.1})
     file = written(jmsim.fit(TRIAL, data, method="two_stage"))
     design = load_study(file).cells[0].scenario.design
     assert (design.N, file.stat().st_size < MAX_BYTES, 1000 < design.pool.size < 5000) == (6000, True, True)

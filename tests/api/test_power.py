@@ -22,8 +22,7 @@ def trial(effect, marker=False, **design):
     document = {
         "model": {"events": {"death": {"baseline": "exponential", "terms": "arm"}}},
         "truth": {"death": {"coef": {"arm": effect}, "rate": 0.2}},
-        "design": {"N": 600, "covariates": {"arm": {"type": "balanced"}}, "accrual": {"duration": 2}}
-        | design,
+        "design": {"N": 600, "covariates": {"arm": {"type": "balanced"}}, "accrual": {"duration": 2}} | design,
         "methods": ["logrank"],
     }
     if marker:
@@ -59,9 +58,7 @@ def test_the_number_of_events_and_the_least_effect_are_schoenfelds():
     assert_agrees(effect, -2 * Z / math.sqrt(300))
 
 
-def test_the_log_rank_tests_null_removes_the_effect_through_the_marker_and_workers_change_nothing(
-    monkeypatch,
-):
+def test_the_log_rank_tests_null_removes_the_effect_through_the_marker_and_workers_change_nothing(monkeypatch):
     monkeypatch.setattr("jmsim.study.workers.SMALL", 130_000)
     serial, parallel = (jmsim.power(TRIAL, ARM, methods=["logrank"], mcse=0.03, jobs=j) for j in (1, 2))
     assert serial == parallel
@@ -94,9 +91,7 @@ def test_the_command_prints_saves_and_draws(tmp_path):
     words = ["power", TRIAL, "--parameter", ARM, "--method", "logrank", "--mcse", 0.04, "-j", 1]
     printed = command(*words, "--format", "csv", "--out", tmp_path / "a.json", "--figure", tmp_path / "a.svg")
     curve = json.loads((tmp_path / "a.json").read_text())["methods"]["logrank"]["curve"]
-    assert [float(row["power"]) for row in csv.DictReader(printed.stdout.splitlines())] == [
-        p["power"] for p in curve
-    ]
+    assert [float(row["power"]) for row in csv.DictReader(printed.stdout.splitlines())] == [p["power"] for p in curve]
     assert "<svg" in (tmp_path / "a.svg").read_text()
     assert "no value in the range" in command(*words, "--between", 20, 40, code=1).stdout
 

@@ -58,12 +58,7 @@ TABLES = {
 FOLLOW_UP = {"aids": {"time": "Time", "status": "death"}, "pbc2": {"time": "years", "status": "status2"}}
 
 MIXED = [f"lme_{data}_{kind}" for data in FOLLOW_UP for kind in ("ml", "reml")]
-COX = [
-    f"cox_{kind}{data}_{ties}"
-    for kind in ("", "locf_")
-    for data in FOLLOW_UP
-    for ties in ("efron", "breslow")
-]
+COX = [f"cox_{kind}{data}_{ties}" for kind in ("", "locf_") for data in FOLLOW_UP for ties in ("efron", "breslow")]
 WEIBULL = ["weibull_aids", "weibull_aids_drug_only", "weibull_pbc2"]
 KM = ["km_aids", "km_pbc2"]
 GLMM = ["poisson_epil", "bernoulli_bacteria"]
@@ -99,11 +94,7 @@ def marker_rows(estimates, se, z):
     if "sigma" in se:
         yield "sigma", named(f"{z}.sigma"), estimates["sigma"], se["sigma"]
     a, b, rho = f"{z}.tau.Intercept", f"{z}.tau.t", f"rho({z}.Intercept, {z}.t)"
-    entries = {
-        (0, 0): lambda p: p[a] ** 2,
-        (1, 1): lambda p: p[b] ** 2,
-        (0, 1): lambda p: p[a] * p[b] * p[rho],
-    }
+    entries = {(0, 0): lambda p: p[a] ** 2, (1, 1): lambda p: p[b] ** 2, (0, 1): lambda p: p[a] * p[b] * p[rho]}
     for (j, k), function in entries.items():
         yield f"D{j}{k}", function, estimates["D"][j][k], se["D"][j][k]
 
@@ -112,9 +103,7 @@ def event_rows(estimates, se, z, aft):
     for group in "gamma", "alpha":
         for name, value in estimates[group].items():
             cause, _, rest = name.partition(":")
-            ours = (
-                f"{CAUSES[cause]}.coef.{term(rest, z)}" if cause in CAUSES else f"death.coef.{term(name, z)}"
-            )
+            ours = f"{CAUSES[cause]}.coef.{term(rest, z)}" if cause in CAUSES else f"death.coef.{term(name, z)}"
             rate = name == "(Intercept)" and not aft
             yield name, (lambda p: np.log(p["death.rate"])) if rate else named(ours), value, se[group][name]
 
@@ -230,9 +219,7 @@ def test_cox_models_agree_with_survival(shared, name):
     assert fit.loglik == pytest.approx(entry["loglik"], abs=1e-6)
     assert (fit.likelihood.kind, fit.likelihood.size) == ("partial", entry["n_events"])
     if hazard := entry.get("baseline_cumulative_hazard"):
-        np.testing.assert_allclose(
-            cumulative(fit.baselines["death"], hazard["time"]), hazard["value"], rtol=1e-5
-        )
+        np.testing.assert_allclose(cumulative(fit.baselines["death"], hazard["time"]), hazard["value"], rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", WEIBULL)
@@ -278,15 +265,9 @@ def test_generalised_mixed_models_agree_with_glmers_quadrature(shared, name):
 
 def true_loglik(shared, entry, fit):
     """At our estimates, by the trapezoid rule on a dense grid, with none of our own integration."""
-    table = {
-        name: np.array(x) for name, x in read_csv(shared / "reference" / entry["data"]).to_pydict().items()
-    }
+    table = {name: np.array(x) for name, x in read_csv(shared / "reference" / entry["data"]).to_pydict().items()}
     columns, p = fit.columns, {name: parameter.estimate for name, parameter in fit.parameters.items()}
-    eta = (
-        p["z.coef.Intercept"]
-        + p["z.coef.t"] * table[columns.t]
-        + p.get("z.coef.lbase", 0) * table.get("lbase", 0)
-    )
+    eta = p["z.coef.Intercept"] + p["z.coef.t"] * table[columns.t] + p.get("z.coef.lbase", 0) * table.get("lbase", 0)
     eta = eta + [p.get(f"z.coef.trt[{level}]", 0) for level in table["trt"]]
     u, step = np.linspace(-9, 9, 1801, retstep=True)
     eta, y = eta[:, None] + p["z.tau.Intercept"] * u, table["y"][:, None]

@@ -52,10 +52,7 @@ def test_the_table_of_means_is_table_1_to_its_digits(reference, data):
 
 @pytest.mark.parametrize(("decimals", "key", "tolerance"), [(1, "published", 0.05), (None, "obtained", 1e-8)])
 def test_its_analysis_of_variance_is_table_2(reference, data, decimals, key, tolerance):
-    lines, table = (
-        jmsim.explore(FILE, data, decimals=decimals).anova.values(),
-        reference["table2_sums_of_squares"],
-    )
+    lines, table = (jmsim.explore(FILE, data, decimals=decimals).anova.values(), reference["table2_sums_of_squares"])
     assert [line.df for line in lines] == table["df"]
     assert [line.sum_of_squares for line in lines] == pytest.approx([*table[key].values()], abs=tolerance)
 
@@ -87,17 +84,12 @@ def test_fits_are_the_other_programs(reference, data, key, method, settings):
         assert all(ours.pop(name) > theirs.pop(name) for name in entry["var"])
     assert ours == pytest.approx(theirs, rel=1e-3)
     rate = fit.parameters["death.rate"]
-    assert rate.estimate == pytest.approx(
-        entry.get("rate", reference["conventions"]["exponential_rate"]), rel=1e-4
-    )
+    assert rate.estimate == pytest.approx(entry.get("rate", reference["conventions"]["exponential_rate"]), rel=1e-4)
     assert rate.se == pytest.approx(entry.get("rate_se", rate.estimate / 292**0.5), rel=1e-3)
 
 
 def test_the_harmonic_process_is_the_other_programs(reference, data):
-    fit, entry = (
-        jmsim.fit(FILE, data, settings=["model.events.death.baseline=harmonic"]),
-        reference["harmonic"],
-    )
+    fit, entry = (jmsim.fit(FILE, data, settings=["model.events.death.baseline=harmonic"]), reference["harmonic"])
     assert [fit.parameters[f"death.{name}"].estimate for name in ("nu", "rho")] == pytest.approx(
         [entry["nu"], entry["rho"]], rel=1e-3
     )
@@ -117,9 +109,7 @@ def test_the_likelihood_gives_the_prognosis_of_patient_402(reference, data, last
     ends, y = t[-1] + np.array(entry["horizon"]), np.array([*patient["values"][:-1], float(last)])
     visits = Measurements(t[:, None], np.tile(y[:, None], len(ends)), np.ones((len(t), 1), bool))
     alive = {"death": FollowUp(ends, np.zeros(len(ends), bool))}
-    batch = Batch(
-        1, len(ends), {"prothrombin": visits}, alive, {"prednisone": np.ones(len(ends))}, fit.batch.levels
-    )
+    batch = Batch(1, len(ends), {"prothrombin": visits}, alive, {"prednisone": np.ones(len(ends))}, fit.batch.levels)
     model, values = build_model(fit.model, batch.known, {}), [p.estimate for p in fit.parameters.values()]
     theta = np.array([np.log(values[-1]), *values[:6], *np.sqrt(values[6:9])])
     living = Records.of_all(model, batch, theta, 8, None).log_masses(theta)

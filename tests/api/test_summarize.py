@@ -30,24 +30,13 @@ def rows(result):
 def test_five_columns_suffice_and_rows_without_an_estimate_are_failures(summarize):
     lines = [HEADER, "1,a,2,1,1", "2,a,2,5,1", "3,a,2,NA,NA", "4,a,2,Inf,Inf"]
     (row,) = rows(summarize(lines, "--format", "csv"))
-    assert [row[name] for name in ("bias", "coverage", "used", "failures")] == [
-        "1.0",
-        "0.5",
-        "2",
-        "no_estimate: 2",
-    ]
+    assert [row[name] for name in ("bias", "coverage", "used", "failures")] == ["1.0", "0.5", "2", "no_estimate: 2"]
     assert "Failed: no_estimate" in summarize(lines).stdout
 
 
 def test_other_programs_columns_can_be_named_and_grouped(summarize):
     lines = ["run,n,model,b,se", "1,50,a,1,1", "2,50,a,2,1", "1,100,a,3,1", "2,100,a,5,1"]
-    options = [
-        "--column=replicate=run",
-        "--column=method=model",
-        "--column=estimate=b",
-        "--truth=1",
-        "--by=n",
-    ]
+    options = ["--column=replicate=run", "--column=method=model", "--column=estimate=b", "--truth=1", "--by=n"]
     found = rows(summarize(lines, *options, "--format=csv"))
     assert [(row["n"], row["bias"]) for row in found] == [("50", "0.5"), ("100", "3.0")]
     assert "n=100: 95% intervals" in summarize(lines, *options).stdout

@@ -36,10 +36,7 @@ def test_two_tables_give_the_fit_of_one(data):
     write_csv(data.select(["id", "t", "z"]), "visits.csv")
     subjects = data.filter(pc.field("t") == 0).drop_columns(["t", "z"])
     write_csv(subjects.sort_by("age"), "subjects.csv")
-    one, two = (
-        printed("fit", TRIAL, "d.csv"),
-        printed("fit", TRIAL, "visits.csv", "--subjects", "subjects.csv"),
-    )
+    one, two = (printed("fit", TRIAL, "d.csv"), printed("fit", TRIAL, "visits.csv", "--subjects", "subjects.csv"))
     assert (two["parameters"], two["fingerprint"]) == (one["parameters"], one["fingerprint"])
     refused = run("fit", TRIAL, "visits.csv", "--subjects", "subjects.csv", "--out", "subjects.csv", code=2)
     assert "is an input" in refused.stderr
@@ -52,9 +49,7 @@ def test_out_never_replaces_a_workbook_that_a_sheet_is_read_from():
 
 def test_saved_fits_are_tested_from_two_files_or_from_one():
     large = printed("fit", TRIAL, "d.csv", "--out", "large.json")
-    small = printed(
-        "fit", TRIAL, "d.csv", "--set", "model.events.death.terms=value(z)", "--out", "small.json"
-    )
+    small = printed("fit", TRIAL, "d.csv", "--set", "model.events.death.terms=value(z)", "--out", "small.json")
     test = printed("lrt", "large.json", "small.json")
     assert (test["statistic"], test["df"]) == (pytest.approx(2 * (large["loglik"] - small["loglik"])), 2)
     label = "methods.less={use: jm, model: {events: {death: {terms: value(z)}}}}"

@@ -71,11 +71,7 @@ def test_bad_options_are_refused_before_anything_is_written(folder, options, wor
 
 @pytest.mark.parametrize(
     ("name", "method", "words"),
-    [
-        ("revival", "revival", "back from death"),
-        ("phmm_twins", "phmm", "one pair"),
-        ("trial", "locf", "by jm"),
-    ],
+    [("revival", "revival", "back from death"), ("phmm_twins", "phmm", "one pair"), ("trial", "locf", "by jm")],
 )
 def test_a_fit_without_residuals_says_why(name, method, words):
     with pytest.raises(jmsim.InputError, match=words):

@@ -45,12 +45,7 @@ def test_the_templates_commented_blocks_are_valid_too(scenario):
 
 
 def test_check_previews_the_designs_censoring_and_visits_and_stores_nothing(tmp_path):
-    settings = (
-        "--set",
-        "design.truncation=false",
-        "--set",
-        "design.censoring={type: quantile, fraction: 0.25}",
-    )
+    settings = ("--set", "design.truncation=false", "--set", "design.censoring={type: quantile, fraction: 0.25}")
     output = run("check", "s.yaml", "--replicates", 2, *settings).stdout
     assert re.search(r"200 +150\.0 +25\.0% +6\.0", output)
     assert "Expected run time" in output
@@ -82,9 +77,7 @@ def test_check_says_which_columns_a_model_file_needs(file):
     [("model.events.death.baseline=weibul", "weibull"), ("methods={jm: {}, nts: {rml: true}}", "reml")],
 )
 def test_check_finds_a_model_files_misspellings_without_data(setting, meant):
-    assert (
-        f"did you mean '{meant}'" in run("check", CONFIGS / "fit/aids.yaml", "--set", setting, code=2).stderr
-    )
+    assert f"did you mean '{meant}'" in run("check", CONFIGS / "fit/aids.yaml", "--set", setting, code=2).stderr
 
 
 def test_simulate_writes_every_digit():

@@ -18,12 +18,7 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 CENTRES, TWINS, REVIVAL, TRIAL = (
     CONFIGS / f"{name}.yaml" for name in ("phmm_centres", "phmm_twins", "revival", "trial")
 )
-SMALL = {
-    CENTRES: ["design.N=400"],
-    TWINS: ["design.twins={mz: 300, dz: 300}"],
-    REVIVAL: ["design.N=100"],
-    TRIAL: [],
-}
+SMALL = {CENTRES: ["design.N=400"], TWINS: ["design.twins={mz: 300, dz: 300}"], REVIVAL: ["design.N=100"], TRIAL: []}
 OUTCOME = {"cluster": "pair", "twins": {"zygosity": "mz"}, "baseline": "exponential"}
 TRUTH = {"rate": 0.3, "genetic": 1, "common": 0.5}
 TWO_OUTCOMES = {
@@ -106,18 +101,11 @@ def test_two_outcomes_keep_their_own_columns_and_censoring(method):
 def test_cluster_effects_and_the_baseline_come_as_tables():
     data = saved(CENTRES, lambda c: c.update(centre=[f"=site {k}" for k in c["centre"]]))
     run("fit", CENTRES, data, "--clusters", "c.csv", "--baseline", "b.csv", "--out", "fit.json")
-    fit, rows = (
-        json.loads(Path("fit.json").read_text()),
-        list(csv.DictReader(Path("c.csv").read_text().splitlines())),
-    )
+    fit, rows = (json.loads(Path("fit.json").read_text()), list(csv.DictReader(Path("c.csv").read_text().splitlines())))
     assert (len(rows), rows[9]["cluster"], rows[40]["effect"]) == (80, "'=site 10", "relapse.trt")
     assert float(rows[9]["lower"]) == fit["clusters"]["relapse.Intercept"]["=site 10"]["lower"]
-    assert read_csv("b.csv")["cumulative"].to_pylist() == pytest.approx(
-        np.cumsum(fit["baselines"]["relapse"]["jumps"])
-    )
-    assert "no fit has cluster effects" in run(
-        "fit", CENTRES, data, "--method=cox", "--clusters=x.csv", code=2
-    )
+    assert read_csv("b.csv")["cumulative"].to_pylist() == pytest.approx(np.cumsum(fit["baselines"]["relapse"]["jumps"]))
+    assert "no fit has cluster effects" in run("fit", CENTRES, data, "--method=cox", "--clusters=x.csv", code=2)
     assert "is an input" in run("fit", CENTRES, data, "--clusters", data, code=2)
     assert "another output" in run("fit", CENTRES, data, "--clusters=c.csv", "--baseline=c.csv", code=2)
 
@@ -130,12 +118,7 @@ def test_rows_need_no_id_and_may_come_in_any_order():
     file = {
         "model": {
             "events": {
-                "relapse": {
-                    "baseline": "unspecified",
-                    "terms": "trt + age",
-                    "random": "1 + trt",
-                    "cluster": "id",
-                }
+                "relapse": {"baseline": "unspecified", "terms": "trt + age", "random": "1 + trt", "cluster": "id"}
             }
         }
     }
@@ -172,9 +155,7 @@ def test_zygosity_may_be_in_words_and_a_twin_may_be_alone():
 def test_ages_in_whole_years_give_nearly_the_components_of_exact_ages():
     exact, wald = jmsim.simulate(TWINS), ["methods.phmm.intervals=wald"]
     years = exact.drop_columns("time").append_column("time", pc.ceil(exact["time"]))
-    assert estimates(TWINS, years, settings=wald) == pytest.approx(
-        estimates(TWINS, exact, settings=wald), abs=0.03
-    )
+    assert estimates(TWINS, years, settings=wald) == pytest.approx(estimates(TWINS, exact, settings=wald), abs=0.03)
 
 
 def posthumous(columns):
@@ -190,12 +171,7 @@ def posthumous(columns):
         (CENTRES, setting("centre", None, slice(1)), [], "centre is missing for id 1"),
         (CENTRES, lambda c: (c.pop("id"), setting("centre", None, slice(1))(c)), [], "missing for row 2"),
         (CENTRES, lambda c: None, ["--set=data.entry=age"], "delayed entry together with `cluster`"),
-        (
-            CENTRES,
-            lambda c: None,
-            ["--scenario=s.yaml"],
-            "no scenario can be written from a fit with `cluster`",
-        ),
+        (CENTRES, lambda c: None, ["--scenario=s.yaml"], "no scenario can be written from a fit with `cluster`"),
         (CENTRES, lambda c: None, ["--set=model.events.relapse.origin=1"], "is not after its origin, 1,"),
         (
             TWINS,
@@ -203,12 +179,7 @@ def posthumous(columns):
             [],
             "d.csv:2: pair is '1' (and in 2 more rows); this pair has 3 members",
         ),
-        (
-            TWINS,
-            setting("mz", 0, slice(1)),
-            [],
-            "d.csv:2: pair is '1' (and in 1 more rows); mz differs within",
-        ),
+        (TWINS, setting("mz", 0, slice(1)), [], "d.csv:2: pair is '1' (and in 1 more rows); mz differs within"),
         (TWINS, setting("mz", 1), [], "600 monozygotic and 0 dizygotic pairs, and one zygosity alone"),
         (TWINS, setting("mz", 2, slice(2)), [], "write MZ, 1 or true"),
         (REVIVAL, posthumous, [], "y is measured after death for id Ada"),
@@ -261,11 +232,7 @@ def test_a_bad_scenario_is_refused_by_name(file, change, message):
 
 @pytest.mark.parametrize(
     ("clusters", "size", "sizes"),
-    [
-        ({"count": 3}, 11, [4, 4, 3]),
-        ({"count": 2, "size": 3}, None, [3, 3]),
-        ({"sizes": [1, 5, 2]}, None, [1, 5, 2]),
-    ],
+    [({"count": 3}, 11, [4, 4, 3]), ({"count": 2, "size": 3}, None, [3, 3]), ({"sizes": [1, 5, 2]}, None, [1, 5, 2])],
 )
 def test_clusters_have_their_planned_sizes(clusters, size, sizes):
     table = jmsim.simulate(CENTRES, settings={"design.clusters": clusters, "design.N": size})
@@ -273,16 +240,11 @@ def test_clusters_have_their_planned_sizes(clusters, size, sizes):
 
 
 def test_members_share_what_is_drawn_per_cluster_and_random_sizes_leave_none_empty():
-    settings = [
-        "design.clusters={count: 30, sizes: random}",
-        "design.N=60",
-        "design.covariates.age.per=cluster",
-    ]
+    settings = ["design.clusters={count: 30, sizes: random}", "design.N=60", "design.covariates.age.per=cluster"]
     settings += ["design.censoring={type: uniform, max: 1e-5, per: cluster}"]
     table = jmsim.simulate(CENTRES, range(1, 3), settings=settings)
     counts = [
-        table.group_by(["replicate", *keys]).aggregate([]).num_rows
-        for keys in (["centre"], ["centre", "age", "time"])
+        table.group_by(["replicate", *keys]).aggregate([]).num_rows for keys in (["centre"], ["centre", "age", "time"])
     ]
     assert [*counts, len(pc.unique(table["age"])), len(pc.unique(table["time"]))] == [60] * 4
     assert table["centre"].to_pylist()[:60] != table["centre"].to_pylist()[60:]
@@ -294,30 +256,19 @@ def test_a_range_of_replicates_is_each_of_them_in_turn():
     table = read_csv("all.csv")
     assert pc.unique(table[0]).to_pylist() == [2, 3, 4]
     assert table.filter(pc.field("replicate") == 3).drop_columns("replicate") == read_csv("one.csv")
-    for bad, message in (
-        ("4-2", "not 0"),
-        ("0-2", "not 0"),
-        ("1-9999999", "a table holds"),
-        ("x", "or a range"),
-    ):
+    for bad, message in (("4-2", "not 0"), ("0-2", "not 0"), ("1-9999999", "a table holds"), ("x", "or a range")):
         assert message in run("simulate", REVIVAL, "--replicate", bad, code=2)
 
 
 def test_a_revival_fit_becomes_a_scenario_with_its_estimates_as_truth():
     run("fit", REVIVAL, saved(REVIVAL), "--scenario", "s.yaml")
-    rows = (
-        jmsim.run("s.yaml", methods=["revival"], replicates=1, jobs=1, progress=False).estimates().to_pylist()
-    )
-    assert {row["parameter"]: row["truth"] for row in rows} == pytest.approx(
-        estimates(REVIVAL, "d.csv"), rel=1e-5
-    )
+    rows = jmsim.run("s.yaml", methods=["revival"], replicates=1, jobs=1, progress=False).estimates().to_pylist()
+    assert {row["parameter"]: row["truth"] for row in rows} == pytest.approx(estimates(REVIVAL, "d.csv"), rel=1e-5)
 
 
 def test_likelihood_ratio_tests_know_which_variances_are_on_the_boundary():
     def test(file, small, large=(), method=None):
-        fits = (
-            jmsim.fit(file, saved(file), settings=s, method=m) for s, m in ((small, method), (large, None))
-        )
+        fits = (jmsim.fit(file, saved(file), settings=s, method=m) for s, m in ((small, method), (large, None)))
         return jmsim.lrt(*fits)
 
     weibull = ["model.events.relapse={baseline: weibull, terms: trt, cluster: centre}"]
@@ -332,9 +283,7 @@ def test_likelihood_ratio_tests_know_which_variances_are_on_the_boundary():
 
 def test_exploring_finds_a_marker_that_follows_the_time_left_alone():
     def change(columns):
-        columns["y"] = np.sqrt(
-            np.minimum(np.floor(columns["time"]), 4) - np.minimum(np.floor(columns["t"]), 4)
-        )
+        columns["y"] = np.sqrt(np.minimum(np.floor(columns["time"]), 4) - np.minimum(np.floor(columns["t"]), 4))
 
     options = saved(REVIVAL, change), "--width=1", "--groups=5"
     found = json.loads(run("explore", REVIVAL, *options, "--format=json"))

@@ -37,16 +37,7 @@ def saved(tmp_path_factory):
     folder, settings = tmp_path_factory.mktemp("fits"), [f"--set={setting}" for setting in ARMS]
     run("simulate", TRIAL, *settings, "--out", folder / "data.csv")
     for method in "jm", "two_stage_cox", "km", "locf":
-        run(
-            "fit",
-            TRIAL,
-            folder / "data.csv",
-            *settings,
-            "--method",
-            method,
-            "--out",
-            folder / f"{method}.json",
-        )
+        run("fit", TRIAL, folder / "data.csv", *settings, "--method", method, "--out", folder / f"{method}.json")
     return folder
 
 
@@ -62,32 +53,17 @@ def predict(saved, tmp_path):
 def test_every_format_holds_the_same_row_for_each_subject_and_time(predict, tmp_path):
     result = predict("--format=csv")
     found = rows(result)
-    assert list(found[0]) == [
-        "id",
-        "t",
-        "survival",
-        "lower",
-        "upper",
-        "z.value",
-        "z.value.lower",
-        "z.value.upper",
-    ]
-    assert [(row["id"], row["t"]) for row in found] == [
-        (who, t) for who in ("ann", "bob") for t in ("3.0", "4.0")
-    ]
+    assert list(found[0]) == ["id", "t", "survival", "lower", "upper", "z.value", "z.value.lower", "z.value.upper"]
+    assert [(row["id"], row["t"]) for row in found] == [(who, t) for who in ("ann", "bob") for t in ("3.0", "4.0")]
     assert all(0 < float(row["lower"]) < float(row["survival"]) < float(row["upper"]) < 1 for row in found)
     assert "No measurement of z by the landmark for id bob" in result.stderr
     predict("--out", tmp_path / "out.parquet")
-    assert [
-        {k: str(v) for k, v in row.items()} for row in pq.read_table(tmp_path / "out.parquet").to_pylist()
-    ] == found
+    assert [{k: str(v) for k, v in row.items()} for row in pq.read_table(tmp_path / "out.parquet").to_pylist()] == found
     assert f"{float(found[0]['survival']):.3f} ({float(found[0]['lower']):.3f}, " in predict().stdout
 
 
 def test_draws_and_seed_move_only_the_intervals(predict):
-    usual, other, none = (
-        rows(predict("--format=csv", *options))[0] for options in ([], ["--seed=2"], ["--draws=0"])
-    )
+    usual, other, none = (rows(predict("--format=csv", *options))[0] for options in ([], ["--seed=2"], ["--draws=0"]))
     assert usual["survival"] == other["survival"] == none["survival"]
     assert usual["lower"] != other["lower"]
     assert none["lower"] == ""
@@ -117,11 +93,7 @@ def test_covariates_may_come_from_a_table_of_subjects(predict, tmp_path):
 @pytest.mark.parametrize(
     ("options", "changes", "message"),
     [
-        (
-            [],
-            {"table": NEW.replace("new,60", "odd,60")},
-            "new.csv:5: arm is 'odd'; the fit never met that level",
-        ),
+        ([], {"table": NEW.replace("new,60", "odd,60")}, "new.csv:5: arm is 'odd'; the fit never met that level"),
         ([], {"table": NEW.replace("age", "aged")}, "no column 'age'; did you mean 'aged'?"),
         ([], {"table": NEW.replace("60", "sixty")}, "age is 'sixty'; not a number"),
         ([], {"table": NEW.replace("60", "")}, "age is missing for id bob"),
@@ -170,9 +142,7 @@ def test_a_binary_marker_in_words_keeps_the_fit_s_meaning_when_only_one_word_app
     data = jmsim.simulate(file, settings=["design.N=200"]).select(["id", "t", "z", "time", "status"])
     words = data.set_column(2, "z", pa.array(["absent", "present"]).take(data["z"]))
     found = [
-        jmsim.predict(
-            jmsim.fit(file, table), pa.table({"id": [1], "t": [0], "z": [z]}), 0, [0.5], draws=0
-        ).table
+        jmsim.predict(jmsim.fit(file, table), pa.table({"id": [1], "t": [0], "z": [z]}), 0, [0.5], draws=0).table
         for table, z in ((data, 1), (words, "present"))
     ]
     assert found[0] == found[1]
@@ -206,7 +176,4 @@ def test_accuracy_gives_the_same_figures_in_each_format(saved):
     ],
 )
 def test_accuracy_refuses_a_window_that_the_data_cannot_judge(saved, options, message):
-    assert (
-        message
-        in run("accuracy", saved / "jm.json", saved / "data.csv", "--landmark=2", *options, code=2).stderr
-    )
+    assert message in run("accuracy", saved / "jm.json", saved / "data.csv", "--landmark=2", *options, code=2).stderr

@@ -46,12 +46,7 @@ def test_nothing_to_report_is_bad_input(tmp_path, options):
 def test_every_published_row_of_the_thesis_has_its_cell_method_and_parameter(shared, tmp_path):
     for scenario in (CONFIGS / "thesis").glob("*.yaml"):
         # The one slow method is the exact `jm`, which only the linear design is compared with.
-        few = {"methods.mts.bootstraps": 10} | (
-            {} if scenario.stem == "lme_cox" else {"methods.jm.use": "nts"}
-        )
+        few = {"methods.mts.bootstraps": 10} | ({} if scenario.stem == "lme_cox" else {"methods.jm.use": "nts"})
         run(scenario, tmp_path, replicates=2, settings=few)
     table, names = shared / "reference/ye2012_tables.csv", CONFIGS / "thesis/names/ye2012.yaml"
-    assert (
-        "116 of 116 published rows are matched"
-        in report(tmp_path, "--compare", table, "--names", names).stdout
-    )
+    assert "116 of 116 published rows are matched" in report(tmp_path, "--compare", table, "--names", names).stdout

@@ -89,9 +89,7 @@ FORMS = {
     "true and false": with_column("status", ["TRUE"] * 3 + ["FALSE", "true", "T"]),
     "yes and no": with_column("status", ["yes"] * 3 + ["No", "Yes", "yes"]),
     "decimal status": with_column("status", ["1.0"] * 3 + ["0.0", "1", "1"]),
-    "first row only": BASE.replace(
-        "5,new,61.5,2.25,1\n7,2.25,3.5,new,61.5,2.25,1", "5,,,,\n7,2.25,3.5,NA,.,,"
-    ),
+    "first row only": BASE.replace("5,new,61.5,2.25,1\n7,2.25,3.5,new,61.5,2.25,1", "5,,,,\n7,2.25,3.5,NA,.,,"),
     "blank markers": BASE + "7,0.5,,new,61.5,2.25,1\n7,,NA,new,61.5,2.25,1\nA7,9,.,old,50,3,0\n",
 }
 
@@ -181,11 +179,7 @@ def test_late_measurements_are_kept_or_dropped_on_request(read, rule, count, tru
 def test_a_window_of_time_keeps_every_subject_and_a_filter_on_a_covariate_does_not(read):
     rescaled = "data.t=t / 2", "model.events.death.time=time / 2"
     window = contents(read(BASE, *rescaled, "data.keep=[t > 0, t <= 0.5]"))
-    assert (window["t"], window["z"], window["time"]) == (
-        [0.5, None, 0.5],
-        [2.5, None, 0.25],
-        [1.125, 1.5, 0.75],
-    )
+    assert (window["t"], window["z"], window["time"]) == ([0.5, None, 0.5], [2.5, None, 0.25], [1.125, 1.5, 0.75])
     assert contents(read(FORMS["first row only"], "data.keep=age < 65"))["z"] == [1.5, 2.5, 3.5, 4]
 
 
@@ -266,11 +260,7 @@ FAULTS = [
     (with_column("z", [1, 2, 2, -1, 0, 0]), "model.markers.z.family=poisson", "d.csv:5: z is '-1'"),
     (with_column("z", "010120"), "model.markers.z.family=bernoulli", "d.csv:6: z is '2'.*0 or 1"),
     (with_column("z", "ababca"), "model.markers.z.family=bernoulli", "d.csv:6: z is 'c'.*two values"),
-    (
-        with_column("z", "012340"),
-        "model.markers.z={family: binomial, trials: 3, fixed: t}",
-        "d.csv:6: z is '4'",
-    ),
+    (with_column("z", "012340"), "model.markers.z={family: binomial, trials: 3, fixed: t}", "d.csv:6: z is '4'"),
     (with_column("days", "120456"), "model.markers.z.offset=log(days)", "d.csv:4: days is '0'"),
 ]
 

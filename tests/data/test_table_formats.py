@@ -93,9 +93,7 @@ def test_a_long_id_that_is_stored_as_a_float_keeps_its_digits():
     assert read_columns({"id": [123456789012345.0]}, {"id": ()})["id"].text(0) == "123456789012345"
 
 
-@pytest.mark.parametrize(
-    ("suffix", "package"), [("xlsx", "openpyxl"), ("dta", "pyreadstat"), ("rds", "rdata")]
-)
+@pytest.mark.parametrize(("suffix", "package"), [("xlsx", "openpyxl"), ("dta", "pyreadstat"), ("rds", "rdata")])
 def test_a_damaged_file_or_a_missing_extra_gets_its_remedy(tmp_path, monkeypatch, suffix, package):
     (path := tmp_path / f"d.{suffix}").write_text("id,z,arm\n1,2,3\n")
     pytest.importorskip(package)

@@ -81,12 +81,7 @@ def test_all_methods_lose_the_same_incomplete_subjects():
 def test_values_below_detection_become_the_limit_on_the_scale_of_the_response():
     assert written(LONG | {"z": ["<2", "1.5", "<LOD", "4"]}, LIMIT)["z"] == [2, 2, 2, 4]
     settings = "model.markers.z.response=sqrt(z)", "model.markers.z.limit=sqrt(lod)"
-    assert written(LONG | {"z": ["< 4", "<9", "0", "25"], "lod": [4, 9, 4, 4]}, *settings)["z"] == [
-        2,
-        3,
-        2,
-        5,
-    ]
+    assert written(LONG | {"z": ["< 4", "<9", "0", "25"], "lod": [4, 9, 4, 4]}, *settings)["z"] == [2, 3, 2, 5]
 
 
 def test_a_blank_is_a_missed_visit_only_within_follow_up():

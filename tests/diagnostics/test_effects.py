@@ -12,9 +12,7 @@ def test_draws_reach_the_long_tail_of_a_binary_marker_that_never_changes():
     value, predictor = {name: p.estimate for name, p in fit.parameters.items()}, predictor_of(fit)
     subject, t, y, _ = fit.batch.markers["z"].rows()
     steady = np.flatnonzero(np.bincount(subject, 1 - y) == 0)
-    drawn = at_posterior_draws(predictor, fit.batch, repeated(predictor, 200, 1)).b.reshape(200, -1)[
-        :, steady
-    ]
+    drawn = at_posterior_draws(predictor, fit.batch, repeated(predictor, 200, 1)).b.reshape(200, -1)[:, steady]
     b = np.linspace(-7, 7, 4001) * value["z.tau.Intercept"]
     m = value["z.coef.Intercept"] + value["z.coef.t"] * t[subject == steady[0], None] + b
     density = np.exp(log_expit(m).sum(axis=0) - (b / value["z.tau.Intercept"]) ** 2 / 2)

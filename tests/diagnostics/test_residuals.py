@@ -48,9 +48,7 @@ def test_the_cumulative_hazard_runs_from_entry():
 
 
 def test_a_cox_models_martingale_residuals_sum_to_zero():
-    found = diagnosed(
-        "phmm_centres", wrong=("model.events.relapse={terms: trt, baseline: unspecified}",), method="cox"
-    )
+    found = diagnosed("phmm_centres", wrong=("model.events.relapse={terms: trt, baseline: unspecified}",), method="cox")
     assert abs(columns(found.residuals, part="event")["martingale"].sum()) < 1e-6
 
 
@@ -76,8 +74,6 @@ def test_a_mixed_hazard_fit_has_its_clusters_effects_and_says_why_it_has_no_chec
     fit = fitted("phmm_centres", method="phmm")
     found = jmsim.diagnose(fit)
     own = columns(found.residuals, name="relapse.Intercept")
-    assert_allclose(
-        own["fitted"], [fit.clusters["relapse.Intercept"][key].estimate for key in own["id"]], atol=1e-3
-    )
+    assert_allclose(own["fitted"], [fit.clusters["relapse.Intercept"][key].estimate for key in own["id"]], atol=1e-3)
     assert found.checks.num_rows == 0
     assert "independent subjects" in found.html()

@@ -21,9 +21,7 @@ def test_the_fitted_curve_is_the_mean_survival_of_people_drawn_from_the_fit():
     value = {name: parameter.estimate for name, parameter in found.fit.parameters.items()}
     rho, tau = value["rho(z.Intercept, z.t)"], [value["z.tau.Intercept"], value["z.tau.t"]]
     b = np.random.default_rng(1).multivariate_normal([0, 0], [[1, rho], [rho, 1]], 200_000) * tau
-    level, slope = (
-        value["death.coef.value(z)"] * (b + np.array([value["z.coef.Intercept"], value["z.coef.t"]])).T
-    )
+    level, slope = value["death.coef.value(z)"] * (b + np.array([value["z.coef.Intercept"], value["z.coef.t"]])).T
     rate = value["death.rate"] * np.exp(level + value["death.coef.arm"] * (np.arange(len(b)) % 2))
     curve, times = columns(found.curves, plot="survival"), [0.5, 2, 3.5, 5]
     expected = [np.exp(-rate * np.expm1(slope * t) / slope).mean() for t in times]

@@ -26,25 +26,7 @@ FORMULAS = [
     "log10(exp(a1 - a2*t) + exp(a3 - a4*t))",
     "round(-a/(1e-3 + t**b)) >= expit(2)",
 ]
-VALUES = [
-    None,
-    True,
-    0,
-    1,
-    -1,
-    2,
-    0.5,
-    1e-300,
-    1e300,
-    10**30,
-    "",
-    "t",
-    "z",
-    "arm",
-    "\ud800",
-    "a\0",
-    *FORMULAS,
-]
+VALUES = [None, True, 0, 1, -1, 2, 0.5, 1e-300, 1e300, 10**30, "", "t", "z", "arm", "\ud800", "a\0", *FORMULAS]
 VALUES += [[], {}, [[]], [0], [1, 2], {"t": 1}, "log(t)", "I(1/t)", "0", "1", "aft", "unspecified", "poisson"]
 SCENARIOS = [path.read_bytes() for path in sorted(Path(__file__).parents[2].glob("configs/**/*.yaml"))]
 SCENARIOS = [text for text in SCENARIOS if b"design:" in text]

@@ -89,23 +89,14 @@ def test_random_visits_come_at_a_rate_that_the_true_value_sets():
 
 
 def test_a_replicate_does_not_depend_on_its_batch():
-    own = {
-        "errors": {"type": "t"},
-        "serial": {"range": 1},
-        "spread": "exp(value)",
-        "attendance": "expit(last)",
-    }
-    ready = cell(
-        {"effects": {"type": "mixture"}, "markers": {"z": own}}, (1, 0.1), N=9, visits={"rate": 2, "to": 3}
-    )
+    own = {"errors": {"type": "t"}, "serial": {"range": 1}, "spread": "exp(value)", "attendance": "expit(last)"}
+    ready = cell({"effects": {"type": "mixture"}, "markers": {"z": own}}, (1, 0.1), N=9, visits={"rate": 2, "to": 3})
     together, alone = ready.simulate([1, 2, 3]).take(np.array([1])), ready.simulate([2])
     np.testing.assert_array_equal(together.markers["z"].rows()[:3], alone.markers["z"].rows()[:3])
 
 
 def test_departures_that_are_none_change_neither_the_id_nor_the_data():
-    plain, idle = (
-        cell(d, (1, 1), N=5) for d in (None, {"effects": {"type": "normal"}, "markers": {"z": {}}})
-    )
+    plain, idle = (cell(d, (1, 1), N=5) for d in (None, {"effects": {"type": "normal"}, "markers": {"z": {}}}))
     assert plain.cell.id == idle.cell.id != cell({"effects": {"type": "t"}}, (1, 1), N=5).cell.id
     np.testing.assert_array_equal(plain.simulate([1]).markers["z"].y, idle.simulate([1]).markers["z"].y)
 

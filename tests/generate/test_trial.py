@@ -30,10 +30,7 @@ def share_by_formula(rate, accrual=2, date=5):
 
 @pytest.mark.parametrize(
     "design",
-    [
-        {"accrual": {"duration": 2}, "analysis": {"date": 5}},
-        {"accrual": {"rate": 20_000}, "analysis": {"after": 3}},
-    ],
+    [{"accrual": {"duration": 2}, "analysis": {"date": 5}}, {"accrual": {"rate": 20_000}, "analysis": {"after": 3}}],
 )
 def test_staggered_accrual_gives_the_textbook_share_of_events(design):
     death = exponential(0.2, **design).simulate([1]).events["death"]
@@ -61,18 +58,12 @@ def test_whichever_comes_first_ends_the_trial_and_too_few_events_end_it_too():
 
 
 def test_those_yet_to_enrol_have_no_visits_and_change_no_fit():
-    settings = {
-        "design.accrual": {"duration": 10},
-        "design.analysis": {"events": 60},
-        "design.truncation": False,
-    }
+    settings = {"design.accrual": {"duration": 10}, "design.analysis": {"events": 60}, "design.truncation": False}
     table = jmsim.simulate(TRIAL, settings=settings)
     enrolled = np.array(table["time"]) > 1e-50
     assert 30 < (~enrolled).sum() == table["t"].null_count
     for method in "jm", "locf", "logrank", "two_stage":
-        whole, part = (
-            jmsim.fit(TRIAL, t, method=method, settings=settings) for t in (table, table.filter(enrolled))
-        )
+        whole, part = (jmsim.fit(TRIAL, t, method=method, settings=settings) for t in (table, table.filter(enrolled)))
         ours, theirs = (fit.parameters["death.coef.arm"] for fit in (whole, part))
         assert (ours.estimate, ours.se) == pytest.approx((theirs.estimate, theirs.se), abs=2e-3)
 

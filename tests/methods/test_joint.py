@@ -9,11 +9,7 @@ from jmsim.methods.maximum_likelihood import maximum_likelihood
 from tests.models import support as core
 from tests.models.slow import Case
 
-VARIED = [
-    Case(),
-    Case("poisson", "level", "aft", "lognormal"),
-    Case("gaussian", "curve", "aft", "loglogistic"),
-]
+VARIED = [Case(), Case("poisson", "level", "aft", "lognormal"), Case("gaussian", "curve", "aft", "loglogistic")]
 CLEAR = {"z.sigma": 0.15, "z.tau.t": 0.5, "z.tau.k": 0.5}
 
 
@@ -98,28 +94,18 @@ def test_bias_vanishes_in_a_large_study(truncation):
 def test_the_order_of_rows_and_the_names_of_subjects_do_not_matter(case, use):
     columns, rng = core.table(core.draw(clear(case, missed=0.2))), np.random.default_rng(1)
     order = rng.permutation(len(columns["t"]))
-    shuffled = {name: x[order] for name, x in columns.items()} | {
-        "id": rng.permutation(60)[columns["id"][order]]
-    }
+    shuffled = {name: x[order] for name, x in columns.items()} | {"id": rng.permutation(60)[columns["id"][order]]}
     before, after = (core.fit(case.model(), data, use) for data in (columns, shuffled))
     assert core.estimates(after) == pytest.approx(core.estimates(before), rel=1e-6)
-    np.testing.assert_allclose(
-        *(np.array([*core.errors(x).values()], float) for x in (after, before)), rtol=1e-6
-    )
+    np.testing.assert_allclose(*(np.array([*core.errors(x).values()], float) for x in (after, before)), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
-    ("time", "marker", "origin"),
-    [(365.25, 1, 0), (1e-3, 1, 0), (1, 1e5, 0), (1, 1e-5, 0), (1, 1, 500), (1, 1, -500)],
+    ("time", "marker", "origin"), [(365.25, 1, 0), (1e-3, 1, 0), (1, 1e5, 0), (1, 1e-5, 0), (1, 1, 500), (1, 1, -500)]
 )
 @pytest.mark.parametrize(
     ("use", "form", "baseline"),
-    [
-        ("jm", "ph", "weibull"),
-        ("jm", "aft", "lognormal"),
-        ("two_stage", "ph", "unspecified"),
-        ("nts", "ph", "weibull"),
-    ],
+    [("jm", "ph", "weibull"), ("jm", "aft", "lognormal"), ("two_stage", "ph", "unspecified"), ("nts", "ph", "weibull")],
 )
 def test_units_and_a_marker_far_from_zero_do_not_matter(use, form, baseline, time, marker, origin):
     columns, model = core.table(core.draw(clear(Case()))), Case(form=form).model()
@@ -128,15 +114,11 @@ def test_units_and_a_marker_far_from_zero_do_not_matter(use, form, baseline, tim
     before, after = core.fit(model, columns, use), core.fit(model, columns | changed, use)
     factors = {"z.coef.t": marker / time, "z.tau.t": marker / time, "z.sigma": marker}
     factors |= {"rho(z.Intercept, z.t)": 1, "death.coef.value(z)": 1 / marker, "death.coef.arm": 1}
-    core.assert_within_se(
-        after, {name: core.estimates(before)[name] * x for name, x in factors.items()}, 5e-3
-    )
+    core.assert_within_se(after, {name: core.estimates(before)[name] * x for name, x in factors.items()}, 5e-3)
     for name, factor in factors.items():
         assert core.errors(after)[name] == pytest.approx(core.errors(before)[name] * factor, rel=5e-3)
     if use == "jm":
-        jacobian = len(columns["t"]) * np.log(marker) + columns["status"][columns["t"] == 0].sum() * np.log(
-            time
-        )
+        jacobian = len(columns["t"]) * np.log(marker) + columns["status"][columns["t"] == 0].sum() * np.log(time)
         assert after.loglik == pytest.approx(before.loglik - jacobian, abs=2e-3)
 
 

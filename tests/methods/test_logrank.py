@@ -42,9 +42,7 @@ def test_with_strata_it_is_survdiffs(tmp_path):
     program = """library(survival); d <- read.csv("data.csv")
     s <- survdiff(Surv(time, status) ~ arm + strata(site), d)
     cat(sprintf("%.15g", c(sum(s$obs[2, ] - s$exp[2, ]), s$var[2, 2])))"""
-    done = subprocess.run(
-        ["Rscript", "-e", program], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
+    done = subprocess.run(["Rscript", "-e", program], cwd=tmp_path, capture_output=True, text=True, check=True)
     excess, variance = map(float, done.stdout.split())
     found = fit(table(9), {"strata": "site"}).parameters["death.coef.arm"]
     assert (found.estimate, found.se) == pytest.approx((excess / variance, variance**-0.5))

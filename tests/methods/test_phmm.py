@@ -50,11 +50,7 @@ def hazards(data, values, jumps, event="e", prefix="", origin=0.0, ties="midpoin
         # Of d who tie, the k-th has met k / d of the jump: on average (d + 1) / 2d.
         unmet = status * (ties == "midpoint") * (1 - (tied + 1) / (2 * tied))[place - 1]
         exposure = np.cumsum(steps)[place] - unmet * steps[place]
-        return (
-            status,
-            np.log([1, *jumps[event]])[place] + eta,
-            exposure * np.exp(eta),
-        )
+        return (status, np.log([1, *jumps[event]])[place] + eta, exposure * np.exp(eta))
     rate, shape, age = values[f"{event}.rate"], values.get(f"{event}.shape", 1.0), t - origin
     return status, np.log(rate * shape * age ** (shape - 1)) + eta, rate * age**shape * np.exp(eta)
 
@@ -114,15 +110,11 @@ def test_cluster_effects_are_posterior_means_and_deviations():
     values = {name: parameter.estimate for name, parameter in fit.parameters.items()}
     status, _, cumulative = hazards(data, values, {"e": fit.baselines["e"].jumps})
     b = np.linspace(-8, 8, 2001)[:, None]
-    density = np.exp(
-        b * status.sum(1) - np.exp(b) * cumulative.sum(1) - b**2 / 2 / values["e.tau.Intercept"] ** 2
-    )
+    density = np.exp(b * status.sum(1) - np.exp(b) * cumulative.sum(1) - b**2 / 2 / values["e.tau.Intercept"] ** 2)
     mean, square = ((b**power * density).sum(0) / density.sum(0) for power in (1, 2))
     effects = [fit.clusters["e.Intercept"][str(c)] for c in range(len(mean))]
     assert [effect.estimate for effect in effects] == pytest.approx(mean, abs=1e-3)
-    assert [effect.upper for effect in effects] == pytest.approx(
-        mean + 1.959964 * np.sqrt(square - mean**2), abs=2e-3
-    )
+    assert [effect.upper for effect in effects] == pytest.approx(mean + 1.959964 * np.sqrt(square - mean**2), abs=2e-3)
 
 
 def test_gamma_frailty_maximises_its_closed_form_likelihood():
@@ -152,10 +144,7 @@ def twins(count, genetic, common, prefixes=("",)):
 def twin_likelihood(data, unique=0.0, by=False, events=("e",), nodes=30):
     def loglik(values, jumps):
         same = np.eye(2)
-        alike = {
-            "genetic": same + (1 - same) * (1 + data["zygosity"][:, :1, None]) / 2,
-            "common": np.ones((2, 2)),
-        }
+        alike = {"genetic": same + (1 - same) * (1 + data["zygosity"][:, :1, None]) / 2, "common": np.ones((2, 2))}
         covariance = np.eye(2 * len(events)) * unique
         for part, twin in alike.items():
             levels = [f"{part}[{level}]" if by else part for level in (0, 1)]
@@ -165,9 +154,7 @@ def twin_likelihood(data, unique=0.0, by=False, events=("e",), nodes=30):
             covariance = covariance + np.kron(outcome, twin) * sd[:, :, None] * sd[:, None]
         sizes, axes = np.linalg.eigh(covariance)
         parts = [hazards(data, values, jumps, e, f"{e}_" * (len(events) > 1)) for e in events]
-        return integrated(
-            *map(np.hstack, zip(*parts, strict=True)), axes * np.sqrt(sizes.clip(0))[:, None], nodes
-        )
+        return integrated(*map(np.hstack, zip(*parts, strict=True)), axes * np.sqrt(sizes.clip(0))[:, None], nodes)
 
     return loglik
 
@@ -202,9 +189,7 @@ def fall(fit, loglik, held, limit, free):
     """Twice the fall in log-likelihood when a parameter is held at a limit and all else is refitted."""
     function, x = as_vector(fit, loglik, [held, *free])
     bounds = [(0, None)] * len(free) + [(None, None)] * (len(x) - len(free) - 1)
-    return 2 * (
-        function(x) + minimize(lambda rest: -function(np.append(limit, rest)), x[1:], bounds=bounds).fun
-    )
+    return 2 * (function(x) + minimize(lambda rest: -function(np.append(limit, rest)), x[1:], bounds=bounds).fun)
 
 
 @pytest.mark.parametrize(("genetic", "common"), [(0.5, 0.5), (3.0, 0.5)])
@@ -226,9 +211,7 @@ def test_a_deviation_near_zero_has_a_profile_interval_on_request():
     data = centres(15, 3)
     fit = jmsim.fit(model(), table(data), settings=["methods.phmm={intervals: profile, nodes: 25}"])
     limit = fit.parameters["e.tau.Intercept"].upper
-    assert fall(fit, normal_likelihood(data), "e.tau.Intercept", limit, []) == pytest.approx(
-        CHI_SQUARE, abs=0.05
-    )
+    assert fall(fit, normal_likelihood(data), "e.tau.Intercept", limit, []) == pytest.approx(CHI_SQUARE, abs=0.05)
 
 
 def uneven():
@@ -236,9 +219,7 @@ def uneven():
     u = np.random.default_rng(3).random((4, 200))
     c, x, z = (30 * u[0] ** 2).astype(int), (u[1] < 0.5).astype(int), u[2].round(2)
     time = np.ceil(-10 * np.log(u[3]) / np.exp(np.sin(c) + 0.5 * x - z))
-    return pa.table(
-        {"c": c, "x": x, "z": z, "time": np.minimum(time, 20), "status": (time <= 20).astype(int)}
-    )
+    return pa.table({"c": c, "x": x, "z": z, "time": np.minimum(time, 20), "status": (time <= 20).astype(int)})
 
 
 # R 4.2.2 with survival 3.5-3, on `uneven()`: coxph(Surv(time, status) ~ x + z + TERM, ties = TIES), giving

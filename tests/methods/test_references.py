@@ -55,9 +55,7 @@ def assert_marker(result, expected, se, tolerance):
     assert [x for name, x in found.items() if ".tau." in name] == pytest.approx(sd, rel=tolerance)
     assert found.get("z.sigma", 1) == pytest.approx(expected.get("sigma", 1), rel=tolerance)
     if len(sd) == 2:
-        assert found["rho(z.Intercept, z.t)"] == pytest.approx(
-            expected["D"][0][1] / np.prod(sd), abs=tolerance
-        )
+        assert found["rho(z.Intercept, z.t)"] == pytest.approx(expected["D"][0][1] / np.prod(sd), abs=tolerance)
 
 
 @pytest.mark.parametrize("form", ["ph", "aft"])
@@ -72,10 +70,7 @@ def test_the_aids_joint_model(shared, form):
     shape, relative = expected["baseline"]["shape"], se["baseline"]["log_shape"]
     own = {"scale": (1 / shape, relative)}
     if form == "ph":
-        own = {
-            "shape": (shape, relative),
-            "rate": (np.exp(ours.pop("(Intercept)")), theirs.pop("(Intercept)")),
-        }
+        own = {"shape": (shape, relative), "rate": (np.exp(ours.pop("(Intercept)")), theirs.pop("(Intercept)"))}
     assert_coefficients(result, "death", ours, theirs, AGREE)
     for name, (value, error) in own.items():
         found = result.parameters[f"death.{name}"]
@@ -104,9 +99,7 @@ def test_mixed_models(shared, name, data, options, tolerance):
 @pytest.mark.parametrize("data", ["epil", "bacteria"])
 def test_penalised_quasi_likelihood(shared, data, suffix, dispersion):
     marker = MARKERS[data]
-    expected = entry(shared, "components", f"pql_{marker['family']}_{data}{suffix}")[
-        "iterated_to_fixed_point"
-    ]
+    expected = entry(shared, "components", f"pql_{marker['family']}_{data}{suffix}")["iterated_to_fixed_point"]
     result = fit(shared, data, {"markers": {"z": marker}}, "mixed", linearise=True, dispersion=dispersion)
     assert_marker(result, expected, expected["se_beta"], 3e-3)
     assert result.loglik is None
@@ -126,9 +119,7 @@ def test_cox_regression(shared, data, ties):
 def test_weibull_regression_in_both_forms(shared, data):
     reference = entry(shared, "components", f"weibull_{data}")
     expected = reference["estimates"]
-    aft, ph = (
-        fit(shared, data, {"events": {"death": EVENTS[data] | {"form": f}}}, "jm") for f in ("aft", "ph")
-    )
+    aft, ph = (fit(shared, data, {"events": {"death": EVENTS[data] | {"form": f}}}, "jm") for f in ("aft", "ph"))
     assert_coefficients(aft, "death", expected["coef"], reference["se"]["coef"], 1e-3)
     log_rate, *coefficients = expected["ph_coef"].values()
     proportional = [*coefficients, np.exp(log_rate), 1 / expected["scale"]]

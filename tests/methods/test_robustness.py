@@ -24,9 +24,7 @@ def found():
     ]
     row = {label: runs[0][label].parameters.index(LINK) for label in labels}
     return {
-        label: np.stack(
-            [[run[label].estimate[row[label]], run[label].se[row[label]]] for run in runs], axis=1
-        )
+        label: np.stack([[run[label].estimate[row[label]], run[label].se[row[label]]] for run in runs], axis=1)
         for label in labels
     }
 

@@ -122,9 +122,7 @@ def test_a_decay_that_is_over_by_the_second_visit_is_never_a_huge_usable_number(
 @pytest.mark.parametrize("starts", [(12, 25, 7, 1), (7, 1, 12, 25), (9, 8, 9, 6)])
 def test_phases_keep_the_order_of_their_starts_or_the_fit_says_so(starts):
     marker = {"parameters": dict(zip(["a1", "a2", "a3", "a4"], starts, strict=True))}
-    found = core.run(core.shipped("nlme_aft"), 4, methods={"nts": {"model": {"markers": {"z": marker}}}})[
-        "nts"
-    ]
+    found = core.run(core.shipped("nlme_aft"), 4, methods={"nts": {"model": {"markers": {"z": marker}}}})["nts"]
     usable = np.isin(found.status, USABLE)
     assert usable.any()
     assert ((found.estimate[1] > found.estimate[3]) == (starts[1] > starts[3]))[usable].all()
@@ -185,9 +183,7 @@ def test_a_model_that_makes_no_sense_is_refused_by_name(model, words):
         core.prepared(core.scenario(), methods={"jm": {"model": model}})
 
 
-@pytest.mark.parametrize(
-    ("family", "value"), [("poisson", -1), ("poisson", 1.5), ("bernoulli", 2), ("binomial", 5)]
-)
+@pytest.mark.parametrize(("family", "value"), [("poisson", -1), ("poisson", 1.5), ("bernoulli", 2), ("binomial", 5)])
 def test_an_impossible_measurement_is_refused_by_name(family, value):
     case = Case(family)
     data = core.table(core.draw(core.scenario(case)))

@@ -32,19 +32,13 @@ def rows():
         own |= {"status": [0, 1, 1, 1, 2][int(5 * u[4])]}
         for k, t in enumerate(range(entry, time, 2)):
             z = round(level + (0.2 * u[5] - 0.05) * t + (u[6 + k] - 0.5) * (1 + arm), 2)
-            found.append(
-                own | {"t": t, "z": z, "dose": int(3 * u[18 + k]), "relapse": int(k and u[30 + k] < 0.4)}
-            )
+            found.append(own | {"t": t, "z": z, "dose": int(3 * u[18 + k]), "relapse": int(k and u[30 + k] < 0.4)})
     return pa.Table.from_pylist(found)
 
 
 def fit(use, events, data=None, table=None, marker=None, **options):
     markers = {"z": marker or {"fixed": "t"}} if "value(z)" in str(events) or marker else {}
-    document = {
-        "model": {"markers": markers, "events": events},
-        "data": data or {},
-        "methods": {use: options},
-    }
+    document = {"model": {"markers": markers, "events": events}, "data": data or {}, "methods": {use: options}}
     return jmsim.fit(document, rows() if table is None else pa.table(table))
 
 
@@ -174,9 +168,7 @@ def test_an_exponential_rate_with_delayed_entry_is_events_over_exposure_in_each_
         own = [row for row in people if row["site"] == site]
         deaths, exposure = sum(r["status"] == 1 for r in own), sum(r["time"] - r["entry"] for r in own)
         rate = result.parameters[f"death.{site}.rate"]
-        assert (rate.estimate, rate.se) == pytest.approx(
-            (deaths / exposure, sqrt(deaths) / exposure), rel=1e-5
-        )
+        assert (rate.estimate, rate.se) == pytest.approx((deaths / exposure, sqrt(deaths) / exposure), rel=1e-5)
 
 
 def test_the_sandwich_is_that_of_each_subjects_normal_density():

@@ -73,18 +73,13 @@ def test_with_a_weibull_baseline_each_maximises_its_likelihood(subjects, use, op
     def loglik(x):
         gamma, beta, rate, shape = x
         log_h = np.log(rate * shape * time ** (shape - 1)) + gamma * arm + beta * last
-        return (
-            observed @ log_h
-            - (rate * np.diff(edges**shape, axis=0) * np.exp(gamma * arm + beta * middles)).sum()
-        )
+        return observed @ log_h - (rate * np.diff(edges**shape, axis=0) * np.exp(gamma * arm + beta * middles)).sum()
 
     assert_maximum(result, [*COEFFICIENTS, "death.rate", "death.shape"], loglik)
 
 
 def test_naive_ignores_measurements_after_follow_up():
-    cut, whole = (
-        core.run(core.scenario(truncation=flag), 5, methods=["naive"])["naive"] for flag in (True, False)
-    )
+    cut, whole = (core.run(core.scenario(truncation=flag), 5, methods=["naive"])["naive"] for flag in (True, False))
     assert (cut.status == "ok").all()
     np.testing.assert_allclose(whole.estimate, cut.estimate)
 
@@ -132,9 +127,7 @@ def bootstrap_sample(rng, values, subjects, baseline, visits, truncation):
     mean = [values["z.coef.Intercept"], values["z.coef.t"]]
     a, b = rng.multivariate_normal(mean, slow.line_covariance(values), count).T[..., None]
     grid = np.linspace(0, time.max(), 400)
-    eta = values[COEFFICIENTS[0]] * arm[:, None] + values[COEFFICIENTS[1]] * (
-        a + b * (grid[1:] + grid[:-1]) / 2
-    )
+    eta = values[COEFFICIENTS[0]] * arm[:, None] + values[COEFFICIENTS[1]] * (a + b * (grid[1:] + grid[:-1]) / 2)
     hazards = np.cumsum(np.exp(eta) * np.diff(cumulative(grid)), axis=1)
     events = [np.interp(rng.exponential(), np.append(0, own), grid, right=np.inf) for own in hazards]
     order = np.argsort(time)
@@ -159,9 +152,7 @@ def test_mts_is_nts_with_the_spread_of_nts_on_data_from_the_fitted_models(baseli
     values = core.estimates(nts)
     assert core.estimates(mts) == values
     fitted = baseline_of(values, subjects)
-    samples = [
-        s for _ in range(count) for s in bootstrap_sample(rng, values, subjects, fitted, visits, truncation)
-    ]
+    samples = [s for _ in range(count) for s in bootstrap_sample(rng, values, subjects, fitted, visits, truncation)]
     refits = core.fit_each(model(baseline), samples, count, "nts")
     spread = dict(zip(refits.parameters, np.nanstd(refits.estimate, axis=1), strict=True))
     assert core.errors(mts) == pytest.approx(spread, rel=0.14)  # four Monte Carlo SEs

@@ -22,9 +22,7 @@ def as_vector(fit, loglik, names):
 
     def function(x):
         own, *parts = np.split(x, np.cumsum([len(names), *map(len, jumps.values())])[:-1])
-        return loglik(
-            estimates | dict(zip(names, own, strict=True)), dict(zip(jumps, map(np.exp, parts), strict=True))
-        )
+        return loglik(estimates | dict(zip(names, own, strict=True)), dict(zip(jumps, map(np.exp, parts), strict=True)))
 
     return function, np.concatenate([[estimates[name] for name in names], *jumps.values()])
 

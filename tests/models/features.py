@@ -8,17 +8,7 @@ from scipy import special, stats
 
 from tests.models.slow import integral
 
-FEATURES = (
-    "strata",
-    "changing",
-    "competing",
-    "recurrent",
-    "entry",
-    "counts",
-    "limit",
-    "selection",
-    "jumps",
-)
+FEATURES = ("strata", "changing", "competing", "recurrent", "entry", "counts", "limit", "selection", "jumps")
 
 
 @dataclass(frozen=True)
@@ -41,9 +31,7 @@ class Person:
 
 # With ties, an entry and a change of dose at a death, a change at a visit, and somebody who was never seen.
 PEOPLE = (
-    Person(
-        "a", 0, 1.1, 1, {0: 0.7, 0.4: -0.6, 0.9: None}, {0.2: 2}, (0.3, 0.8), ((0, 1), (0.4, 2), (1.1, 0))
-    ),
+    Person("a", 0, 1.1, 1, {0: 0.7, 0.4: -0.6, 0.9: None}, {0.2: 2}, (0.3, 0.8), ((0, 1), (0.4, 2), (1.1, 0))),
     Person("b", 0.3, 1.7, 0, {0.3: None, 1.2: 1.3}, {0.5: 0, 1.2: 3}, (0.8,), ((0, 0), (0.75, 1))),
     Person("a", 0.5, 1.1, 1, {0.5: -0.2, 1: 0.4}, {}, (), ((0, 1),)),
     Person("b", 0, 0.5, 1, {0: -1}, {0: 1}, (0.1, 0.2, 0.45), limit=0.1),
@@ -168,9 +156,7 @@ class Given:
 
         if y is None and "selection" in self.model:
             errors = np.linspace(-8, 8, 41)[:, None]
-            return np.log(
-                (stats.norm.pdf(errors) * 0.4 * special.ndtr(probit(m + sigma * errors))).sum(axis=0)
-            )
+            return np.log((stats.norm.pdf(errors) * 0.4 * special.ndtr(probit(m + sigma * errors))).sum(axis=0))
         if y is None:
             return 0
         made = special.log_ndtr(-probit(y)) if "selection" in self.model else 0

@@ -69,9 +69,7 @@ TRAJECTORIES = {
         linear(_LINE),
     ),
     "level": Entry(
-        {"fixed": "1", "random": "1"},
-        {"coef.Intercept": 0.3, "tau.Intercept": 0.6},
-        linear({"Intercept": power(0)}),
+        {"fixed": "1", "random": "1"}, {"coef.Intercept": 0.3, "tau.Intercept": 0.6}, linear({"Intercept": power(0)})
     ),
     "curve": Entry(
         {"curve": "a + b*exp(-k*t)", "parameters": {"a": 0, "b": 1, "k": 2}, "random": "a + k"},
@@ -88,19 +86,14 @@ TRAJECTORIES = {
         {"fixed": f"1 + {_NS}", "random": f"0 + {_NS}"},
         {"coef.Intercept": 0.3, f"coef.{_NS}[1]": -0.5, f"coef.{_NS}[2]": 0.1}
         | {f"tau.{_NS}[1]": 0.3, f"tau.{_NS}[2]": 0.2},
-        linear(
-            {"Intercept": power(0)} | {f"{_NS}[{k}]": natural([0, 0.8, 1.5], np.eye(3)[k]) for k in (1, 2)}
-        ),
+        linear({"Intercept": power(0)} | {f"{_NS}[{k}]": natural([0, 0.8, 1.5], np.eye(3)[k]) for k in (1, 2)}),
         (0.8, 1.5),
     ),
     "bs": Entry(
         {"fixed": f"1 + {_BS}", "random": "1"},
         {"coef.Intercept": 0.3, f"coef.{_BS}[1]": -0.5, f"coef.{_BS}[2]": 0.1, f"coef.{_BS}[3]": -0.2}
         | {"tau.Intercept": 0.6},
-        linear(
-            {"Intercept": power(0)}
-            | {f"{_BS}[{k}]": b_spline([0, 0.7, 1.5], np.eye(4)[k], 2) for k in (1, 2, 3)}
-        ),
+        linear({"Intercept": power(0)} | {f"{_BS}[{k}]": b_spline([0, 0.7, 1.5], np.eye(4)[k], 2) for k in (1, 2, 3)}),
         (0.7,),
     ),
 }
@@ -126,9 +119,7 @@ ASSOCIATIONS = {
     "slope": Entry({"term": "slope(z)"}, {}, lambda path, own, random, arm, t: path(own, t, 1)),
     "area": Entry({"term": "area(z)"}, {}, lambda path, own, random, arm, t: path(own, t, -1)),
     "random": Entry({"term": "random(z)"}, {}, lambda path, own, random, arm, t: path(random, t)),
-    "effect": Entry(
-        {"term": "effect(z.Intercept)"}, {}, lambda path, own, random, arm, t: random["Intercept"]
-    ),
+    "effect": Entry({"term": "effect(z.Intercept)"}, {}, lambda path, own, random, arm, t: random["Intercept"]),
     "by_arm": Entry({"term": "value(z):arm"}, {}, lambda path, own, random, arm, t: path(own, t) * arm),
     "late_value": Entry({"term": f"value(z, lag={LAG})"}, {}, _lagged(0), (LAG,)),
     "late_slope": Entry({"term": f"slope(z, lag={LAG})"}, {}, _lagged(1), (LAG,)),
@@ -320,9 +311,7 @@ def _meaningful(trajectory, association):
 
 
 # Every baseline meets every trajectory, and so does every association, with the baselines taking turns.
-EVENT_CASES = [
-    Case("gaussian", trajectory, *baseline) for trajectory, baseline in product(TRAJECTORIES, BASELINES)
-] + [
+EVENT_CASES = [Case("gaussian", trajectory, *baseline) for trajectory, baseline in product(TRAJECTORIES, BASELINES)] + [
     Case("gaussian", trajectory, *baseline, association)
     for (trajectory, association), baseline in zip(
         product(TRAJECTORIES, list(ASSOCIATIONS)[1:]), cycle(BASELINES), strict=False

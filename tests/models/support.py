@@ -90,9 +90,7 @@ def covariates(subjects):
 
 def batch_of(subjects):
     marker = Measurements.from_rows(len(subjects), *_rows(subjects), {})
-    return Batch(
-        1, len(subjects), {"z": marker}, {"death": FollowUp(*follow_up(subjects))}, covariates(subjects)
-    )
+    return Batch(1, len(subjects), {"z": marker}, {"death": FollowUp(*follow_up(subjects))}, covariates(subjects))
 
 
 def table(subjects):

@@ -59,9 +59,7 @@ def test_the_fit_is_the_maximum_of_the_dense_likelihood(subjects, reml):
 )
 def test_its_derivatives_equal_finite_differences(subjects, random, correlated, reml):
     one = core.batch_of(subjects)
-    model = core.build(
-        {"markers": {"z": {"fixed": "t + arm", "random": random}}, "correlated": correlated}, one
-    )
+    model = core.build({"markers": {"z": {"fixed": "t + arm", "random": random}}, "correlated": correlated}, one)
     (marker,) = model.markers
 
     def function(entries):

@@ -19,9 +19,7 @@ def test_inverses_and_factors_equal_lapacks(size):
     inverse, pivots = invert(stack.transpose(1, 2, 0))
     np.testing.assert_allclose(inverse.transpose(2, 0, 1), np.linalg.inv(stack))
     np.testing.assert_allclose(pivots.prod(axis=0), np.linalg.det(stack))
-    np.testing.assert_allclose(
-        cholesky(stack.transpose(1, 2, 0)).transpose(2, 0, 1), np.linalg.cholesky(stack)
-    )
+    np.testing.assert_allclose(cholesky(stack.transpose(1, 2, 0)).transpose(2, 0, 1), np.linalg.cholesky(stack))
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 3])

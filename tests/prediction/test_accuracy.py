@@ -23,9 +23,7 @@ TRIAL, BLOCK = CONFIGS / "trial.yaml", "prediction={landmark: 2, horizon: 4, N: 
 
 
 def window(time, cause, risk, horizon):
-    events = {
-        name: FollowUp(np.array(time, float), np.equal(cause, code)) for code, name in enumerate("ab", 1)
-    }
+    events = {name: FollowUp(np.array(time, float), np.equal(cause, code)) for code, name in enumerate("ab", 1)}
     return Window.of(Batch(1, len(time), {}, events, {}), "a", horizon, np.array(risk, float))
 
 
@@ -33,11 +31,7 @@ def competing(rng, size):
     """Times and causes without censoring, and the true chance of the first cause by time 1."""
     rate = np.exp(rng.normal(-0.7, 1, size))
     first, second = rng.exponential(1 / rate), rng.exponential(2, size)
-    return (
-        np.minimum(first, second),
-        np.where(first < second, 1, 2),
-        rate / (rate + 0.5) * -np.expm1(-rate - 0.5),
-    )
+    return (np.minimum(first, second), np.where(first < second, 1, 2), rate / (rate + 0.5) * -np.expm1(-rate - 0.5))
 
 
 def test_without_censoring_they_are_the_textbook_measures():
@@ -109,9 +103,7 @@ def test_cross_validation_predicts_each_subject_from_a_fit_to_the_other_folds():
         ("models/competing_risks", 2, 4, []),
     ],
 )
-def test_every_kind_of_model_is_calibrated_under_cross_validation_and_in_a_study(
-    name, landmark, horizon, settings
-):
+def test_every_kind_of_model_is_calibrated_under_cross_validation_and_in_a_study(name, landmark, horizon, settings):
     file = CONFIGS / f"{name}.yaml"
     data = jmsim.simulate(file, settings=settings)
     fit = jmsim.fit(file, data, settings=settings)

@@ -102,10 +102,7 @@ def test_survival_is_the_ratio_of_expected_survivals(landmark, visits, method):
 @pytest.mark.parametrize("known", [False, True])
 def test_a_member_of_a_cluster_is_averaged_over_its_posterior_or_if_it_is_new_over_all(known):
     fit, data, p = fitted(
-        "phmm_centres",
-        "model.events.relapse.random=1",
-        "truth.rho=null",
-        "truth.relapse.tau={Intercept: 0.6}",
+        "phmm_centres", "model.events.relapse.random=1", "truth.rho=null", "truth.relapse.tau={Intercept: 0.6}"
     )
     label, baseline = data["centre"][0].as_py(), fit.baselines["relapse"]
     members = data.filter(pc.field("centre") == label).to_pylist() if known else []
@@ -121,9 +118,7 @@ def test_a_member_of_a_cluster_is_averaged_over_its_posterior_or_if_it_is_new_ov
 
         return quad(integrand, -5, 5, epsabs=0)[0]
 
-    found = jmsim.predict(
-        fit, pa.table({"centre": [label if known else "other"], "trt": [1], "age": [0.5]}), 1, [3]
-    )
+    found = jmsim.predict(fit, pa.table({"centre": [label if known else "other"], "trt": [1], "age": [0.5]}), 1, [3])
     assert found.table["survival"][0].as_py() == pytest.approx(expected(3) / expected(1), abs=1e-4)
     assert any("never met the centre" in note for note in found.notes) != known
 
@@ -144,9 +139,7 @@ def test_a_revival_path_is_the_gaussian_regression_averaged_over_the_time_of_dea
     fit, _, p = fitted("prediction", "design.N=100")
     visits, y, rate = np.array([0, 1, 2.0]), np.array([90, 70, 60.0]), p["death.rate"]
     every = np.append(visits, 3)
-    covariance = p["y.variance.patient"] + p["y.variance.serial"] * np.exp(
-        -abs(every - every[:, None]) / 1.67
-    )
+    covariance = p["y.variance.patient"] + p["y.variance.serial"] * np.exp(-abs(every - every[:, None]) / 1.67)
     inner = covariance[:3, :3] + p["y.variance.noise"] * np.eye(3)
 
     def integrand(death, path):
@@ -187,9 +180,7 @@ def test_predictions_are_calibrated_against_the_true_survival_and_their_interval
 
 def test_a_revival_interval_covers_the_next_value_of_a_marker_with_hardly_any_noise():
     fit, _, _ = fitted("prediction", "design.N=1000", "truth.y.variance.noise=1")
-    new = jmsim.simulate(
-        CONFIGS / "prediction.yaml", 2, settings=["design.N=800", "truth.y.variance.noise=1"]
-    )
+    new = jmsim.simulate(CONFIGS / "prediction.yaml", 2, settings=["design.N=800", "truth.y.variance.noise=1"])
     new = new.filter(pc.field("time") > 3)
     found = jmsim.predict(fit, new, 2, [3], level=0.8, draws=400).table
     y = new.filter(pc.field("t") == 3)["y"].to_numpy()
@@ -205,19 +196,12 @@ def test_without_random_effects_the_interval_is_that_of_the_parameters():
         "model.events.death.baseline=exponential",
         method="parametric",
     )
-    rate, found = (
-        fit.parameters["death.rate"],
-        jmsim.predict(fit, subject([], arm=0), 1, [3], draws=10_000).table,
-    )
+    rate, found = (fit.parameters["death.rate"], jmsim.predict(fit, subject([], arm=0), 1, [3], draws=10_000).table)
     limits = [found[side][0].as_py() for side in ("survival", "lower", "upper")]
-    assert limits == pytest.approx(
-        np.exp(-2 * np.array([p["death.rate"], rate.upper, rate.lower])), abs=0.003
-    )
+    assert limits == pytest.approx(np.exp(-2 * np.array([p["death.rate"], rate.upper, rate.lower])), abs=0.003)
 
 
-@pytest.mark.parametrize(
-    "name", ["changing_covariate", "recurrent_terminal", "missed_not_at_random", "strata"]
-)
+@pytest.mark.parametrize("name", ["changing_covariate", "recurrent_terminal", "missed_not_at_random", "strata"])
 def test_nothing_after_the_landmark_is_used_and_no_subject_affects_another(name):
     fit, data, _ = fitted(f"models/{name}", "design.N=150")
     data = data.filter(pc.field("time") > 2)
@@ -233,8 +217,6 @@ def test_nothing_after_the_landmark_is_used_and_no_subject_affects_another(name)
 def test_a_saved_fit_predicts_as_the_one_in_memory(tmp_path):
     fit, data, _ = fitted("trial", method="two_stage_cox")
     (tmp_path / "fit.json").write_text(fit.to_json())
-    tables = [
-        jmsim.predict(source, data, 4, [4.5], draws=20).table for source in (fit, tmp_path / "fit.json")
-    ]
+    tables = [jmsim.predict(source, data, 4, [4.5], draws=20).table for source in (fit, tmp_path / "fit.json")]
     assert tables[0] == tables[1]
     assert predictor_of(jmsim.load_fit(tmp_path / "fit.json")).model == predictor_of(fit).model

@@ -53,18 +53,14 @@ def test_survival_is_the_independent_average_over_the_posterior(shared, name):
     (fit, data, *_), entry = fitted(shared, name), derived(shared, f"survfit_{name}")
     for subject, theirs in entry["independent"]["subjects"].items():
         ours = jmsim.predict(fit, data, entry["landmark"], entry["times"], ids=[subject], draws=0).table
-        assert ours["survival"].to_pylist() == pytest.approx(
-            theirs["survival_averaged_over_posterior"], abs=CLOSE
-        )
+        assert ours["survival"].to_pylist() == pytest.approx(theirs["survival_averaged_over_posterior"], abs=CLOSE)
 
 
 def test_jm_s_own_definitions_of_auc_and_error_give_its_figures_from_our_predictions(shared):
     """It lets the model say what became of the censored, where we weight those who were not."""
     fit, _, batch, _ = fitted(shared, "pbc2_value")
     batch, horizon = among(batch, at_risk(batch, 5)), np.array([7.0])
-    known = replace(
-        as_known_at(batch, np.full(batch.size, 5.0), predictor_of(fit).model), events=batch.events
-    )
+    known = replace(as_known_at(batch, np.full(batch.size, 5.0), predictor_of(fit).model), events=batch.events)
     survives = first_order(fit, known, 5, horizon)[0]
     unseen = first_order(fit, known, np.minimum(batch.end, 7), horizon)[0]
     alive = np.where(batch.end > 7, 1, np.where(batch.events["death"].observed, 0, unseen))
@@ -90,9 +86,7 @@ def test_our_weighted_measures_count_the_same_subjects_and_lie_within_an_se_of_j
 
 
 def revival(shared, key, settings=()):
-    fit = jmsim.fit(
-        CONFIGS / "prothro_revival.yaml", shared / "reference/data/prothro_days.csv", settings=settings
-    )
+    fit = jmsim.fit(CONFIGS / "prothro_revival.yaml", shared / "reference/data/prothro_days.csv", settings=settings)
     return fit, json.loads((shared / "reference/revival.json").read_text())[key]
 
 

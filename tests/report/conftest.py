@@ -11,9 +11,7 @@ from jmsim.study.results import CellInfo, Results
 def study():
     """Build results in which each method's estimates are truth + spread * (-1, 0, 1, 2), with SE spread."""
 
-    def build(
-        methods=("jm",), parameters=None, cells=({},), name="demo", notes=(), unfinished=None, edit=None
-    ):
+    def build(methods=("jm",), parameters=None, cells=({},), name="demo", notes=(), unfinished=None, edit=None):
         parameters = parameters or {"z.coef.t": (2.0, 0.1), "death.coef.value(z)": (-1.0, 0.2)}
         rows = [
             {"cell": f"c{cell}", "replicate": replicate, "method": method, "parameter": parameter}

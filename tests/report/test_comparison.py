@@ -42,9 +42,7 @@ def test_the_difference_counts_both_monte_carlo_errors(study, paper):
 
 
 def test_their_error_is_as_printed_or_else_ours_at_their_replicates(study, paper):
-    published = paper(
-        "parameter,method,bias,bias_mcse,replicates", "z.coef.t,jm,0,0.01,16", "z.coef.t,jm,0,,16"
-    )
+    published = paper("parameter,method,bias,bias_mcse,replicates", "z.coef.t,jm,0,0.01,16", "z.coef.t,jm,0,,16")
     printed, scaled = (found.differences["bias"] for found in compare([study()], published))
     assert printed.theirs_mcse == 0.01
     assert scaled.theirs_mcse == pytest.approx(scaled.ours_mcse / 2)
@@ -139,20 +137,12 @@ def test_csv_has_a_row_for_each_published_number(study, paper):
 @pytest.mark.parametrize(
     ("lines", "names", "message"),
     [
-        (
-            ["parameter,method,coverage,replicates", "a,jm,95,9"],
-            None,
-            r"paper.csv:2: coverage is '95'.*proportion",
-        ),
+        (["parameter,method,coverage,replicates", "a,jm,95,9"], None, r"paper.csv:2: coverage is '95'.*proportion"),
         (["parameter,method,se,replicates", "a,jm,1,"], None, r"paper.csv:2: replicates is missing"),
         (["parameter,method,se,replicates", "a,jm,-1,9"], None, r"paper.csv:2: se is '-1'.*negative"),
         (["parameter,method,se", "a,jm,1"], None, "no column 'replicates'"),
         (["parameter,method,replicates", "a,jm,9"], None, "nothing to compare"),
-        (
-            ["parameter,method,se,replicates", "a,jm,1,9"],
-            "\nmethod: {}",
-            r"names.yaml:2: .*did you mean 'methods'",
-        ),
+        (["parameter,method,se,replicates", "a,jm,1,9"], "\nmethod: {}", r"names.yaml:2: .*did you mean 'methods'"),
     ],
 )
 def test_a_bad_table_is_refused_by_line(paper, lines, names, message):

@@ -115,11 +115,7 @@ def test_the_design_of_one_chosen_cell_is_that_cells(folder):
     [
         (["--method=nts"], "method", {"nts"}),
         (["--methods=nts,naive"], "method", {"nts", "naive"}),
-        (
-            ["--parameter=sigma", "--parameter=z.tau.*"],
-            "parameter",
-            {"z.sigma", "z.tau.t", "z.tau.Intercept"},
-        ),
+        (["--parameter=sigma", "--parameter=z.tau.*"], "parameter", {"z.sigma", "z.tau.t", "z.tau.Intercept"}),
         (["--parameter=rho(z.Intercept, z.t)"], "parameter", {"rho(z.Intercept, z.t)"}),
         (["--cell=base", "--cell=design.N=8e1"], "design.N", {"50", "80"}),
         (["--cell=N=8, fraction=0.8"], "design.N", {"8"}),
@@ -153,10 +149,7 @@ def test_common_and_reference_agree_with_the_stored_rows_and_change_no_file(fold
     options = "--common", "--reference=naive", f"--parameter={ASSOCIATION}"
     ours, theirs = tidy("report", folder, *options), tidy("summarize", folder / "estimates", *options)
     numbers = [
-        {
-            (row["cell"], row["method"]): (row["used"], row["bias"], row["precision_gain_percent"])
-            for row in rows
-        }
+        {(row["cell"], row["method"]): (row["used"], row["bias"], row["precision_gain_percent"]) for row in rows}
         for rows in (ours, theirs)
     ]
     assert numbers[0] == numbers[1]
@@ -254,9 +247,7 @@ def test_two_hundred_cells_keep_every_figure_within_a_page_and_every_number(tmp_
     assert len(set(re.findall(r">(a=\d+, b=\d+)</th>", page))) == 200
 
 
-@pytest.mark.parametrize(
-    "cells", [["1,1"], ["1,", "2,"], [",", ","], ["1,0", "1,0"], ["1e300,1", "inf,inf", "2,1"]]
-)
+@pytest.mark.parametrize("cells", [["1,1"], ["1,", "2,"], [",", ","], ["1,0", "1,0"], ["1e300,1", "inf,inf", "2,1"]])
 def test_a_table_with_little_to_plot_still_has_a_page(tmp_path, cells):
     lines = [f"{c},m,{r},{cell}" for c in "ab" for r, cell in enumerate(cells)]
     (tmp_path / "t.csv").write_text("\n".join(["cell,method,replicate,estimate,se", *lines]))
@@ -281,9 +272,7 @@ def test_latex_with_every_measure_and_the_pdf_figures_compiles(awkward, tmp_path
     pictures = [rf"\includegraphics[width=9cm]{{{path.name}}}\par" for path in tmp_path.glob("*.pdf")]
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\par"
     (tmp_path / "paper.tex").write_text("".join([start, *pictures, r"\end{document}"]))
-    done = subprocess.run(
-        ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True
-    )
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
     assert (done.returncode, len(pictures)) == (0, 4), done.stdout
     assert not re.search(b"Overfull|too large", done.stdout)
 

@@ -37,9 +37,7 @@ def test_the_warning_comes_first_then_the_notes_then_the_association(study, form
 
 def test_failures_are_counted_by_reason_and_explained(study):
     reasons = {1: "no_events", 2: "no_events", 3: "not_converged", 4: "ok"}
-    results = study(
-        ["jm", "nts"], edit=lambda row: row["method"] == "nts" and {"status": reasons[row["replicate"]]}
-    )
+    results = study(["jm", "nts"], edit=lambda row: row["method"] == "nts" and {"status": reasons[row["replicate"]]})
     text = render([results], "text")
     assert fields(text, "Used") == ["4", "1"]
     assert fields(text, "Failed: no_events") == ["0", "2"]
@@ -96,9 +94,7 @@ def test_latex_compiles_and_fits_the_page_whatever_the_labels_and_cells(study, t
     (tmp_path / "tables.tex").write_text(render(results, "latex"), encoding="utf-8")
     document = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{tables}\end{document}"
     (tmp_path / "paper.tex").write_text(document)
-    done = subprocess.run(
-        ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True
-    )
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout
     assert not re.search(b"Overfull|too large", done.stdout)
 

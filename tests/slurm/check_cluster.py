@@ -28,9 +28,7 @@ def wait_for_the_queue() -> None:
     wait_for(lambda: not slurm("squeue", "--noheader"), 300)
 
 
-@pytest.mark.parametrize(
-    ("name", "logs"), [("Ann's big study", 4), ('"a" $HOME 95%j `id`', 4), ("a\\b %j", 1)]
-)
+@pytest.mark.parametrize(("name", "logs"), [("Ann's big study", 4), ('"a" $HOME 95%j `id`', 4), ("a\\b %j", 1)])
 def test_an_array_runs_to_a_finished_report(tmp_path: Path, name: str, logs: int) -> None:
     changes = {"replicates": 60, "vary": {"design.N": [20, 60]}}
     file, comment = scenario(tmp_path / name, **changes), "it's #1 \\ of 2"
@@ -52,9 +50,7 @@ def test_an_array_runs_to_a_finished_report(tmp_path: Path, name: str, logs: int
 
 
 @pytest.mark.parametrize("cpus", [1, 2])
-def test_a_cancelled_shard_kept_to_its_cpus_and_leaves_a_report_that_says_so(
-    tmp_path: Path, cpus: int
-) -> None:
+def test_a_cancelled_shard_kept_to_its_cpus_and_leaves_a_report_that_says_so(tmp_path: Path, cpus: int) -> None:
     file, study = scenario(tmp_path, replicates=200_000), tmp_path / "study"
     array, _ = submit(file, "--shards", 1, "--cpus", cpus)
     wait_for(lambda: pieces(study))
@@ -69,8 +65,6 @@ def test_a_cancelled_shard_kept_to_its_cpus_and_leaves_a_report_that_says_so(
 
 
 def test_what_slurm_refuses_is_passed_on(tmp_path: Path) -> None:
-    result = jmsim(
-        "submit", scenario(tmp_path), "--out", tmp_path, "--shards", 2, "--partition", "none", code=1
-    )
+    result = jmsim("submit", scenario(tmp_path), "--out", tmp_path, "--shards", 2, "--partition", "none", code=1)
     assert "invalid partition" in result.stderr.lower()
     assert not slurm("squeue", "--noheader")

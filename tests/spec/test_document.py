@@ -9,14 +9,7 @@ from jmsim.spec.document import MAX_BYTES, parse_yaml, read_yaml
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [
-        ("1e-3", 0.001),
-        ("010", 10),
-        ("1_000", 1000),
-        ("1:30", "1:30"),
-        ("2020-01-02", "2020-01-02"),
-        ("'1'", "1"),
-    ],
+    [("1e-3", 0.001), ("010", 10), ("1_000", 1000), ("1:30", "1:30"), ("2020-01-02", "2020-01-02"), ("'1'", "1")],
 )
 def test_scalars_mean_what_they_appear_to(text, value):
     assert parse_yaml(f"x: {text}", "f")[0] == {"x": value}
@@ -24,11 +17,7 @@ def test_scalars_mean_what_they_appear_to(text, value):
 
 @given(
     st.recursive(
-        st.none()
-        | st.booleans()
-        | st.integers()
-        | st.floats(-1e300, 1e300)
-        | st.text("abno: -#,[", max_size=5),
+        st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | st.text("abno: -#,[", max_size=5),
         lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("abN.", min_size=1), inner),
         max_leaves=8,
     ),

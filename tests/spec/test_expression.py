@@ -81,9 +81,7 @@ def test_python_is_refused(text):
         Expression.parse(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"), [("round(x / 100)", [2, 2, math.nan]), ("x >= 200", [0, 1, math.nan])]
-)
+@pytest.mark.parametrize(("text", "expected"), [("round(x / 100)", [2, 2, math.nan]), ("x >= 200", [0, 1, math.nan])])
 def test_only_data_may_be_rounded_or_compared(text, expected):
     values = {"x": np.array([151, 200, math.nan])}
     np.testing.assert_array_equal(Expression.parse(text, data=True).evaluate(values), expected)
@@ -91,9 +89,7 @@ def test_only_data_may_be_rounded_or_compared(text, expected):
         Expression.parse(text)
 
 
-@pytest.mark.parametrize(
-    "text", ["(" * 900 + "a" + ")" * 900, "-" * 3000 + "a", "a" + "+a" * 1500, "a" * 5000]
-)
+@pytest.mark.parametrize("text", ["(" * 900 + "a" + ")" * 900, "-" * 3000 + "a", "a" + "+a" * 1500, "a" * 5000])
 def test_an_enormous_expression_is_refused(text):
     with pytest.raises(InputError, match=r"limit|over \d+"):
         Expression.parse(text)

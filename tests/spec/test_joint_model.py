@@ -39,8 +39,7 @@ def test_a_factor_has_one_spelling_which_reads_back(written, text):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [*(f"{name}(t^2/3)" for name in FUNCTIONS), "t^t - 1/t", "-t^0.5*t", "log2(0.5 + exp(-t) + exp(t))"],
+    "text", [*(f"{name}(t^2/3)" for name in FUNCTIONS), "t^t - 1/t", "-t^0.5*t", "log2(0.5 + exp(-t) + exp(t))"]
 )
 def test_a_slope_agrees_with_central_differences(text):
     curve, t = Expression.parse(text), np.array([0.3, 1.7])
@@ -88,9 +87,7 @@ def planned(keys=((1,),), size=20_000, **design):
 
 def test_random_visits_and_censoring_count_from_entry():
     censoring = {"type": "empirical", "times": [1, 5], "chances": [0.25, 0.75]}
-    batch, end = planned(
-        visits={"rate": 2, "to": 3}, entry={"type": "uniform", "max": 4}, censoring=censoring
-    )
+    batch, end = planned(visits={"rate": 2, "to": 3}, entry={"type": "uniform", "max": 4}, censoring=censoring)
     later = batch.markers["z"].counts() - 1
     assert (later.mean(), later.var(), np.mean(end - batch.entry)) == pytest.approx((6, 6, 4), rel=0.04)
     np.testing.assert_array_equal(batch.markers["z"].t[0], batch.entry)
@@ -106,10 +103,7 @@ def test_covariates_switch_at_their_rate_or_are_drawn_afresh():
 def test_a_pool_keeps_each_subjects_values_together():
     batch, _ = planned(size=50, pool=POOL)
     parts = batch.covariates["drug"], batch.covariates["dose"][0], batch.entry, batch.markers["z"].t[0]
-    assert set(zip(*parts, batch.markers["z"].counts(), strict=True)) == {
-        (0, 1, 0, 0, 2),
-        (1, 3, 1.5, 1.5, 1),
-    }
+    assert set(zip(*parts, batch.markers["z"].counts(), strict=True)) == {(0, 1, 0, 0, 2), (1, 3, 1.5, 1.5, 1)}
 
 
 @pytest.mark.parametrize("design", [{"pool": POOL}, {"visits": {"rate": 2, "to": 3}}])
@@ -125,10 +119,7 @@ def test_a_replicates_visits_do_not_depend_on_its_neighbours(design):
         ({"pool": POOL | {"entry": [0]}}, "must have 2 entries"),
         ({"pool": POOL | {"levels": {}}}, "'b' is not a level"),
         ({"pool": POOL, "entry": {"type": "fixed", "at": 1}}, "also in the pool"),
-        (
-            {"pool": POOL, "censoring": {"type": "uniform", "max": 1, "terms": {"dose": 1}}},
-            "changes over time",
-        ),
+        ({"pool": POOL, "censoring": {"type": "uniform", "max": 1, "terms": {"dose": 1}}}, "changes over time"),
         ({"visits": {"rate": 1, "to": 2}, "n_i": 3}, "remove n_i"),
     ],
 )

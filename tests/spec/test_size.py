@@ -30,9 +30,7 @@ def test_so_they_are_for_a_table():
 
 def test_the_most_subjects_that_a_refusal_names_are_accepted():
     wide = FACTORS | {"model.markers.z.fixed": "g*t"}
-    most = 500_000_000 // (
-        5 + (402 + 2) * 11 + 4
-    )  # covariates, the marker's columns at 11 visits, the event's
+    most = 500_000_000 // (5 + (402 + 2) * 11 + 4)  # covariates, the marker's columns at 11 visits, the event's
     with pytest.raises(InputError, match=f"use at most {most:,} subjects"):
         load_study(CONFIGS / "trial.yaml", wide | {"design.N": most + 1})
     assert load_study(CONFIGS / "trial.yaml", wide | {"design.N": most}).cells

@@ -182,11 +182,7 @@ def test_generate_and_methods_each_override_the_model_for_themselves(write):
     generating, (jm, _, cox, alone) = scenario.generating.markers["z"], scenario.methods.values()
     assert (generating.fixed, [term.text for term in generating.random.terms]) == (None, ["a", "b"])
     assert jm.model == scenario.model != scenario.generating
-    assert (cox.use, cox.options, cox.model.events["death"].baseline) == (
-        "nts",
-        {"reml": True},
-        "unspecified",
-    )
+    assert (cox.use, cox.options, cox.model.events["death"].baseline) == ("nts", {"reml": True}, "unspecified")
     assert cox.model.events["death"].terms == jm.model.events["death"].terms
     assert (alone.model.events, alone.truth) == ({}, {"z.coef.t": 2})
 
@@ -197,9 +193,7 @@ def test_methods_picks_labels_or_adds_a_method_with_its_defaults(write):
 
 
 def test_a_marker_overrides_only_the_visit_settings_that_it_gives(write):
-    design = only(
-        write(), "design.visits.jitter=0.1", "design.markers.z={n_i: 2, missed: 0.3}"
-    ).scenario.design
+    design = only(write(), "design.visits.jitter=0.1", "design.markers.z={n_i: 2, missed: 0.3}").scenario.design
     assert design.schedule("z") == Schedule((0, 1), jitter=0.1, missed=0.3)
 
 
@@ -217,11 +211,7 @@ def test_a_marker_overrides_only_the_visit_settings_that_it_gives(write):
         ("arm + value(z)", "value(zz)", ":6: model.events.death.terms: .*did you mean 'z'"),
         ("arm + value(z)", "z", r":6: .*did you mean 'value\(z\)'"),
         ("1 + t + t:arm", "eval(t)", ":4: model.markers.z.fixed: unknown function 'eval'"),
-        (
-            "fixed: 1 + t + t:arm, random: 1 + t",
-            "curve: a*t, parameters: {b: 1}",
-            ":4: .*parameters.b: .*'?a",
-        ),
+        ("fixed: 1 + t + t:arm, random: 1 + t", "curve: a*t, parameters: {b: 1}", ":4: .*parameters.b: .*'?a"),
         ("fraction: 0.2", "fraction: 20", ":20: design.censoring.fraction: must be less than 1"),
         ("fraction: 0.2", "fraction: 0.2, rate: 1", ":20: design.censoring: needs either"),
         ("exponential", "exponental", ":20: design.censoring.type: .*did you mean 'exponential'"),

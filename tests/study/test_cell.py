@@ -23,9 +23,7 @@ METHODS = {use: {} for use in ("jm", "jm_linear", "two_stage", "nts", "naive", "
     "document",
     [
         core.scenario(values={"z.sigma": 0.3}, jitter=0.1, missed=0.3),
-        core.scenario(
-            Case("bernoulli", "level", "aft", "loglogistic"), {"z.tau.Intercept": 2}, truncation=False
-        ),
+        core.scenario(Case("bernoulli", "level", "aft", "loglogistic"), {"z.tau.Intercept": 2}, truncation=False),
         core.scenario(Case(trajectory="curve"), {"z.sigma": 0.1, "z.tau.k": 0.5}, N=30),
     ],
     ids=["line", "binary", "curve"],
@@ -52,16 +50,12 @@ def test_the_tallies_are_those_of_the_simulated_data():
     cell = core.prepared(core.scenario(missed=0.2))
     outcome, subjects = cell.run([5], []), core.subjects_of(cell.simulate([5]))
     events, visits = sum(s.observed for s in subjects), np.mean([len(s.t) for s in subjects])
-    assert [*outcome.events, *outcome.censored, *outcome.visits] == pytest.approx(
-        [events, 1 - events / 60, visits]
-    )
+    assert [*outcome.events, *outcome.censored, *outcome.visits] == pytest.approx([events, 1 - events / 60, visits])
 
 
 @pytest.mark.parametrize("independent", [False, True])
 def test_cells_share_random_numbers_unless_told_not_to(independent):
-    small, large = (
-        core.draw(core.scenario(N=size) | {"independent_cells": independent}) for size in (20, 40)
-    )
+    small, large = (core.draw(core.scenario(N=size) | {"independent_cells": independent}) for size in (20, 40))
     assert np.allclose([s.y[0] for s in small], [s.y[0] for s in large[:20]]) != independent
 
 
@@ -73,9 +67,7 @@ def test_only_the_plugin_sampler_has_a_note():
 
 def test_a_fingerprint_changes_with_what_changes_the_results():
     def fingerprint(settings):
-        return json.dumps(
-            core.prepared(core.scenario(), settings, methods={"mts": {}}).methods["mts"].fingerprint
-        )
+        return json.dumps(core.prepared(core.scenario(), settings, methods={"mts": {}}).methods["mts"].fingerprint)
 
     changes = [{}, {"level": 0.9}, {"methods.mts.bootstraps": 7}, {"methods.mts.model": core.COX}]
     assert len({fingerprint(settings) for settings in changes}) == len(changes)

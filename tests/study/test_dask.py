@@ -40,9 +40,7 @@ def after_the_first_task(monkeypatch, action):
     monkeypatch.setattr(runner, "save", once)
 
 
-def test_dask_gives_the_serial_results_though_a_worker_dies(
-    cluster, tmp_path, serial, small_tasks, monkeypatch
-):
+def test_dask_gives_the_serial_results_though_a_worker_dies(cluster, tmp_path, serial, small_tasks, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(dask, "IN_FLIGHT", 4)
     after_the_first_task(monkeypatch, cluster.workers[0].process.process.kill)
@@ -66,9 +64,7 @@ def test_an_absent_scheduler_is_an_error_and_nothing_runs_here_instead(file, stu
 
 
 def test_a_malformed_address_is_one_line_of_error(file):
-    process = start(
-        "run", file, "--out", file.parent, "--backend", "dask", "--scheduler", "tpc://127.0.0.1:1"
-    )
+    process = start("run", file, "--out", file.parent, "--backend", "dask", "--scheduler", "tpc://127.0.0.1:1")
     _, errors = process.communicate()
     assert process.returncode == 2 and errors.count("\n") == 1 and "tcp://HOST:8786" in errors
 

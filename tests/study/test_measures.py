@@ -48,13 +48,7 @@ def test_failed_replicates_are_counted_by_reason_and_left_out_of_the_measures():
         truth=[2.0] * 6,
         status=["ok", None, "no_events", "not_converged", "no_events", "ok"],
     )
-    assert (row["estimate"], row["coverage"], row["replicates"], row["used"], row["used_se"]) == (
-        2,
-        1,
-        6,
-        2,
-        2,
-    )
+    assert (row["estimate"], row["coverage"], row["replicates"], row["used"], row["used_se"]) == (2, 1, 6, 2, 2)
     assert row["failures"] == "no_estimate: 1, no_events: 2, not_converged: 1"
 
 
@@ -102,23 +96,15 @@ def test_no_rows_give_no_groups():
 
 
 @settings(max_examples=40)
-@given(
-    st.lists(
-        st.tuples(st.sampled_from("ba"), st.sampled_from(["y", "x", None]), st.floats(-9, 9)), min_size=1
-    )
-)
+@given(st.lists(st.tuples(st.sampled_from("ba"), st.sampled_from(["y", "x", None]), st.floats(-9, 9)), min_size=1))
 def test_groups_come_in_order_of_appearance_however_the_table_is_stored(rows):
     groups = {}
     for method, parameter, estimate in rows:
         groups.setdefault((method, parameter), []).append(estimate)
     chunks = [
-        pa.table(
-            {"method": pa.array([m]).dictionary_encode(), "parameter": pa.array([p], "str"), "estimate": [e]}
-        )
+        pa.table({"method": pa.array([m]).dictionary_encode(), "parameter": pa.array([p], "str"), "estimate": [e]})
         for m, p, e in rows
     ]
     summary = summarize(pa.concat_tables(chunks), by=["method", "parameter"]).to_pylist()
     assert [(row["method"], row["parameter"]) for row in summary] == list(groups)
-    assert [row["estimate"] for row in summary] == pytest.approx(
-        [statistics.mean(g) for g in groups.values()]
-    )
+    assert [row["estimate"] for row in summary] == pytest.approx([statistics.mean(g) for g in groups.values()])

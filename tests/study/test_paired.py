@@ -62,9 +62,7 @@ def test_monte_carlo_errors_of_the_ratios_are_their_spread_over_many_studies():
     }
     summary = jmsim.summarize(pa.table(estimates), truth=-2, reference="a").slice(studies)
     for name in GAIN, "se_error_percent", "bias_percent", "mse":
-        assert summary[f"{name}_mcse"].to_numpy().mean() == pytest.approx(
-            summary[name].to_numpy().std(), 0.12
-        )
+        assert summary[f"{name}_mcse"].to_numpy().mean() == pytest.approx(summary[name].to_numpy().std(), 0.12)
     assert summary[GAIN].to_numpy().mean() == pytest.approx(100 * (1 / 0.61 - 1), abs=3)
 
 
@@ -90,9 +88,7 @@ def test_common_leaves_out_what_any_method_failed_on_or_lacks():
 def test_a_failure_removes_its_replicate_from_parameters_that_the_method_lacks_but_not_from_other_cells():
     def part(cell, parameter, **methods):
         rows = table(**methods)
-        return rows.append_column("cell", [[cell] * len(rows)]).append_column(
-            "parameter", [[parameter] * len(rows)]
-        )
+        return rows.append_column("cell", [[cell] * len(rows)]).append_column("parameter", [[parameter] * len(rows)])
 
     parts = part("x", "p", a=[1, 2], b=[1, None]), part("x", "q", a=[1, 2]), part("y", "p", a=[1, 2])
     assert jmsim.summarize(pa.concat_tables(parts), common=True)["used"].to_pylist() == [1, 1, 1, 2]
@@ -101,9 +97,7 @@ def test_a_failure_removes_its_replicate_from_parameters_that_the_method_lacks_b
 def test_medians_and_bias_eliminated_coverage_ignore_a_shift():
     values = np.random.default_rng(2).normal(size=(2, 101))
     rows = summarize(table(a=values[0] + 10, b=values[1, 1:]), by=["method"]).to_pylist()
-    assert [row["median"] for row in rows] == pytest.approx(
-        [np.median(values[0]) + 10, np.median(values[1, 1:])]
-    )
+    assert [row["median"] for row in rows] == pytest.approx([np.median(values[0]) + 10, np.median(values[1, 1:])])
     assert rows[0]["coverage"] == 0
     assert rows[0]["bias_eliminated_coverage"] == np.mean(abs(values[0] - values[0].mean()) < 1.959964)
     assert rows[0]["bias_percent"] is None

@@ -118,9 +118,7 @@ def test_settings_of_any_kind_become_columns(tmp_path, study):
     assert "design.censoring.at" in jmsim("report", study, "--format", "csv").stdout
 
 
-@pytest.mark.parametrize(
-    "value", ["1e-3", "010", "no", "oN", "", "~", "1_0", "a: b", "é\n'", 1e-7, 3, None, True]
-)
+@pytest.mark.parametrize("value", ["1e-3", "010", "no", "oN", "", "~", "1_0", "a: b", "é\n'", 1e-7, 3, None, True])
 def test_a_stored_scenario_reads_back_as_it_was(value):
     document = {"key": [value], str(value): value}
     assert parse_yaml(job._yaml(document).decode(), "copy")[0] == document

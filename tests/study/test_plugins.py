@@ -219,9 +219,7 @@ def test_a_scenario_cannot_load_code(tmp_path, monkeypatch, changes):
     ],
 )
 def test_a_bad_plugin_is_refused_before_anything_is_stored(tmp_path, text, methods, message):
-    assert (
-        message in run(scenario(tmp_path, methods=methods), "--plugin", plugin(tmp_path, text), code=2).stderr
-    )
+    assert message in run(scenario(tmp_path, methods=methods), "--plugin", plugin(tmp_path, text), code=2).stderr
     assert not (tmp_path / "study").exists()
 
 

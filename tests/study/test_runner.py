@@ -78,9 +78,7 @@ def test_failed_replicates_are_stored_and_never_redrawn(file, study, computed):
     options = ("--set", "truth.death.rate=0.01", "--methods", "nts")
     run(file, *options)
     failed = {row["replicate"] for row in rows(study).to_pylist() if row["status"] == "no_events"}
-    assert failed and all(
-        row["estimate"] is None for row in rows(study).to_pylist() if row["replicate"] in failed
-    )
+    assert failed and all(row["estimate"] is None for row in rows(study).to_pylist() if row["replicate"] in failed)
     assert f"no_events: {len(failed)}" in summary(study)["failures"][0].as_py()
     assert f"no_events: {len(failed)}" in jmsim("status", study).stdout
     run(file, *options)
@@ -103,9 +101,7 @@ def test_two_files_of_one_name_are_refused(tmp_path):
 def test_a_task_that_raises_costs_only_itself(tmp_path, study, small_tasks, monkeypatch):
     file, compute = scenario(tmp_path, replicates=150), workers.compute
     with monkeypatch.context() as patch:
-        patch.setattr(
-            workers, "compute", lambda task, v: 1 / 0 if 51 in task.replicates else compute(task, v)
-        )
+        patch.setattr(workers, "compute", lambda task, v: 1 / 0 if 51 in task.replicates else compute(task, v))
         message = run(file, code=1).stderr
     assert "replicates 51-100" in message and "ZeroDivisionError" in message
     assert set(counts(study).values()) == {100}
@@ -127,9 +123,7 @@ def test_seven_shards_in_any_order_give_the_serial_results(tmp_path, study, seri
     assert len(pieces(study)) == 3
 
 
-def test_200_replicates_and_then_500_with_another_method_give_the_serial_results(
-    tmp_path, study, serial, computed
-):
+def test_200_replicates_and_then_500_with_another_method_give_the_serial_results(tmp_path, study, serial, computed):
     run(scenario(tmp_path, replicates=200))
     run(scenario(tmp_path, **LONG))
     assert len(computed) == 500 * 3
@@ -184,9 +178,7 @@ sys.exit()
 
 def test_a_run_killed_at_20_random_moments_gives_the_serial_results(tmp_path, study, serial):
     file, rng = scenario(tmp_path, **LONG), random.Random(0)
-    program = (
-        f"{SMALL_TASKS.replace('50', '10')}\nMOMENTS = {[rng.uniform(0, 0.6) for _ in range(20)]}{KILLER}"
-    )
+    program = f"{SMALL_TASKS.replace('50', '10')}\nMOMENTS = {[rng.uniform(0, 0.6) for _ in range(20)]}{KILLER}"
     output, errors = start("run", file, "--out", tmp_path, "--jobs", 1, before=program).communicate()
     assert "Traceback" not in errors and "damaged" not in errors
     assert output.splitlines().count(str(-signal.SIGKILL)) > 10

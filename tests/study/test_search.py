@@ -49,8 +49,6 @@ def test_a_curve_that_never_crosses_the_target_gives_no_answer(axis, level, verd
 
 def test_the_line_maximises_the_binomial_likelihood():
     x, n, k = np.array([[1.0, 2, 3, 5], [400, 300, 500, 200], [100, 150, 380, 195]])
-    best = optimize.minimize(
-        lambda b: -stats.binom.logpmf(k, n, stats.norm.cdf(b[0] + b[1] * x)).sum(), [0, 0.1]
-    )
+    best = optimize.minimize(lambda b: -stats.binom.logpmf(k, n, stats.norm.cdf(b[0] + b[1] * x)).sum(), [0, 0.1])
     line = Line.fit(x, n, k)
     assert (line.probit(0), line.slope) == pytest.approx(best.x, abs=1e-4)

@@ -41,9 +41,7 @@ def test_the_scripts_finish_the_study_as_it_was_submitted(tmp_path, sbatch):
     for script, index in ((array, "2"), (array, "1"), (report, "")):
         environment = os.environ | {"SLURM_ARRAY_TASK_ID": index}
         subprocess.run(["/bin/sh", script], env=environment, cwd=script.parent, check=True)
-    assert list(counts(study).values()) == [12, 12] and {0.25, 0.4} <= set(
-        summary(study)["truth"].to_pylist()
-    )
+    assert list(counts(study).values()) == [12, 12] and {0.25, 0.4} <= set(summary(study)["truth"].to_pylist())
     assert "Coverage" in (study / "report.txt").read_text()
 
 
@@ -58,13 +56,7 @@ def test_a_dry_run_prints_both_scripts_and_does_nothing(file, study, sbatch):
 
 @pytest.mark.parametrize(
     "option",
-    [
-        "--partition=a\nb",
-        "--sbatch=account",
-        "--sbatch=--comment='",
-        "--sbatch=--array=1-9",
-        "--set=design.N=0",
-    ],
+    ["--partition=a\nb", "--sbatch=account", "--sbatch=--comment='", "--sbatch=--array=1-9", "--set=design.N=0"],
 )
 def test_a_bad_option_submits_nothing(file, study, sbatch, option):
     submit(file, option, code=2)

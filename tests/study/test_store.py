@@ -16,18 +16,7 @@ from hypothesis import strategies as st
 from jmsim.study import results, store
 from jmsim.study.pieces import Piece
 from jmsim.study.results import find_studies, open_results
-from tests.study.support import (
-    assert_same,
-    counts,
-    jmsim,
-    pieces,
-    rows,
-    run,
-    scenario,
-    snapshot,
-    start,
-    summary,
-)
+from tests.study.support import assert_same, counts, jmsim, pieces, rows, run, scenario, snapshot, start, summary
 
 
 @pytest.fixture(scope="module")
@@ -131,9 +120,7 @@ def test_a_damaged_piece_never_displaces_a_whole_one_and_makes_a_report_unfinish
 
 @pytest.mark.parametrize("name", ["manifest.json", "summary.parquet", "scenario.yaml", "plans/*/*.json"])
 @pytest.mark.parametrize("content", [b"", b"\xff\x00", b"[]", b'{"format_version": 1}'])
-def test_any_other_damaged_file_is_written_again_with_no_work_redone(
-    finished, file, study, computed, name, content
-):
+def test_any_other_damaged_file_is_written_again_with_no_work_redone(finished, file, study, computed, name, content):
     shutil.copytree(finished, study)
     (victim,) = study.glob(name)
     victim.write_bytes(content)

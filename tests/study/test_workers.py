@@ -54,9 +54,7 @@ def test_a_dead_worker_s_task_is_redone_by_another(tmp_path, caplog):
 
 def test_a_task_that_kills_every_worker_is_given_up_alone(monkeypatch):
     monkeypatch.setattr(workers, "TRIES", 2)
-    results = {
-        task.replicates[0]: result for task, result in workers.locally(tasks(Probe(fatal=[1]), 4), jobs=2)
-    }
+    results = {task.replicates[0]: result for task, result in workers.locally(tasks(Probe(fatal=[1]), 4), jobs=2)}
     assert "died 2 times" in str(results.pop(1))
     assert len({result.outcome[0] for result in results.values()}) <= 2 and len(results) == 3
 

@@ -59,9 +59,7 @@ def _logistic_quantile(hazard: Array) -> Array:
 
 
 def _normal(e: Array, observed: Array) -> Derivatives:
-    value, first, second = (
-        np.where(observed, a, b) for a, b in zip(log_density(e), log_tail(e), strict=True)
-    )
+    value, first, second = (np.where(observed, a, b) for a, b in zip(log_density(e), log_tail(e), strict=True))
     return value, first, second
 
 

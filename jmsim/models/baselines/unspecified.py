@@ -34,9 +34,7 @@ class Steps(Unspecified):
     def log_rate(self, t: Array) -> LogRate:
         return lambda _: Expansion(self.level)
 
-    def rule(
-        self, start: Array | float, end: Array, stratum: Index, draw: Array | None
-    ) -> tuple[Array, Array]:
+    def rule(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> tuple[Array, Array]:
         """The jumps up to the last `end`, and then each subject's own end."""
         count = np.searchsorted(self.times, end.max(), side="right")
         t, weights = np.zeros((2, count + 1, len(end)))
@@ -53,9 +51,7 @@ class Steps(Unspecified):
     def total(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> Array:
         """(subject,) the sum of the rule's weights, which is all that terms constant in time need."""
         (keys, sums), column = self._cumulative, 0 if draw is None else draw.astype(np.intp)
-        low, high = (
-            sums[np.searchsorted(keys, stratum + 1j * t, side="right"), column] for t in (start, end)
-        )
+        low, high = (sums[np.searchsorted(keys, stratum + 1j * t, side="right"), column] for t in (start, end))
         return high - low
 
     def between(self, start: float, end: float) -> "Steps":

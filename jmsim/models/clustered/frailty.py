@@ -47,9 +47,7 @@ class Frailty:
     def pool(self, values: Array, slots: Index) -> Array:
         """Sum (vector, dataset, row) to (vector, group, dataset, cluster)."""
         shape = self.shape[0], len(slots), self.shape[1]
-        sums = [
-            np.bincount(slots.ravel(), vector.ravel(), shape[0] * shape[1] * shape[2]) for vector in values
-        ]
+        sums = [np.bincount(slots.ravel(), vector.ravel(), shape[0] * shape[1] * shape[2]) for vector in values]
         return np.array(sums, float).reshape(len(values), *shape)
 
     def start(self) -> Array:

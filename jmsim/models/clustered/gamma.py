@@ -32,9 +32,7 @@ class GammaFrailty(Frailty):
         super().__init__(np.zeros_like(cluster), cluster, observed)
         self.steps = np.arange(self.events.max() + 1)[:, None]
         tallies = [np.bincount(row.astype(np.intp), minlength=len(self.steps)) for row in self.events[0]]
-        self.beyond = (
-            self.shape[1] - np.cumsum(tallies, axis=1).T
-        )  # (step, dataset) clusters with more events
+        self.beyond = self.shape[1] - np.cumsum(tallies, axis=1).T  # (step, dataset) clusters with more events
 
     def start(self) -> Array:
         return np.full((1, self.events.shape[1]), 0.5)

@@ -37,9 +37,7 @@ class ClusterLikelihood:
         self.hazard[:, datasets] = pooled = self.frailty.pool(hazard[None], slots)[0]
         return self.frailty.integrate(theta[self.model.size :], pooled, datasets)
 
-    def _combine(
-        self, given: Derivatives, slopes: Array, at: Integral, slots: Index
-    ) -> tuple[Derivatives, Array]:
+    def _combine(self, given: Derivatives, slopes: Array, at: Integral, slots: Index) -> tuple[Derivatives, Array]:
         """Add F to derivatives that take r as known. `slopes` (parameter, dataset, row) are the hazards'.
 
         Also returns minus the slope of each group's mean r in every parameter.
@@ -49,11 +47,7 @@ class ClusterLikelihood:
         top = np.einsum("igdc,jgdc->ijd", pooled, pulled)
         top[:, : len(slopes)] += given[2]
         bottom = np.concatenate([transpose(top[:, len(slopes) :]), at.hessian], axis=1)
-        return (
-            given[0] + at.value,
-            np.concatenate([given[1], at.gradient]),
-            np.concatenate([top, bottom]),
-        ), pulled
+        return (given[0] + at.value, np.concatenate([given[1], at.gradient]), np.concatenate([top, bottom])), pulled
 
 
 class Parametric(ClusterLikelihood):
@@ -61,27 +55,18 @@ class Parametric(ClusterLikelihood):
         batch, size = self.batch.take(datasets), self.model.size
         own, shape = batch.spread(theta[:size]), (len(datasets), batch.size)
         near, values = self.model.values(own), self.model.values(own, vary="all")
-        unseen = replace(
-            batch, events={n: replace(f, observed=f.observed & False) for n, f in batch.events.items()}
-        )
+        unseen = replace(batch, events={n: replace(f, observed=f.observed & False) for n, f in batch.events.items()})
         whole, hazards = (
-            [as_jet(e.bind(data, near, _POINTS)(values)) for e in self.model.events]
-            for data in (batch, unseen)
+            [as_jet(e.bind(data, near, _POINTS)(values)) for e in self.model.events] for data in (batch, unseen)
         )
 
         def rows(entries: Sequence[Array | float]) -> Array:
-            return np.hstack(
-                [-np.broadcast_to(np.ravel(entry), own.shape[-1]).reshape(shape) for entry in entries]
-            )
+            return np.hstack([-np.broadcast_to(np.ravel(entry), own.shape[-1]).reshape(shape) for entry in entries])
 
         slots = self.frailty.slots(self.frailty.group[datasets], self.frailty.cluster[datasets])
         at = self._integrate(theta, datasets, rows([jet.value for jet in hazards]), slots)
         means = np.split(unpool(at.mean[None], slots)[0], len(hazards), axis=1)
-        given = (
-            np.zeros(len(datasets)),
-            np.zeros((size, len(datasets))),
-            np.zeros((size, size, len(datasets))),
-        )
+        given = (np.zeros(len(datasets)), np.zeros((size, len(datasets))), np.zeros((size, size, len(datasets))))
         for full, survival, mean in zip(whole, hazards, means, strict=True):
             known = full + survival * (mean.ravel() - 1)
             given[0][:] += batch.total(np.ravel(full.value - survival.value))

@@ -28,12 +28,7 @@ class Nonparametric(ClusterLikelihood):
     """Its rows are sorted by stratum and time within each data set."""
 
     def __init__(
-        self,
-        events: Sequence[EventModel],
-        batch: Batch,
-        frailty: Frailty,
-        theta: Array,
-        ties: str | None = None,
+        self, events: Sequence[EventModel], batch: Batch, frailty: Frailty, theta: Array, ties: str | None = None
     ) -> None:
         super().__init__(events, batch, frailty)
         shape, strata = (batch.datasets, batch.size), np.cumsum([0, *(len(e.baselines) for e in events)])
@@ -61,15 +56,9 @@ class Nonparametric(ClusterLikelihood):
         self.deaths = np.bincount(first.ravel(), self.observed.ravel(), first.size).reshape(order.shape)
         coarse = 2 * (self.deaths > 0).sum(axis=1) < self.observed.sum(axis=1)
         self.midpoint = coarse if ties is None else np.full(batch.datasets, ties == "midpoint")
-        self.unexposed = (
-            self.midpoint[:, None] * self.observed * (0.5 - 0.5 / np.maximum(self.deaths.take(first), 1))
-        )
-        risk = self._sums(np.arange(batch.datasets))[1](
-            np.exp(np.einsum("pd,pdr->dr", theta[: len(x)], self.x))
-        )
-        self.jumps = Profiled(
-            self._bordered, theta, np.log(np.where(self.deaths > 0, self.deaths / risk, 1.0))
-        )
+        self.unexposed = self.midpoint[:, None] * self.observed * (0.5 - 0.5 / np.maximum(self.deaths.take(first), 1))
+        risk = self._sums(np.arange(batch.datasets))[1](np.exp(np.einsum("pd,pdr->dr", theta[: len(x)], self.x)))
+        self.jumps = Profiled(self._bordered, theta, np.log(np.where(self.deaths > 0, self.deaths / risk, 1.0)))
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         return self.jumps(theta, datasets)
@@ -86,9 +75,7 @@ class Nonparametric(ClusterLikelihood):
             shift, slopes = theta[own, 0] @ self.centre[own, 0], self.jumps.slopes[:, 0, rows]
             slopes[own] -= self.centre[own]
             strata = (keys.real[rows] - low).astype(np.intp)
-            found[event.name] = Steps(
-                keys.imag[rows], strata, log_jumps[rows] - shift, self.deaths[0, rows], slopes
-            )
+            found[event.name] = Steps(keys.imag[rows], strata, log_jumps[rows] - shift, self.deaths[0, rows], slopes)
         return found
 
     def _bordered(self, theta: Array, datasets: Index, log_jumps: Array) -> Bordered:
@@ -141,9 +128,7 @@ class Nonparametric(ClusterLikelihood):
             sums = within(v[..., ::-1].cumsum(axis=-1)[..., ::-1], v, 1)
             if not tied:
                 return sums
-            early = [
-                np.bincount(first.ravel(), row, first.size) for row in (v * unexposed).reshape(-1, first.size)
-            ]
+            early = [np.bincount(first.ravel(), row, first.size) for row in (v * unexposed).reshape(-1, first.size)]
             return sums - np.reshape(early, v.shape)
 
         return so_far, at_risk

@@ -29,12 +29,8 @@ class NormalFrailty(Frailty):
     def __init__(self, model: JointModel, batch: Batch, nodes: int | None) -> None:
         (event,), shape = model.events, (batch.datasets, batch.size)
         cluster = model.clusters(batch)
-        w = np.array(
-            [np.broadcast_to(c.weight(batch.covariates), cluster.size).reshape(shape) for c in event.frailty]
-        )
-        super().__init__(
-            _groups(cluster, w), cluster, batch.events[event.name].observed.reshape(shape).astype(float)
-        )
+        w = np.array([np.broadcast_to(c.weight(batch.covariates), cluster.size).reshape(shape) for c in event.frailty])
+        super().__init__(_groups(cluster, w), cluster, batch.events[event.name].observed.reshape(shape).astype(float))
         groups, clusters = self.shape
         if groups * clusters > _MOST_GROUPS:
             problem = f"clusters times the distinct values of `random` in one exceed {_MOST_GROUPS:,}"
@@ -43,19 +39,11 @@ class NormalFrailty(Frailty):
         design = np.zeros((len(w), self.events.size))
         design[:, self.slots(self.group, cluster)] = w
         y = self.events.reshape(groups, -1)
-        columns = {f"w{j}": row.reshape(y.shape) for j, row in enumerate(design)} | {
-            WEIGHT: np.zeros(y.shape)
-        }
+        columns = {f"w{j}": row.reshape(y.shape) for j, row in enumerate(design)} | {WEIGHT: np.zeros(y.shape)}
         data = Measurements(np.zeros((groups, 1)), y, np.ones((groups, 1), bool), columns)
-        path = Linear(
-            tuple(Column(f"w{j}", varying=(Factor(Expression.named(f"w{j}")),)) for j in range(len(w)))
-        )
-        counts = MarkerModel(
-            "counts", Poisson(), path, tuple(Input(None, effect) for effect in event.frailties)
-        )
-        pooled = Batch(
-            batch.datasets, clusters, {"counts": data}, {}, {"place": np.arange(y.shape[1], dtype=float)}
-        )
+        path = Linear(tuple(Column(f"w{j}", varying=(Factor(Expression.named(f"w{j}")),)) for j in range(len(w))))
+        counts = MarkerModel("counts", Poisson(), path, tuple(Input(None, effect) for effect in event.frailties))
+        pooled = Batch(batch.datasets, clusters, {"counts": data}, {}, {"place": np.arange(y.shape[1], dtype=float)})
         self.likelihood = _Counts(JointModel((counts,), blocks=model.blocks), pooled, None, nodes)
 
     def start(self) -> Array:
@@ -77,16 +65,13 @@ class NormalFrailty(Frailty):
     def refine(self, own: Array, hazard: Array, datasets: Index) -> Array:
         """More strictly than for subjects: a cluster is cheap to integrate, beside all its members' rows."""
         self._expose(hazard, datasets)
-        return self.likelihood.refine_nodes(
-            own, datasets, allowance(self.likelihood.model, self.shape[1]) / 20
-        )[0]
+        return self.likelihood.refine_nodes(own, datasets, allowance(self.likelihood.model, self.shape[1]) / 20)[0]
 
     def effects(self) -> dict[str, tuple[Array, Array]]:
         first, second = self.likelihood.found["moments"][..., : self.shape[1]]
         deviations = np.sqrt(np.maximum(second - first**2, 0))
         return {
-            e.name: (mean, sd)
-            for e, mean, sd in zip(self.likelihood.model.effects, first, deviations, strict=True)
+            e.name: (mean, sd) for e, mean, sd in zip(self.likelihood.model.effects, first, deviations, strict=True)
         }
 
     def posteriors(self, own: Array) -> tuple[Array, Array]:
@@ -100,9 +85,7 @@ class NormalFrailty(Frailty):
         return b, weights
 
     def _expose(self, hazard: Array, datasets: Index) -> None:
-        self.likelihood.batch.markers["counts"].columns[WEIGHT].reshape(self.events.shape)[:, datasets] = (
-            hazard
-        )
+        self.likelihood.batch.markers["counts"].columns[WEIGHT].reshape(self.events.shape)[:, datasets] = hazard
         self.likelihood.best[datasets] = -np.inf  # values under different hazards cannot be compared
 
 

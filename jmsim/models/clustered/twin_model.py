@@ -35,15 +35,12 @@ class TwinModel(Rooted):
         """Each root's component, level, row and column."""
         cells = [(row, column) for row in range(len(self.events)) for column in range(row + 1)]
         parts = COMPONENTS[: 2 + (self.unique is None)]
-        return tuple(
-            (part, level, *cell) for level, part, cell in product(range(len(self.by) or 1), parts, cells)
-        )
+        return tuple((part, level, *cell) for level, part, cell in product(range(len(self.by) or 1), parts, cells))
 
     @cached_property
     def roots(self) -> tuple[str, ...]:
         return tuple(
-            self.name(c, n, row) if row == column else self.correlation(c, n)
-            for c, n, row, column in self.entries
+            self.name(c, n, row) if row == column else self.correlation(c, n) for c, n, row, column in self.entries
         )
 
     @property
@@ -59,15 +56,12 @@ class TwinModel(Rooted):
     def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
         factor, found = dict(zip(self.entries, roots, strict=True)), dict[Parameter, Quantity]()
         for level, outcome in product(range(len(self.by) or 1), range(len(self.events))):
-            own = {
-                c: sum(x * x for key, x in factor.items() if key[:3] == (c, level, outcome))
-                for c, *_ in factor
-            }
+            own = {c: sum(x * x for key, x in factor.items() if key[:3] == (c, level, outcome)) for c, *_ in factor}
             found |= {Parameter(self.name(c, level, outcome), Scale.LOG): value for c, value in own.items()}
             parts = own | {"unique": own.get("unique", self.unique or 0.0) + RESIDUAL}
             for component, value in parts.items():
-                found[Parameter(self.name(f"share.{component}", level, outcome), Scale.LOG_LOG)] = (
-                    value / sum(parts.values())
+                found[Parameter(self.name(f"share.{component}", level, outcome), Scale.LOG_LOG)] = value / sum(
+                    parts.values()
                 )
             for c in own if outcome else ():
                 first, second = factor[c, level, 0, 0], factor[c, level, 1, 0]
@@ -80,8 +74,7 @@ class TwinModel(Rooted):
         def root(component: str, level: int, row: int, column: int) -> float:
             rho = truth.get(self.correlation(component, level), 0.0) if row else 0.0
             return float(
-                np.sqrt(truth[self.name(component, level, row)])
-                * (np.sqrt(1 - rho**2) if row == column else rho)
+                np.sqrt(truth[self.name(component, level, row)]) * (np.sqrt(1 - rho**2) if row == column else rho)
             )
 
         return [root(*entry) for entry in self.entries]
@@ -92,9 +85,7 @@ class TwinModel(Rooted):
         datasets, twin = np.arange(batch.datasets)[:, None], np.zeros(pair.shape, np.intp)
         order = np.argsort(pair, axis=1, kind="stable")
         twin[datasets, order[:, 1:]] = np.diff(pair[datasets, order]) == 0
-        level = sum(
-            (n * column.weight(batch.covariates) for n, column in enumerate(self.by)), np.zeros(pair.size)
-        )
+        level = sum((n * column.weight(batch.covariates) for n, column in enumerate(self.by)), np.zeros(pair.size))
         kinds = np.zeros((3, batch.datasets, pair.max() + 1), np.intp)
         kinds[twin, datasets, pair], kinds[2, datasets, pair] = (
             level.reshape(pair.shape),

@@ -26,15 +26,11 @@ class TwinFrailty(Frailty):
         (twin, self.kinds), count = model.members(batch), len(model.events)
         self.model, self.last = model, dict[str, Array]()
         group = np.hstack([twin * count + outcome for outcome in range(count)])
-        observed = np.hstack(
-            [batch.events[event.name].observed.reshape(twin.shape) for event in model.events]
-        )
+        observed = np.hstack([batch.events[event.name].observed.reshape(twin.shape) for event in model.events])
         super().__init__(group, np.tile(model.clusters(batch), count), observed.astype(float), 2 * count)
 
     def start(self) -> Array:
-        return np.repeat(
-            [[0.6 * (row == column)] for _, _, row, column in self.model.entries], len(self.kinds), axis=1
-        )
+        return np.repeat([[0.6 * (row == column)] for _, _, row, column in self.model.entries], len(self.kinds), axis=1)
 
     def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
         size, count = own.shape
@@ -55,21 +51,14 @@ class TwinFrailty(Frailty):
             for kind in np.unique(self.kinds[dataset]).tolist():
                 pairs = np.flatnonzero(self.kinds[dataset] == kind)
                 self._add(
-                    found,
-                    place,
-                    pairs,
-                    kind,
-                    own[:, place],
-                    hazard[:, place, pairs],
-                    self.events[:, dataset, pairs],
+                    found, place, pairs, kind, own[:, place], hazard[:, place, pairs], self.events[:, dataset, pairs]
                 )
         return found
 
     def effects(self) -> dict[str, tuple[Array, Array]]:
         names = [f"{event.name}.twin{twin}" for twin in (1, 2) for event in self.model.events]
         return {
-            name: (mean, np.sqrt(np.maximum(v, 0)))
-            for name, mean, v in zip(names, *self.last["moments"], strict=True)
+            name: (mean, np.sqrt(np.maximum(v, 0))) for name, mean, v in zip(names, *self.last["moments"], strict=True)
         }
 
     def _add(
@@ -91,16 +80,11 @@ class TwinFrailty(Frailty):
         cells = list(combinations_with_replacement(members, 2))
         forms = np.array([self.model.forms[kind][cell] * (2 - (cell[0] == cell[1])) for cell in cells])
         jacobian, first = forms @ own, np.array([slope(cell, ()) for cell in cells])
-        second = (
-            np.array([[slope(tuple(sorted(a + b)), ()).sum() for b in cells] for a in cells])
-            - first @ first.T
-        )
+        second = np.array([[slope(tuple(sorted(a + b)), ()).sum() for b in cells] for a in cells]) - first @ first.T
         mean = np.array([moments[g,] for g in members])
         found.value[place] += value
         found.gradient[:, place] += first.sum(axis=1) @ jacobian
-        found.hessian[..., place] += jacobian.T @ second @ jacobian + np.tensordot(
-            first.sum(axis=1), forms, axes=1
-        )
+        found.hessian[..., place] += jacobian.T @ second @ jacobian + np.tensordot(first.sum(axis=1), forms, axes=1)
         found.mean[:, place, pairs] = mean
         found.spread[:, :, place, pairs] = [
             [moments[min(g, h), max(g, h)] for h in members] for g in members
@@ -109,9 +93,7 @@ class TwinFrailty(Frailty):
         found.cross[:, :, place, pairs] = np.tensordot(jacobian.T, mixed, axes=1)
         if len(found.value) == 1:  # Tweedie's formula
             pull = covariance @ [slope((g,), ()) for g in members]
-            bend = (
-                np.array([covariance[:, g] * covariance[:, h] * (2 - (g == h)) for g, h in cells]).T @ first
-            )
+            bend = np.array([covariance[:, g] * covariance[:, h] * (2 - (g == h)) for g, h in cells]).T @ first
             self.last["moments"][..., pairs] = pull, np.diag(covariance)[:, None] + bend - pull**2
         slope.cache_clear()
 
@@ -126,9 +108,7 @@ def _moments(covariance: Array, hazard: Array, events: Array) -> tuple[float, di
     features = np.exp([b[list(power)].sum(axis=0) for power in powers]) * weights
     exponents, data = np.vstack([b, -np.exp(b)]).T, np.vstack([events, hazard])
     step = max(64, _NUMBERS // len(weights))
-    sums = np.hstack(
-        [features @ np.exp(exponents @ data[:, i : i + step]) for i in range(0, data.shape[1], step)]
-    )
+    sums = np.hstack([features @ np.exp(exponents @ data[:, i : i + step]) for i in range(0, data.shape[1], step)])
     return np.log(sums[0]).sum(), dict(zip(powers, sums / sums[0], strict=True))
 
 

@@ -43,9 +43,7 @@ class Family:
         """The rest of each measurement's log density."""
         raise NotImplementedError
 
-    def draw(
-        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
-    ) -> Array:
+    def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
         """Measurements (visit, subject) around `m` of that shape."""
         raise NotImplementedError
 

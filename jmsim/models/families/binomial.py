@@ -26,9 +26,7 @@ class Binomial(Family):
     def constant(self, data: Observed) -> Quantity:
         return log_factorial(data.size) - log_factorial(data.y) - log_factorial(data.size - data.y)
 
-    def draw(
-        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
-    ) -> Array:
+    def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
         chance, trials = softplus(m)[1].T, np.broadcast_to(size, m.shape).astype(int).T
         return streams.draw(purpose, lambda rng, run: rng.binomial(trials[run], chance[run]))  # type: ignore[arg-type, return-value]
 
@@ -59,7 +57,5 @@ class Bernoulli(Binomial):
     def constant(self, data: Observed) -> Quantity:
         return 0.0
 
-    def draw(
-        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
-    ) -> Array:
+    def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
         return (streams.uniform(purpose, len(m)) < softplus(m)[1]).astype(float)

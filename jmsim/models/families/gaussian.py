@@ -32,9 +32,7 @@ class Gaussian(Family):
     def constant(self, data: Observed) -> Quantity:
         return 0.5 * np.log(data.size / (2 * np.pi))
 
-    def draw(
-        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
-    ) -> Array:
+    def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
         return m + np.exp(dispersion[0]) * streams.normal(purpose, len(m))
 
     def rough(self, data: Observed) -> Array:

@@ -25,9 +25,7 @@ class Poisson(Family):
     def constant(self, data: Observed) -> Quantity:
         return -log_factorial(data.y)
 
-    def draw(
-        self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]
-    ) -> Array:
+    def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
         mean = np.exp(np.minimum(m, 36.0)).T  # beyond which counts are not exact in floating point
         return streams.draw(purpose, lambda rng, run: rng.poisson(mean[run]))  # type: ignore[arg-type, return-value]
 

@@ -31,16 +31,12 @@ def remaining_life(model: JointModel, theta: Array, batch: Batch, steps: Steps |
     if steps:
         return np.maximum(steps.times[-1] - batch.end, batch.end)
     spans = batch.end.mean() * np.append(0, 2.0 ** np.arange(-3, 24))[:, None]
-    survival = np.ravel(log_density(model, theta, batch, batch.end + spans, dead=False)).reshape(
-        len(spans), -1
-    )
+    survival = np.ravel(log_density(model, theta, batch, batch.end + spans, dead=False)).reshape(len(spans), -1)
     gone = ~(survival > survival[0] - _TAIL)
     return np.where(gone.any(axis=0), spans[gone.argmax(axis=0), 0], np.inf)
 
 
-def death_nodes(
-    end: Array, last_visit: Array, span: Array, panels: int, steps: Steps | None
-) -> tuple[Array, Array]:
+def death_nodes(end: Array, last_visit: Array, span: Array, panels: int, steps: Steps | None) -> tuple[Array, Array]:
     """Times and log weights (node, subject), even in the log of the time since the last visit.
 
     A mean in log(s) changes fastest just after that visit. Under `steps` the weights are chances of death.
@@ -49,9 +45,7 @@ def death_nodes(
     width = np.log1p(span / gap)
     if steps:
         edges = end + gap * np.expm1(width * np.linspace(0, 1, 32 * panels + 1)[:, None])
-        hazard = np.append(0, np.cumsum(np.exp(steps.log_jumps)))[
-            np.searchsorted(steps.times, edges, side="right")
-        ]
+        hazard = np.append(0, np.cumsum(np.exp(steps.log_jumps)))[np.searchsorted(steps.times, edges, side="right")]
         hazard[-1] = np.inf
         return (edges[1:] + edges[:-1]) / 2, np.log(-np.diff(np.exp(hazard[0] - hazard), axis=0))
     x, weights = leggauss(8)

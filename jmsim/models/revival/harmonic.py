@@ -58,9 +58,7 @@ def harmonic_times(rng: np.random.Generator, count: int, nu: float, rho: float) 
     while alive:
         d = np.arange(1, alive)
         rates = np.cumsum(
-            np.cumprod(
-                np.append(alive / (alive - 1 + rho), (alive - d) * d / ((d + 1) * (alive - d - 1 + rho)))
-            )
+            np.cumprod(np.append(alive / (alive - 1 + rho), (alive - d) * d / ((d + 1) * (alive - d - 1 + rho))))
         )
         now += rng.standard_exponential() / (nu * rates[-1])
         dying = 1 + int(np.searchsorted(rates, rng.random() * rates[-1]))

@@ -53,14 +53,10 @@ class Records:
     @classmethod
     def of_deaths(cls, model: RevivalModel, batch: Batch) -> Self:
         dead = np.flatnonzero(batch.events[model.events[0].name].observed)
-        return cls(
-            model, tuple(_groups(model, batch, dead, batch.end[None, dead], np.zeros((1, len(dead))))), False
-        )
+        return cls(model, tuple(_groups(model, batch, dead, batch.end[None, dead], np.zeros((1, len(dead))))), False)
 
     @classmethod
-    def of_all(
-        cls, model: RevivalModel, batch: Batch, theta: Array, panels: int, steps: Steps | None
-    ) -> Self:
+    def of_all(cls, model: RevivalModel, batch: Batch, theta: Array, panels: int, steps: Steps | None) -> Self:
         """With nodes that suit theta. `steps` is a distribution of death that is taken as known."""
         alive, groups = (
             np.flatnonzero(~batch.events[model.events[0].name].observed),
@@ -79,27 +75,15 @@ class Records:
         padded = covariance.value + np.eye(group.seen.shape[-1]) * (1 - group.seen)
         sign, log_determinant = np.linalg.slogdet(padded)
         usable = (sign > 0) & np.isfinite(log_determinant)
-        inverse = (
-            np.linalg.inv(np.where(usable[:, None, None], padded, np.eye(padded.shape[-1]))) * group.seen
-        )
+        inverse = np.linalg.inv(np.where(usable[:, None, None], padded, np.eye(padded.shape[-1]))) * group.seen
         residuals = group.y - group.x @ theta[self.model.mean_rows]
         whitened = inverse @ residuals
-        constant = np.where(usable, log_determinant, np.nan) + np.log(2 * np.pi) * np.einsum(
-            "svv->s", group.seen
-        )
-        terms = group.log_weights.T - 0.5 * (
-            constant[:, None] + np.einsum("svn,svn->sn", residuals, whitened)
-        )
+        constant = np.where(usable, log_determinant, np.nan) + np.log(2 * np.pi) * np.einsum("svv->s", group.seen)
+        terms = group.log_weights.T - 0.5 * (constant[:, None] + np.einsum("svn,svn->sn", residuals, whitened))
         survival = (
-            as_jet(log_density(self.model, theta, group.batch, group.times, vary=vary))
-            if self.survival
-            else None
+            as_jet(log_density(self.model, theta, group.batch, group.times, vary=vary)) if self.survival else None
         )
-        terms = (
-            terms
-            if survival is None
-            else np.fmax(terms + survival.value.reshape(group.times.shape).T, -np.inf)
-        )
+        terms = terms if survival is None else np.fmax(terms + survival.value.reshape(group.times.shape).T, -np.inf)
         peak = terms.max(axis=1, keepdims=True)
         weights = np.exp(terms - peak)
         mass = weights.sum(axis=1, keepdims=True)
@@ -110,9 +94,7 @@ class Records:
         masses = np.concatenate([self.solve(group, theta).log_mass for group in self.groups])
         return masses[np.argsort(np.concatenate([group.subjects for group in self.groups]))]
 
-    def derivatives(
-        self, theta: Array, reml: bool = False, expected: bool = False
-    ) -> tuple[float, Array, Array]:
+    def derivatives(self, theta: Array, reml: bool = False, expected: bool = False) -> tuple[float, Array, Array]:
         """Value, gradient and Hessian at theta (parameter,). `reml` and `expected` are for deaths only."""
         solved = [self.solve(group, theta, vary=True) for group in self.groups]
         pulled = [
@@ -138,9 +120,7 @@ class Records:
             lost = np.zeros_like(outer)
             if spread is not None:  # each coefficient costs a degree of freedom, as one more residual would
                 lost = wx[:, :, 0] @ spread @ wx[:, :, 0].swapaxes(1, 2)
-                changes = changes + np.array(
-                    [spread @ _summed(wx[:, :, 0], slope @ wx[:, :, 0]) for slope in slopes]
-                )
+                changes = changes + np.array([spread @ _summed(wx[:, :, 0], slope @ wx[:, :, 0]) for slope in slopes])
             gradient[own] += 0.5 * np.tensordot(slopes, outer + lost - at.inverse, axes=3)
             hessian[own, own] += _curvature(at, slopes, outer + lost, lost if expected else None)
             if not expected:
@@ -192,9 +172,7 @@ def _summed(a: Array, b: Array) -> Array:
     return a.reshape(-1, a.shape[-1]).T @ b.reshape(-1, b.shape[-1])
 
 
-def _groups(
-    model: RevivalModel, batch: Batch, subjects: Index, times: Array, log_weights: Array
-) -> Iterator[Group]:
+def _groups(model: RevivalModel, batch: Batch, subjects: Index, times: Array, log_weights: Array) -> Iterator[Group]:
     counts = batch.markers[model.marker].counts()[subjects]
     sizes = np.ceil(np.log(np.maximum(counts, 4) / 4) / np.log(1.6))
     for size in np.unique(sizes):
