@@ -7,9 +7,9 @@ from scipy import special
 from jmsim.numerics.matrices import cholesky, invert
 from jmsim.numerics.newton import Outcome, maximise
 from jmsim.numerics.normal_rules import normal_rule
-from jmsim.numerics.time_rules import time_rule
 from jmsim.numerics.roots import invert_integral
 from jmsim.numerics.streams import Streams
+from jmsim.numerics.time_rules import time_rule
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
