@@ -40,9 +40,15 @@ class ProfiledJumps(Conditioned):
         self.jumps = Profiled(self.bordered if len(self.parts) == 1 else self._damped, theta, start[None], 1e-14)
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
-        found = self.jumps(theta, datasets)
-        self._set(self.jumps.nuisance[0])  # so that the rules are refined at the last good point
-        return found
+        return self.jumps(theta, datasets)
+
+    def refine_time(self, theta: Array, datasets: Index, tolerance: float) -> None:
+        self._set(self.jumps.foreseen(theta, datasets)[0])
+        super().refine_time(theta, datasets, tolerance)
+
+    def refine_nodes(self, theta: Array, datasets: Index, tolerance: float) -> Array:
+        self._set(self.jumps.foreseen(theta, datasets)[0])
+        return super().refine_nodes(theta, datasets, tolerance)
 
     def baselines(self, theta: Array) -> dict[str, Steps]:
         log_jumps, slopes = self.jumps.foreseen(theta, np.arange(1))[0], self.jumps.slopes[:, 0]
