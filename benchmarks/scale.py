@@ -18,18 +18,16 @@ Row = tuple[str, str, str, bool]
 
 def throughput(scratch: Path, replicates: int = 2500) -> Iterator[Row]:
     def run(out: str, count: int = replicates, jobs: int = 1) -> float:
-        return measure(
-            *JMSIM, "run", SCENARIO, "--out", scratch / out, "--replicates", count, "-j", jobs
-        ).wall
+        return measure(*JMSIM, "run", SCENARIO, "--out", scratch / out, "--replicates", count, "-j", jobs).wall
 
     with ThreadPoolExecutor(2) as pool:
-        apart = max(pool.map(run, ["a", "b"]))
+        alone, other = pool.map(run, ["alone", "other"])
+    apart = max(alone, other)
     together = run("both", 2 * replicates, jobs=2)
     result = f"{apart / together:.0%} ({together:.1f} s against {apart:.1f} s)"
     work = f"Two workers against two one-worker runs, {2 * replicates:,} replicates"
     yield work, result, "90% or more", apart / together >= 0.9
 
-    alone = run("alone")
     manifest = json.loads((scratch / "alone" / SCENARIO.stem / "manifest.json").read_text())
     overhead = 1 - manifest["timings"]["compute_seconds"] / alone
     work = f"All but computing (start-up, scheduling, storing, the table), {replicates:,} replicates"
@@ -56,9 +54,7 @@ def store_synthetic(out: Path) -> Path:
             failed = rng.random(count) < 0.01
             value = np.where(failed, np.nan, rng.normal(size=(len(method.parameters), count)))
             se, status = np.exp(value / 10), np.where(failed, "not_converged", "ok").astype(object)
-            estimates[label] = Estimates(
-                method.parameters, value, se, value - se, value + se, status, value[0]
-            )
+            estimates[label] = Estimates(method.parameters, value, se, value - se, value + se, status, value[0])
         shares = rng.integers(20, size=count) / 50
         save(job.store, task, Computed(Outcome(estimates, shares, shares, shares), 1.0, versions()))
     return job.store.path

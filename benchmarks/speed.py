@@ -66,9 +66,7 @@ class Study:
     def _peer_times(self, folder: Path, peers: PeerTimes, file: str) -> list[float | None]:
         key = self.peer, file, self.settings, self.sample
         if key not in peers:
-            data = in_process(
-                "export", scenario=file, settings=self.settings, count=self.sample, folder=str(folder)
-            )
+            data = in_process("export", scenario=file, settings=self.settings, count=self.sample, folder=str(folder))
             peers[key] = _times(self.peer, data)
         return peers[key]
 
@@ -114,7 +112,7 @@ class Table:
         file = f"configs/fit/{self.name}.yaml"
         try:
             data = exported(self.name.split("_")[0], folder)
-            peer = _typical(_times(self.peer, [data] * 5), 1)
+            peer = _typical(_times(self.peer, [data] * 3), 1)
         except NoPeer as reason:
             return [self.work, "", "", PEERS[self.peer], str(reason), "", "", ""]
         api = in_process("estimation", scenario=file, data=data, settings=self.settings)
@@ -158,21 +156,13 @@ def _failures(api: dict[str, float]) -> str:
     return f" ({1 - api['usable']:.1%} failed)" if api["usable"] < 1 else ""
 
 
-def _ratios(
-    ours: tuple[float, float], peer: str, theirs: float | None, note: str, target: float | None
-) -> list[str]:
+def _ratios(ours: tuple[float, float], peer: str, theirs: float | None, note: str, target: float | None) -> list[str]:
     goal = f"{target:g}x" if target else ""
     if theirs is None:
         return [*map(duration, ours), PEERS[peer], note, "", "", goal]
     ratios = [theirs / seconds for seconds in ours]
     if target:
-        goal += (
-            ", met"
-            if min(ratios) >= target
-            else ", met by the API only"
-            if ratios[0] >= target
-            else ", missed"
-        )
+        goal += ", met" if min(ratios) >= target else ", met by the API only" if ratios[0] >= target else ", missed"
     shown = [f"{ratio:.{0 if ratio >= 10 else 1}f}x" for ratio in ratios]
     return [*map(duration, ours), PEERS[peer], f"{duration(theirs)} {note}".strip(), *shown, goal]
 
@@ -184,7 +174,6 @@ def duration(seconds: float) -> str:
 
 
 POISSON = ("truth.z.tau.Intercept=0.6",)  # The middle one of the file's cells.
-IRREGULAR = ("design.truncation=true", "design.jitter=0.04", "design.missed=0.1")
 SMALL = ("design.N=200", "design.clusters.count=20")
 INTERCEPTS = "model.events.relapse.random=1"
 SMALL_INTERCEPTS = (*SMALL, INTERCEPTS, "truth.relapse.tau.trt=null", "truth.rho=null")
@@ -193,10 +182,7 @@ COX = ("model.events.death.baseline=unspecified", "generate.events.death.baselin
 DROPOUT_COX = tuple(setting.replace("death", "dropout") for setting in COX)
 REFERENCES = [
     *(f"aids{suffix}" for suffix in ("", "_aft", "_piecewise", "_spline")),
-    *(
-        f"pbc2_{n}"
-        for n in ("value", "value_slope", "lag", "cumulative", "interaction", "strata", "competing")
-    ),
+    *(f"pbc2_{n}" for n in ("value", "value_slope", "lag", "cumulative", "interaction", "strata", "competing")),
 ]
 
 ROWS = {
@@ -213,18 +199,10 @@ ROWS = {
     "locf": Study("`locf` in `lme_cox`, Cox", "lme_cox", "locf", 10000, "locf", 15, 10, DROPOUT_COX),
     "locf-trial": Study("`locf` in `trial`, Cox", "trial", "locf", 1000, "locf_trial", 15, 10, COX),
     "two_stage": Study("`two_stage` in `trial`, Cox", "trial", "two_stage", 1000, "two_stage", 15, 10, COX),
-    "irregular": Study(
-        "`jm`, truncated and irregular visits", "lme_cox", "jm", 1000, "joint", 9, None, IRREGULAR
-    ),
-    "jm-5000": Study("`jm`, N = 5,000", "lme_cox", "jm", 10, "joint", 1, None, ("design.N=5000",)),
     "eortc": Table("`phmm`, `eortc`, random intercepts", "eortc", "eortc", 5, (INTERCEPTS,)),
     "eortc-slope": Table("`phmm`, `eortc.yaml`, with slopes", "eortc", "eortc_slope", 5),
-    "centres": Study(
-        "`phmm`, 20 centres of 10", "phmm_centres", "phmm", 3000, "centres", 21, 20, SMALL_INTERCEPTS
-    ),
-    "centres-slope": Study(
-        "The same with slopes", "phmm_centres", "phmm", 1000, "centres_slope", 21, 20, SMALL
-    ),
+    "centres": Study("`phmm`, 20 centres of 10", "phmm_centres", "phmm", 3000, "centres", 21, 20, SMALL_INTERCEPTS),
+    "centres-slope": Study("The same with slopes", "phmm_centres", "phmm", 1000, "centres_slope", 21, 20, SMALL),
     "revival": Table("`revival_uncensored`, range estimated", "prothro_revival", "revival", 20, FREE_RANGE),
     "aids_unspecified": Reference("aids_unspecified", 5, "aids"),
 } | {name: Reference(name) for name in REFERENCES}
