@@ -70,9 +70,7 @@ def large(folder: Path) -> list[list[str]]:
 
 
 def twins(folder: Path) -> list[list[str]]:
-    (data,) = in_process(
-        "export", scenario="configs/phmm_twins.yaml", settings=[], count=1, folder=str(folder)
-    )
+    (data,) = in_process("export", scenario="configs/phmm_twins.yaml", settings=[], count=1, folder=str(folder))
     return [
         _timed(
             f"`phmm`, 3,372 twin pairs, {kind} intervals",
@@ -117,9 +115,7 @@ def power(folder: Path) -> list[list[str]]:
     flags = "--parameter=death.coef.arm", "--mcse=0.01", "--jobs=2", "--format=json"
     search = measure(*JMSIM, "power", "configs/trial.yaml", *flags)
     found = json.loads(search.output)["methods"]["jm"]
-    work = (
-        f"`power` on `trial`, two workers: N = {found['value']:,}, Monte Carlo SE {100 * found['mcse']:.2f}"
-    )
+    work = f"`power` on `trial`, two workers: N = {found['value']:,}, Monte Carlo SE {100 * found['mcse']:.2f}"
     measured = f"{duration(search.wall)} ({duration(search.cpu)} of CPU)"
     return [[work, measured, judged("120 s", search.wall < 120 and found["mcse"] <= 0.01)]]
 

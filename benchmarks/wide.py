@@ -26,10 +26,7 @@ class Wide:
     quadratic: bool = False  # Subjects x events, so the limit on growth does not apply.
 
     def __call__(self, folder: Path) -> list[list[str]]:
-        sizes = [
-            [*self.settings, *self.sizing.format(N=n, tenth=n // 10, quarter=n // 4).split(";")]
-            for n in SIZES
-        ]
+        sizes = [[*self.settings, *self.sizing.format(N=n, tenth=n // 10, quarter=n // 4).split(";")] for n in SIZES]
         file = f"configs/{self.scenario}.yaml"
         ours = in_process(
             "sized",
@@ -129,9 +126,7 @@ ROWS = {
     for name, row in {
         "jm": _marked("`jm`, covariates", "jm", "joint"),
         "rare": Wide("`jm`, rare events", "trial", "jm", "joint", RARE),
-        "splines": Wide(
-            "`jm`, spline marker and hazard", "models/spline_trajectory", "jm", "splines", SPLINES
-        ),
+        "splines": Wide("`jm`, spline marker and hazard", "models/spline_trajectory", "jm", "splines", SPLINES),
         "three": Wide("`jm`, three random effects", "models/polynomial", "jm", "quadratic", RANDOM),
         "unspecified": _marked("`jm`, unspecified baseline", "jm", None, cox=True, quadratic=True),
         "aft": Wide("`jm`, accelerated failure time", "models/slope", "jm", "aft", AFT),
@@ -142,19 +137,13 @@ ROWS = {
         "counts": Wide("`jm`, Poisson", "poisson_aft", "jm", None, JITTERED),
         "jm_linear": Wide("`jm_linear`, Bernoulli", "bernoulli_aft", "jm_linear", None, JITTERED),
         "mixed": _marked("`mixed`, a line", "mixed", "line"),
-        "mixed-three": Wide(
-            "`mixed`, three random effects", "models/polynomial", "mixed", "parabola", RANDOM
-        ),
+        "mixed-three": Wide("`mixed`, three random effects", "models/polynomial", "mixed", "parabola", RANDOM),
         "poisson": Wide("`mixed`, Poisson", "poisson_aft", "mixed", "poisson", JITTERED),
         "bernoulli": Wide("`mixed`, Bernoulli", "bernoulli_aft", "mixed", "bernoulli", JITTERED),
-        "curve": Wide(
-            "`mixed`, a curve with three random effects", "nlme_aft", "mixed", "decay", THREE_EFFECTS
-        ),
+        "curve": Wide("`mixed`, a curve with three random effects", "nlme_aft", "mixed", "decay", THREE_EFFECTS),
         "two_stage": _marked("`two_stage`, Cox", "two_stage", "two_stage", cox=True, quadratic=True),
         "nts": _marked("`nts`, Weibull", "nts", "nts"),
-        "mts": Wide(
-            "`mts`, 10 bootstraps", "lme_cox", "mts", "mts", (*JITTERED, "methods.mts.bootstraps=10")
-        ),
+        "mts": Wide("`mts`, 10 bootstraps", "lme_cox", "mts", "mts", (*JITTERED, "methods.mts.bootstraps=10")),
         "naive": _marked("`naive`, Weibull", "naive", "naive"),
         "locf": _marked("`locf`, Cox", "locf", "locf", cox=True),
         "oracle": _marked("`oracle`, Weibull", "oracle", None),
