@@ -26,9 +26,7 @@ def beside_r(folder: Path) -> list[list[str]]:
     except NoPeer as reason:
         return [[work, str(reason), ""]]
     measure(*JMSIM, "fit", "configs/fit/pbc2_value.yaml", data, f"--out={saved}")
-    ours = in_process(
-        "prediction", saved=saved, data=data, landmark=5, times=list(map(float, TIMES.split(",")))
-    )
+    ours = in_process("prediction", saved=saved, data=data, landmark=5, times=list(map(float, TIMES.split(","))))
     measured = f"{duration(ours)}; `survfitJM` {duration(theirs)}: {theirs / ours:.0f}x"
     return [[work, measured, judged("100x", theirs >= 100 * ours)]]
 
@@ -40,9 +38,7 @@ def many(folder: Path) -> list[list[str]]:
         (data,) = in_process("export", scenario=file, settings=[], count=1, folder=str(folder))
         measure(*JMSIM, "fit", file, data, f"--method={method}", f"--out={saved}")
         new = in_process("living", data=data, landmark=float(landmark), count=10_000)
-        run = measure(
-            *JMSIM, "predict", saved, new, f"--landmark={landmark}", f"--times={times}", f"--out={out}"
-        )
+        run = measure(*JMSIM, "predict", saved, new, f"--landmark={landmark}", f"--times={times}", f"--out={out}")
         work = f"`predict`, 10,000 subjects, 200 draws, {times.count(',') + 1} times, {what}"
         met = run.cpu < 30 and run.megabytes < 1000
         rows.append([work, f"{duration(run.cpu)}, {run.megabytes:.0f} MB", judged("30 s and 1 GB", met)])

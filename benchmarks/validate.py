@@ -45,11 +45,7 @@ class Study:
 
 
 STUDIES = (
-    *(
-        Study(path.stem, f"models/{path.stem}")
-        for path in sorted(CONFIGS.glob("models/*.yaml"))
-        if path.stem != LAST
-    ),
+    *(Study(path.stem, f"models/{path.stem}") for path in sorted(CONFIGS.glob("models/*.yaml")) if path.stem != LAST),
     Study("lme_cox", "lme_cox", 5000),
     Study("lme_cox_2000", "lme_cox", 2000, {"design.N": 2000}, bias=0.1),
     Study("lme_cox_2000_truncated", "lme_cox", 2000, {"design.N": 2000, "design.truncation": True}, bias=0.1),
@@ -164,9 +160,7 @@ def main() -> None:
     print(header("Study", "Replicates", "Failed", "Worst bias / SD", "`coef` cover %", "Others %", "Misses"))
     print(*(recovery(*entry) for entry in done), sep="\n")
     for rows in (rows for _, title, rows in done if title == LAST):
-        print(
-            "\n" + header("Association", "Truth", "Mean / SE / SD / coverage", "Published", "Gap in MC SEs")
-        )
+        print("\n" + header("Association", "Truth", "Mean / SE / SD / coverage", "Published", "Gap in MC SEs"))
         print(*(comparison(row) for row in rows if row["parameter"] in PUBLISHED), sep="\n")
     for rows in (rows for study, _, rows in done if study.name == "phmm_twins"):
         print("\n" + header("Twins", "Truth", "Mean / SD", "Separate program", "Gap in MC SEs"))
