@@ -18,12 +18,13 @@ from jmsim.models.joint import JointModel
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Parameter
 from jmsim.models.trajectories import Linear
-from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.arrays import Array, Index, Mask, compact
 from jmsim.numerics.matrices import act, diagonal, inner, invert
 from jmsim.numerics.newton import Maximum, Outcome, maximise
 from jmsim.spec.model import Model
 
 _PAIRS = 100_000  # of event and subject in hand at once
+_KEPT = 5_000_000  # pairs up to which the risk sets are worked out only once
 # Two visits close together give a line so wild that the score has a false root at zero. Such a subject sits
 # out until their fitted value's variance, over sigma^2, is below this or a few times the risk set's median.
 _WILD, _PEERS = 10.0, 4.0
@@ -60,6 +61,7 @@ def _reported(model: JointModel) -> JointModel:
 
 
 def _fit(model: JointModel, batch: Batch) -> Fit:
+    batch = batch.subset(np.argsort(batch.end, kind="stable"), 1, batch.size)  # those at risk are then the last
     lines, size = _Lines.of(model.markers[0], batch), len(model.events[0].terms.columns)
     score, variance = _Score(model.events[0], batch, lines), lines.squares.sum() / lines.freedom.sum()
     found = score.solve(np.zeros((size, 1)), 0.0)
@@ -110,10 +112,15 @@ class _Lines:
         squares = ((y - inner(x, coefficients[:, -1:])) ** 2).sum(axis=0) * enough[-1]
         return cls(basis, visits, coefficients, inverse, enough, squares, (seen.sum(axis=0) - size) * enough[-1])
 
-    def at(self, t: Array, batch: Batch) -> tuple[Array, Array, Mask]:
-        """(time, subject): the fitted value, its variance over sigma^2, and whether there is one yet."""
-        place = sum((visit <= t for visit in self.visits), np.zeros(1, np.intp)) * batch.size + np.arange(batch.size)
-        f = _functions(self.basis, t, batch)
+    def at(self, t: Array, batch: Batch, first: int) -> tuple[Array, Array, Mask]:
+        """(rising time, subject from `first`): the fitted value, its variance over sigma^2, and if there is one."""
+        visits = self.visits[:, first:]
+        count = (visits <= t[0]).sum(axis=0)
+        changing = np.flatnonzero(count < (visits <= t[-1]).sum(axis=0))
+        count = np.repeat(count[None], len(t), axis=0)
+        count[:, changing] = (visits[:, None, changing] <= t).sum(axis=0)
+        place = count * batch.size + np.arange(first, batch.size)
+        f = _functions(self.basis, t, batch.subset(slice(first, None), 1, batch.size - first))
         coefficients, inverse = (
             a.reshape(*a.shape[:-2], -1).take(place, axis=-1) for a in (self.coefficients, self.inverse)
         )
@@ -141,7 +148,8 @@ class _Score:
             [np.broadcast_to(c.weight(batch.covariates) * (not c.association), batch.size) for c in event.terms.columns]
         )
         self.z = self.z - self.z.mean(axis=1, keepdims=True)
-        self.kept = list(self._risk_sets()) if len(self.cases) * batch.size < 50 * _PAIRS else None
+        self.widest: dict[int, Array] = {}  # the variance allowed, by the first of a few events
+        self.kept = list(self._risk_sets()) if (batch.size - self.cases).sum() < _KEPT else None
 
     def solve(self, start: Array, variance: float) -> Maximum:
         """Newton's method on the score, by way of its square in standard errors."""
@@ -166,38 +174,43 @@ class _Score:
         m, gamma, size = self.marker, x[self.marker], len(x)
         score, slope, own = np.zeros(size), np.zeros((size, size + 1)), np.zeros(self.z.shape)
         for cases, fitted, spread, at_risk, failing in self.kept or self._risk_sets():
-            rows, lean = np.arange(len(cases)), spread * (failing - 0.5)
-            log_weights = np.where(at_risk, x @ self.z + gamma * fitted + gamma**2 * variance * lean, -np.inf)
+            rows, lean, z = np.arange(len(cases)), spread * (failing - 0.5), self.z[:, -spread.shape[1] :]
+            log_weights = np.where(at_risk, x @ z + gamma * fitted + gamma**2 * variance * lean, -np.inf)
             weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
             weights /= weights.sum(axis=1, keepdims=True)
-            v = np.repeat(self.z[:, None], len(cases), axis=1)
+            v = np.repeat(z[:, None], len(cases), axis=1)
             v[m] = fitted + gamma * variance * spread * failing
             v -= np.einsum("pes,es->pe", v, weights)[..., None]
             score += v[:, rows, cases].sum(axis=1)
             weighted = v * weights
-            part = np.column_stack([weighted.sum(axis=1) @ self.z.T, gamma**2 * np.tensordot(weighted, lean)])
+            part = np.column_stack([weighted.sum(axis=1) @ z.T, gamma**2 * np.tensordot(weighted, lean)])
             part[:, m] = np.tensordot(weighted, fitted + 2 * gamma * variance * lean)
             slope -= part
             slope[m, [m, -1]] += (spread[rows, cases].sum() - np.vdot(weights, spread * failing)) * np.array(
                 [variance, gamma]
             )
             if residuals:
-                own -= weighted.sum(axis=1)
+                own[:, -z.shape[1] :] -= weighted.sum(axis=1)
                 own[:, cases] += v[:, rows, cases]
         return score, slope, own
 
     def _risk_sets(self) -> Iterator[tuple[Index, Array, Array, Mask, Mask]]:
-        """A few events at a time, leaving out any that came before the subject had a line."""
-        batch, step = self.batch, max(1, _PAIRS // self.batch.size)
-        for first in range(0, len(self.cases), step):
-            cases, t = self.cases[first : first + step], self.times[first : first + step, None]
-            fitted, spread, at_risk = self.lines.at(t, batch)
-            at_risk &= (
-                (batch.end >= t)
-                & (self.stratum == self.stratum[cases, None])
-                & (batch.entry is None or batch.entry < t)
-            )
-            at_risk &= spread <= np.maximum(_WILD, _PEERS * _median(spread, at_risk))
-            failing = (batch.end == t) & np.isin(np.arange(batch.size), self.cases)
-            kept = at_risk[np.arange(len(cases)), cases]
-            yield cases[kept], fitted[kept], spread[kept], at_risk[kept], failing[kept]
+        """A few events at a time, leaving out any that came before the subject had a line.
+
+        The arrays hold only the last subjects, so the cases are counted from the end.
+        """
+        batch, step = self.batch, max(8, _PAIRS // self.batch.size)
+        is_case = np.isin(np.arange(batch.size), self.cases)
+        for start in range(0, len(self.cases), step):
+            cases, t = self.cases[start : start + step] - batch.size, self.times[start : start + step, None]
+            first = int(np.searchsorted(batch.end, t[0, 0]))
+            fitted, spread, at_risk = self.lines.at(t, batch, first)
+            at_risk &= (batch.end[first:] >= t) & (self.stratum[first:] == self.stratum[cases, None])
+            at_risk &= batch.entry is None or batch.entry[first:] < t
+            if start not in self.widest:
+                self.widest[start] = np.maximum(_WILD, _PEERS * _median(spread, at_risk))
+            at_risk &= spread <= self.widest[start]
+            failing = (batch.end[first:] == t) & is_case[first:]
+            if len(counted := np.flatnonzero(at_risk[np.arange(len(cases)), cases])):
+                kept = compact(counted)
+                yield cases[kept], fitted[kept], spread[kept], at_risk[kept], failing[kept]
