@@ -9,6 +9,7 @@ from jmsim.data.table_columns import Column, listing
 from jmsim.data.table_files import describe, read_request
 from jmsim.data.table_header import Request
 from jmsim.data.table_layout import Layout
+from jmsim.data.table_subjects import check_ids
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index
 
@@ -42,8 +43,8 @@ def read_joined(source: Any, subjects: Any, layout: Layout, encoding: str | None
 def _aligned(long: Columns, short: Columns, layout: Layout, origin: str, other: str) -> tuple[Columns, Columns]:
     """Both with a row for each measurement, and then one for each subject who has none."""
     ids, listed = long[layout.id], short[layout.id]
-    for column in (column for column in (ids, listed) if not column.present.all()):
-        raise column.error(~column.present, "every row needs its subject's id")
+    check_ids(ids)
+    check_ids(listed)
     places = _places(listed, short)
     rows = ids.each(lambda text: places.get(text, -1)).astype(np.intp)
     if (rows < 0).all() or ((rows < 0).any() and layout.incomplete != "drop"):

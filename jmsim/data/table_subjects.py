@@ -10,13 +10,22 @@ from jmsim.data.table_layout import Derived
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 
+_SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average", "median"}
+
+
+def check_ids(column: Column) -> None:
+    """A spreadsheet's row of totals would otherwise pass for a subject."""
+    if not column.present.all():
+        raise column.error(~column.present, "every row needs its subject's id")
+    if (summaries := column.each(lambda text: text.casefold().rstrip(":") in _SUMMARIES) > 0).any():
+        raise column.error(summaries, "that is a summary of other rows; delete the row, or rename the subject")
+
 
 class Subjects:
     """Subjects are numbered in the order of their ids, so the order of rows cannot matter."""
 
     def __init__(self, column: Column, origin: str) -> None:
-        if not column.present.all():
-            raise column.error(~column.present, "every row needs its subject's id")
+        check_ids(column)
         self.origin, self.noun = origin, "id" if column.name else "row"
         self.ids = natural_order(set(column.texts) - {""})
         self.of_row = column.each({text: i for i, text in enumerate(self.ids)}.__getitem__).astype(np.intp)

@@ -229,6 +229,7 @@ FAULTS = [
     (BASE + "Source: registry\n", "", "d.csv:8: .*this row has 1"),
     (with_column("note", "abcdef").replace(",b", ',"b'), "", "d.csv:3: a quote opens"),
     (BASE.replace("A7,", ","), "", "d.csv:5: id is missing"),
+    (BASE + "Total,4,9,old,50,30,1\n", "", "d.csv:8: id is 'Total'.*delete the row"),
     (BASE.replace("7,1,2.5", "7,,2.5"), "", "d.csv:3: t is missing"),
     ("Title\n\n" + BASE.replace(",2.5,", ",<50,"), "", "d.csv:5: z is '<50'.*detection limit"),
     (BASE.replace(",2.5,", ",inf,"), "", "d.csv:3: z is 'inf'"),
