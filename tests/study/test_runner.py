@@ -152,9 +152,10 @@ def test_folders_from_two_machines_can_be_copied_together(tmp_path):
 
 
 # Forking from a process that has done its imports spares each victim a second of start-up. The first
-# child is left alone, to time a fifth of the study; each moment is a share of that time.
+# child is left alone, to time a fifth of the study; each moment is a share of that time. Every
+# fifth counts from when a new piece is stored, so that some fall amid the work however slow the machine.
 KILLER = """
-import os, signal, sys, time
+import glob, os, signal, sys, time
 import jmsim.api.run, jmsim.report.study
 from jmsim.cli.main import main
 
@@ -164,11 +165,16 @@ def child(*more):
         os._exit(0)
     return pid
 
+def stored():
+    return set(glob.glob(sys.argv[sys.argv.index("--out") + 1] + "/study/estimates/*.parquet"))
+
 start = time.monotonic()
 os.waitpid(child("--set", "name=timing", "--replicates", "100"), 0)
 seconds = time.monotonic() - start
-for moment in MOMENTS:
-    pid = child()
+for number, moment in enumerate(MOMENTS):
+    before, pid = stored(), child()
+    while number % 5 == 0 and stored() <= before and not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        time.sleep(0.002)
     time.sleep(moment * seconds)
     os.kill(pid, signal.SIGKILL)
     print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
