@@ -27,7 +27,7 @@ class Binomial(Family):
         return log_factorial(data.size) - log_factorial(data.y) - log_factorial(data.size - data.y)
 
     def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
-        chance, trials = softplus(m)[1].T, np.broadcast_to(size, m.shape).astype(int).T
+        chance, trials = self.mean(m).T, np.broadcast_to(size, m.shape).astype(int).T
         return streams.draw(purpose, lambda rng, run: rng.binomial(trials[run], chance[run]))  # type: ignore[arg-type, return-value]
 
     def rough(self, data: Observed) -> Array:
@@ -38,13 +38,15 @@ class Binomial(Family):
         return (data.y / data.size - chance) / variance, data.size * variance
 
     def moments(self, m: Array, data: Observed, dispersion: Sequence[Array]) -> tuple[Array, Array]:
-        return data.size * self.mean(m), data.size * self.mean(m) * self.mean(-m)
+        _, chance, variance = softplus(m)
+        return data.size * chance, data.size * variance
 
     def deviates(self, m: Array, data: Observed, dispersion: Sequence[Array], share: Array) -> Array:
-        return between(lambda y: special().bdtr(y, data.size.astype(int), self.mean(m)), data.y, share)
+        trials, chance = data.size.astype(int), self.mean(m)
+        return between(lambda y: special().bdtr(y, trials, chance), data.y, share)
 
     def mean(self, m: Array) -> Array:
-        return special().expit(m)
+        return softplus(m)[1]
 
     def plotted(self, data: Observed, offset: Quantity) -> Array:
         return data.y / data.size
@@ -58,4 +60,4 @@ class Bernoulli(Binomial):
         return 0.0
 
     def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
-        return (streams.uniform(purpose, len(m)) < softplus(m)[1]).astype(float)
+        return (streams.uniform(purpose, len(m)) < self.mean(m)).astype(float)
