@@ -142,7 +142,8 @@ def _median(values: Array, present: Mask) -> Array:
 class _Score:
     def __init__(self, event: EventModel, batch: Batch, lines: _Lines) -> None:
         self.batch, self.lines, self.stratum = batch, lines, event.stratum(batch)
-        self.cases, self.times = batch.events[event.name].occurrences()
+        follow_up = batch.events[event.name]
+        self.observed, (self.cases, self.times) = follow_up.observed, follow_up.occurrences()
         self.marker = next(place for place, column in enumerate(event.terms.columns) if column.association)
         self.z = np.array(
             [np.broadcast_to(c.weight(batch.covariates) * (not c.association), batch.size) for c in event.terms.columns]
@@ -200,7 +201,6 @@ class _Score:
         The arrays hold only the last subjects, so the cases are counted from the end.
         """
         batch, step = self.batch, max(8, _PAIRS // self.batch.size)
-        is_case = np.isin(np.arange(batch.size), self.cases)
         for start in range(0, len(self.cases), step):
             cases, t = self.cases[start : start + step] - batch.size, self.times[start : start + step, None]
             first = int(np.searchsorted(batch.end, t[0, 0]))
@@ -210,7 +210,7 @@ class _Score:
             if start not in self.widest:
                 self.widest[start] = np.maximum(_WILD, _PEERS * _median(spread, at_risk))
             at_risk &= spread <= self.widest[start]
-            failing = (batch.end[first:] == t) & is_case[first:]
+            failing = (batch.end[first:] == t) & self.observed[first:]
             if len(counted := np.flatnonzero(at_risk[np.arange(len(cases)), cases])):
                 kept = compact(counted)
                 yield cases[kept], fitted[kept], spread[kept], at_risk[kept], failing[kept]
