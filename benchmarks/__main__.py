@@ -42,6 +42,10 @@ ALONE = ("help", "thesis", "power", "workers")  # Wall times, which need the who
 def main(names: tuple[str, ...], jobs: int) -> None:
     wanted = {row for name in names or ROWS for row in GROUPS.get(name, [name])}
     chosen = [name for name in ROWS if name in wanted]
+    try:
+        setting = _setting(jobs)
+    except Failed as error:
+        sys.exit(str(error))
     with tempfile.TemporaryDirectory() as scratch:
         # Not timed: a fresh installation compiles its modules on first use.
         measure(*JMSIM, "run", "configs/lme_cox.yaml", "--replicates=2", "--jobs=1", f"--out={scratch}")
@@ -49,7 +53,7 @@ def main(names: tuple[str, ...], jobs: int) -> None:
         together = [name for name in chosen if name not in ALONE]
         results = dict(zip(together, pool.map(_run, together), strict=True))
     results |= {name: _run(name) for name in chosen if name in ALONE}
-    click.echo(_setting(jobs))
+    click.echo(setting)
     for title, header, rows in TABLES.values():
         lines = [_line([name, *row]) for name in rows for row in results.get(name) or ()]
         if lines:
@@ -76,12 +80,14 @@ def _setting(jobs: int) -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     packages = ", ".join(f"{name} {version(name)}" for name in ("jmsim", "numpy", "scipy"))
-    try:
-        peers = speed.run_r("versions")
-    except speed.NoPeer as reason:
-        peers = str(reason)
+    peers = []
+    for ask in (partial(speed.run_r, "versions"), partial(speed.run_jmstate, "version")):
+        try:
+            peers.append(ask())
+        except speed.NoPeer as reason:
+            peers.append(str(reason))
     machine = f"{next(models, platform.machine())}, {os.cpu_count()} CPUs, `--jobs {jobs}`"
-    return f"{machine}. Python {platform.python_version()}, {packages}.\n{peers}."
+    return f"{machine}. Python {platform.python_version()}, {packages}.\n{'; '.join(peers)}."
 
 
 def _line(cells: Iterable[str]) -> str:

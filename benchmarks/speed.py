@@ -1,6 +1,7 @@
 """Our time beside R's for the same work on the same data."""
 
 import json
+import os
 import shutil
 import statistics
 import sys
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.process import JMSIM, measure
+from benchmarks.process import JMSIM, MISSING_PACKAGE, Failed, measure
 
 HEADER = ("Name", "Work", "API", "Command", "Peer", "Peer's time", "Ratio: API", "Ratio: command", "Target")
 PEERS = {
@@ -24,7 +25,6 @@ PEERS = {
     "decay": "nlme",
     "revival": "nlme",
 } | dict.fromkeys(("eortc", "eortc_slope", "centres", "centres_slope"), "coxme")
-MISSING_PACKAGE = 3  # peers.R's exit code
 
 PeerTimes = dict[tuple[Any, ...], list[float | None]]  # Kept, so that rows with the same data share them.
 
@@ -133,7 +133,18 @@ def in_process(task: str, **arguments: Any) -> Any:
 def run_r(*arguments: str, script: str = "peers.R") -> str:
     if not shutil.which("Rscript"):
         raise NoPeer("R is not installed")
-    finished = measure("Rscript", f"benchmarks/{script}", *arguments, tolerated=MISSING_PACKAGE)
+    return _run_peer("Rscript", f"benchmarks/{script}", *arguments)
+
+
+def run_jmstate(*arguments: str) -> str:
+    python = os.environ.get("JMSTATE_PYTHON") or sys.executable
+    if not (found := shutil.which(python)):
+        raise Failed(f"JMSTATE_PYTHON must name a Python, and there is none at {python}")
+    return _run_peer(os.path.abspath(found), "-m", "benchmarks.wide_jmstate", *arguments)
+
+
+def _run_peer(*command: str) -> str:
+    finished = measure(*command, tolerated=MISSING_PACKAGE)
     if finished.code:
         raise NoPeer(f"{finished.output} is not installed")
     return finished.output

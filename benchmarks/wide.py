@@ -3,16 +3,20 @@
 import json
 import math
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from benchmarks.limits import judged
-from benchmarks.speed import COX, INTERCEPTS, NoPeer, duration, in_process, run_r
+from benchmarks.speed import COX, INTERCEPTS, NoPeer, duration, in_process, run_jmstate, run_r
 
 SIZES = 50, 500, 5000
 HEADER = ("Name", "Work", *(f"N = {size:,}" for size in SIZES), "Ratio: 2x", "Growth: 12x")
 RATIO, GROWTH = 2, 12
 PEER_CAP = 2  # seconds; longer where ours needs that to show the ratio
+IN_JMSTATE = "joint", "quadratic", "competing", "markers", "recurrent", "joint_decay"
+ONLY_JMSTATE = ("joint_decay",)
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Wide:
     work: str
     scenario: str
     method: str | None  # None only generates
-    job: str | None  # in wide.R
+    job: str | None  # in wide.R or wide_jmstate.py
     settings: tuple[str, ...] = ()
     sizing: str = "design.N={N}"
     quadratic: bool = False  # Subjects x events, so the limit on growth does not apply.
@@ -45,11 +49,22 @@ class Wide:
         return [[self.work, *map(_cell, ours, peers), verdict, self._growth(*ours[-2:])]]
 
     def _peers(self, ours: list[dict[str, Any]]) -> list[Any]:
+        """The fastest at each size, or None where all failed."""
         if not self.job:
             raise NoPeer("no peer")
         caps = [(our["data"], str(max(PEER_CAP, math.ceil(RATIO * our["seconds"])))) for our in ours]
-        lines = run_r(self.job, *(word for pair in caps for word in pair), script="wide.R").splitlines()
-        return [json.loads(line) for line in lines if line.startswith(("{", "null"))]
+        scripts = [partial(run_r, script="wide.R")] * (self.job not in ONLY_JMSTATE)
+        scripts += [run_jmstate] * (self.job in IN_JMSTATE)
+        answers, absent = [], []
+        for script in scripts:
+            try:
+                lines = script(self.job, *(word for pair in caps for word in pair)).splitlines()
+                answers.append([json.loads(line) for line in lines if line.startswith(("{", "null"))])
+            except NoPeer as reason:
+                absent.append(str(reason))
+        if not answers:
+            raise NoPeer("; ".join(absent))
+        return [min(filter(None, size), key=itemgetter("seconds"), default=None) for size in zip(*answers, strict=True)]
 
     def _growth(self, before: dict[str, Any], after: dict[str, Any]) -> str:
         growth = after["seconds"] / before["seconds"]
@@ -102,6 +117,16 @@ TWO_LINES = (
     "truth.lesions={coef: {Intercept: 0.5, t: -0.1}, tau: {Intercept: 0.7, t: 0.2}, sigma: 0.5}",
 )
 THREE_EFFECTS = (*JITTERED, "methods.mixed={model: {markers: {z: {random: a1 + a3 + a4}}}}")
+CURVED = (
+    "design.truncation=true",
+    "design.jitter=0.04",
+    "design.missed=0.15",
+    "design.censoring={type: administrative, at: 1.1}",
+    "model.markers.z.random=a1 + a3 + a4",
+    "truth.covariance=[[1, 0.5, 0.2], [0.5, 1.5, 0.6], [0.2, 0.6, 2]]",
+    "model.events.dropout={baseline: weibull, terms: value(z)}",
+    "truth.dropout={coef: {value(z): 0.4}, rate: 0.3, shape: 1.2}",
+)
 ONE_EFFECT = (INTERCEPTS, "truth.relapse.tau.trt=null", "truth.rho=null")
 ALONE = (
     "model.events.relapse={baseline: weibull, terms: trt + age}",
@@ -133,7 +158,8 @@ ROWS = {
         "competing": Wide("`jm`, competing risks", "models/competing_risks", "jm", "competing", RANDOM),
         "entry": Wide("`jm`, delayed entry", "models/delayed_entry", "jm", "entry", RANDOM),
         "markers": Wide("`jm`, two markers", "models/two_markers", "jm", "markers", TWO_LINES),
-        "recurrent": Wide("`jm`, recurrences and death", "models/recurrent_terminal", "jm", None, RANDOM),
+        "recurrent": Wide("`jm`, recurrences and death", "models/recurrent_terminal", "jm", "recurrent", RANDOM),
+        "jm-curve": Wide("`jm`, a curve with three random effects", "nlme_aft", "jm", "joint_decay", CURVED),
         "counts": Wide("`jm`, Poisson", "poisson_aft", "jm", None, JITTERED),
         "jm_linear": Wide("`jm_linear`, Bernoulli", "bernoulli_aft", "jm_linear", None, JITTERED),
         "mixed": _marked("`mixed`, a line", "mixed", "line"),
