@@ -10,9 +10,9 @@ TIMES = "6,7,8,10,12"  # as in peers.R
 MANY = [
     ("a Weibull baseline", "trial", "jm", "2", "2.5,3,3.5,4,4.5"),
     ("an unspecified baseline", "trial", "two_stage_cox", "2", "2.5,3,3.5,4,4.5"),
-    ("competing risks", "models/competing_risks", "jm", "2", "3,4"),
-    ("a revival marker", "revival", "revival", "2", "3,5"),
-    ("mixed hazards", "phmm_centres", "phmm", "0.5", "1,2"),
+    ("competing risks", "models/competing_risks", "jm", "2", "2.5,3,3.5,4,4.5"),
+    ("a revival marker", "revival", "revival", "2", "3,3.5,4,4.5,5"),
+    ("mixed hazards", "phmm_centres", "phmm", "0.5", "1,1.25,1.5,1.75,2"),
 ]
 
 
