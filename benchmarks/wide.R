@@ -25,24 +25,44 @@ by_jm <- function(data, fixed, event, random = ~ t | id, method = "weibull-PH-aG
   summary(jointModel(marker, coxph(event, data = subjects(data), x = TRUE), timeVar = "t", method = method, ...))
 }
 
+va_marker <- function(name, data, degree = 1, spline = FALSE) {
+  seen <- data[!is.na(data[[name]]), ]
+  seen$y <- seen[[name]]
+  trend <- if (spline) ns_term(seen$t, df = 2) else poly_term(seen$t, degree = degree, raw = TRUE)
+  random <- poly_term(seen$t, degree = degree, raw = TRUE, intercept = TRUE)
+  marker_term(y ~ 1, id = id, data = seen, time_fixef = trend, time_rng = random)
+}
+
+va_weibull <- function(times) poly_term(times, raw = TRUE, use_log = TRUE)
+
+va_fit <- function(markers, hazards) {
+  model <- joint_ms_ptr(markers = markers, survival_terms = hazards, max_threads = 1L)
+  joint_ms_hess(model, joint_ms_opt(model, joint_ms_start_val(model))$par)
+}
+
 # Its hazard takes the random part of each marker, so it has no more parameters than ours.
 by_va <- function(data, event, degree = 1, markers = "z", causes = 1, spline = FALSE) {
-  terms <- lapply(markers, function(name) {
-    seen <- data[!is.na(data[[name]]), ]
-    seen$y <- seen[[name]]
-    trend <- if (spline) ns_term(seen$t, df = 2) else poly_term(seen$t, degree = degree, raw = TRUE)
-    random <- poly_term(seen$t, degree = degree, raw = TRUE, intercept = TRUE)
-    marker_term(y ~ 1, id = id, data = seen, time_fixef = trend, time_rng = random)
-  })
+  terms <- lapply(markers, va_marker, data, degree, spline)
   hazards <- lapply(seq_len(causes), function(cause) {
     ends <- subjects(data)
     ends$status <- ends$status == cause
     ends$late <- !is.null(ends$entry)
-    baseline <- if (spline) bs_term(ends$time, df = 4) else poly_term(ends$time, raw = TRUE, use_log = TRUE)
+    baseline <- if (spline) bs_term(ends$time, df = 4) else va_weibull(ends$time)
     surv_term(event, id = id, data = ends, time_fixef = baseline, delayed = late)
   })
-  model <- joint_ms_ptr(markers = terms, survival_terms = hazards, max_threads = 1L)
-  joint_ms_hess(model, joint_ms_opt(model, joint_ms_start_val(model))$par)
+  va_fit(terms, hazards)
+}
+
+# Two correlated frailties stand for our one that both hazards share.
+recurrences <- function(data) {
+  ends <- subjects(data)
+  spells <- rbind(data[data$relapse == 1, ], transform(ends, t = time, relapse = 0))
+  spells <- spells[order(spells$id, spells$t), ]
+  spells$since <- ifelse(duplicated(spells$id), c(0, head(spells$t, -1)), 0)
+  va_fit(list(va_marker("z", data)), list(
+    surv_term(Surv(since, t, relapse) ~ arm, id = id, data = spells, time_fixef = va_weibull(spells$t), with_frailty = TRUE),
+    surv_term(Surv(time, status) ~ 1, id = id, data = ends, time_fixef = va_weibull(ends$time), with_frailty = TRUE)
+  ))
 }
 
 # Each subject's predicted line beside their outcome.
@@ -60,6 +80,30 @@ on_lines <- function(data, step_one) {
 
 at_the_end <- function(data, step_one) {
   survreg(update(DEATH, . ~ . + I(level + slope * time)), data = with_lines(data, step_one))
+}
+
+# At each death, the mixed model of those at risk so far. A set that cannot be fitted is left out.
+recalibrated <- function(data) {
+  ends <- subjects(data)
+  sets <- lapply(unique(ends$time[ends$status == 1]), function(now) {
+    past <- data[data$time >= now & data$t <= now, ]
+    set <- tryCatch(with_lines(past, by_lmer), error = function(error) NULL)
+    if (!is.null(set)) with(set, cbind(arm, age, now, z = level + slope * now, dies = time == now & status == 1))
+  })
+  coxph(Surv(now, dies) ~ arm + age + z + strata(now), data = as.data.frame(do.call(rbind, sets)))
+}
+
+# Genetic and common variances, without the unique one, which we fix. Identical twins share one effect,
+# since coxme's likelihood is infinite where the variance matrix is singular.
+kinship <- function(data) {
+  data$genome <- ifelse(data$mz == 1, data$id[match(data$pair, data$pair)], data$id)
+  mz <- data$mz[!duplicated(data$pair)] == 1
+  sharing <- function(share) {
+    blocks <- unlist(ifelse(mz, list(1), list(c(1, share, 1))))
+    bdsmatrix(2 - mz, blocks, dimnames = rep(list(unique(data$genome)), 2))
+  }
+  variances <- coxmeMlist(list(sharing(0.5), sharing(1)), rescale = FALSE, pdcheck = FALSE)
+  coxme(Surv(time, status) ~ (1 | genome), data = data, varlist = variances, ties = "breslow")
 }
 
 bootstrapped <- function(data) {
@@ -102,6 +146,7 @@ jobs <- list(
   competing = list(va(ARM, causes = 2)),
   entry = list(va(Surv(entry, time, status) ~ arm)),
   markers = list(va(Surv(time, status) ~ 1, markers = c("z", "lesions"))),
+  recurrent = list(peer("VAJointSurv", "VAJointSurv", recurrences)),
   line = linear(TRIAL),
   parabola = linear(z ~ t + I(t^2), ~ t + I(t^2) | id),
   poisson = list(peer("glmer", "lme4", glmm, poisson)),
@@ -114,9 +159,11 @@ jobs <- list(
   naive = list(peer("survreg", "survival", function(data) {
     survreg(update(DEATH, . ~ . + z), data = data[!duplicated(data$id, fromLast = TRUE), ])
   })),
+  rrc = list(peer("lmer, coxph", "lme4", recalibrated)),
   cox = list(plain("coxph", RELAPSE)),
   parametric = list(plain("survreg", RELAPSE)),
   km = list(plain("survfit", Surv(time, status) ~ 1, conf.type = "log-log")),
+  logrank = list(plain("survdiff", Surv(time, status) ~ trt)),
   robust = list(plain("coxph", update(RELAPSE, . ~ . + cluster(centre)))),
   stratified = list(plain("coxph", update(RELAPSE, . ~ . + strata(centre)))),
   gamma = list(plain("coxph", update(RELAPSE, . ~ . + frailty(centre)))),
@@ -124,6 +171,7 @@ jobs <- list(
     plain("coxph", update(RELAPSE, . ~ . + frailty.gaussian(centre))), mixed_cox(update(RELAPSE, . ~ . + (1 | centre)))
   ),
   slopes = list(mixed_cox(update(RELAPSE, . ~ . + (1 + trt | centre)))),
+  twins = list(peer("coxme", "coxme", kinship)),
   revival = list(peer("lme", "nlme", among_the_dead)),
   generate = list(peer("simsurv", "simsurv", by_simsurv))
 )
