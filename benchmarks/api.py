@@ -1,11 +1,13 @@
 """Timings through the Python API, each in a process of its own: `python -m benchmarks.api TASK JSON`."""
 
 import json
-import signal
 import statistics
 import sys
 import tempfile
 import time
+import tracemalloc
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,61 +15,95 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from benchmarks.process import OutOfTime, cpu_limit
 from jmsim import fit, predict, run, simulate
-from jmsim.methods.registry import fit_data
+from jmsim.methods.registry import Estimator, fit_data
 from jmsim.spec.model_file import load_model
+from jmsim.spec.study import load_study
+from jmsim.study.cell import prepare, prepare_data
 
-BUDGET, CAP = 0.6, 12  # CPU seconds for a study of the wide table
+BUDGET, CAP = 0.6, 60  # CPU seconds for a study of the wide table
+REPEATED = 2  # Studies shorter than so many seconds are timed three times.
 
 
 def study(scenario: str, **options: Any) -> dict[str, Any]:
-    start = time.process_time()
-    summary = run(scenario, jobs=1, progress=False, **options).summary
-    seconds = time.process_time() - start
-    return {"seconds": seconds, "usable": pc.min(summary["used"]).as_py() / options["replicates"]}
+    """`fitting` is the part of `seconds` that the methods take, on data already generated."""
+    untimed, fitting = Estimator.fit, []
 
+    def timed(*arguments: Any) -> Any:
+        start = time.process_time()
+        found = untimed(*arguments)
+        fitting.append(time.process_time() - start)
+        return found
 
-class OutOfTime(BaseException):
-    """Not an Exception, which a study would take for a failed fit."""
+    Estimator.fit = timed
+    try:
+        start = time.process_time()
+        summary = run(scenario, jobs=1, progress=False, **options).summary
+        seconds = time.process_time() - start
+    finally:
+        Estimator.fit = untimed
+    usable = pc.min(summary["used"]).as_py() / options["replicates"]
+    return {"seconds": seconds, "fitting": sum(fitting), "usable": usable}
 
 
 def sized(
     scenario: str, method: str | None, sizes: list[list[str]], folder: str, exports: bool, growth: float
 ) -> list[dict[str, Any]]:
-    """The time a replicate at each size, in a study of about `BUDGET` seconds. `growth` is a first guess."""
+    """The time a replicate at each size, in a study of about `BUDGET` seconds. `growth` is a first guess.
 
-    def timed(settings: list[str], count: int) -> dict[str, Any]:
-        if method:
-            out = tempfile.mkdtemp(dir=folder)
-            found = study(scenario, settings=settings, methods=[method], replicates=count, out=out)
-            return found | {"seconds": found["seconds"] / count, "over": False}
-        start = time.process_time()
-        simulate(scenario, range(1, count + 1), settings=settings)
-        return {"seconds": (time.process_time() - start) / count, "usable": 1, "over": False}
-
-    def stop(*_: object) -> None:
-        raise OutOfTime
-
-    signal.signal(signal.SIGPROF, stop)
+    The last two sizes, whose ratio is judged, are timed again in turn, so that a drift in speed reaches both.
+    """
+    timed = partial(_a_replicate, scenario, method, folder)
     timed(sizes[0], 1)  # Imports what the method needs.
-    expected, results = timed(sizes[0], 8)["seconds"] / 3, []
-    for index, settings in enumerate(sizes):
-        count = max(1, round(BUDGET / expected))
-        signal.setitimer(signal.ITIMER_PROF, CAP)
-        try:
-            found = timed(settings, count)
-            if found["seconds"] * count < BUDGET / 2:
-                found = timed(settings, count := round(BUDGET / found["seconds"]))
-        except OutOfTime:
-            found = {"seconds": CAP / count, "usable": 1, "over": True}
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        if exports:
-            found["data"] = str(Path(folder, f"{index}.csv"))
-            sets = range(1, 2 * (len(sizes) - index))
-            pyarrow.csv.write_csv(simulate(scenario, sets, settings=settings), found["data"])
-        results.append(found)
+    expected, timings = timed(sizes[0], 8)["seconds"] / 3, []
+    for settings in sizes:
+        found = timed(settings, max(1, round(BUDGET / expected)))
+        if found["seconds"] * found["count"] < BUDGET / 2:
+            found = timed(settings, round(BUDGET / found["seconds"]))
+        timings.append([found])
         expected = growth * found["seconds"]
+    for index in (-2, -1) * 2:
+        first = timings[index][0]
+        if first["seconds"] * first["count"] < REPEATED:
+            timings[index].append(timed(sizes[index], first["count"]))
+    results = [sorted(found, key=itemgetter("seconds"))[len(found) // 2] for found in timings]
+    for settings, found in zip(sizes[-2:], results[-2:], strict=True):
+        found["bytes"] = None if found["over"] else _allocated(scenario, method, settings)
+    for index, settings in enumerate(sizes if exports else ()):
+        results[index]["data"] = path = str(Path(folder, f"{index}.csv"))
+        pyarrow.csv.write_csv(simulate(scenario, range(1, 2 * (len(sizes) - index)), settings=settings), path)
     return results
+
+
+def _a_replicate(scenario: str, method: str | None, folder: str, settings: list[str], count: int) -> dict[str, Any]:
+    found = {"seconds": CAP, "fitting": 0, "usable": 1, "over": False, "count": count}
+    try:
+        with cpu_limit(CAP):
+            if method:
+                out = tempfile.mkdtemp(dir=folder)
+                found |= study(scenario, settings=settings, methods=[method], replicates=count, out=out)
+            else:
+                start = time.process_time()
+                simulate(scenario, range(1, count + 1), settings=settings)
+                found["seconds"] = time.process_time() - start
+    except OutOfTime:
+        found["over"] = True
+    return found | {name: found[name] / count for name in ("seconds", "fitting")}
+
+
+def _allocated(scenario: str, method: str | None, settings: list[str]) -> int:
+    """The peak of the bytes that generating and fitting the first data set allocate."""
+    if method:
+        cell = prepare(load_study(scenario, settings, methods=[method]).cells[0])
+        work = partial(cell.run, [1], [method])
+    else:
+        work = partial(prepare_data(load_study(scenario, settings).cells[0]).simulate, [1])
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def long_subject(scenario: str, count: int, folder: str) -> list[str]:

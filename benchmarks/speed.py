@@ -61,7 +61,7 @@ class Study:
             peer = _typical(self._peer_times(folder, peers, file), repeats)
         except NoPeer as reason:
             peer = None, str(reason)
-        return [work, *_ratios(ours, self.peer, *peer, self.target)]
+        return [work, *_ratios(ours, self.peer, *peer, self.target, api["fitting"] / fits)]
 
     def _peer_times(self, folder: Path, peers: PeerTimes, file: str) -> list[float | None]:
         key = self.peer, file, self.settings, self.sample
@@ -167,15 +167,27 @@ def _failures(api: dict[str, float]) -> str:
     return f" ({1 - api['usable']:.1%} failed)" if api["usable"] < 1 else ""
 
 
-def _ratios(ours: tuple[float, float], peer: str, theirs: float | None, note: str, target: float | None) -> list[str]:
+def _ratios(
+    ours: tuple[float, float], peer: str, theirs: float | None, note: str, target: float | None, fitting: float = 0
+) -> list[str]:
     goal = f"{target:g}x" if target else ""
     if theirs is None:
         return [*map(duration, ours), PEERS[peer], note, "", "", goal]
     ratios = [theirs / seconds for seconds in ours]
     if target:
         goal += ", met" if min(ratios) >= target else ", met by the API only" if ratios[0] >= target else ", missed"
-    shown = [f"{ratio:.{0 if ratio >= 10 else 1}f}x" for ratio in ratios]
+    shown = list(map(multiple, ratios))
+    if fitting and target and min(ratios) < target:
+        shown[0] += fit_alone(fitting, theirs)
     return [*map(duration, ours), PEERS[peer], f"{duration(theirs)} {note}".strip(), *shown, goal]
+
+
+def fit_alone(ours: float, theirs: float) -> str:
+    return f" (fit alone {duration(ours)}: {multiple(theirs / ours)})"
+
+
+def multiple(ratio: float) -> str:
+    return f"{ratio:.{0 if ratio >= 10 else 1}f}x"
 
 
 def duration(seconds: float) -> str:

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.limits import judged
-from benchmarks.speed import COX, INTERCEPTS, NoPeer, duration, in_process, run_jmstate, run_r
+from benchmarks.process import JMSIM, measure
+from benchmarks.speed import COX, INTERCEPTS, NoPeer, duration, fit_alone, in_process, multiple, run_jmstate, run_r
 
 SIZES = 50, 500, 5000
-HEADER = ("Name", "Work", *(f"N = {size:,}" for size in SIZES), "Ratio: 2x", "Growth: 12x")
+JUDGED = "Ratio: 2x", "Growth in time: 12x", "In memory: 12x"
+HEADER = ("Name", "Work", *(f"N = {size:,}" for size in SIZES), *JUDGED, "Command at 500 (replicates)")
 RATIO, GROWTH = 2, 12
 PEER_CAP = 2  # seconds; longer where ours needs that to show the ratio
 IN_JMSTATE = "joint", "quadratic", "competing", "markers", "recurrent", "joint_decay"
@@ -27,7 +29,7 @@ class Wide:
     job: str | None  # in wide.R or wide_jmstate.py
     settings: tuple[str, ...] = ()
     sizing: str = "design.N={N}"
-    quadratic: bool = False  # Subjects x events, so the limit on growth does not apply.
+    quadratic: bool = False  # Subjects x events, so only the growth in memory is limited.
 
     def __call__(self, folder: Path) -> list[list[str]]:
         sizes = [[*self.settings, *self.sizing.format(N=n, tenth=n // 10, quarter=n // 4).split(";")] for n in SIZES]
@@ -46,7 +48,18 @@ class Wide:
             verdict = _verdict(ours, peers)
         except NoPeer as reason:
             peers, verdict = [None] * len(ours), str(reason)
-        return [[self.work, *map(_cell, ours, peers), verdict, self._growth(*ours[-2:])]]
+        command = self._command(file, sizes[1], ours[1]["count"], folder)
+        return [[self.work, *map(_cell, ours, peers), verdict, self._growth(*ours[-2:]), _memory(*ours[-2:]), command]]
+
+    def _command(self, file: str, settings: list[str], count: int, folder: Path) -> str:
+        """The time a replicate of the same study, with start-up."""
+        flags = [f"--set={setting}" for setting in settings]
+        if self.method:
+            flags += [f"--methods={self.method}", f"--replicates={count}", "--jobs=1", f"--out={folder / 'command'}"]
+        else:
+            flags += [f"--replicate=1-{count}", f"--out={folder / 'command.parquet'}"]
+        finished = measure(*JMSIM, "run" if self.method else "simulate", file, *flags)
+        return f"{duration(finished.cpu / count)} ({count:,})"
 
     def _peers(self, ours: list[dict[str, Any]]) -> list[Any]:
         """The fastest at each size, or None where all failed."""
@@ -74,6 +87,13 @@ class Wide:
         return judged(shown, growth <= GROWTH and not after["over"])
 
 
+def _memory(before: dict[str, Any], after: dict[str, Any]) -> str:
+    if not (before["bytes"] and after["bytes"]):
+        return "stopped"
+    growth, megabytes = after["bytes"] / before["bytes"], after["bytes"] / 2**20
+    return judged(f"{growth:.1f}x to {megabytes:.{0 if megabytes >= 10 else 1}f} MB", growth <= GROWTH)
+
+
 def _time(timed: dict[str, Any]) -> str:
     return f"{'over ' if timed['over'] else ''}{duration(timed['seconds'])}"
 
@@ -82,9 +102,12 @@ def _cell(our: dict[str, Any], peer: dict[str, Any] | None) -> str:
     text = _time(our) + (f" ({1 - our['usable']:.0%} failed)" if our["usable"] < 0.995 else "")
     if peer is None:
         return text
+    text += f"; {peer['name']} {_time(peer)}"
+    if our["over"]:
+        return text
     ratio = peer["seconds"] / our["seconds"]
-    shown = f"{'over ' if peer['over'] else ''}{ratio:.{0 if ratio >= 10 else 1}f}x"
-    return f"{text}; {peer['name']} {_time(peer)}" + ("" if our["over"] else f": **{shown}**")
+    text += f": **{'over ' if peer['over'] else ''}{multiple(ratio)}**"
+    return text + (fit_alone(our["fitting"], peer["seconds"]) if ratio < RATIO and our["fitting"] else "")
 
 
 def _verdict(ours: list[dict[str, Any]], peers: list[Any]) -> str:
@@ -134,6 +157,7 @@ ALONE = (
     "truth.rho=null",
     "design.clusters=null",
 )
+IRREGULAR = ("design.jitter=0.1", "design.missed=0.15")
 CENTRES = "design.N={N};design.clusters={{count: {tenth}, sizes: random}}"
 PAIRS = "design.twins={{mz: {quarter}, dz: {quarter}}}"
 
@@ -173,18 +197,20 @@ ROWS = {
         "naive": _marked("`naive`, Weibull", "naive", "naive"),
         "locf": _marked("`locf`, Cox", "locf", "locf", cox=True),
         "oracle": _marked("`oracle`, Weibull", "oracle", None),
-        "rrc": _marked("`rrc`", "rrc", None, quadratic=True),
+        "rrc": _marked("`rrc`", "rrc", "rrc", quadratic=True),
         "score": _marked("`conditional_score`", "conditional_score", None, quadratic=True),
         "cox": Wide("`cox`", "phmm_centres", "cox", "cox", ALONE),
         "parametric": Wide("`parametric`, Weibull", "phmm_centres", "parametric", "parametric", ALONE),
         "km": Wide("`km`", "phmm_centres", "km", "km", ALONE),
+        "logrank": Wide("`logrank`", "phmm_centres", "logrank", "logrank", (*ALONE, "methods=[logrank]")),
         "robust": _clustered("`cox_robust`", "cox_robust", "robust"),
         "stratified": _clustered("`cox_stratified`", "cox_stratified", "stratified"),
         "gamma": _clustered("`gamma_frailty`", "gamma_frailty", "gamma"),
         "phmm": _clustered("`phmm`, random intercepts", "phmm", "intercepts"),
         "phmm-slopes": _clustered("`phmm`, with slopes", "phmm", "slopes", ()),
-        "twins": Wide("`phmm`, twins", "phmm_twins", "phmm", None, (), PAIRS),
-        "revival": Wide("`revival`", "revival", "revival", None, ("design.jitter=0.1", "design.missed=0.15")),
+        "twins": Wide("`phmm`, twins", "phmm_twins", "phmm", "twins", (), PAIRS),
+        "revival": Wide("`revival`", "revival", "revival", None, IRREGULAR),
+        "imputed": Wide("`revival_imputed`, 20 imputations", "revival", "revival_imputed", None, IRREGULAR),
         "uncensored": Wide(
             "`revival_uncensored`, range estimated",
             "revival",

@@ -22,6 +22,7 @@ try:
     from jmstate.functions.base_hazards import Exponential, Weibull
     from jmstate.types import ModelData, ModelDesign, ModelParameters, PrecisionParameters
     from torch import Tensor
+    from torch.nn.functional import pad
 except ModuleNotFoundError:
     print("jmstate", end="")
     sys.exit(MISSING_PACKAGE)
@@ -62,8 +63,7 @@ def line_and_frailty(t: Tensor, own: Tensor) -> Tensor:
 def shifted(fixed: Tensor, x: Tensor, b: Tensor) -> Tensor:
     """Random effects add to the first parameters; either may outnumber the other."""
     extra = len(fixed) - b.shape[-1]
-    pad = torch.nn.functional.pad
-    return pad(fixed, (0, max(0, -extra))) + pad(b, (0, max(0, extra))) if extra else fixed + b
+    return (pad(fixed, (0, -extra)) if extra < 0 else fixed) + (pad(b, (0, extra)) if extra > 0 else b)
 
 
 def slope_by_arm(fixed: Tensor, x: Tensor, b: Tensor) -> Tensor:
@@ -120,7 +120,7 @@ def arranged(job: Job, table: np.ndarray) -> ModelData:
 
 
 def fitted(job: Job, data: ModelData, draws: int = 500, **options: Any) -> MultiStateJointModel:
-    """At jmstate's defaults and its manual's step size. It is spared the likelihood, which is no part of standard errors."""
+    """At jmstate's defaults and its manual's step size. One importance draw spares it the log-likelihood."""
     hazards = {(AT_RISK, state): hazard for state, hazard in job.hazards.items()}
     rate = max(1, sum(len(history) - 1 for history in data.trajectories)) / float(data.c.sum()) / len(hazards)
     parameters = ModelParameters(
