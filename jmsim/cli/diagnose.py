@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from jmsim.cli.fit import FILE, encoding_option, input_files, subjects_option
-from jmsim.cli.output import check_destination, save
+from jmsim.cli import kinds
+from jmsim.cli.fit import FILE, encoding_option, subjects_option
+from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError
 
 
@@ -22,6 +23,7 @@ from jmsim.errors import InputError
 @click.option("--level", type=float, default=0.95, show_default=True, help="Of all the checks together.")
 @click.option("--seed", type=int, default=1, show_default=True)
 @encoding_option
+@force_option
 def command(
     fit: Path,
     data: Path | None,
@@ -30,6 +32,7 @@ def command(
     out: Path | None,
     residuals: Path | None,
     curves: Path | None,
+    force: bool,
     **options: Any,
 ) -> None:
     """See whether a model fits its data.
@@ -52,16 +55,16 @@ def command(
     out = out or fit.with_name(f"{fit.stem}-diagnostics.html")
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: end the name of --out in .html; tables go to --residuals and --curves")
-    if residuals and curves and residuals.resolve() == curves.resolve():
-        raise InputError(f"{curves}: is already in use for another output; choose another name")
-    for path in filter(None, (out, residuals, curves)):
-        check_destination(path, input_files(fit, data, subjects))
-        table_bytes(pa.table({}), None if path is out else path)  # It refuses a format that it cannot write.
+    outputs = Outputs([fit, data, subjects], force)
+    outputs.claim(out, kinds.PAGE)
+    for path, kind in (residuals, kinds.RESIDUALS), (curves, kinds.CURVES):
+        table_bytes(pa.table({}), path)  # It refuses a format that it cannot write.
+        outputs.claim(path, kind)
     found = diagnose(loaded, data, subjects=subjects, **options)
-    save(out, found.html().encode())
+    outputs.save(out, found.html().encode())
     if residuals:
-        save(residuals, table_bytes(found.residuals, residuals))
+        outputs.save(residuals, table_bytes(found.residuals, residuals))
     if curves:
-        save(curves, table_bytes(found.curves, curves))
+        outputs.save(curves, table_bytes(found.curves, curves))
     click.echo(str(found), nl=False)
     click.echo(f"Wrote {out}", err=True)

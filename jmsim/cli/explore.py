@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from jmsim.cli.fit import FILE, encoding_option, input_files, style_option, subjects_option
+from jmsim.cli import kinds
+from jmsim.cli.fit import FILE, encoding_option, style_option, subjects_option
 from jmsim.cli.options import set_option
-from jmsim.cli.output import check_destination, save
-from jmsim.errors import InputError
+from jmsim.cli.output import Outputs, force_option
 
 
 @click.command("explore")
@@ -23,7 +23,8 @@ from jmsim.errors import InputError
 @encoding_option
 @style_option
 @click.option("--plot", type=FILE, help="Draw both alignments in a .png, .pdf or .svg file.")
-def command(file: Path, data: Path, style: str, plot: Path | None, **options: Any) -> None:
+@force_option
+def command(file: Path, data: Path, style: str, plot: Path | None, force: bool, **options: Any) -> None:
     """See whether a marker follows the time since entry or the time left to live.
 
     Among those who died, tabulate its means by survival time and visit time, with their analysis
@@ -35,11 +36,10 @@ def command(file: Path, data: Path, style: str, plot: Path | None, **options: An
     """
     from jmsim.api.explore import explore
 
+    outputs = Outputs([file, data, options["subjects"]], force)
     if plot:
-        if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-            raise InputError(f"{plot}: end the name of --plot in .png, .pdf or .svg")
-        check_destination(plot, input_files(file, data, options["subjects"]))
+        outputs.claim(plot, kinds.figure(plot))
     found = explore(file, data, **options)
     if plot:
-        save(plot, found.plot(plot.suffix.lower()[1:]))
+        outputs.save(plot, found.plot(kinds.figure_format(plot)))
     click.echo(found.to_json() if style == "json" else str(found), nl=False)

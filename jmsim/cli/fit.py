@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from jmsim.cli import kinds
 from jmsim.cli.options import plugin_option, set_option, split_names
-from jmsim.cli.output import check_destination, save
-from jmsim.errors import InputError, JmsimError
+from jmsim.cli.output import Outputs, force_option
+from jmsim.errors import JmsimError
 
 style_option = click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -36,6 +37,7 @@ encoding_option = click.option("--encoding", metavar="NAME", help="Of a text tab
 @click.option("--clusters", type=FILE, help="Also write each cluster's effects with intervals, as CSV.")
 @click.option("--baseline", type=FILE, help="Also write an unspecified baseline hazard, as CSV.")
 @click.option("--scenario", type=FILE, help="Also write a new scenario with the first fit as its truth.")
+@force_option
 def command(
     file: Path,
     data: Path,
@@ -49,6 +51,7 @@ def command(
     clusters: Path | None,
     baseline: Path | None,
     scenario: Path | None,
+    force: bool,
 ) -> None:
     """Fit a model to one data set.
 
@@ -62,38 +65,25 @@ def command(
     from jmsim.api.fit import fit_methods
     from jmsim.report.fit_tables import baseline_table, cluster_table
 
-    _check_destinations([out, clusters, baseline], scenario, [*input_files(file, data, subjects), *plugins])
+    outputs = Outputs([file, data, subjects, *plugins], force)
+    outputs.claim(out, kinds.FIT)
+    outputs.claim(clusters, kinds.CLUSTERS)
+    outputs.claim(baseline, kinds.BASELINE)
+    outputs.claim(scenario, kinds.SCENARIO)
     fits = fit_methods(
         file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
     )
     if out:  # First, so that a long fit is not lost to a closed pipe.
-        save(out, fits.to_json().encode())
+        outputs.save(out, fits.to_json().encode())
     click.echo(fits.to_json() if style == "json" else str(fits), nl=False)
     for path, table in (clusters, cluster_table), (baseline, baseline_table):
         if path and any(fit.ok for fit in fits.values()):
-            save(path, table(fits).encode())
+            outputs.save(path, table(fits).encode())
     if scenario and (first := next(iter(fits.values()))).ok:
         from jmsim.api.pilot import pilot_scenario
 
-        save(scenario, pilot_scenario(first).encode())
+        outputs.save(scenario, pilot_scenario(first).encode())
         click.echo(f"Wrote {scenario}. It holds subjects' own covariates and visit times.", err=True)
     for label, fit in fits.items():
         if not fit.ok:
             raise JmsimError(f"the fit{f' by {label}' * (len(fits) > 1)} failed: {fit.message}")
-
-
-def input_files(file: Path, *tables: Path | None) -> list[Path]:
-    named = [path for path in tables if path]
-    return [file, *named, *(path.parent / path.name.partition("#")[0] for path in named)]  # book.xlsx#visits
-
-
-def _check_destinations(outputs: list[Path | None], scenario: Path | None, inputs: list[Path]) -> None:
-    # A scenario is there to be edited, so an old one is somebody's work.
-    if scenario and scenario.is_file():
-        raise InputError(f"{scenario}: is already in use; choose another name for --scenario")
-    taken: set[Path] = set()
-    for path in filter(None, [*outputs, scenario]):
-        if path.resolve() in taken:
-            raise InputError(f"{path}: is already in use for another output; choose another name")
-        check_destination(path, inputs)
-        taken.add(path.resolve())

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli.output import save
-from jmsim.errors import InputError
+from jmsim.cli import kinds
+from jmsim.cli.output import Outputs
 
 
 @click.command("init")
@@ -21,8 +21,8 @@ def command(file: Path, force: bool) -> None:
     Example:
       jmsim init study.yaml
     """
-    if file.exists() and not force:
-        raise InputError(f"{file} exists; choose another name, or replace it with --force")
-    save(file, Path(__file__).with_name("template.yaml").read_bytes())
+    outputs = Outputs([], force)
+    outputs.claim(file, kinds.SCENARIO)
+    outputs.save(file, Path(__file__).with_name("template.yaml").read_bytes())
     name = shlex.quote(str(file))
     click.echo(f"Wrote {file}. Edit it, preview it with `jmsim check {name}`, then `jmsim run {name}`.", err=True)

@@ -1,14 +1,8 @@
 """Options that several commands share."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
-
-from jmsim.cli.output import save
-from jmsim.errors import InputError
-
-FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv"}
 
 
 def split_names(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, ...] | None:
@@ -48,13 +42,3 @@ replicates_option = click.option(
 out_option = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file instead of printing."
 )
-
-
-def deliver(text: str, out: Path | None, inputs: Iterable[Path | None]) -> None:
-    """Print a report, or write it to a file that is none of those it was made from."""
-    if out is None:
-        click.echo(text, nl=False)
-        return
-    if out.suffix.lower() == ".parquet":
-        raise InputError(f"{out}: a report is text; end the name in one of {', '.join(FORMATS)}")
-    save(out, text.encode(), filter(None, inputs))

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from jmsim.cli import kinds
 from jmsim.cli.options import plugin_option, set_option, split_names
-from jmsim.cli.output import check_destination, save
-from jmsim.errors import InputError, JmsimError
+from jmsim.cli.output import Outputs, force_option
+from jmsim.errors import JmsimError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -37,7 +38,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--format", "style", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True)
 @click.option("--out", type=_FILE, help="Also save the result, as JSON.")
 @click.option("--figure", type=_FILE, help="Also draw the power curve, as .pdf, .svg or .png.")
-def command(file: Path, style: str, out: Path | None, figure: Path | None, **options: Any) -> None:
+@force_option
+def command(file: Path, style: str, out: Path | None, figure: Path | None, force: bool, **options: Any) -> None:
     """Find by simulation the value of a setting in the scenario FILE at which a test has the target power.
 
     Prints it with its Monte Carlo interval, the type I error and the power curve. Exits with 1 if no value
@@ -50,15 +52,15 @@ def command(file: Path, style: str, out: Path | None, figure: Path | None, **opt
     """
     from jmsim.api.power import power
 
-    if figure and figure.suffix.lower() not in (".pdf", ".svg", ".png"):
-        raise InputError(f"{figure}: end the name in .pdf, .svg or .png")
-    for path in filter(None, (out, figure)):
-        check_destination(path, [file, *options["plugins"]])
+    outputs = Outputs([file, *options["plugins"]], force)
+    outputs.claim(out, kinds.POWER)
+    if figure:
+        outputs.claim(figure, kinds.figure(figure))
     result = power(file, **options)
     if out:
-        save(out, result.to_json().encode())
-    if figure:
-        save(figure, result.figure(figure.suffix.lower()[1:]))
+        outputs.save(out, result.to_json().encode())
     click.echo({"text": result.__str__, "json": result.to_json, "csv": result.to_csv}[style](), nl=False)
+    if figure:  # Last, so that a long search is not lost if its file is refused.
+        outputs.save(figure, result.figure(kinds.figure_format(figure)))
     if short := [label for label, finding in result.methods.items() if finding.verdict == "never"]:
         raise JmsimError(f"the target was not reached by {', '.join(short)}")

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from jmsim.cli.fit import FILE, encoding_option, input_files, subjects_option
+from jmsim.cli import kinds
+from jmsim.cli.fit import FILE, encoding_option, subjects_option
 from jmsim.cli.options import split_names
-from jmsim.cli.output import check_destination, save
+from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError
 
 _FORMATS = {".txt": "text", ".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
@@ -47,8 +48,16 @@ def _times(_ctx: click.Context, _option: click.Parameter, text: str) -> list[flo
 )
 @click.option("--out", type=FILE, help="Write to this file instead of printing.")
 @click.option("--plot", type=FILE, help="Draw the first subjects, visit by visit, in a .png, .pdf or .svg file.")
+@force_option
 def command(
-    fit: Path, data: Path, method: str | None, format: str | None, out: Path | None, plot: Path | None, **options: Any
+    fit: Path,
+    data: Path,
+    method: str | None,
+    format: str | None,
+    out: Path | None,
+    plot: Path | None,
+    force: bool,
+    **options: Any,
 ) -> None:
     """Predict survival and markers for subjects alive at a landmark.
 
@@ -63,30 +72,28 @@ def command(
     from jmsim.api.saved import load_fit
     from jmsim.api.simulate import table_bytes
 
-    format = _checked_format(format, out, plot)
-    for path in filter(None, [out, plot]):
-        check_destination(path, input_files(fit, data, options["subjects"]))
+    format = _checked_format(format, out)
+    outputs = Outputs([fit, data, options["subjects"]], force)
+    outputs.claim(out, kinds.PREDICTIONS)
+    if plot:
+        outputs.claim(plot, kinds.figure(plot))
     found = predict(load_fit(fit, method), data, **options)
     for note in found.notes:
         click.echo(note, err=True)
     content = str(found).encode() if format == "text" else table_bytes(found.table, Path(f"table.{format}"))
     if out:
-        save(out, content)
+        outputs.save(out, content)
+    else:
+        click.echo(content, nl=False)
     if plot:
         from jmsim.report.prediction_plot import SUBJECTS
 
-        save(plot, found.plot(plot.suffix.lower()[1:]))
+        outputs.save(plot, found.plot(kinds.figure_format(plot)))
         if len(found.ids) > SUBJECTS:
             click.echo(f"The plot shows the first {SUBJECTS} subjects; choose others with --id.", err=True)
-    if not out:
-        click.echo(content, nl=False)
 
 
-def _checked_format(format: str | None, out: Path | None, plot: Path | None) -> str:
-    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"{plot}: end the name of --plot in .png, .pdf or .svg")
-    if plot and out and plot.resolve() == out.resolve():
-        raise InputError(f"{plot}: is already in use for another output; choose another name")
+def _checked_format(format: str | None, out: Path | None) -> str:
     if format == "parquet" and not out:
         raise InputError("Parquet cannot be printed; name a file with --out")
     implied = _FORMATS.get(out.suffix.lower()) if out else format or "text"

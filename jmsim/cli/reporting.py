@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jmsim.cli.options import FORMATS, deliver, out_option, split_names
-from jmsim.cli.output import check_destination, save
+from jmsim.cli import kinds
+from jmsim.cli.options import out_option, split_names
+from jmsim.cli.output import Outputs, force_option
+from jmsim.errors import InputError
 
 if TYPE_CHECKING:
     from jmsim.report.selection import Selection
     from jmsim.report.view import View
 
-ENDINGS = FORMATS | {".html": "html", ".htm": "html"}
+ENDINGS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html", ".htm": "html"}
 OPTIONS = (
     click.option(
         "--format",
@@ -22,6 +24,7 @@ OPTIONS = (
         help="By default text, or what the ending of --out implies.",
     ),
     out_option,
+    force_option,
     click.option("--parameter", "parameters", metavar="NAME", multiple=True, help="Only these; * is any text."),
     click.option("--method", "--methods", "methods", metavar="NAME", multiple=True, help="Only these methods."),
     click.option("--cell", "cells", metavar="N=100", multiple=True, help="Only cells with these settings."),
@@ -50,26 +53,27 @@ class Order:
     out: Path | None
     figures: Path | None
     figure_format: str
-    inputs: Sequence[Path]
+    outputs: Outputs
 
     @classmethod
     def read(cls, options: dict[str, Any], *inputs: Path | None) -> "Order":
         from jmsim.report.selection import Selection
 
-        out, figures, read = options["out"], options["figures"], list(filter(None, inputs))
+        out, figures, outputs = options["out"], options["figures"], Outputs(inputs, options["force"])
         if options["figure_format"] and not figures:
             raise click.UsageError("--figure-format needs a folder; give one with --figures")
-        if out:
-            check_destination(out, read)
+        if out and out.suffix.lower() == ".parquet":
+            raise InputError(f"{out}: a report is text; end the name in one of {', '.join(ENDINGS)}")
+        outputs.claim(out, kinds.REPORT)
         filters = {name: options[name] for name in ("parameters", "methods", "cells", "common", "reference")}
         selection = Selection(**filters, measures=options["measures"] or ())
         format = options["format"] or ENDINGS.get(out.suffix.lower() if out else "", "text")
-        return cls(selection, format, out, figures, options["figure_format"] or "pdf", read)
+        return cls(selection, format, out, figures, options["figure_format"] or "pdf", outputs)
 
     def fill(self, views: Sequence["View"], text: Callable[[], str] | None, command: str = "") -> None:
         """Deliver `text`, or else the page; and the figures."""
         if text:
-            deliver(text(), self.out, self.inputs)
+            self._deliver(text())
             if not self.figures:
                 return
         from jmsim.report.figures import encode
@@ -78,12 +82,19 @@ class Order:
 
         galleries = [Gallery.of(view, self.selection) for view in views]
         if not text:
-            deliver(render_page(views, galleries, self.selection, command), self.out, self.inputs)
+            self._deliver(render_page(views, galleries, self.selection, command))
         if self.figures:
             self.figures.mkdir(parents=True, exist_ok=True)
             names: set[str] = set()
             for view, gallery in zip(views, galleries, strict=True):
                 for name, figure in gallery.files(view.name, names):
                     path = self.figures / f"{name}.{self.figure_format}"
-                    save(path, encode(figure, self.figure_format), self.inputs)
+                    self.outputs.claim(path, kinds.figure(path))
+                    self.outputs.save(path, encode(figure, self.figure_format))
             click.echo(f"Saved {len(names)} figures in {self.figures}", err=True)
+
+    def _deliver(self, text: str) -> None:
+        if self.out:
+            self.outputs.save(self.out, text.encode())
+        else:
+            click.echo(text, nl=False)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
+from jmsim.cli import kinds
 from jmsim.cli.options import set_option
-from jmsim.cli.output import check_destination, save
+from jmsim.cli.output import Outputs, force_option
 
 
 def _replicates(_ctx: click.Context, _option: click.Parameter, text: str) -> int | range:
@@ -32,7 +33,10 @@ def _replicates(_ctx: click.Context, _option: click.Parameter, text: str) -> int
     type=click.Path(dir_okay=False, path_type=Path),
     help="A .csv or .parquet file, in place of CSV on standard output.",
 )
-def command(file: Path, replicate: int | range, cell: str | None, settings: tuple[str, ...], out: Path | None) -> None:
+@force_option
+def command(
+    file: Path, replicate: int | range, cell: str | None, settings: tuple[str, ...], out: Path | None, force: bool
+) -> None:
     """Write exactly the data that replicates of a study fit.
 
     There is a row for each visit: id, t, the markers, covariates, time and status.
@@ -45,8 +49,8 @@ def command(file: Path, replicate: int | range, cell: str | None, settings: tupl
     from jmsim.api.simulate import choose_cell, simulate_cell, table_bytes
     from jmsim.spec.study import load_study
 
-    if out:
-        check_destination(out, [file])
+    outputs = Outputs([file], force)
+    outputs.claim(out, kinds.DATA)
     study = load_study(file, settings)
     chosen = choose_cell(study, cell or 1)
     if cell is None and len(study.cells) > 1:
@@ -54,6 +58,6 @@ def command(file: Path, replicate: int | range, cell: str | None, settings: tupl
         click.echo(f"{first}; choose another with --cell or --set.", err=True)
     content = table_bytes(simulate_cell(study, chosen, replicate), out)
     if out:
-        save(out, content)
+        outputs.save(out, content)
     else:
         click.echo(content, nl=False)
