@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from jmsim.data.table_columns import clean, listing
 from jmsim.errors import InputError, Key, suggest
@@ -39,6 +40,7 @@ class Request:
         for name, positions in matches.items():
             if not positions:
                 others = [clean(found) for i, found in enumerate(header) if i not in taken and found.strip()]
+                others = others or get_close_matches(name, map(clean, header), n=1)
                 remedy = _nearest(name, others) if others else f"it has only {listing(header)}"
                 raise InputError(f"{self.origin} has no column '{name}'; {remedy}", self.wanted[name])
             if len(positions) > 1 or taken.count(positions[0]) > 1:

@@ -1,7 +1,8 @@
 """The base class and field types of every block of a file, and their errors in plain words."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
@@ -58,6 +59,18 @@ class Block(BaseModel):
 
 def unknown_key(key: str, known: Iterable[str]) -> str:
     return f"unknown key; {'put a space after the colon' if ':' in key else suggest(key, known)}"
+
+
+def check_removal(key: str, present: Collection[str]) -> None:
+    """Removing what is absent is harmless, unless it is a misspelling of what is there."""
+    if key not in present and get_close_matches(key, present, cutoff=0.8) and key not in _keys(Block):
+        raise InputError(f"is not there to be removed; {suggest(key, present)}", (key,))
+
+
+def _keys(block: type[Block]) -> Iterator[str]:
+    yield from (field.alias or name for name, field in block.model_fields.items())
+    for kind in block.__subclasses__():
+        yield from _keys(kind)
 
 
 def show(value: Any) -> str:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from jmsim.errors import suggest
+from jmsim.errors import suggest, under
 from jmsim.spec.calls import MAX_COLUMNS, spelling
 from jmsim.spec.clusters import Twins
 from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
-from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, one_or_many
+from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, check_removal, one_or_many
 from jmsim.spec.formula import Formula, Spline
 from jmsim.spec.marker import REVIVAL_NAMES, TRAJECTORIES, Marker
 
@@ -222,11 +222,16 @@ def override(base: Any, changes: Any) -> Any:
     """The data of a model block with `changes` laid over it; an empty value removes a key."""
     if not isinstance(base, dict) or not isinstance(changes, dict):
         return changes
+    for key in (key for key, value in changes.items() if value is None):
+        check_removal(key, base)
     # A trajectory of another kind inherits nothing from the old one.
     if any(changes.get(new) and old in base for new, old in permutations(TRAJECTORIES, 2)):
         own = (*TRAJECTORIES, "parameters", "random", "range", "parts")
         base = {k: v for k, v in base.items() if k not in own}
     elif "curve" in changes and "parameters" in changes:
         base = {k: v for k, v in base.items() if k != "parameters"}
-    merged = base | {key: override(base.get(key), value) for key, value in changes.items()}
+    merged = dict(base)
+    for key, value in changes.items():
+        with under(key):
+            merged[key] = override(base.get(key), value)
     return {key: value for key, value in merged.items() if changes.get(key, ...) is not None}

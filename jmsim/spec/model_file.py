@@ -1,13 +1,15 @@
 """A model file, or a scenario in that role: what `fit` needs to read a table and fit it."""
 
 from collections.abc import Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from jmsim.errors import InputError, suggest, under
-from jmsim.spec.columns import Data
+from jmsim.spec.columns import Data, column_or_expression
 from jmsim.spec.file import File
 from jmsim.spec.methods import MethodSpec, default_method, method_entries, overridden, read_methods, select_methods
+from jmsim.spec.model import Model
 from jmsim.spec.source import Change, FileOrMapping, Source
 from jmsim.spec.study import Settings, apply, read_changes
 
@@ -37,7 +39,10 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
         listed = read_methods(file, document)
         document = select_methods(document, [label])
         spec = read_methods(File.read(document), document)[label]
-        _check_data(file, [*listed.values(), spec])
+        methods = [*listed.values(), spec, MethodSpec("", file.model)]
+        with suppress(InputError):  # `data` may still name a covariate that --set has dropped, as for a test.
+            methods += _as_written(origin.data) if changes else []
+        _check_data(file.data, methods)
         if file.design:  # Its simulated data number the events; those of a user are never guessed at.
             with under("generate"):
                 codes = overridden(file.model, document["model"], file.generate).implied_codes
@@ -51,19 +56,41 @@ def _usual_method(file: File) -> str:
     return labels[0] if labels else default_method(file.model)
 
 
-def _check_data(file: File, methods: Collection[MethodSpec]) -> None:
-    models = [file.model, *(method.model for method in methods)]
+def _as_written(document: dict[str, Any]) -> list[MethodSpec]:
+    file = File.read(document)
+    return [*read_methods(file, document).values(), MethodSpec("", file.model)]
+
+
+def _check_data(data: Data, methods: Collection[MethodSpec]) -> None:
+    models = [method.model for method in methods]
     used = {name for model in models for name in model.covariates}
-    for name in sorted(set(file.data.varying) - used):
+    for name in sorted(set(data.varying) - used):
         raise InputError(
             f"'{name}' is not a covariate of the model; {suggest(name, sorted(used))}", ("data", "varying")
         )
-    if file.data.entry and not any(model.events for model in models):
+    if data.entry and not any(model.events for model in models):
         raise InputError("the model has no event to be at risk of; remove it", ("data", "entry"))
-    used |= {m.response.text if m.response else name for model in models for name, m in model.markers.items()}
     used |= {by for method in methods if isinstance(by := method.options.get("by"), str)}
-    for name in file.data.factors.keys() - used:
+    _check_tables(data, models, used)
+    used |= {m.response.text if m.response else name for model in models for name, m in model.markers.items()}
+    for name in data.factors.keys() - used:
         raise InputError(f"is not in the model; {suggest(name, sorted(used))}", ("data", "factors", name))
+
+
+def _check_tables(data: Data, models: Collection[Model], covariates: set[str]) -> None:
+    markers = [pair for model in models for pair in model.markers.items()]
+    events = [event for model in models for event in model.events.values()]
+    times = map(column_or_expression, filter(None, [data.entry, *(event.time for event in events)]))
+    parts = filter(None, (part for _, marker in markers for part in (marker.offset, marker.trials, marker.limit)))
+    either = covariates.union(*(part.names for part in (*times, *parts, *data.keep)), (e.status for e in events))
+    responses = (marker.response.names if marker.response else {name} for name, marker in markers)
+    per_visit = (set(column_or_expression(data.t).names) - either).union(data.varying, *responses)
+    for name, table in data.table.items():
+        if name not in (known := either | per_visit | {data.id}):
+            problem = f"is not a column that the model reads; {suggest(name, sorted(known))}"
+            raise InputError(problem, ("data", "table", name))
+        if name in per_visit and table == "subjects":
+            raise InputError("changes over time, so is read from the measurements; remove it", ("data", "table", name))
 
 
 def _implied(file: File) -> Data:

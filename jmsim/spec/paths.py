@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jmsim.errors import InputError, Key
+from jmsim.errors import InputError, Key, under
 from jmsim.spec.document import MAX_NESTING, parse_yaml, plain
-from jmsim.spec.fields import show
+from jmsim.spec.fields import check_removal, show
 from jmsim.spec.syntax import split as split
 
 Path = tuple[str, ...]
@@ -59,11 +59,15 @@ def assign(data: Any, path: Path, value: Any, above: Path = ()) -> Any:
         raise InputError(f"{path_text(above)} is {show(data)} and has no keys; set it as a whole", here)
     data = dict(data or {})
     key, rest = _existing(data, path)
+    if value is None and not rest and here[0] not in ("generate", "methods", "truth", "vary"):
+        with under(*above):
+            check_removal(key, data)
     data[key] = assign(data.get(key), rest, value, (*above, key))
     # Within an override an empty value is itself the instruction to remove a key.
     if value is None and not rest and key in data and here[0] not in ("generate", "methods"):
         del data[key]
-    if here == ("design", "visits") and not rest and isinstance(value, list):
+    counted = isinstance(value, list) or (isinstance(value, dict) and value.keys() & {"times", "rate"})
+    if here == ("design", "visits") and not rest and counted:
         data.pop("n_i", None)
     return data
 

@@ -122,3 +122,31 @@ def test_numeric_strata_are_levels_in_numeric_order():
 def test_a_fault_is_named(columns, setting, message):
     with pytest.raises(InputError, match=message):
         load(LONG | columns, setting)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("data.table.X=subjects", r"data.table.X: is not a column.*did you mean 'x'"),
+        ("data.table.staus=subjects", "did you mean 'status'"),
+        ("data.table.z=subjects", "changes over time"),
+    ],
+)
+def test_a_choice_of_table_that_would_do_nothing_is_refused(setting, message):
+    with pytest.raises(InputError, match=message):
+        load(LONG, setting, subjects=SUBJECTS)
+
+
+@pytest.mark.parametrize("name", ["x", "time", "status", "id"])
+def test_any_column_of_both_tables_may_be_chosen(name):
+    assert written(LONG, f"data.table.{name}=subjects", subjects=SUBJECTS) == JOINED
+
+
+@pytest.mark.parametrize("setting", ["data.table.x=subjects", "data.factors.x=5", "data.varying=x"])
+def test_data_may_name_a_covariate_that_set_drops(setting):
+    assert not load(VISITS, setting, "model.events.death.terms=value(z)", subjects=SUBJECTS).covariates
+
+
+def test_a_misspelt_column_is_given_the_nearest_even_if_another_term_reads_that():
+    with pytest.raises(InputError, match="no column 'xx'; did you mean 'x'"):
+        load(LONG, "model.markers.z.fixed=t + xx")

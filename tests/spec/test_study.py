@@ -289,3 +289,25 @@ def test_any_value_anywhere_is_accepted_or_refused_as_input(path, value):
         assert load_study(yaml.safe_load(TEXT.replace("1e-1", "0.1")), {path: value}).cells
     except InputError as error:
         assert error.message
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("design.censorin=null", "design.censorin: is not there.*'censoring'"),
+        ("generate={markers: {z: {randon: null}}}", "generate.markers.z.randon: is not there.*'random'"),
+        ("methods.jm.model={event: null}", "methods.jm.model.event: is not there.*'events'"),
+    ],
+)
+def test_removing_a_misspelt_key_is_refused(write, setting, message):
+    with pytest.raises(InputError, match=message):
+        load_study(write(), [setting])
+
+
+def test_removing_what_is_merely_absent_changes_nothing(write):
+    absent = "design.entry=null", "model.markers.y=null", "design.visits.times=null", "truth.covariance=null"
+    assert only(write(), *absent).id == only(write()).id
+
+
+def test_setting_visits_at_a_rate_removes_their_number(write):
+    assert only(write(), "design.visits={rate: 2, to: 1}").scenario.design.n_i is None
