@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from jmsim.data.table_columns import Column
 from jmsim.data.table_files import read_columns
 from jmsim.errors import InputError, suggest
+from jmsim.methods.estimates import STATUSES
 from jmsim.numerics.arrays import Array
 from jmsim.report.selection import Selection
 from jmsim.report.view import view_table
@@ -32,6 +33,7 @@ def summarize(
     columns: Mapping[str, str] | None = None,
     reference: str | None = None,
     common: bool = False,
+    encoding: str | None = None,
 ) -> pa.Table:
     """Bias, standard errors, coverage and the rest, each with its Monte Carlo SE.
 
@@ -42,19 +44,26 @@ def summarize(
     column; and missing limits are estimate +- z se at `level`. `reference` names the method over which
     gains in precision are measured; `common` uses only replicates on which every method succeeded.
     """
-    estimates, keys = read_estimates(table, by, level, truth, columns)
+    estimates, keys = read_estimates(table, by, level, truth, columns, encoding)
     return view_table("", estimates, keys, level, Selection(common=common, reference=reference)).summary
 
 
 def read_estimates(
-    table: Any, by: Sequence[str], level: float, truth: float | None, columns: Mapping[str, str] | None
+    table: Any,
+    by: Sequence[str],
+    level: float,
+    truth: float | None,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
 ) -> tuple[pa.Table, list[str]]:
     """The checked table under our names, and the columns that group its rows."""
     by = [by] if isinstance(by, str) else list(by)
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, as in 0.95, not {level}")
-    found = _read(table, by, dict(columns or {}))
+    found = _read(table, by, dict(columns or {}), encoding)
     keys = [name for name in dict.fromkeys([*KEYS[:2], *by, *KEYS[2:]]) if name in found]
+    if status := found.get("status"):
+        found["status"] = replace(status, texts=[t.lower() if t.lower() in STATUSES else t for t in status.texts])
     data = {name: _texts(found[name]) for name in (*keys, "replicate", "status") if name in found}
     data |= {name: _numbers(found[name]) for name in NUMBERS if name in found}
     if "truth" in found:
@@ -68,7 +77,7 @@ def read_estimates(
     return estimates, keys
 
 
-def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str]) -> dict[str, Column]:
+def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: str | None) -> dict[str, Column]:
     """The columns that the table has, under our names."""
     for name in renamed:
         if name not in COLUMNS:
@@ -81,7 +90,7 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str]) -> dict[str
     required = [renamed.get(name, name) for name in ("replicate", "method", "estimate", *by, *renamed)]
     optional = [name for name in names.values() if name not in required]
     try:
-        found = read_columns(_opened(table), {name: (name,) for name in required}, optional=optional)
+        found = read_columns(_opened(table), {name: (name,) for name in required}, encoding, optional)
     except InputError as error:
         if not error.key:
             raise

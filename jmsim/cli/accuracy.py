@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from jmsim.cli.fit import encoding_option, subjects_option
+from jmsim.cli.fit import subjects_option
+from jmsim.cli.options import encoding_option
 from jmsim.cli.predict import label_option, landmark_option, seed_option
 
 

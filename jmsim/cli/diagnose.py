@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from jmsim.cli import kinds
-from jmsim.cli.fit import FILE, encoding_option, subjects_option
+from jmsim.cli.fit import FILE, subjects_option
+from jmsim.cli.options import encoding_option
 from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError
 

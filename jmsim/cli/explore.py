@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from jmsim.cli import kinds
-from jmsim.cli.fit import FILE, encoding_option, style_option, subjects_option
-from jmsim.cli.options import set_option
+from jmsim.cli.fit import FILE, style_option, subjects_option
+from jmsim.cli.options import encoding_option, set_option
 from jmsim.cli.output import Outputs, force_option
 
 

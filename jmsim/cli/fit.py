@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from jmsim.cli import kinds
-from jmsim.cli.options import plugin_option, set_option, split_names
+from jmsim.cli.options import encoding_option, plugin_option, set_option, split_names
 from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import JmsimError
 
@@ -14,7 +14,6 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 subjects_option = click.option(
     "--subjects", type=FILE, help="A second table, with a row for each subject, joined by id."
 )
-encoding_option = click.option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]")
 
 
 @click.command("fit")

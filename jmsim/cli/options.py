@@ -39,6 +39,7 @@ plugin_option = click.option(
 replicates_option = click.option(
     "--replicates", type=click.IntRange(min=1), metavar="R", help="Replicates a cell, in place of the file's."
 )
+encoding_option = click.option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.  [default: utf-8]")
 out_option = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file instead of printing."
 )

@@ -41,7 +41,7 @@ def command(folder: Path, compare: Path | None, names: Path | None, **options: A
     from jmsim.study.results import find_studies, open_results
 
     order = Order.read(options, compare, names)
-    published = read_published(compare, names) if compare else None
+    published = read_published(compare, names, options["encoding"]) if compare else None
     views = view_studies([open_results(study) for study in find_studies(folder)], order.selection)
     results = [view.stored for view in views if view.stored]
     if order.out or order.format in ("csv", "html"):  # Otherwise the warning heads what is printed.

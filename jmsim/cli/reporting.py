@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jmsim.cli import kinds
-from jmsim.cli.options import out_option, split_names
+from jmsim.cli.options import encoding_option, out_option, split_names
 from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError
 
@@ -35,6 +35,7 @@ OPTIONS = (
         "--figures", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Save the plots here."
     ),
     click.option("--figure-format", type=click.Choice(["pdf", "svg", "png"]), help="By default pdf."),
+    encoding_option,
 )
 
 

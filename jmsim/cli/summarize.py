@@ -39,7 +39,8 @@ def command(
 
     order = Order.read(options, table)
     selection, columns = order.selection, {ours.strip(): yours.strip() for ours, _, yours in pairs}
-    view = view_table(table.stem, *read_estimates(table, by or (), level, truth, columns), level, selection)
+    estimates, keys = read_estimates(table, by or (), level, truth, columns, options["encoding"])
+    view = view_table(table.stem, estimates, keys, level, selection)
 
     def text() -> str:
         return render_summary(view.summary, level, order.format, selection.shown, selection.notes)
@@ -47,5 +48,6 @@ def command(
     words = ["jmsim", "summarize", str(table), *(f"--column={pair}" for pair in renamed), f"--level={level}"]
     words += [f"--by={','.join(by)}"] if by else []
     words += [] if truth is None else [f"--truth={truth}"]
+    words += [f"--encoding={options['encoding']}"] if options["encoding"] else []
     again = shlex.join([*words, *selection.arguments(), "--out=report.html"])
     order.fill([view], None if order.format == "html" else text, again)

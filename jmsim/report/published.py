@@ -62,10 +62,10 @@ class Published:
         return {path_text(path): value for path, value in parse_settings(self.settings)}
 
 
-def read_published(path: Path, names_file: Path | None = None) -> list[Published]:
+def read_published(path: Path, names_file: Path | None = None, encoding: str | None = None) -> list[Published]:
     names = Names() if names_file is None else _read_names(names_file)
     optional = [name for name in (*NAMES, "truth", *SYNONYMS, *MEASURES, *ERRORS) if name not in REQUIRED]
-    found = read_columns(path, dict.fromkeys(REQUIRED, ()), optional=optional)
+    found = read_columns(path, dict.fromkeys(REQUIRED, ()), encoding, optional)
     columns = {SYNONYMS.get(name, name): column for name, column in found.items()}
     _check(columns, path)
     numbers = {name: columns[name].numbers() for name in ("truth", *MEASURES, *ERRORS) if name in columns}

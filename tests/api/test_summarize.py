@@ -84,3 +84,16 @@ def test_out_takes_its_format_from_its_name_and_never_replaces_the_input(summari
 def test_a_missing_column_says_how_to_name_another():
     with pytest.raises(InputError, match=r"no column 'replicate'.*--column replicate=NAME"):
         jmsim.summarize(pa.table({"run": [1], "method": ["a"], "estimate": [0.5]}))
+
+
+def test_a_status_may_be_in_any_letter_case(summarize):
+    lines = [f"{HEADER},status", "1,a,2,1,1,OK", "2,a,2,5,1,Boundary", "3,a,2,9,1,Diverged"]
+    (row,) = rows(summarize(lines, "--format=csv"))
+    assert [row[name] for name in ("estimate", "used", "boundary", "failures")] == ["3.0", "2", "1", "Diverged: 1"]
+
+
+def test_the_encoding_that_an_error_asks_for_can_be_given(tmp_path):
+    (path := tmp_path / "sims.csv").write_text(f"{HEADER}\n1,naïve,2,1,1\n", encoding="cp1252")
+    command = ["summarize", str(path), "--format=csv"]
+    assert "--encoding" in CliRunner().invoke(main, command).stderr
+    assert rows(CliRunner().invoke(main, [*command, "--encoding=cp1252"]))[0]["method"] == "naïve"
