@@ -19,7 +19,7 @@ from jmsim.methods.estimates import Estimates
 from jmsim.methods.plugins import Sources, load, using
 from jmsim.methods.registry import fit_data, read_method
 from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
-from jmsim.report.fit_words import estimated_parts, out_of_range
+from jmsim.report.fit_words import estimated_parts, out_of_range, unmeasured
 from jmsim.spec.formula import Formula
 from jmsim.spec.model import Model
 from jmsim.spec.model_file import ModelFile, load_model
@@ -114,7 +114,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
             if all(map(math.isfinite, jumps))
         },
         diagnostics={name: _known(values.item(0)) for name, values in estimates.diagnostics.items()},
-        notes=(*estimates.notes, *filter(None, [out_of_range(model, rows)])),
+        notes=(*estimates.notes, *filter(None, [out_of_range(model, rows), unmeasured(file.method.use, batch)])),
         clusters=_clusters(estimates, batch.levels.get(model.cluster or "", ()), file.level),
         state=estimates.state.to_dict() if estimates.state and method.predicts else None,
         batch=batch,
@@ -178,7 +178,8 @@ def _likelihood(fit: Fit) -> Likelihood:
         linearised and any(m.curve or m.family != "gaussian" for m in markers.values())
     ):
         kind = "working"
-    size = sum(fit.reading.events[name] for name in events) if kind == "partial" else fit.reading.subjects
+    subjects = fit.reading.subjects - fit.diagnostics.get("dropped", 0)
+    size = sum(fit.reading.events[name] for name in events) if kind == "partial" else subjects
     uncounted = tuple(f"{name}.share." for name in events)  # They follow from the twins' variances.
     if fit.use == "revival_uncensored":
         size, uncounted = sum(fit.reading.events.values()), tuple(f"{name}." for name in fit.model.events)

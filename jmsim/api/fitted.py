@@ -1,5 +1,6 @@
 """A fit brought back to life: its predictor, and further tables read as its own was."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,10 @@ from jmsim.models.columns import Known
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import check_method, predictor
 from jmsim.report.fit import Fit
+from jmsim.spec.columns import Data
 from jmsim.spec.methods import MethodSpec
+
+_NAMES_A_SETTING = rf" data\.({'|'.join(Data.model_fields)})\b[^;]*$"
 
 
 def method_of(fit: Fit) -> MethodSpec:
@@ -54,7 +58,8 @@ def read_for(
     try:
         return read_table(data, layout, encoding, subjects)
     except InputError as error:  # Its key is of a model file, which is not at hand.
-        raise InputError(error.message) from None
+        refit = " in the model file, and fit again" if re.search(_NAMES_A_SETTING, error.message) else ""
+        raise InputError(error.message + refit) from None
 
 
 def _known(fit: Fit) -> Known:

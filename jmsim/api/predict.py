@@ -57,6 +57,8 @@ def predict(
     with threadpool_limits(1):
         forecast = predictor.predict(batch, landmark, np.array(times), draws, level, seed)
     notes += _notes(fit, batch, named, landmark)
+    if times[-1] > (last := max((end for _, end in fit.reading.times.values()), default=math.inf)):
+        notes.append(f"The fitted data end at time {last:g}, so later predictions are extrapolated.")
     if (blank := np.isnan(sum(forecast.estimate.values(), np.zeros(1)).sum(axis=0))).any():
         notes.append(f"{fit.method} can give no prediction for {_naming(named, blank)}.")
     since = np.broadcast_to(reading.known_from, reading.subjects)[chosen]
@@ -121,7 +123,7 @@ def _living(batch: Batch, reading: Reading, asked: Mask, landmark: float) -> tup
         remedy = "prediction is for those alive then, so choose an earlier one"
         raise InputError(f"{reading.source}: {'; '.join(problems)}; {remedy}")
     check_covariates(reading, np.flatnonzero(living), landmark)
-    notes = [note for note in reading.notes if "left out" in note.lower()]
+    notes = [note for note in reading.notes if "left out" in note.lower() or "skipped" in note]
     notes += [f"Left out: {problem}." for problem in problems]
     if batch.events and (lost := living & (batch.end < landmark)).any():
         notes.append(f"Taken to be alive at the landmark, though last seen earlier: {_naming(reading.ids, lost)}.")

@@ -1,7 +1,9 @@
 """What was read and what was fitted, in sentences."""
 
 from collections.abc import Iterator, Mapping
+from math import inf
 
+from jmsim.data.batch import Batch
 from jmsim.data.table_layout import Reading
 from jmsim.report.fit import Fit, Parameter
 from jmsim.spec.event import Event
@@ -20,6 +22,10 @@ _ASSOCIATIONS = {
     "random": "the subject's departure from the mean trajectory of {}",
     "effect": "a random effect of {}",
 }
+# Other methods count those whom they leave out, or need no measurement.
+_UNMEASURED = dict.fromkeys(
+    ("two_stage", "nts", "mts", "rrc"), "are kept, with the path that the mixed model predicts without one"
+) | {"conditional_score": "are never in a risk set", "mixed": "add nothing to its fit"}
 _LIKELIHOODS = {
     "full": ("Log-likelihood", ""),
     "restricted": ("Restricted log-likelihood", " Compare them only between fits with the same fixed part."),
@@ -151,12 +157,19 @@ def out_of_range(model: Model, parameters: Mapping[str, Parameter]) -> str | Non
     return None
 
 
+def unmeasured(method: str, batch: Batch) -> str | None:
+    """What a method did with subjects who lack a marker altogether."""
+    if method in _UNMEASURED and any((data.earliest() == inf).any() for data in batch.markers.values()):
+        return f"Subjects with no measurement of a marker {_UNMEASURED[method]}."
+    return None
+
+
 def outcome(fit: Fit) -> Iterator[str]:
     yield f"Status {fit.status}: {fit.message}."
     yield from fit.notes
     yield from _likelihood(fit)
     if dropped := fit.diagnostics.get("dropped"):
-        yield f"This method left out {dropped:,} subjects who have no measurement that it can use."
+        yield f"This method left out {dropped:,} subject{'s' * (dropped > 1)} with no measurement that it can use."
     told = ("unidentified", "dropped")
     known = {name: value for name, value in fit.diagnostics.items() if value and name not in told}
     if shown := [f"{name.replace('_', ' ')} {value}" for name, value in known.items()]:

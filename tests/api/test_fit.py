@@ -79,3 +79,20 @@ def test_the_actg315_model_files_agree_with_outside_fits(shared, file, method, e
     np.testing.assert_allclose([p.se for p in coef], se, rtol=0.03)
     np.testing.assert_allclose([p.estimate for p in tau], expected["estimates"]["random_sd"], rtol=tolerance)
     assert fit.loglik == pytest.approx(expected["loglik"], abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("method", "words"),
+    [
+        ("two_stage", "are kept"),
+        ("conditional_score", "never in a risk set"),
+        ("mixed", "add nothing"),
+        ("locf", "left out 1 subject with"),
+        ("locf", "parameters and 59 subjects"),
+    ],
+)
+def test_a_method_says_what_it_did_with_a_subject_who_was_never_measured(method, words):
+    table = jmsim.simulate(TRIAL, settings={"design.N": 60})
+    assert "no measurement" not in str(jmsim.fit(TRIAL, table, method=method))
+    table = table.set_column(2, "z", pc.if_else(pc.equal(table["id"], 4), None, table["z"]))
+    assert words in " ".join(str(jmsim.fit(TRIAL, table, method=method)).split())

@@ -177,3 +177,20 @@ def test_accuracy_gives_the_same_figures_in_each_format(saved):
 )
 def test_accuracy_refuses_a_window_that_the_data_cannot_judge(saved, options, message):
     assert message in run("accuracy", saved / "jm.json", saved / "data.csv", "--landmark=2", *options, code=2).stderr
+
+
+def test_a_time_past_the_fitted_data_is_called_an_extrapolation(predict):
+    assert "extrapolated" not in predict("--times=5").stderr
+    assert "end at time 5, so later predictions are extrapolated" in predict("--times=4,6").stderr
+
+
+def test_measurements_that_are_skipped_are_counted(predict):
+    assert (
+        "2 rows have no value of z"
+        in predict(table=NEW.replace("0.1", "NA").replace("0.4", ".").replace("bob,,,", "bob,0,1,")).stderr
+    )
+
+
+def test_a_remedy_that_is_a_setting_says_where_it_goes(predict):
+    stderr = predict(table=NEW.replace(",60", ","), code=2).stderr
+    assert "data.incomplete: drop in the model file, and fit again" in stderr
