@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from jmsim.methods.registry import METHODS
 from jmsim.models.baselines import BASELINES
 from jmsim.models.families import FAMILIES
+from jmsim.spec.expression import Expression
 from jmsim.spec.fields import Block, one_or_many
 from jmsim.spec.file import File
 
@@ -33,6 +34,8 @@ class _AsWritten(GenerateJsonSchema):
     def default_schema(self, schema: Any) -> JsonSchemaValue:
         """An empty value stands for the default."""
         inner, default = self.generate_inner(schema["schema"]), schema.get("default")
+        if isinstance(default, Expression):
+            default = default.text if default.names else float(default.evaluate({}))
         return _either(inner, {"type": "null"}) | (
             {"default": default} if isinstance(default, str | int | float) else {}
         )

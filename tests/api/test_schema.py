@@ -1,5 +1,4 @@
 import json
-import re
 from importlib.resources import files
 from pathlib import Path
 
@@ -19,13 +18,6 @@ TEMPLATE = ROOT / "jmsim/cli/template.yaml"
 
 def changed(*settings):
     return apply(read_yaml(TEMPLATE)[0], read_changes(settings))
-
-
-def keys(part):
-    if isinstance(part, dict):
-        yield from part.get("properties", ())
-    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
-        yield from keys(inner)
 
 
 def test_the_shipped_schema_is_current():
@@ -72,8 +64,3 @@ def test_it_takes_the_short_forms_that_jmsim_takes(setting):
 )
 def test_it_marks_mistakes(setting):
     assert not VALIDATOR.is_valid(changed(setting))
-
-
-def test_the_manual_mentions_every_key():
-    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", (ROOT / "docs/scenarios.md").read_text(), re.DOTALL))
-    assert set(keys(json.loads(SHIPPED))) - set(re.findall(r"\w+", code)) == set()

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -29,6 +30,14 @@ def anchors(page: Path) -> set[str]:
     found = tokens(page)
     titles = (found[k + 1].content for k, token in enumerate(found) if token.type == "heading_open")
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@cache
+def sections(page: Path) -> dict[str, str]:
+    """The text under each first- or second-level heading, up to the next."""
+    found, lines = tokens(page), page.read_text(encoding="utf-8").splitlines(keepends=True)
+    starts = {t.map[0]: found[k + 1].content for k, t in enumerate(found) if t.tag in ("h1", "h2") and t.nesting == 1}
+    return {starts[start]: "".join(lines[start:end]) for start, end in pairwise([*starts, None])}
 
 
 def files(page: Path) -> dict[str, str]:
