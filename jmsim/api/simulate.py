@@ -8,9 +8,8 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from jmsim.data.batch import Batch
+from jmsim.data.table_endings import FORMATS, UNREADABLE, is_parquet
 from jmsim.data.table_export import to_table
-from jmsim.data.table_files import UNREADABLE, is_parquet
-from jmsim.data.table_formats import FORMATS
 from jmsim.data.table_header import MAX_ROWS
 from jmsim.errors import InputError
 from jmsim.report import csv

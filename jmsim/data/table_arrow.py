@@ -1,7 +1,6 @@
 """Read columns from typed tables: Parquet files, and Arrow, polars and pandas tables."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -73,8 +72,10 @@ def _column(name: str, values: pa.Array, request: Request) -> Column:
     if pa.types.is_dictionary(values.type):
         levels = as_text(values.dictionary)
         values, order = levels.take(values.indices), tuple(map(cell, levels.to_pylist()))
-    rows = np.arange(1, len(values) + 1)
-    return replace(Column.of(name, as_text(values), rows, f"{request.origin}, row "), order=order)
+    encoded = as_text(values).dictionary_encode(null_encoding="encode")
+    pa.default_memory_pool().release_unused()  # Arrow would keep its hash table's memory for good.
+    texts, codes = list(map(cell, encoded.dictionary.to_pylist())), encoded.indices.to_numpy().astype(np.intp)
+    return Column(name, texts, codes, np.arange(1, len(values) + 1), f"{request.origin}, row ", order=order)
 
 
 def as_text(values: pa.Array) -> pa.Array:

@@ -11,7 +11,6 @@ from itertools import compress
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
@@ -65,13 +64,6 @@ class Column:
     place: str  # what comes before that number in a message, such as "data.csv:"
     decimal_comma: bool = False
     order: tuple[str, ...] | None = None  # the levels, where the table itself says that it is a factor
-
-    @classmethod
-    def of(cls, name: str, values: pa.Array, rows: Index, place: str) -> Self:
-        encoded = values.dictionary_encode(null_encoding="encode")
-        pa.default_memory_pool().release_unused()  # Arrow would keep its hash table's memory for good.
-        texts = [cell(text) for text in encoded.dictionary.to_pylist()]
-        return cls(name, texts, encoded.indices.to_numpy().astype(np.intp), rows, place)
 
     def take(self, rows: Mask) -> Self:
         used = np.bincount(self.codes[rows], minlength=len(self.texts)) > 0

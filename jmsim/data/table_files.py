@@ -5,14 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jmsim.data.table_arrow import from_memory, from_parquet
 from jmsim.data.table_columns import Column
-from jmsim.data.table_formats import EXCEL, FORMATS, R, from_format
+from jmsim.data.table_endings import EXCEL, FORMATS, UNREADABLE, R, is_parquet
 from jmsim.data.table_header import Request, Wanted
 from jmsim.data.table_text import from_text
 from jmsim.errors import InputError
-
-UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".gz", ".zip")
 
 
 def describe(source: Any, unnamed: str = "the table") -> str:
@@ -27,15 +24,24 @@ def read_columns(
 
 
 def read_request(source: Any, request: Request, encoding: str | None) -> dict[str, Column]:
+    """Arrow is slow to import, and text does without it."""
     if not isinstance(source, str | os.PathLike):
+        from jmsim.data.table_arrow import from_memory
+
         return from_memory(source, request)
     path, part = _with_part(Path(source))
     if path.suffix.lower() in UNREADABLE:
         raise InputError(f"{path}: {path.suffix} files cannot be read; save the table as .csv or .xlsx")
     try:
         if path.suffix.lower() in FORMATS:
+            from jmsim.data.table_formats import from_format
+
             return from_format(path, part, request, encoding)
-        return from_parquet(path, request) if is_parquet(path) else from_text(path, request, encoding)
+        if is_parquet(path):
+            from jmsim.data.table_arrow import from_parquet
+
+            return from_parquet(path, request)
+        return from_text(path, request, encoding)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
 
@@ -44,7 +50,3 @@ def _with_part(path: Path) -> tuple[Path, str | None]:
     """`book.xlsx#visits` names one table of a file that holds several."""
     name, _, part = path.name.partition("#")
     return (path.with_name(name), part) if part and Path(name).suffix.lower() in (*EXCEL, *R) else (path, None)
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")

@@ -13,14 +13,10 @@ import pyarrow as pa
 
 from jmsim.data.table_arrow import as_text, from_arrays
 from jmsim.data.table_columns import Column, listing
+from jmsim.data.table_endings import EXCEL, STATISTICAL, R
 from jmsim.data.table_header import MAX_ROWS, MAX_TITLE_ROWS, Request
 from jmsim.data.table_text import collect
 from jmsim.errors import InputError, suggest
-
-EXCEL = (".xlsx", ".xlsm")
-R = (".rds", ".rdata", ".rda")
-STATISTICAL = {".dta": "read_dta", ".sas7bdat": "read_sas7bdat", ".xpt": "read_xport", ".sav": "read_sav"}
-FORMATS = (*EXCEL, *R, *STATISTICAL)
 
 
 def from_format(path: Path, part: str | None, request: Request, encoding: str | None) -> dict[str, Column]:

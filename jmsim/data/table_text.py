@@ -3,16 +3,16 @@
 import csv
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from jmsim.data.table_columns import Column
+from jmsim.data.table_columns import Column, cell
 from jmsim.data.table_header import MAX_ROWS, MAX_TITLE_ROWS, Request
 from jmsim.errors import InputError
 
@@ -92,15 +92,20 @@ def _refuse_swallowed_rows(cells: list[str], separator: str, width: int, place: 
 def collect(
     records: Iterator[tuple[int, Sequence[str]]], positions: dict[str, int], request: Request, place: str
 ) -> dict[str, Column]:
+    """Texts are numbered here and not by Arrow, which takes Python's strings only after importing pandas."""
     lines, records = array("q"), islice(records, MAX_ROWS + 1)
-    chunks: dict[str, list[pa.Array]] = {name: [] for name in positions}
+    numbers: dict[str, dict[str, int]] = {name: defaultdict(count().__next__) for name in positions}
+    codes = {name: array("q") for name in positions}
     while block := list(islice(records, _BLOCK)):
         lines.extend(line for line, _ in block)
         for name, i in positions.items():
-            chunks[name].append(pa.array([cells[i] for _, cells in block], pa.large_string()))
+            codes[name].extend(map(numbers[name].__getitem__, [cells[i] for _, cells in block]))
     request.check_size(len(lines))
     rows = np.array(lines, np.intp)
-    return {name: Column.of(name, pa.concat_arrays(chunks.pop(name)), rows, place) for name in positions}
+    return {
+        name: Column(name, list(map(cell, numbers.pop(name))), np.array(codes.pop(name), np.intp), rows, place)
+        for name in positions
+    }
 
 
 def _uses_decimal_comma(columns: list[Column], separator: str) -> bool:

@@ -15,12 +15,23 @@ def test_every_command_has_help_with_an_example(name):
     assert f"jmsim {name}" in result.stdout.partition("Example")[2]
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "jmsim", "--help"]
+def imported(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "jmsim", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_loads_no_heavy_library():
+    loaded = imported("--help")
     assert "click" in loaded
     assert not loaded & {"numpy", "pyarrow", "pydantic", "scipy", "yaml"}
+
+
+def test_fitting_a_text_table_loads_no_library_of_tables_or_plots(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for command in "init s.yaml", "simulate s.yaml --out d.csv":
+        CliRunner().invoke(main, command)
+    assert not imported("fit", "s.yaml", "d.csv") & {"pyarrow", "pandas", "matplotlib"}
 
 
 def test_a_misspelt_command_gets_a_suggestion():
