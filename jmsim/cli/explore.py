@@ -11,7 +11,7 @@ from jmsim.cli.options import encoding_option, set_option
 from jmsim.cli.output import Outputs, force_option
 
 
-@click.command("explore")
+@click.command("explore", short_help="See whether a marker follows the time left to live.")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("data", type=click.Path(path_type=Path))
 @subjects_option

@@ -13,7 +13,7 @@ from jmsim.errors import InputError
 
 RECEIPTS = ".jmsim-written"  # In each folder, a line for each file of a receipted kind that was written there.
 
-force_option = click.option("--force", is_flag=True, help="Replace even a file that is not such output of jmsim's.")
+force_option = click.option("--force", is_flag=True, help="Replace an existing file even if jmsim did not write it.")
 
 
 class Outputs:
