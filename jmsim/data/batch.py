@@ -106,6 +106,13 @@ class Measurements:
             strips = np.maximum.reduceat(strips * eligible.any(axis=0), self.first[:-1]).clip(self.first[:-1])
         return np.where(eligible[last[strips], strips], self.y[last[strips], strips], np.nan)
 
+    def until(self, time: Array | float) -> Self:
+        """Without what comes after each subject's `time`, or the slots that are then unused."""
+        seen = self.seen & (self.t <= self.spread(np.asarray(time)))
+        used = slice(np.flatnonzero(seen.any(axis=1)).max(initial=0) + 1)
+        columns, missed = {name: x[used] for name, x in self.columns.items()}, self.missed and self.missed.until(time)
+        return type(self)(self.t[used], self.y[used], seen[used], columns, self.first, missed)
+
     def take(self, subjects: Selection) -> Self:
         strips, first = subjects, None
         if self.first is not None:

@@ -1,6 +1,5 @@
 """An event's cumulative hazards, and the residuals made of them."""
 
-import itertools
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +8,6 @@ import numpy as np
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.data.histories import changes
 from jmsim.diagnostics.effects import Given, parts
-from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.event import INSTANT, EventModel
 from jmsim.models.likelihood import POINTS
 from jmsim.numerics.arrays import Array, Index
@@ -54,20 +52,13 @@ def increments(event: EventModel, given: Given, times: Array, points: int) -> Ar
     """(period, node, subject) the hazard between rising times (time, subject), whether at risk or not."""
     values, size = given.values, given.batch.size
 
-    def until(event: EventModel, t: Array, entry: Array | None = None) -> Array:
+    def until(t: Array) -> Array:
         alive = FollowUp(np.maximum(t, INSTANT * times.max()), np.zeros(size, bool))
-        batch = replace(given.batch, events={event.name: alive}, entry=entry)
+        batch = replace(given.batch, events={event.name: alive}, entry=None)
         hazard = -event.bind(batch, given.model.values(given.theta), points)(values)
         return np.broadcast_to(hazard, (given.b.shape[1] if given.b.ndim == 3 else 1, size))
 
-    if not isinstance(steps := event.baseline, Steps):
-        return np.diff([until(event, t) for t in times], axis=0).clip(0)
-    found = []
-    for start, end in itertools.pairwise(times):  # Each jump is visited once.
-        kept = steps.times > start.min(initial=np.inf, where=start < end)
-        later = Steps(steps.times[kept], steps.strata[kept], steps.log_jumps[kept])
-        found.append(until(replace(event, baseline=later, from_entry=True), end, start))
-    return np.array(found)
+    return np.diff([until(t) for t in times], axis=0).clip(0)
 
 
 def risk(event: EventModel, given: Given) -> Array:

@@ -14,7 +14,6 @@ from scipy.special import ndtri
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.effects import Given, parts, prior
 from jmsim.diagnostics.events import entries, increments
-from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.event import EventModel
 from jmsim.models.likelihood import POINTS
 from jmsim.numerics.arrays import Array, Index
@@ -109,8 +108,7 @@ def _fitted(endings: list[EventModel], given: Given, t: Array) -> Array:
     exposure = np.array([np.bincount(pattern, row) for row in exposure])
     hazards = np.zeros((len(endings), len(grid) - 1))
     b, weights = prior(given)
-    shapes = [e.baseline for e in endings]
-    width = max(len(s.times) // 4 if isinstance(s, Steps) else POINTS[1] * (1 + len(s.breaks)) for s in shapes)
+    width = max(event.baseline.width(POINTS[1]) for event in endings)
     for some in parts(end[first], len(weights) * max(width, len(grid))):
         each = _marginal_hazards(endings, replace(given.take(first[some]), b=b), weights, np.append(0, grid))
         hazards += np.where(exposure[:, some] > 0, each[:, 1:] * exposure[:, some], 0).sum(axis=-1)

@@ -1,5 +1,6 @@
 """`rrc`: risk-set regression calibration (Tsiatis, DeGruttola and Wulfsohn 1995)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -16,10 +17,10 @@ from jmsim.methods.summary import summarise
 from jmsim.methods.two_step import Regressing, predicted_at_end
 from jmsim.models.associations import Feature
 from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Parameter
+from jmsim.models.parameters import Parameter, Values
 from jmsim.models.posterior import Posterior
 from jmsim.models.trajectories import Path, Trajectory, hidden
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import ONE
 from jmsim.spec.formula import Association
@@ -28,6 +29,7 @@ from jmsim.spec.model import Model
 _FEWEST = 10  # subjects at risk to which the mixed model is refitted
 _SUBJECTS = 25_000  # in one batch of risk sets
 _MOST_PAIRS = 50_000_000  # of event time and subject
+_PLACE = hidden("each subject", "place")
 
 
 class Rrc(Regressing):
@@ -58,24 +60,22 @@ class Rrc(Regressing):
         tables, identified = _calibrate(model, batch, times)
 
         def table(term: Association, _: Feature) -> StandIn:
-            name = hidden(term.text, "calibrated")
-            return _Tabulated(tuple(times), name), {name: tables[term]}
+            return _Tabulated(times, tables[term]), {_PLACE: np.arange(batch.size, dtype=float)}
 
         fits = self.regress(model, standing_in(model.events, batch, table))
         return [screened(fit.failing(np.array([not identified]), "no_measurements"), batch) for fit in fits]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Tabulated(Trajectory):
-    """Values (time, subject) in the covariates, each holding up to its time."""
+    """Values that each hold up to their time."""
 
-    times: tuple[float, ...]
-    name: str
+    times: Array
+    table: Array  # (time, subject)
 
     def bind(self, t: Array, covariates: Covariates) -> Path:
-        table = covariates[self.name]
-        values = table[np.searchsorted(self.times[:-1], t), np.arange(table.shape[-1])]
-        return lambda _: Expansion(terms={self.name: (ONE, values)})
+        values = self.table[np.searchsorted(self.times[:-1], t), covariates[_PLACE].astype(np.intp)]
+        return lambda _: Expansion(terms={id(self): (ONE, values)})
 
 
 def _calibrate(model: JointModel, batch: Batch, times: Array) -> tuple[dict[Association, Array], bool]:
@@ -84,34 +84,44 @@ def _calibrate(model: JointModel, batch: Batch, times: Array) -> tuple[dict[Asso
     Where a risk set is too small, or too early to identify the mixed model, the parameters are those of the
     next event time at which it was fitted, or else of the last.
     """
-    alone, parts = (
-        model.only(model.markers),
-        np.array_split(times, min(len(times), 1 + len(times) * batch.size // _SUBJECTS)),
-    )
-    fits = Fit.join([fit_marker(alone, _risk_sets(batch, part)) for part in parts])
+    alone, features = model.only(model.markers), associations(model.events)
+    tables = {term: np.zeros((len(times), batch.size)) for term in features}
+    theta, ok = np.empty((alone.size, len(times))), np.empty(len(times), bool)
+
+    def predict(rows: Index, subjects: Index, sets: Batch, values: Values) -> None:
+        for term, feature in features.items():
+            tables[term][np.ix_(rows, subjects)] = predicted_at_end(feature, sets, values).reshape(len(rows), -1)
+
+    for rows, subjects, sets in _risk_sets(batch, times, np.arange(len(times))):
+        fit = fit_marker(alone, sets)
+        theta[:, rows], ok[rows] = fit.theta, fit.ok
+        predict(rows, subjects, sets, fit.values(sets))
     at_risk = batch.size - np.searchsorted(np.sort(batch.end), times)
-    fitted = np.flatnonzero(fits.ok & (at_risk >= min(_FEWEST, at_risk[0])))
-    if not len(fitted):
-        return dict.fromkeys(associations(model.events), np.zeros((len(times), batch.size))), False
+    if not len(fitted := np.flatnonzero(ok & (at_risk >= min(_FEWEST, at_risk[0])))):
+        return dict.fromkeys(features, np.zeros((len(times), batch.size))), False
     source = fitted[np.minimum(np.searchsorted(fitted, np.arange(len(times))), len(fitted) - 1)]
-    tables, first = {term: np.empty((len(times), batch.size)) for term in associations(model.events)}, 0
-    for part in parts:
-        rows, sets = np.arange(first, first := first + len(part)), _risk_sets(batch, part)
-        fit = replace(fits.take(rows), theta=fits.theta[:, source[rows]], status=fits.status[source[rows]])
-        if (source[rows] != rows).any() and alone.effects:
-            fit = replace(
-                fit, u=Posterior(alone, sets, sets.spread(fit.theta), np.zeros_like(fit.u), 1).at_mode(1e-6).u
-            )
-        for term, feature in associations(model.events).items():
-            tables[term][rows] = predicted_at_end(feature, sets, fit.values(sets)).reshape(len(part), -1)
+    for rows, subjects, sets in _risk_sets(batch, times, np.flatnonzero(source != np.arange(len(times)))):
+        own = sets.spread(theta[:, source[rows]])
+        posterior = Posterior(alone, sets, own, np.zeros((len(alone.effects), own.shape[-1])), 1)
+        predict(rows, subjects, sets, (posterior.at_mode(1e-6) if alone.effects else posterior).near)
     return tables, True
 
 
-def _risk_sets(batch: Batch, times: Array) -> Batch:
-    """A copy of the data set for each time, ending then, with the past measurements of those at risk."""
-    copies, now = batch.take(np.zeros(len(times), np.intp)), np.repeat(times, batch.size)
-    until = np.where((copies.end >= now) & (copies.entry is None or copies.entry < now), now, -np.inf)
-    markers = {
-        name: replace(data, seen=data.seen & (data.t <= data.spread(until))) for name, data in copies.markers.items()
-    }
-    return replace(copies, markers=markers, events=dict.fromkeys(batch.events, FollowUp(now, now < 0)))
+def _risk_sets(batch: Batch, times: Array, rows: Index) -> Iterator[tuple[Index, Index, Batch]]:
+    """For a few of these times at once: their rows, the subjects still followed, and a copy of them for each time.
+
+    A copy ends at its time, and has only the past measurements of those at risk.
+    """
+    while len(rows):
+        subjects = np.flatnonzero(batch.end >= times[rows[0]])
+        some, rows = np.split(rows, [1 + _SUBJECTS // len(subjects)])
+        copies = batch.subset(subjects, 1, len(subjects))
+        copies = replace(copies, markers={name: data.until(times[some[-1]]) for name, data in copies.markers.items()})
+        copies, now = copies.take(np.zeros(len(some), np.intp)), np.repeat(times[some], len(subjects))
+        until = np.where((copies.end >= now) & (copies.entry is None or copies.entry < now), now, -np.inf)
+        markers = {name: data.until(until) for name, data in copies.markers.items()}
+        yield (
+            some,
+            subjects,
+            replace(copies, markers=markers, events=dict.fromkeys(batch.events, FollowUp(now, now < 0))),
+        )

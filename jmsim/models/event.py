@@ -19,7 +19,7 @@ from jmsim.models.terms import Terms
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.expansion import Expansion, PointSums, combine
 from jmsim.numerics.jet import Quantity
-from jmsim.numerics.time_rules import time_rule
+from jmsim.numerics.time_rules import pieces, time_rule
 from jmsim.spec.event import Event
 
 INSTANT = 1e-100  # of a subject's follow-up: a time at risk that adds nothing, yet has a logarithm
@@ -84,6 +84,11 @@ class EventModel:
         """Whether the clock needs no quadrature."""
         return self.steady and self.baseline.closed and not self.recurrent
 
+    @property
+    def timed(self) -> bool:
+        """Whether the size of its rule in time matters."""
+        return not (self.steady or self.baseline.few) if isinstance(self.baseline, Steps) else not self.closed
+
     def stratum(self, batch: Batch) -> Index:
         """(subject,) each one's place among the strata."""
         codes = self.strata[0].steady[0].expression.evaluate(batch.covariates) if self.strata else 0
@@ -126,11 +131,15 @@ class EventModel:
 
     def rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
         """Times and weights (point, 1, subject) that sum the clock's speed over follow-up; the last is its end."""
-        start, end = self._start(batch), self.follow_up(batch).time
         if isinstance(self.baseline, Steps):
-            return self.baseline.rule(start, end, self.stratum(batch), batch.covariates.get(DRAW))
-        order = self.baseline.order(self.own(near, batch.covariates))
-        return time_rule(start, end, points, order, self.edges(batch.covariates, len(end)))
+            return self.baseline.rule(self.cuts(batch), self.stratum(batch), points, batch.covariates.get(DRAW))
+        end, order = self.follow_up(batch).time, self.baseline.order(self.own(near, batch.covariates))
+        return time_rule(self._start(batch), end, points, order, self.edges(batch.covariates, len(end)))
+
+    def cuts(self, batch: Batch) -> Array:
+        """(cut, subject) the ends of the pieces of follow-up in which the terms are smooth."""
+        end = self.follow_up(batch).time
+        return np.array(np.broadcast_arrays(*pieces(self._start(batch), end, self.edges(batch.covariates, len(end)))))
 
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
         follow_up, covariates, base = self.follow_up(batch), batch.covariates, self.baseline

@@ -11,7 +11,6 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
 from jmsim.models.baselines.base import Baseline
-from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.columns import Knots, Known, Scope
 from jmsim.models.event import EventModel, frailty_columns
 from jmsim.models.marker import MarkerModel
@@ -172,8 +171,7 @@ class JointModel:
 
     def width(self, points: int) -> int:
         """Roughly the most times at which a subject's likelihood is evaluated, under this rule in time."""
-        bases = [event.baseline for event in self.events]
-        return max([8, *(len(b.times) if isinstance(b, Steps) else points * (1 + len(b.breaks)) for b in bases)])
+        return max([8, *(event.baseline.width(points) for event in self.events)])
 
     def tau(self, j: int) -> str:
         return f"{self.effects[j].owner}.tau.{self.effects[j].column}"

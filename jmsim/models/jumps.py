@@ -3,28 +3,41 @@
 The other parameters' standard errors therefore allow for their estimation.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
+from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
-from jmsim.models.likelihood import Likelihood
+from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.louis import Averaging, Derivatives
+from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
-from jmsim.numerics.arrays import Array, Index, compact
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.blocks import Blocks
 from jmsim.numerics.expansion import PointSums
 from jmsim.numerics.jet import ONE, Gradient
 from jmsim.numerics.matrices import act
 from jmsim.numerics.nuisance import Bordered, Profiled
 from jmsim.numerics.segments import Segments
 
-_WHOLE = 1500  # jumps up to which their information is held whole; beyond, each product works it out afresh
+_WHOLE = 5  # jumps for each parameter up to which their information is formed whole, which is then the quicker
+
+
+@dataclass(frozen=True, eq=False)
+class _Tally:
+    """One event's jumps under a rule of one size."""
+
+    blocks: Blocks
+    rows: Index  # of its points among all jumps
+    moments: Array  # (station, 1 + link) sums of the mean relative hazard, and of its slopes
+
+
+_Met = tuple[_Tally, Index]  # and the stations (subject, slot) that some subjects meet
 
 
 class ProfiledJumps(Conditioned):
@@ -65,8 +78,13 @@ class ProfiledJumps(Conditioned):
         expected = -sides[0]
         sides[0] += self.counts
 
+        def variance_times(v: Array) -> Array:
+            return sum((sign * part.variance_times(v) for sign, part in parts), np.zeros(1))
+
+        whole = variance_times(np.eye(len(expected))) if len(expected) <= _WHOLE * len(theta) else None
+
         def information(v: Array) -> Array:
-            return expected * v - sum(sign * part.variance_times(v[:, 0])[:, None] for sign, part in parts)
+            return expected * v - (variance_times(v[:, 0])[:, None] if whole is None else v @ whole)
 
         # Each event's log hazard already has its baseline's level.
         rest = np.concatenate([log_jumps[0, rows] - log_jumps[0, rows].mean() for rows in self.rows.values()])
@@ -85,42 +103,78 @@ class ProfiledJumps(Conditioned):
 
 
 class JumpLikelihood(Likelihood):
-    """It also notes the posterior moments of the cumulative hazard that each jump accounts for."""
+    """It also notes the posterior moments of the cumulative hazard that each jump accounts for.
+
+    They are worked out at the few stations that stand for a subject's jumps, and interpolated from there.
+    """
+
+    spare = 1  # since interpolating takes more points than summing
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
-        size = max(rows.stop for rows in _rows(self.model).values())
-        self._means, self._slopes = np.zeros(size), np.zeros((size, len(self._links.input)))
-        self._variance = np.zeros((size, size)) if size <= _WHOLE else None
-        self._factors: list[Callable[[], tuple[Index, Array, Array]]] = []
+        self._tallies: dict[tuple[str, int], _Tally] = {}  # by event and size of rule
+        self._covariances: list[tuple[list[_Met], list[Array]]] = []  # each a product of matrices for each subject
         return super().__call__(theta, datasets)
 
     def expected(self) -> Array:
         """(1 + parameter, jump) the events expected at each jump, and their slopes in theta."""
-        return np.vstack([self._means, self._links.gather(self._slopes.T)])
+        total = self._at_jumps({tally: tally.moments for tally in self._tallies.values()}, 1 + len(self._links.input))
+        return np.vstack([total[0], self._links.gather(total[1:])])
 
     def variance_times(self, v: Array) -> Array:
         """For vectors (vector, jump)."""
-        total = np.zeros_like(v) if self._variance is None else v @ self._variance
-        for rows, _, factor in (make() for make in self._factors):
-            total[:, rows] += v[:, rows] @ factor @ factor.T
-        return total
+        given = {tally: tally.blocks.condense(v.T[tally.rows]) for tally in self._tallies.values()}
+        found = {tally: np.zeros_like(values) for tally, values in given.items()}
+        for met, matrices in self._covariances:
+            x = np.concatenate([given[tally].take(stations, axis=0) for tally, stations in met], axis=1)
+            for matrix in matrices:
+                x = matrix @ x
+            for tally, stations in met:
+                _scatter(found[tally], stations, x[:, : stations.shape[1]])
+                x = x[:, stations.shape[1] :]
+        return self._at_jumps(found, len(v))
+
+    @property
+    def _held(self) -> int:
+        return 3 * self.model.width(POINTS[1])
+
+    def _at_jumps(self, by_station: Mapping[_Tally, Array], columns: int) -> Array:
+        """(column, jump)."""
+        total = np.zeros((max(rows.stop for rows in _rows(self.model).values()), columns))
+        for tally, values in by_station.items():
+            total[tally.rows] += tally.blocks.expand(values)
+        return total.T
 
     def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
         totals, averaging = posterior.derivatives(nodes, self._links, datasets)
-        found = list(_hazards(posterior, averaging.nodes, averaging.weights, "all"))
-        for rows, hazards, sums in found:
-            self._slopes[rows] += _summed(hazards, averaging.scores * averaging.weights)
-            for basis, slopes in sums.slopes():
-                links, by_link = self._by_link(slopes, averaging)
-                self._slopes[rows, links] += _summed(hazards if basis is ONE else hazards * basis, by_link)
-        places, means, factor = _factor(found, averaging.weights)
-        self._means[places] += means
-        if self._variance is None:  # A copy of the posterior is free of what it has worked out.
-            self._factors.append(partial(_factor_afresh, replace(posterior), averaging.nodes, averaging.weights))
-        elif len(places):
-            block = compact(places)
-            self._variance[(block, block) if isinstance(block, slice) else np.ix_(block, block)] += factor @ factor.T
+        values = self.model.values(posterior.theta, act(posterior.lower[:, :, None], averaging.nodes), "all")
+        stepped = [event for event in self.model.factors_in_time if isinstance(event.baseline, Steps)]
+        if found := [self._note(event, posterior, values, averaging) for event in stepped]:
+            factor = np.concatenate([spread for _, spread in found], axis=1)
+            back, narrow = factor.swapaxes(1, 2), 2 * factor.shape[2] < factor.shape[1]
+            self._covariances.append(([met for met, _ in found], [back, factor] if narrow else [factor @ back]))
         return totals
+
+    def _note(self, event: EventModel, at: Posterior, values: Values, averaging: Averaging) -> tuple[_Met, Array]:
+        """Tally the mean relative hazards and their slopes; return a factor (subject, slot, node) of the covariance."""
+        steps, weights, points = event.baseline, averaging.weights, at.points if event.timed else 1
+        assert isinstance(steps, Steps)
+        if (key := (event.name, points)) not in self._tallies:
+            blocks, rows = steps.blocks(points), _rows(self.model)[event.name].start + steps.ranking
+            self._tallies[key] = _Tally(blocks, rows, np.zeros((len(blocks.times), 1 + len(self._links.input))))
+        t, stations = steps.stations(event.cuts(at.batch), event.stratum(at.batch), points)
+        sums, hazards = (
+            PointSums(event.log_speed(t[:, None], at.batch.covariates)(values)),
+            np.zeros((len(t), *weights.shape)),
+        )
+        np.exp(sums.values(t[:, None]), out=hazards, where=(weights > 0) & (stations[:, None] >= 0))
+        hazards = np.ascontiguousarray(hazards.transpose(2, 0, 1))
+        moments = hazards @ np.concatenate([weights[None], averaging.scores * weights]).T
+        for basis, slopes in sums.slopes():
+            links, by_link = self._by_link(slopes, averaging)
+            moments[..., 1 + links] += (hazards if basis is ONE else hazards * _by_subject(basis)) @ by_link.T
+        stations = np.maximum(stations.T, 0)  # an unused slot adds nothing, wherever it points
+        _scatter(self._tallies[key].moments, stations, moments)
+        return (self._tallies[key], stations), (hazards - moments[..., :1]) * np.sqrt(weights.T)[:, None]
 
     def _by_link(self, slopes: Gradient, averaging: Averaging) -> tuple[Index, Array]:
         """Slopes by input as weighted slopes (link, node, subject) along the drift, for the links that have any."""
@@ -134,9 +188,6 @@ class JumpLikelihood(Likelihood):
         return kept, links.spread(dense, averaging.nodes, kept)
 
 
-Hazards = tuple[slice, Array, PointSums]
-
-
 def _rows(model: JointModel) -> dict[str, slice]:
     """Where each event's jumps lie among all."""
     sizes = {event.name: len(event.baseline.times) for event in model.events if isinstance(event.baseline, Steps)}
@@ -144,31 +195,12 @@ def _rows(model: JointModel) -> dict[str, slice]:
     return {name: slice(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)}
 
 
-def _hazards(posterior: Posterior, nodes: Array, weights: Array, vary: Literal["all"] | None) -> Iterator[Hazards]:
-    """For each event: the jumps that these subjects meet, their hazards (jump, node, subject), and the log hazard."""
-    model, batch, rows = posterior.model, posterior.batch, _rows(posterior.model)
-    values = model.values(posterior.theta, act(posterior.lower[:, :, None], nodes), vary)
-    for event in (event for event in model.factors_in_time if event.name in rows):
-        t, jumps = (part[:-1] for part in event.rule(batch, posterior.near, posterior.points))
-        sums, hazards = (PointSums(event.log_speed(t, batch.covariates)(values)), np.zeros((len(t), *weights.shape)))
-        np.multiply(np.exp(sums.values(jumps)), jumps, out=hazards, where=weights > 0)
-        yield slice(rows[event.name].start, rows[event.name].start + len(t)), hazards, sums
+def _by_subject(values: Array) -> Array:
+    """(point, node, subject), or what broadcasts to it, with the subject first."""
+    return np.array(values, ndmin=3, copy=None).transpose(2, 0, 1)
 
 
-def _factor(found: list[Hazards], weights: Array) -> tuple[Index, Array, Array]:
-    """The jumps, the sums of their hazards' posterior means, and a factor of the sum of their covariances."""
-    rows = np.concatenate([np.arange(0), *(np.arange(part[0].start, part[0].stop) for part in found)])
-    hazards = np.concatenate([np.zeros((0, *weights.shape)), *(part[1] for part in found)])
-    means = np.einsum("jns,ns->js", hazards, weights)
-    hazards -= means[:, None]
-    hazards *= np.sqrt(weights)
-    return rows, means.sum(axis=-1), hazards.reshape(len(rows), weights.size)
-
-
-def _factor_afresh(posterior: Posterior, nodes: Array, weights: Array) -> tuple[Index, Array, Array]:
-    return _factor(list(_hazards(posterior, nodes, weights, None)), weights)
-
-
-def _summed(a: Array, b: Array) -> Array:
-    """(i, j) sums of a[i] * b[j] over nodes and subjects."""
-    return np.tensordot(a, b, axes=((1, 2), (1, 2)))
+def _scatter(into: Array, rows: Index, values: Array) -> None:
+    """Add values (..., column) to these rows (...) of (row, column)."""
+    columns = into.shape[1]
+    np.add.at(into.reshape(-1), (rows[..., None] * columns + np.arange(columns)).ravel(), values.ravel())

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.joint import JointModel
 from jmsim.models.louis import Derivatives, Links
 from jmsim.models.posterior import Posterior, bind
@@ -45,11 +44,13 @@ _LARGEST = 4_000_000  # numbers in a table of derivatives
 class Likelihood:
     """It remembers each subject's rules, and the posterior mode from which the next search starts."""
 
+    spare = 0  # rules in time by which it goes beyond what the value needs
+
     def __init__(self, model: JointModel, batch: Batch, u: Array | None = None, nodes: int | None = None) -> None:
         subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
         self.ladder = (nodes,) if nodes and model.effects else _ladder(model)
-        self.timed = any(not (e.closed or isinstance(e.baseline, Steps)) for e in model.factors_in_time)
+        self.timed = any(event.timed for event in model.factors_in_time)
         self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
         self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
         self.best = np.full(batch.datasets, -np.inf)
@@ -84,7 +85,7 @@ class Likelihood:
         """Give each subject a rule in time within `tolerance` of the next, at their present mode."""
         subjects = members(datasets, self.batch.size)
         for places, posterior in self._posteriors(theta, subjects, adapt=False) if self.timed else ():
-            who, first = subjects[places], POINTS.index(posterior.points)
+            who, first = subjects[places], self.grid[subjects[places[0]]]
             value = _events(posterior, POINTS[first])
             for points in POINTS[first + 1 :]:
                 finer = _events(posterior, points)
@@ -128,6 +129,11 @@ class Likelihood:
             for nodes, some in self._by_rule(self.rung[compact(subjects[places])]):
                 yield places[some], nodes, posterior.take(some)
 
+    @property
+    def _held(self) -> int:
+        """Numbers for each node that the derivatives hold beside their table."""
+        return 8
+
     def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
         return posterior.derivatives(nodes, self._links, datasets)[0] if len(self.u) else _plain(posterior, datasets)
 
@@ -140,11 +146,12 @@ class Likelihood:
     def _posteriors(self, theta: Array, subjects: Index, adapt: bool = True) -> Iterator[tuple[Index, Posterior]]:
         """Groups that share a rule in time: their places among `subjects`, and their posteriors."""
         for grid, group in _alike(self.grid[compact(subjects)]):
-            for places in _parts(group, _NUMBERS // self.model.width(POINTS[grid] + 4 * self.timed)):
+            points = POINTS[min(grid + self.spare, len(POINTS) - 1)] if self.timed else 1
+            for places in _parts(group, _NUMBERS // self.model.width(points + 4 * self.timed)):
                 who, owners = compact(subjects[places]), Segments.of(places, self.batch.size)
                 own = np.repeat(theta[:, owners.groups], np.diff(owners.edges), axis=1)
                 batch = self.batch.subset(who, 1, len(places))
-                posterior = Posterior(self.model, batch, own, select(self.u, who), POINTS[grid])
+                posterior = Posterior(self.model, batch, own, select(self.u, who), points)
                 yield places, posterior.at_mode() if adapt and len(self.u) else posterior
 
     def _by_rule(self, rungs: Index) -> Iterator[tuple[int, Index]]:
@@ -152,9 +159,7 @@ class Likelihood:
         for rung, group in _alike(rungs):
             count = len(normal_rule(len(self.u), self.ladder[rung], len(self.model.hard))[1])
             limit = max(1, _NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
-            limit = min(
-                limit, max(1, _LARGEST // (count * (self.model.width(0) + len(self._links.place) ** 2 // 2 + 1)))
-            )
+            limit = min(limit, max(1, _LARGEST // (count * (self._held + len(self._links.place) ** 2 // 2 + 1))))
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
             for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):
                 yield self.ladder[rung], some

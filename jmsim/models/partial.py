@@ -1,6 +1,6 @@
 """Cox's partial likelihood, for terms that are steady or that follow known paths."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from jmsim.data.batch import Batch
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.event import EventModel
 from jmsim.models.risk_sets import RiskSets
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array, Index, compact, members
+from jmsim.numerics.chebyshev import POINTS, interpolated
 from jmsim.numerics.matrices import diagonal, inner
 
 _PAIRS = 40_000  # of occurrence and subject at risk in hand at once, so that memory stays linear
@@ -25,10 +26,6 @@ class PartialLikelihood:
         cases = batch.subset(self.risk.subject, 1, len(self.risk.subject))
         self.own = self._columns(cases, self.risk.time[None, None])[:, 0] - self.centre[:, self.risk.dataset]
         self.steady = ends - batch.spread(self.centre)  # (column, subject), if the terms are
-        if not event.terms.steady:  # those at risk at any time are then among the first of their data set
-            order = np.argsort(self.risk.start, kind="stable")
-            self.sorted = batch.subset(order, batch.datasets, batch.size)
-            self.start, self.stop = self.risk.start[order], self.risk.stop[order]
 
     def __call__(self, coefficients: Array, datasets: Index) -> tuple[Array, Array, Array]:
         eta, sums, second = self._sums(coefficients, datasets)
@@ -94,10 +91,11 @@ class PartialLikelihood:
             relative = np.exp(inner(self.batch.spread(every), self.steady))
             sums = risk.sums(np.vstack([relative, relative * self.steady]))
         else:
-            sums, squares = np.ones((1 + size, len(eta))), np.zeros((size, size, len(eta)))
+            moments = np.ones((1 + size + size**2, len(eta)))
             for dataset in datasets.tolist():
-                for some, first, second in self._varying_sums(every[:, dataset], dataset):
-                    sums[:, some], squares[..., some] = first, second
+                own, subjects = slice(*self.edges[dataset : dataset + 2]), members(np.array([dataset]), self.batch.size)
+                moments[:, own] = self._varying(every[:, dataset], own, subjects)
+            sums, squares = moments[: 1 + size], moments[1 + size :].reshape(size, size, -1)
         early = np.zeros(len(eta))
         if self.efron and len(risk.ties) < len(eta):
             sums -= self._share * self._over_ties(np.exp(eta) * np.vstack([np.ones(len(eta)), self.own]))
@@ -111,23 +109,50 @@ class PartialLikelihood:
             second += self._total(squares / sums[0])
         return eta, sums, second[..., datasets]
 
-    def _varying_sums(self, coefficients: Array, dataset: int) -> Iterator[tuple[slice, Array, Array]]:
-        size, (low, high) = self.batch.size, self.edges[dataset : dataset + 2]
-        step, own = max(4, _PAIRS // size), slice(dataset * size, (dataset + 1) * size)
-        for some in (slice(first, min(first + step, high)) for first in range(low, high, step)):
-            slots = self.risk.slot[some, None]
-            first, last = (
-                np.argmax(self.stop[own] > slots[0]),
-                np.searchsorted(self.start[own], slots[-1, 0], "right"),
-            )
-            places = slice(own.start + int(first), own.start + int(last))
-            x = self._columns(self.sorted.subset(places, 1, int(last - first)), self.risk.time[some, None, None])
-            x -= self.centre[:, dataset, None, None]
-            at_risk = (self.start[places] <= slots) & (slots < self.stop[places])
-            risk = np.where(at_risk, np.exp(np.tensordot(coefficients, x, axes=1)), 0.0)
+    def _varying(self, coefficients: Array, some: slice, subjects: Index) -> Array:
+        """(moment, occurrence) the sums of exp(eta) * (1, x, x x') over those of these subjects who are at risk.
+
+        Those at risk throughout add up to a smooth function of time, which a few points may settle. The rest are
+        passed on to each half of the occurrences, so the work is nearly linear in the subjects.
+        """
+        slots, t = self.risk.slot[some], self.risk.time[some]
+        total = np.zeros((1 + len(coefficients) * (1 + len(coefficients)), len(t)))
+        if not len(t):
+            return total
+        subjects = subjects[(self.risk.start[subjects] <= slots[-1]) & (slots[0] < self.risk.stop[subjects])]
+        if len(t) * len(subjects) <= _PAIRS or len(t) <= 2 * POINTS:
+            return self._moments(coefficients, t, subjects, slots)
+        smooth = (self.risk.start[subjects] <= slots[0]) & (slots[-1] < self.risk.stop[subjects])
+        if self._breaks is not None:
+            breaks = self._breaks[:, subjects]
+            smooth &= ~((t.min() <= breaks) & (breaks < t.max())).any(axis=0)
+        if smooth.any():
+            found = interpolated(lambda at: self._moments(coefficients, at, subjects[smooth], None), t)
+            total, subjects = (total, subjects) if found is None else (found, subjects[~smooth])
+        middle = (some.start + some.stop) // 2
+        halves = slice(some.start, middle), slice(middle, some.stop)
+        return total + np.hstack([self._varying(coefficients, half, subjects) for half in halves])
+
+    def _moments(self, coefficients: Array, t: Array, subjects: Index, slots: Index | None) -> Array:
+        """The same at each of these times, among those at risk in its slot; with no `slots`, among all."""
+        size, step = len(coefficients), _PAIRS // len(t) + 1
+        total = np.zeros((1 + size + size**2, len(t)))
+        for who in (subjects[first : first + step] for first in range(0, len(subjects), step)):
+            x = self._columns(self.batch.subset(compact(who), 1, len(who)), t[:, None, None])
+            x -= self.centre[:, who[0] // self.batch.size, None, None]
+            risk = np.exp(np.tensordot(coefficients, x, axes=1))
+            if slots is not None:
+                risk = np.where(
+                    (self.risk.start[who] <= slots[:, None]) & (slots[:, None] < self.risk.stop[who]), risk, 0
+                )
             weighted = x * risk
-            second = (weighted.transpose(1, 0, 2) @ x.transpose(1, 2, 0)).transpose(1, 2, 0)
-            yield some, np.vstack([risk.sum(axis=-1), weighted.sum(axis=-1)]), second
+            second = weighted.transpose(1, 0, 2) @ x.transpose(1, 2, 0)
+            total += np.vstack([risk.sum(axis=-1), weighted.sum(axis=-1), second.reshape(len(t), -1).T])
+        return total
+
+    @cached_property
+    def _breaks(self) -> Array | None:
+        return self.event.edges(self.batch.covariates, len(self.risk.start))
 
     def _columns(self, batch: Batch, t: Array) -> Array:
         """(column, point, subject)."""

@@ -15,6 +15,14 @@ def _unit_rule(points: int) -> tuple[Array, Array]:
     return np.log((x[:, None] + 1) / 2), (weights / (x + 1))[:, None]
 
 
+def pieces(start: Array | float, end: Array, breaks: Array | None) -> list[Array | float]:
+    """The start, the breaks (break, subject) that lie between, and the end. Those who have fewer repeat their end."""
+    if breaks is None:
+        return [start, end]
+    inside = (breaks > start) & (breaks < end)
+    return [start, *np.sort(np.where(inside, breaks, end), axis=0)[: inside.sum(axis=0).max(initial=0)], end]
+
+
 def time_rule(
     start: Array | float, end: Array, points: int, order: Array | None = None, breaks: Array | None = None
 ) -> tuple[Array, Array]:
@@ -25,10 +33,7 @@ def time_rule(
     in x, where t = end * x^power: the power smooths a singular start, and in the finer rules it crowds
     the points towards zero, so that they also find what happens early in a very long follow-up.
     """
-    edges = [start, end]
-    if breaks is not None:
-        inside = (breaks > start) & (breaks < end)
-        edges[1:1] = np.sort(np.where(inside, breaks, end), axis=0)[: inside.sum(axis=0).max(initial=0)]
+    edges = pieces(start, end, breaks)
     log_x, weights = _unit_rule(points)
     power = np.clip(1.0 if order is None else 3.5 / order, min(max(1, points / 12), 8), 30)
     t, w = np.empty((2, points * (len(edges) - 1) + 1, len(end)))

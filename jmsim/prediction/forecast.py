@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jmsim.data.batch import Batch, FollowUp, Measurements
+from jmsim.data.batch import Batch, FollowUp
 from jmsim.data.histories import changes
 from jmsim.errors import InputError
 from jmsim.methods.state import State
@@ -120,16 +120,10 @@ class Predictor:
 
 def as_known_at(batch: Batch, landmark: Array, model: JointModel) -> Batch:
     """Follow-up ends at the landmark, alive. A covariate that changes keeps the value that it had then."""
-
-    def until(data: Measurements) -> Measurements:
-        return replace(
-            data, seen=data.seen & (data.t <= data.spread(landmark)), missed=data.missed and until(data.missed)
-        )
-
     alive, events = FollowUp(np.maximum(landmark, INSTANT), np.zeros(batch.size, bool)), {}
     for event in model.events:
         past = batch.events[event.name].recurrences if event.name in batch.events else None
-        events[event.name] = replace(alive, recurrences=past and until(past))
+        events[event.name] = replace(alive, recurrences=past and past.until(landmark))
     steps = {changes(name) for name in batch.covariates}
     covariates = {
         name: np.where(x <= landmark, x, np.inf) if name in steps else x for name, x in batch.covariates.items()
@@ -137,7 +131,7 @@ def as_known_at(batch: Batch, landmark: Array, model: JointModel) -> Batch:
     entry = None if batch.entry is None else np.minimum(batch.entry, landmark)
     return replace(
         batch,
-        markers={name: until(m) for name, m in batch.markers.items()},
+        markers={name: m.until(landmark) for name, m in batch.markers.items()},
         events=events,
         covariates=covariates,
         entry=entry,

@@ -162,10 +162,9 @@ def _hazard(event: EventModel, at: Mixture, start: Array, end: Array, points: in
         alive = replace(at.batch, events={event.name: FollowUp(t, np.zeros(len(t), bool))}, entry=entry)
         return np.broadcast_to(-event.bind(alive, at.near, points)(at.values), (len(at.weights), len(t)))
 
-    if isinstance(event.baseline, Steps):
-        event = event if event.steady else replace(event, baseline=event.baseline.between(start.min(), end.max()))
     # Some clocks are read from zero only, and only a rule from zero allows for a hazard that is steep there.
-    elif event.closed or event.origin or event.baseline.form != "ph" or (start < end / 8).any():
+    steep = not isinstance(event.baseline, Steps) and (start < end / 8).any()
+    if event.closed or event.origin or event.baseline.form != "ph" or steep:
         finer = POINTS[POINTS.index(points) + 1]
         return until(end, event, None, finer) - until(start, event, None, finer)
     return until(end, replace(event, from_entry=True), start, points)

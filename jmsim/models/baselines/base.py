@@ -59,6 +59,10 @@ class Baseline:
         """Times at which the rate jumps or bends."""
         return ()
 
+    def width(self, points: int) -> int:
+        """Roughly the most times in a subject's rule of this size."""
+        return points * (1 + len(self.breaks))
+
     def start(self, batch: Batch, follow_up: FollowUp) -> list[Array]:
         """Rough values, each (dataset,), for the intercept if there is one and the parameters."""
         return [crude_log_rate(batch, follow_up)] * len(self.parameters)

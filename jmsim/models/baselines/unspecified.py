@@ -1,12 +1,14 @@
 """The baseline that is left unspecified, and the estimates of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from jmsim.models.baselines.base import Baseline, LogRate
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.blocks import FEW, Blocks, stations_needed
 from jmsim.numerics.expansion import Expansion
 
 DRAW = "`draw"
@@ -34,36 +36,68 @@ class Steps(Unspecified):
     def log_rate(self, t: Array) -> LogRate:
         return lambda _: Expansion(self.level)
 
-    def rule(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> tuple[Array, Array]:
-        """The jumps up to the last `end`, and then each subject's own end."""
-        count = np.searchsorted(self.times, end.max(), side="right")
-        t, weights = np.zeros((2, count + 1, len(end)))
-        t[:-1], t[-1] = self.times[:count, None], end
-        at_risk = (t[:-1] > start) & (t[:-1] <= end) & (self.strata[:count, None] == stratum)
-        weights[:-1] = at_risk * (
-            np.exp(self.log_jumps[:count, None] - self.level)
-            if draw is None
-            else np.exp(self.log_jumps[:count] - self.level)[:, draw.astype(np.intp)]
-        )
-        # Where a subject is not at risk the weight is zero, and their path must not overflow there.
-        return np.minimum(t, end)[:, None], weights[:, None]
+    def rule(self, cuts: Array, stratum: Index, points: int, draw: Array | None) -> tuple[Array, Array]:
+        """For a path that is smooth between `cuts` (cut, subject). The last point is the last cut, with no weight."""
+        weights, (t, stations) = self._condensed(points)[1], self.stations(cuts, stratum, points)
+        column = 0 if draw is None else draw.astype(np.intp)
+        weights = np.where(stations < 0, 0.0, weights[stations, column])
+        return np.vstack([t, cuts[-1]])[:, None], np.vstack([weights, np.zeros(len(stratum))])[:, None]
+
+    def stations(self, cuts: Array, stratum: Index, points: int) -> tuple[Array, Index]:
+        """(slot, subject) the times and places in `blocks` that stand for the jumps between the cuts."""
+        blocks, places = self.blocks(points), np.searchsorted(self._keys, stratum + 1j * cuts, side="right")
+        stations = blocks.cover(places[:-1], places[1:])
+        return np.where(stations < 0, cuts[-1], blocks.times[stations]), stations
+
+    def blocks(self, points: int) -> Blocks:
+        """Of the jumps, in the order of `ranking`."""
+        return self._condensed(points)[0]
+
+    @property
+    def few(self) -> bool:
+        """Whether every rule takes the jumps one by one."""
+        return len(self.times) <= FEW
+
+    def width(self, points: int) -> int:
+        return stations_needed(len(self.times), points)
 
     def total(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> Array:
         """(subject,) the sum of the rule's weights, which is all that terms constant in time need."""
-        (keys, sums), column = self._cumulative, 0 if draw is None else draw.astype(np.intp)
-        low, high = (sums[np.searchsorted(keys, stratum + 1j * t, side="right"), column] for t in (start, end))
+        column = 0 if draw is None else draw.astype(np.intp)
+        low, high = (self._sums[self._keys.searchsorted(stratum + 1j * t, side="right"), column] for t in (start, end))
         return high - low
 
-    def between(self, start: float, end: float) -> "Steps":
-        some = slice(*np.searchsorted(self.times, [start, end], side="right"))
-        return Steps(self.times[some], self.strata[some], self.log_jumps[some])
+    @cached_property
+    def ranking(self) -> Index:
+        """Of the jumps by stratum and then time."""
+        return np.lexsort((self.times, self.strata))
 
     @cached_property
-    def _cumulative(self) -> tuple[Array, Array]:
-        """Complex keys, which sort by stratum and then time, and (1 + jump, draw) sums in that order."""
-        keys = self.strata + 1j * self.times
-        jumps = np.exp(np.column_stack([self.log_jumps]) - self.level)[order := np.argsort(keys)]
-        return keys[order], np.pad(np.cumsum(jumps, axis=0), ((1, 0), (0, 0)))
+    def _keys(self) -> Array:
+        """Complex numbers, which sort by one part and then the other."""
+        return (self.strata + 1j * self.times)[self.ranking]
+
+    @cached_property
+    def _jumps(self) -> Array:
+        """(jump, draw) in order."""
+        return np.exp(np.column_stack([self.log_jumps]) - self.level)[self.ranking]
+
+    @cached_property
+    def _sums(self) -> Array:
+        return np.pad(np.cumsum(self._jumps, axis=0), ((1, 0), (0, 0)))
+
+    @cached_property
+    def _condensed(self) -> Callable[[int], tuple[Blocks, Array]]:
+        """From a rule's size to its blocks and their weights (station, draw)."""
+        times, jumps = self.times[self.ranking], self._jumps
+        typical = np.maximum(jumps.mean(axis=1), np.finfo(float).tiny)
+
+        @cache
+        def condensed(points: int) -> tuple[Blocks, Array]:
+            blocks = Blocks.of(times, typical, points)
+            return blocks, blocks.condense(jumps / typical[:, None])
+
+        return condensed
 
 
 @dataclass(frozen=True)
