@@ -19,7 +19,8 @@ from jmsim.diagnostics.visits import Rows
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.event import INSTANT, EventModel
-from jmsim.models.likelihood import Likelihood, allowance
+from jmsim.models.ladder import allowance
+from jmsim.models.likelihood import Likelihood
 from jmsim.models.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.prediction.shared_effects import SharedEffects

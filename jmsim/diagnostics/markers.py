@@ -10,7 +10,6 @@ from jmsim.diagnostics.bands import by_group, cuts, group_means
 from jmsim.diagnostics.effects import Given
 from jmsim.diagnostics.visits import Rows
 from jmsim.generate.resampling import untruncated
-from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act, inner
@@ -92,7 +91,7 @@ def _prevented(marker: MarkerModel, draws: Given, seed: int) -> Rows:
 def _whitened(rows: Rows) -> Array:
     """Standardised errors of prediction from the subject's earlier measurements, by Kalman's filter."""
     marker, given = rows.marker, rows.given
-    if not (isinstance(marker.family, Gaussian) and marker.trajectory.linear):
+    if not marker.closed:
         return np.nan * rows.t
     lower, design = given.model.factor(given.theta[:, 0]), np.zeros((len(given.b), len(rows.t)))
     slopes = marker.linearise(given.batch, given.values[marker.name][: len(marker.coefficients)])[1]

@@ -10,7 +10,6 @@ import numpy as np
 from jmsim.data.batch import Measurements
 from jmsim.diagnostics.effects import Given, parts, prior
 from jmsim.models.families.base import Observed
-from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
@@ -80,7 +79,7 @@ class Rows:
 
     def population_mean(self) -> Array:
         """Of what is recorded, over all values of the effects. The rows must share their parameters."""
-        if isinstance(self.marker.family, Gaussian) and self.marker.trajectory.linear:
+        if self.marker.closed:
             return self.at(np.zeros((len(self.given.b), 1))).moments()[0]
         (b, weights), mean = prior(self.given, self.marker.name), np.empty(len(self.t))
         for some in parts(self.t, len(weights)):

@@ -28,7 +28,7 @@ from jmsim.models.clustered.twins import TwinFrailty
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Scale
 from jmsim.models.rotation import steadied
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array
 from jmsim.numerics.newton import Objective, Outcome, maximise
 from jmsim.spec.model import Model
 
@@ -114,11 +114,7 @@ def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty, ties: str |
     likelihood: ClusterLikelihood = (
         Nonparametric(events, batch, frailty, start, ties) if unspecified(model) else Parametric(events, batch, frailty)
     )
-
-    def objective(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
-        value, gradient, hessian = likelihood(theta, datasets)
-        return value, gradient, steadied(model.loadings, theta, hessian)
-
+    objective = steadied(likelihood, model.loadings)
     rough = maximise(objective, start, tolerance=0.1, noise=0.01, limit=20)
     theta = np.where(rough.outcome == Outcome.CONVERGED, rough.x, start)
     gain = frailty.refine(theta[len(plain.theta) :], likelihood.hazard, every)

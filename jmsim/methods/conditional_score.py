@@ -10,7 +10,7 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
-from jmsim.methods.marker_fit import closed_form, screened
+from jmsim.methods.marker_fit import screened
 from jmsim.methods.method import Method, Work, with_unspecified_baselines
 from jmsim.methods.summary import summarise
 from jmsim.models.event import EventModel
@@ -38,7 +38,7 @@ class ConditionalScore(Method):
         return with_unspecified_baselines(spec)
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        if len(model.markers) != 1 or not closed_form(model.markers[0]) or model.markers[0].offset:
+        if len(model.markers) != 1 or not model.markers[0].closed or model.markers[0].offset:
             raise InputError("needs one Gaussian marker with a linear trajectory and no offset; use `jm`")
         if len(model.events) != 1 or model.events[0].recurrent or model.events[0].frailty:
             raise InputError("needs one event that neither recurs nor has a frailty; use `jm`")

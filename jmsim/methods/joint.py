@@ -10,7 +10,7 @@ from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.joint_fit import fit_events, fit_joint, unspecified
 from jmsim.methods.linearised import check_linearisable, fit_linearised, working_batch, working_marker
-from jmsim.methods.marker_fit import check_effects, closed_form, fit_marker, rough_marker_fit
+from jmsim.methods.marker_fit import check_effects, fit_marker, rough_marker_fit
 from jmsim.methods.method import Dispersion, Method, Nodes, Work, require
 from jmsim.methods.summary import summarise
 from jmsim.models.joint import JointModel
@@ -28,7 +28,7 @@ class Jm(Method):
         return model.reported
 
     def cost(self, model: JointModel) -> float:
-        each = 2e-6 * 3 ** len(model.effects) * (1 if all(map(closed_form, model.markers)) else 6)
+        each = 2e-6 * 3 ** len(model.effects) * (1 if all(marker.closed for marker in model.markers) else 6)
         return each * model.width(8) / 8 + 1e-3 * unspecified(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
@@ -62,14 +62,14 @@ class JmLinear(Jm):
     def fit(self, model: JointModel, work: Work) -> Estimates:
         working, batch, starts = self._working(model), work.batch, []
         for marker in model.markers:
-            if closed_form(marker):
+            if marker.closed:
                 starts.append(self._start(model.only([marker]), work))
                 continue
             start, anchors = work.shared(fit_linearised, model.only([marker]), self.dispersion == "estimated", False)
             batch = working_batch(marker, batch, anchors)
             starts.append(start)
         fit = fit_joint(working, batch, assemble(working.only(working.markers), starts), self.nodes)
-        if not all(marker.family.dispersion for marker in model.markers):
+        if not all(marker.family.normal for marker in model.markers):
             fit.loglik[:] = np.nan
         return summarise([fit], work.level)
 

@@ -29,8 +29,7 @@ def fit_linear(
     def objective(entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
         lower = mixed.factor(entries)
         profile = mixed.profile(lower, datasets)
-        gradient, hessian = mixed.derivatives(lower, profile)
-        return profile.value, gradient, steadied(model.loadings, entries, hessian)
+        return profile.value, *mixed.derivatives(lower, profile)
 
     first = len(model.parameters)
     if warm is None:
@@ -39,7 +38,8 @@ def fit_linear(
         aliased = np.where(aliased >= 0, aliased, taus[effect])
     else:
         start = warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
-    found = maximise(objective, start, noise=1e-3)  # a very precise marker's sums of squares lose digits
+    # A very precise marker's sums of squares lose digits.
+    found = maximise(steadied(objective, model.loadings), start, noise=1e-3)
     lower = mixed.factor(found.x)
     profile = mixed.profile(lower, np.arange(batch.datasets))
     sigma, size = np.sqrt(profile.variance), len(near)

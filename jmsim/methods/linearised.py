@@ -31,7 +31,7 @@ def check_linearisable(model: JointModel) -> None:
 
 def working_marker(marker: MarkerModel, dispersion: bool) -> MarkerModel:
     """The Gaussian, linear stand-in. `dispersion` gives a count or binary marker a free sigma."""
-    family = Gaussian() if dispersion or marker.family.dispersion else UnitGaussian()
+    family = Gaussian() if dispersion or marker.family.normal else UnitGaussian()
     path = marker.trajectory
     return replace(
         marker,
@@ -47,7 +47,7 @@ def working_batch(marker: MarkerModel, batch: Batch, coefficients: Array | None)
     data, covariates = batch.markers[marker.name], dict(batch.covariates)
     if coefficients is not None:
         covariates[_anchor(marker)] = coefficients
-    if not marker.family.dispersion:
+    if not marker.family.normal:
         observed = marker.observe(batch)[3]
         m = marker.family.rough(observed) if coefficients is None else marker.linearise(batch, list(coefficients))[0]
         residual, weights = marker.family.working(m, observed)
@@ -84,7 +84,7 @@ def fit_linearised(
         pending = pending[new.ok & ~(distance(new.theta, old, new.covariance) < _TOLERANCE)]
     if marker.starts is not None:
         fit = _typical(marker, batch, fit, anchors)
-    if not marker.family.dispersion:
+    if not marker.family.normal:
         fit.loglik[:] = np.nan  # that of a working response is no likelihood of the data
     return fit.failing(np.isin(np.arange(batch.datasets), pending), "not_converged"), anchors
 
@@ -125,7 +125,7 @@ def _pooled(marker: MarkerModel, batch: Batch) -> Array:
     starts = np.repeat(np.array(marker.starts)[:, None], batch.datasets, axis=1)
     common = replace(marker, coefficients=tuple(Input(c.parameter) for c in marker.coefficients))
     start = starts
-    if marker.family.dispersion:
+    if marker.family.normal:
         squares = batch.total(marker.squares(batch, list(starts[:, :1])).rr)
         start = np.vstack([starts, 0.5 * np.log(squares / batch.total(batch.markers[marker.name].counts()))])
     fit = maximum_likelihood(JointModel((common,)), batch, start)

@@ -11,15 +11,10 @@ from jmsim.methods.linear_fit import fit_linear
 from jmsim.methods.linearised import first_round, fit_linearised
 from jmsim.methods.maximum_likelihood import maximum_likelihood
 from jmsim.models.event import EventModel
-from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.joint import JointModel
-from jmsim.models.likelihood import NODES
+from jmsim.models.ladder import NODES
 from jmsim.models.marker import MarkerModel
 from jmsim.models.symmetry import relabel, swaps
-
-
-def closed_form(marker: MarkerModel) -> bool:
-    return isinstance(marker.family, Gaussian) and marker.trajectory.linear
 
 
 def check_effects(model: JointModel) -> None:
@@ -29,7 +24,7 @@ def check_effects(model: JointModel) -> None:
 
 def check_marker_fit(model: JointModel, reml: bool, lindstrom_bates: bool) -> None:
     """`lindstrom_bates` is whether a Gaussian curve is fitted that way."""
-    direct = all(closed_form(m) or (lindstrom_bates and _linearised(m)) for m in model.markers)
+    direct = all(m.closed or (lindstrom_bates and _linearised(m)) for m in model.markers)
     if reml and _linked(model):
         raise InputError("needs uncorrelated markers; list each by itself in `correlated`, or remove it", ("reml",))
     if reml and not direct:
@@ -50,8 +45,7 @@ def _linked(model: JointModel) -> bool:
 def marker_cost(model: JointModel) -> float:
     """Very roughly, seconds a subject for `fit_marker`."""
     costs = [
-        5e-7 if closed_form(m) else 2e-6 * 5 ** len(model.effects) if m.trajectory.linear else 1e-4
-        for m in model.markers
+        5e-7 if m.closed else 2e-6 * 5 ** len(model.effects) if m.trajectory.linear else 1e-4 for m in model.markers
     ]
     return sum(costs) + _linked(model) * 2e-6 * 3 ** len(model.effects)
 
@@ -64,7 +58,7 @@ def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: Fit | 
         return assemble(model, [fit_marker(model.only([marker]), batch, reml) for marker in model.markers])
     (marker,) = model.markers
     fixed = None if near is None else near.theta[: sum(c.parameter is not None for c in marker.coefficients)]
-    if closed_form(marker):
+    if marker.closed:
         return screened(fit_linear(model, batch, reml, fixed), batch)
     if _linearised(marker):
         return screened(replace(fit_linearised(model, batch, False, reml, fixed)[0], model=model), batch)

@@ -10,7 +10,8 @@ from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.joint import JointModel
 from jmsim.models.jumps import ProfiledJumps
-from jmsim.models.likelihood import POINTS, Likelihood, allowance
+from jmsim.models.ladder import allowance
+from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.rotation import steadied
 from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.newton import Maximum, Outcome, maximise
@@ -19,40 +20,24 @@ _TIME_ERROR = 1e-6  # in a subject's log-likelihood
 _FAR = 1.0  # standard errors of movement after which the rules are checked again
 _DOUBT = 0.1  # in a data set's log-likelihood, beyond which the finest rule is not good enough
 _ROUNDS = 5
+_BRISK = 4  # evaluations from a rough maximum to the true one
+_PATIENCE = 4  # trials in vain, after which the rules over the effects are to blame
 
 
 def maximum_likelihood(
     model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
 ) -> Fit:
     """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
-    stepped, pending = (any(isinstance(event.baseline, Steps) for event in model.events), np.arange(batch.datasets))
+    stepped = any(isinstance(event.baseline, Steps) for event in model.events)
     likelihood = (
         ProfiledJumps(model, batch, start, u, nodes) if stepped else Conditioned(Likelihood(model, batch, u, nodes))
     )
-    gain, doubt = np.zeros((2, batch.datasets))
-    if not model.effects:
-        best = _plain(likelihood, start)
+    if model.effects:
+        best, doubt = _integrated(likelihood, _rough(likelihood, start))
     else:
-        best = _rough(likelihood, start)
-        tolerance = allowance(model, batch.size)
-        for round_ in range(_ROUNDS):
-            theta = best.x[:, pending]
-            likelihood.refine_time(theta, pending, _TIME_ERROR)
-            gain[pending], doubt[pending] = likelihood.refine_nodes(theta, pending, tolerance)
-            found = _solve(
-                likelihood, theta, pending, tolerance=1e-5 * np.clip(len(theta), 10, 40), noise=1e-3, limit=25
-            )
-            found.evaluations += best.evaluations[pending]
-            best.put(pending, found)
-            # A search that has not ended goes on only while the rules are up to it.
-            unfinished = (
-                (found.outcome == Outcome.UNFINISHED) & np.isfinite(found.value) & (np.abs(doubt[pending]) < _DOUBT)
-            )
-            far = (found.outcome == Outcome.CONVERGED) & (distance(found.x, theta, found.covariance) > _FAR)
-            if not len(pending := pending[(unfinished & (round_ < 2)) | far]):
-                break
+        best, doubt = _plain(likelihood, start), np.zeros(batch.datasets)
     fit = _conclude(
-        likelihood.whole, replace(best, value=best.value + gain + likelihood.whole.constant()), np.abs(doubt) > _DOUBT
+        likelihood.whole, replace(best, value=best.value + likelihood.whole.constant()), np.abs(doubt) > _DOUBT
     )
     return replace(fit, baselines=likelihood.baselines(best.x)) if isinstance(likelihood, ProfiledJumps) else fit
 
@@ -61,10 +46,35 @@ def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:
     model, datasets = likelihood.model, len(doubtful)
     fit = Fit.at(model, best, likelihood.u)
     if model.effects:
-        fit.diagnostics["nodes"] = np.array(likelihood.ladder)[likelihood.rung.reshape(datasets, -1).max(axis=1)]
+        nodes = np.array([rung.nodes for rung in likelihood.ladder])
+        fit.diagnostics["nodes"] = nodes[likelihood.rung.reshape(datasets, -1).max(axis=1)]
     if likelihood.timed:
         fit.diagnostics["points"] = np.array(POINTS)[likelihood.grid.reshape(datasets, -1).max(axis=1)]
     return fit.failing(fit.ok & doubtful, "inaccurate")
+
+
+def _integrated(likelihood: Conditioned, best: Maximum) -> tuple[Maximum, Array]:
+    """On from a rough maximum, on rules that suit the place; with the doubt (dataset,) that the finest leave."""
+    pending, (gain, doubt) = np.arange(len(best.value)), np.zeros((2, len(best.value)))
+    tolerance = np.full(len(pending), usual := allowance(likelihood.whole.model, likelihood.whole.batch.size))
+    for round_ in range(_ROUNDS):
+        theta = best.x[:, pending]
+        # The nodes first, since comparing their rules needs no fine one in time.
+        gain[pending], doubt[pending] = likelihood.refine_nodes(theta, pending, tolerance[pending])
+        likelihood.refine_time(theta, pending, _TIME_ERROR)
+        found = _solve(likelihood, theta, pending, tolerance=1e-5 * np.clip(len(theta), 10, 40), noise=1e-3, limit=25)
+        # Newton's method is slow only where the rule spoils the derivatives. Graded rules are cheap to refine.
+        slow = (found.evaluations > _BRISK) & (tolerance[pending] == usual) & likelihood.whole.ladder[-1].graded
+        tolerance[pending[slow]] /= 10
+        found.evaluations += best.evaluations[pending]
+        best.put(pending, found)
+        # A search that has not ended goes on only while the rules are up to it.
+        unfinished = (found.outcome == Outcome.UNFINISHED) & np.isfinite(found.value)
+        unfinished &= (np.abs(doubt[pending]) < _DOUBT) & (round_ < 2)
+        far = (found.outcome == Outcome.CONVERGED) & (slow | (distance(found.x, theta, found.covariance) > _FAR))
+        if not len(pending := pending[unfinished | far]):
+            break
+    return replace(best, value=best.value + gain), doubt
 
 
 def _plain(likelihood: Conditioned, start: Array) -> Maximum:
@@ -93,8 +103,6 @@ def _rough(likelihood: Conditioned, start: Array) -> Maximum:
 def _solve(
     likelihood: Conditioned, start: Array, datasets: Index, tolerance: float, noise: float, limit: int
 ) -> Maximum:
-    def objective(theta: Array, active: Index) -> tuple[Array, Array, Array]:
-        value, gradient, hessian = likelihood(theta, datasets[active])
-        return value, gradient, steadied(likelihood.whole.model.loadings, theta, hessian)
-
-    return maximise(objective, start, tolerance, noise, limit)
+    model = likelihood.whole.model
+    objective = steadied(lambda theta, active: likelihood(theta, datasets[active]), model.loadings)
+    return maximise(objective, start, tolerance, noise, limit, _PATIENCE if model.effects else limit)

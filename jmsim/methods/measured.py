@@ -35,7 +35,7 @@ class Measured(Regressing):
 
     def incomparable(self, model: JointModel) -> set[str]:
         # A measured count is not on the scale of its log mean, and the baseline absorbs the difference.
-        raw = {m.name for m in model.markers if not m.family.dispersion or m.offset}
+        raw = {m.name for m in model.markers if not m.family.normal or m.offset}
         names = [f"{e.name}." for e in model.events if any(term.marker in raw for term in e.terms.features)]
         return {parameter.name for parameter in model.reported if parameter.name.startswith(tuple(names))}
 

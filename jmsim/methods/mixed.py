@@ -10,7 +10,7 @@ from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
 from jmsim.methods.linearised import check_linearisable, fit_linearised, working_marker
-from jmsim.methods.marker_fit import check_marker_fit, closed_form, fit_exact, fit_marker, marker_cost, screened
+from jmsim.methods.marker_fit import check_marker_fit, fit_exact, fit_marker, marker_cost, screened
 from jmsim.methods.method import Dispersion, Method, Nodes, Work, require
 from jmsim.methods.summary import summarise
 from jmsim.models.joint import JointModel
@@ -46,7 +46,7 @@ class Mixed(Method):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         alone = model.only(model.markers)
-        if all(map(closed_form, model.markers)):
+        if all(marker.closed for marker in model.markers):
             fit = work.shared(fit_marker, alone, self.reml)
         elif self.linearise:
             fit = screened(work.shared(fit_linearised, alone, self.dispersion == "estimated", self.reml)[0], work.batch)

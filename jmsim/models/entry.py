@@ -25,7 +25,7 @@ class Conditioned:
             events = {
                 name: FollowUp(np.maximum(batch.entry, INSTANT * f.time), never) for name, f in batch.events.items()
             }
-            nodes = whole.ladder[0] if len(whole.ladder) == 1 else None
+            nodes = whole.ladder[0].nodes if len(whole.ladder) == 1 else None
             self.parts.append(
                 (-1.0, type(whole)(model, replace(batch, markers={}, events=events, entry=None), None, nodes))
             )
@@ -46,7 +46,7 @@ class Conditioned:
         for _, part in self.parts:
             part.refine_time(theta, datasets, tolerance)
 
-    def refine_nodes(self, theta: Array, datasets: Index, tolerance: float) -> Array:
+    def refine_nodes(self, theta: Array, datasets: Index, tolerance: Array | float) -> Array:
         """Rows of gain and doubt, as `Likelihood.refine_nodes` gives them."""
         return np.sum(
             [sign * np.array(part.refine_nodes(theta, datasets, tolerance)) for sign, part in self.parts], axis=0

@@ -13,6 +13,7 @@ from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
+from jmsim.models.ladder import Rung
 from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.louis import Averaging, Derivatives
 from jmsim.models.parameters import Values
@@ -59,7 +60,7 @@ class ProfiledJumps(Conditioned):
         self._set(self.jumps.foreseen(theta, datasets)[0])
         super().refine_time(theta, datasets, tolerance)
 
-    def refine_nodes(self, theta: Array, datasets: Index, tolerance: float) -> Array:
+    def refine_nodes(self, theta: Array, datasets: Index, tolerance: Array | float) -> Array:
         self._set(self.jumps.foreseen(theta, datasets)[0])
         return super().refine_nodes(theta, datasets, tolerance)
 
@@ -144,8 +145,8 @@ class JumpLikelihood(Likelihood):
             total[tally.rows] += tally.blocks.expand(values)
         return total.T
 
-    def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
-        totals, averaging = posterior.derivatives(nodes, self._links, datasets)
+    def _derivatives(self, posterior: Posterior, rule: Rung, datasets: Segments) -> Derivatives:
+        totals, averaging = posterior.derivatives(rule, self._links, datasets)
         values = self.model.values(posterior.theta, act(posterior.lower[:, :, None], averaging.nodes), "all")
         stepped = [event for event in self.model.factors_in_time if isinstance(event.baseline, Steps)]
         if found := [self._note(event, posterior, values, averaging) for event in stepped]:

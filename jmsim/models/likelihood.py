@@ -10,30 +10,14 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.joint import JointModel
+from jmsim.models.ladder import Rung, fewest_nodes, ladder
 from jmsim.models.louis import Derivatives, Links
 from jmsim.models.posterior import Posterior, bind
 from jmsim.numerics.arrays import Array, Index, compact, members, select
 from jmsim.numerics.jet import as_jet
 from jmsim.numerics.matrices import transpose
-from jmsim.numerics.normal_rules import normal_rule
 from jmsim.numerics.segments import Segments
 
-# Nodes a dimension in successive rules, by the number of random effects.
-NODES = {
-    0: (1,),
-    1: (5, 8, 13, 21, 34, 55, 89, 144),
-    2: (3, 5, 8, 13, 21, 34, 55, 89, 144),
-    3: (3, 4, 6, 9, 14, 21, 32),
-    4: (1, 2, 3, 4, 6, 8, 12),
-    5: (1, 2, 3, 4, 5, 7),
-    6: (1, 2, 3, 4, 5),
-    7: (1, 2, 3, 4),
-    8: (1, 2, 3),
-    9: (1, 2, 3),
-    10: (1, 2, 3),
-}
-# A skewed posterior's derivatives need more nodes than its integral shows: the fewest that will do.
-_SKEWED = {1: 13, 2: 8, 3: 4, 4: 4}
 POINTS = (6, 10, 18, 32, 56, 100, 180)  # in each piece of follow-up
 
 _NUMBERS = 160_000  # of points times subjects in hand at once, so that memory does not grow with the data
@@ -49,7 +33,7 @@ class Likelihood:
     def __init__(self, model: JointModel, batch: Batch, u: Array | None = None, nodes: int | None = None) -> None:
         subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
-        self.ladder = (nodes,) if nodes and model.effects else _ladder(model)
+        self.ladder = (Rung.even(model, nodes),) if nodes and model.effects else ladder(model)
         self.timed = any(event.timed for event in model.factors_in_time)
         self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
         self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
@@ -62,9 +46,9 @@ class Likelihood:
         totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
         subjects = members(datasets, self.batch.size)
         u = np.empty((len(self.u), len(subjects)))
-        for places, nodes, posterior in self.groups(theta, datasets):
+        for places, rule, posterior in self.groups(theta, datasets):
             u[:, compact(places)], owners = posterior.u, Segments.of(places, self.batch.size)
-            for total, term in zip(totals, self._derivatives(posterior, nodes, owners), strict=True):
+            for total, term in zip(totals, self._derivatives(posterior, rule, owners), strict=True):
                 total[..., owners.groups] += term
         if not len(u):
             return totals
@@ -95,16 +79,16 @@ class Likelihood:
                 who, posterior, value = who[unsure], posterior.take(unsure), finer[unsure]
                 self.grid[who] += 1
 
-    def refine_nodes(self, theta: Array, datasets: Index, tolerance: float) -> tuple[Array, Array]:
+    def refine_nodes(self, theta: Array, datasets: Index, tolerance: Array | float) -> tuple[Array, Array]:
         """Give each subject nodes whose log-likelihood is within `tolerance` of the next rule's.
 
         Returns, for each data set, what those next rules would add, and the doubt left by subjects for
         whom even the finest rule differed from the one before.
         """
         subjects = members(datasets, self.batch.size)
-        fewest = _SKEWED.get(len(self.u), 3) if self.model.skewed and not self.model.hard else 2
-        lowest = np.searchsorted(self.ladder, fewest)
+        lowest = sum(rung.nodes < fewest_nodes(self.model) for rung in self.ladder)
         gain, doubt = np.zeros((2, len(subjects)))
+        allowed = self.batch.spread(np.broadcast_to(tolerance, len(datasets)))
         for places, posterior in self._posteriors(theta, subjects) if len(self.ladder) > 1 else ():
             who = subjects[places]
             self.u[:, who] = posterior.u
@@ -112,7 +96,7 @@ class Likelihood:
             value, unsure = self._log_mass(posterior, rung), np.arange(len(who))
             while len(unsure):
                 change = self._log_mass(posterior.take(unsure), rung[unsure] + 1) - value[unsure]
-                rising = np.abs(change) > tolerance
+                rising = np.abs(change) > allowed[places[unsure]]
                 rung[unsure] += rising
                 value[unsure] += change
                 gain[places[unsure]] = np.where(rising, 0.0, change)
@@ -122,25 +106,25 @@ class Likelihood:
             self.rung[who] = rung
         return gain.reshape(len(datasets), -1).sum(axis=1), doubt.reshape(len(datasets), -1).sum(axis=1)
 
-    def groups(self, theta: Array, datasets: Index) -> Iterator[tuple[Index, int, Posterior]]:
-        """Subjects who share their rules: their places, their nodes a dimension, and their posteriors."""
+    def groups(self, theta: Array, datasets: Index) -> Iterator[tuple[Index, Rung, Posterior]]:
+        """Subjects who share their rules: their places, their rule over the effects, and their posteriors."""
         subjects = members(datasets, self.batch.size)
         for places, posterior in self._posteriors(theta, subjects):
-            for nodes, some in self._by_rule(self.rung[compact(subjects[places])]):
-                yield places[some], nodes, posterior.take(some)
+            for rule, some in self._by_rule(self.rung[compact(subjects[places])]):
+                yield places[some], rule, posterior.take(some)
 
     @property
     def _held(self) -> int:
         """Numbers for each node that the derivatives hold beside their table."""
         return 8
 
-    def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
-        return posterior.derivatives(nodes, self._links, datasets)[0] if len(self.u) else _plain(posterior, datasets)
+    def _derivatives(self, posterior: Posterior, rule: Rung, datasets: Segments) -> Derivatives:
+        return posterior.derivatives(rule, self._links, datasets)[0] if len(self.u) else _plain(posterior, datasets)
 
     def _log_mass(self, posterior: Posterior, rung: Index) -> Array:
         value = np.empty(len(rung))
-        for nodes, some in self._by_rule(rung):
-            value[some] = posterior.take(some).log_mass(nodes)
+        for rule, some in self._by_rule(rung):
+            value[some] = posterior.take(some).log_mass(rule)
         return value
 
     def _posteriors(self, theta: Array, subjects: Index, adapt: bool = True) -> Iterator[tuple[Index, Posterior]]:
@@ -154,32 +138,15 @@ class Likelihood:
                 posterior = Posterior(self.model, batch, own, select(self.u, who), points)
                 yield places, posterior.at_mode() if adapt and len(self.u) else posterior
 
-    def _by_rule(self, rungs: Index) -> Iterator[tuple[int, Index]]:
-        """Groups that share their nodes: how many a dimension, and the group's places."""
+    def _by_rule(self, rungs: Index) -> Iterator[tuple[Rung, Index]]:
+        """Groups that share their nodes: their rule, and the group's places."""
         for rung, group in _alike(rungs):
-            count = len(normal_rule(len(self.u), self.ladder[rung], len(self.model.hard))[1])
+            count = self.ladder[rung].size
             limit = max(1, _NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
             limit = min(limit, max(1, _LARGEST // (count * (self._held + len(self._links.place) ** 2 // 2 + 1))))
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
             for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):
                 yield self.ladder[rung], some
-
-
-def allowance(model: JointModel, subjects: int) -> float:
-    """The error to accept in a subject's log-likelihood, as strict as is cheap.
-
-    Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%.
-    """
-    effects = len(model.effects)
-    return (0.015 if effects > 4 else 0.0004 if effects <= 2 and not model.skewed else 0.003) / np.sqrt(subjects)
-
-
-def _ladder(model: JointModel) -> tuple[int, ...]:
-    """Three rungs at least, and then only those of a size that can be afforded."""
-    ladder, size = NODES[len(model.effects)], len(model.effects)
-    if not model.hard:
-        return ladder
-    return ladder[:3] + tuple(n for n in ladder[3:] if len(normal_rule(size, n, len(model.hard))[1]) < 20_000)
 
 
 def _alike(keys: Index) -> Iterator[tuple[int, Index]]:

@@ -13,7 +13,7 @@ from jmsim.errors import InputError, under
 from jmsim.models.columns import Scope, columns
 from jmsim.models.families import family
 from jmsim.models.families.base import Family, Observed
-from jmsim.models.families.gaussian import Censored, Gaussian
+from jmsim.models.families.gaussian import Censored, from_squares
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits, positive
 from jmsim.models.trajectories import Curve, Linear, Trajectory
 from jmsim.numerics.arrays import Array
@@ -67,7 +67,7 @@ class MarkerModel:
     def build(cls, name: str, spec: Marker, scope: Scope) -> Self:
         distribution = family(spec.family)
         if spec.limit is not None:
-            if not isinstance(distribution, Gaussian):
+            if not distribution.normal:
                 raise InputError("only a Gaussian marker has a limit of detection; remove it", ("limit",))
             distribution = Censored()
         if (spec.trials is None) == (spec.family == "binomial"):
@@ -91,6 +91,11 @@ class MarkerModel:
     @property
     def bare(self) -> tuple[Effect, ...]:
         return ()
+
+    @property
+    def closed(self) -> bool:
+        """Whether it is a linear mixed model, whose likelihood has a closed form."""
+        return self.family.squares and self.trajectory.linear
 
     def observe(self, batch: Batch) -> tuple[Array, Covariates, Expansion, Observed]:
         """Visit times (visit, 1, strip), what formulas may use at them, the offset, and the measurements."""
@@ -121,10 +126,10 @@ class MarkerModel:
 
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
         data, count = batch.markers[self.name], len(self.coefficients)
-        if isinstance(self.family, Gaussian) and self.trajectory.linear:
-            gaussian, centre = self.family, near[self.name][:count]
+        if self.closed:
+            centre = near[self.name][:count]
             squares, visits = self.squares(batch, centre), data.counts()
-            return lambda values: gaussian.from_squares(
+            return lambda values: from_squares(
                 _half_squares(squares, centre, values[self.name][:count]), visits, values[self.name][count:]
             )
         t, context, offset, observed = self.observe(batch)

@@ -10,13 +10,24 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.joint import JointModel
+from jmsim.models.ladder import Rung
 from jmsim.models.louis import Averaging, Derivatives, Links, Table, louis
 from jmsim.models.parameters import Component, Conditional, Values
 from jmsim.numerics.arrays import Array, Index, compact, select
 from jmsim.numerics.jet import Quantity, as_jet
-from jmsim.numerics.matrices import act, cholesky, diagonal, inner, principal_axes, product, transpose, triangular_for
+from jmsim.numerics.matrices import (
+    act,
+    cholesky,
+    diagonal,
+    eigenvectors,
+    inner,
+    principal_axes,
+    product,
+    transpose,
+    triangular_for,
+)
 from jmsim.numerics.newton import maximise
-from jmsim.numerics.normal_rules import adapted_rule, normal_rule
+from jmsim.numerics.normal_rules import adapted_rule
 from jmsim.numerics.segments import Segments
 
 _NUMBERS = 100_000  # in the largest array: enough to hide NumPy's overhead, and few enough to stay in the cache
@@ -24,7 +35,10 @@ _NUMBERS = 100_000  # in the largest array: enough to hide NumPy's overhead, and
 
 def bind(components: Sequence[Component], batch: Batch, near: Values, points: int) -> Conditional:
     """The log-likelihood of all these components given the random effects."""
-    parts = [component.bind(batch, near, points) for component in components]
+    return _joined([component.bind(batch, near, points) for component in components])
+
+
+def _joined(parts: Sequence[Conditional]) -> Conditional:
     return lambda values: reduce(add, (part(values) for part in parts))
 
 
@@ -49,7 +63,11 @@ class Posterior:
 
     @cached_property
     def conditional(self) -> Conditional:
-        return bind(self.model.factors, self.batch, self.near, self.points)
+        return _joined(list(self._parts.values()))
+
+    @cached_property
+    def _parts(self) -> dict[str, Conditional]:
+        return {part.name: part.bind(self.batch, self.near, self.points) for part in self.model.factors}
 
     def take(self, positions: Index) -> Self:
         """The subjects at these rising positions."""
@@ -67,7 +85,7 @@ class Posterior:
             nonlocal current
             if len(subjects) < current.theta.shape[-1]:  # subjects only ever leave
                 current = self.take(subjects)
-            return current._climb(u)
+            return current._climb(current.conditional, u)
 
         found = maximise(objective, self.u, tolerance, limit=50)
         if self.model.hard:
@@ -75,7 +93,7 @@ class Posterior:
         else:  # a skewed posterior leans along the directions that the data say least about
             frame = (principal_axes if self.model.skewed and len(self.u) > 1 else cholesky)(found.covariance)
         result = replace(self, u=found.x, frame=frame)
-        result.__dict__.update(lower=self.lower, conditional=self.conditional)
+        result.__dict__.update(lower=self.lower, _parts=self._parts)
         return result
 
     def log_density(self, u: Array) -> Array:
@@ -85,31 +103,32 @@ class Posterior:
             total[some] += value
         return total
 
-    def rule(self, nodes: int) -> tuple[Array, Array]:
-        """Points and log weights with this many nodes a dimension."""
+    def rule(self, rung: Rung) -> tuple[Array, Array]:
+        """Points and log weights."""
         assert self.frame is not None
-        hard, size = len(self.model.hard), len(self.u)
+        if rung.graded:  # a slight lean is better left to nodes that are exact for polynomials
+            return adapted_rule(rung.rule, self.u, self._turned(self.frame), self.log_density, int(rung.nodes > 7))
         # Four nodes or fewer cannot follow a bend in their own spacing.
-        leaning = hard * (nodes > 1) if hard else size * (self.model.skewed and nodes > 4)
-        return adapted_rule(normal_rule(size, nodes, hard), self.u, self.frame, self.log_density, leaning)
+        leaning = rung.hard * (rung.nodes > 1) if rung.hard else rung.effects * (self.model.skewed and rung.nodes > 4)
+        return adapted_rule(rung.rule, self.u, self.frame, self.log_density, leaning)
 
-    def log_mass(self, nodes: int) -> Array:
+    def log_mass(self, rung: Rung) -> Array:
         """(subject,) the marginal log-likelihood, without its constant."""
-        u, log_weights = self.rule(nodes)
+        u, log_weights = self.rule(rung)
         terms = np.fmax(log_weights + self.log_density(u), -np.inf)
         peak = terms.max(axis=0)
         return peak + np.log(np.exp(terms - peak).sum(axis=0))
 
-    def weighted(self, nodes: int) -> tuple[Array, Array]:
+    def weighted(self, rung: Rung) -> tuple[Array, Array]:
         """Points u (effect, node, subject) with weights that sum to one for each subject."""
-        u, log_weights = self.rule(nodes)
+        u, log_weights = self.rule(rung)
         terms = np.fmax(log_weights + self.log_density(u), -np.inf)
         weights = np.exp(terms - terms.max(axis=0))
         return u, weights / weights.sum(axis=0)
 
-    def derivatives(self, nodes: int, links: Links, datasets: Segments) -> tuple[Derivatives, Averaging]:
+    def derivatives(self, rung: Rung, links: Links, datasets: Segments) -> tuple[Derivatives, Averaging]:
         """The marginal log-likelihood of each data set, with its derivatives by link."""
-        u, log_weights = self.rule(nodes)
+        u, log_weights = self.rule(rung)
         for some, jet in self._sweep(u, "all"):
             if some.start == 0:
                 table = Table.like(links, jet, *log_weights.shape)
@@ -124,9 +143,16 @@ class Posterior:
         for some in (slice(first, first + step) for first in range(0, count, step)):
             yield some, self.conditional(self.model.values(self.theta, b[:, some], vary))
 
-    def _climb(self, u: Array) -> Derivatives:
-        """The log density at u (effect, subject), with its derivatives in u."""
-        jet = as_jet(self.conditional(self.model.values(self.theta, act(self.lower, u)[:, None], "effects")))
+    def _turned(self, frame: Array) -> Array:
+        """The frame with its axes in falling order of the hazards' share of the curvature."""
+        hazards = _joined([self._parts[event.name] for event in self.model.factors_in_time])
+        curvature = self._climb(hazards, self.u)[2]
+        diagonal(curvature)[:] += 1
+        return product(frame, eigenvectors(product(transpose(frame), product(curvature, frame)))[1])
+
+    def _climb(self, conditional: Conditional, u: Array) -> Derivatives:
+        """The log of it times the prior at u (effect, subject), with its derivatives in u."""
+        jet = as_jet(conditional(self.model.values(self.theta, act(self.lower, u)[:, None], "effects")))
         effect = [source[1] for source in self.model.sources]
         gradient, hessian = np.zeros_like(u), np.zeros((len(u), *u.shape))
         for i, slope in jet.grad.items():

@@ -9,19 +9,29 @@ from itertools import combinations
 
 import numpy as np
 
-from jmsim.numerics.arrays import Array, Mask
+from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.matrices import diagonal
+from jmsim.numerics.newton import Objective
 
 Loadings = Sequence[tuple[int, int]]
 
 AT_ZERO = 0.01  # standard errors within which a direction of L has vanished
 
 
-def steadied(loadings: Loadings, theta: Array, hessian: Array) -> Array:
-    """The Hessian with a steep fall added along rotations; the loadings end theta (parameter, dataset).
+def steadied(objective: Objective, loadings: Loadings) -> Objective:
+    """With a steep fall along rotations added to its Hessian; the loadings end theta (parameter, dataset).
 
     The variance of anything that rotation leaves alone is unchanged by it.
     """
+
+    def stiffened(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
+        value, gradient, hessian = objective(theta, datasets)
+        return value, gradient, _stiffened(loadings, theta, hessian)
+
+    return stiffened
+
+
+def _stiffened(loadings: Loadings, theta: Array, hessian: Array) -> Array:
     place = {entry: position for position, entry in enumerate(loadings, len(theta) - len(loadings))}
     effects = sorted({j for j, _ in loadings})
     pairs = [pair for pair in combinations(effects, 2) if pair in place]

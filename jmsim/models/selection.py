@@ -11,7 +11,6 @@ import numpy as np
 from jmsim.data.batch import Batch, Measurements
 from jmsim.errors import InputError
 from jmsim.models.columns import INTERCEPT, Scope, columns
-from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
 from jmsim.models.terms import Terms
@@ -36,7 +35,7 @@ class Selection:
         if name in replace(formula, terms=others).names:
             raise InputError(f"the measurement '{name}' must be a term by itself; use value({name}) in products")
         measured = len(others) < len(formula.terms)
-        if measured and not isinstance(markers[name].family, Gaussian):
+        if measured and not markers[name].family.squares:
             raise InputError(f"'{name}' itself is a term only for a Gaussian marker with no limit; use value({name})")
         return cls(markers[name], Terms.of(columns(replace(formula, terms=others), scope), markers, ()), measured)
 

@@ -82,9 +82,14 @@ def triangular_for(rows: Array, factor: Array) -> Array:
     return product(factor, np.linalg.qr(stack, mode="complete")[0].transpose(1, 2, 0))
 
 
+def eigenvectors(matrix: Array) -> tuple[Array, Array]:
+    """Rising eigenvalues (column, problem) of a symmetric matrix, and their vectors. What is not finite is zero."""
+    stack = matrix.transpose(2, 0, 1)
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(stack).all(axis=(1, 2), keepdims=True), stack, 0.0))
+    return np.ascontiguousarray(values.T), np.ascontiguousarray(vectors.transpose(1, 2, 0))
+
+
 def principal_axes(matrix: Array) -> Array:
     """A factor of a covariance (row, column, problem) whose columns are its principal axes."""
-    stack = matrix.transpose(2, 0, 1)
-    known = np.isfinite(stack).all(axis=(1, 2), keepdims=True)
-    variances, axes = np.linalg.eigh(np.where(known, stack, 0.0))
-    return np.ascontiguousarray((axes * np.sqrt(variances)[:, None]).transpose(1, 2, 0))
+    variances, axes = eigenvectors(matrix)
+    return axes * np.sqrt(variances)

@@ -78,24 +78,31 @@ class _Point:
 
 
 def maximise(
-    objective: Objective, start: Array, tolerance: float = 1e-6, noise: float = 1e-9, limit: int = 100
+    objective: Objective,
+    start: Array,
+    tolerance: float = 1e-6,
+    noise: float = 1e-9,
+    limit: int = 100,
+    patience: int = 100,
 ) -> Maximum:
     """Maximise from `start` (parameter, problem) until the decrement is below `tolerance`.
 
     The last step is taken but not evaluated, which leaves an error of the order of `tolerance`
     standard errors. `noise` is the fall in value that an inexact objective may show on a good step,
-    and the decrement below which a search that stops improving has ended.
+    and the decrement below which a search that stops improving has ended. A search is also given up after
+    `patience` trials that better neither the value nor the decrement, as when the two disagree.
     """
     size, count = start.shape
     active = np.arange(count)
     result = Maximum.empty(size, count)
     point = _propose(start.copy(), *objective(start, active))
-    length = np.ones(count)
+    length, idle = np.ones(count), np.zeros(count, np.intp)
+    highest, nearest = point.value.copy(), point.decrement.copy()
     for evaluations in range(1, limit + 1):
         near, settled = ((point.decrement < tolerance) | point.stalled, point.growth.max(axis=0, initial=0) < 1.5)
         converged = near & point.concave & settled
         flat = (near & point.singular) | ((point.decrement < _FLAT) & point.concave & ~settled)
-        stuck = ~np.isfinite(point.decrement) | (length < 1e-10) | (evaluations == limit)
+        stuck = ~np.isfinite(point.decrement) | (length < 1e-10) | (evaluations == limit) | (idle >= patience)
         done = converged | flat | stuck
         if done.any():
             outcome = np.where(converged, Outcome.CONVERGED, np.where(flat, Outcome.FLAT, Outcome.UNFINISHED))
@@ -109,7 +116,10 @@ def maximise(
                 break
             rest = np.flatnonzero(~done)
             point, active, length = point.take(rest), active[rest], length[rest]
+            idle, highest, nearest = idle[rest], highest[rest], nearest[rest]
         point, length = _advance(objective, point, length, active, noise)
+        idle = np.where((point.value > highest + noise) | (point.decrement < 0.9 * nearest), 0, idle + 1)
+        highest, nearest = np.fmax(highest, point.value), np.fmin(nearest, point.decrement)
     return result
 
 

@@ -40,6 +40,15 @@ def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
     return points[None], weights / weights.sum()
 
 
+@cache
+def graded_rule(dimensions: int, nodes: int) -> Rule:
+    """With `nodes` on the first axis, fewer on the second, and fewer still on the rest."""
+    first, second, rest = normal_rule(1, nodes), round(1.5 * nodes**0.5), round(nodes**0.34)
+    if nodes < 8:
+        return cross(first, normal_rule(dimensions - 1, rest))
+    return cross(cross(first, normal_rule(1, second)), normal_rule(dimensions - 2, rest))
+
+
 def cross(a: Rule, b: Rule, lightest: float = 1e-14) -> Rule:
     """The product rule, less its corners, which hold most of a fine rule's nodes and none of its weight."""
     i, j = np.nonzero(np.outer(a[1], b[1]) > lightest)

@@ -11,12 +11,12 @@ from jmsim.data.batch import Batch, FollowUp
 from jmsim.models.baselines.unspecified import DRAW, Steps
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
+from jmsim.models.ladder import Rung, ladder
 from jmsim.models.likelihood import POINTS, Likelihood
 from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act
-from jmsim.numerics.normal_rules import normal_rule
 from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 from jmsim.prediction.sampling import draw_effects
 
@@ -37,10 +37,10 @@ class Mixture:
     values: Values  # each (node, subject)
     weights: Array
     posterior: Posterior | None = None
-    ladder: tuple[int, ...] = ()  # nodes a dimension in the finer rules
+    ladder: tuple[Rung, ...] = ()  # the finer rules
 
     @classmethod
-    def of(cls, subjects: Index, posterior: Posterior, ladder: tuple[int, ...]) -> Self:
+    def of(cls, subjects: Index, posterior: Posterior, ladder: tuple[Rung, ...]) -> Self:
         """By the first rule of the ladder, or with none at the mode."""
         u, weights = posterior.weighted(ladder[0]) if ladder else (posterior.u[:, None], np.ones((1, len(subjects))))
         values = posterior.model.values(posterior.theta, act(posterior.lower[:, :, None], u))
@@ -50,8 +50,7 @@ class Mixture:
         """The subjects at these places by the next rule, if one can be afforded."""
         if not (self.posterior and self.ladder and len(places)):
             return
-        model = self.posterior.model
-        count = len(normal_rule(len(model.effects), self.ladder[0], len(model.hard))[1])
+        model, count = self.posterior.model, self.ladder[0].size
         step = max(1, _NUMBERS // (count * model.width(POINTS[1])))
         for first in range(0, len(places), step) if count <= _NODES else ():
             some = places[first : first + step]
@@ -78,14 +77,15 @@ class SharedEffects(Predictor):
         model, every = self.stepped(self.state.steps), np.arange(batch.size)
         theta = self.theta(batch, np.repeat(self.state.theta[:, None], batch.size, axis=1))
         likelihood = Likelihood(model, batch.subset(slice(None), batch.size, 1))  # so each may have a theta
+        likelihood.ladder = ladder(model, graded=False)  # hazards to come bend in other directions than those so far
         likelihood.refine_time(theta, every, 1e-7)
         if rough and not model.skewed and 0 < len(model.effects) < 3:
             likelihood.rung[:] = 1
         elif not self.at_mode:
             likelihood.refine_nodes(theta, every, _ERROR)
-        for subjects, nodes, posterior in likelihood.groups(theta, every):
-            ladder = likelihood.ladder[likelihood.ladder.index(nodes) :]
-            yield Mixture.of(subjects, posterior, ladder if model.effects and not self.at_mode else ())
+        for subjects, rule, posterior in likelihood.groups(theta, every):
+            rules = likelihood.ladder[likelihood.ladder.index(rule) :]
+            yield Mixture.of(subjects, posterior, rules if model.effects and not self.at_mode else ())
 
     def expected(self, known: Batch, times: Array) -> Curves:
         """A rule that suits a posterior may be too coarse for survival far ahead, so is refined on that."""

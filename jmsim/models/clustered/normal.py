@@ -9,7 +9,8 @@ from jmsim.models.columns import Column
 from jmsim.models.factors import Factor
 from jmsim.models.families.poisson import Poisson
 from jmsim.models.joint import JointModel
-from jmsim.models.likelihood import Likelihood, allowance
+from jmsim.models.ladder import Rung, allowance
+from jmsim.models.likelihood import Likelihood
 from jmsim.models.louis import Derivatives
 from jmsim.models.marker import WEIGHT, MarkerModel
 from jmsim.models.parameters import Input
@@ -17,7 +18,6 @@ from jmsim.models.posterior import Posterior
 from jmsim.models.trajectories import Linear
 from jmsim.numerics.arrays import Array, Index, select
 from jmsim.numerics.matrices import act
-from jmsim.numerics.normal_rules import normal_rule
 from jmsim.numerics.segments import Segments
 from jmsim.spec.expression import Expression
 
@@ -76,11 +76,10 @@ class NormalFrailty(Frailty):
 
     def posteriors(self, own: Array) -> tuple[Array, Array]:
         """The first data set's effects at nodes (effect, node, cluster) and their weights, as last exposed."""
-        nodes = {1: 9, 2: 5}.get(len(self.scale), 3)
-        count = len(normal_rule(len(self.scale), nodes)[1])
-        b, weights = np.empty((len(self.scale), count, self.shape[1])), np.empty((count, self.shape[1]))
+        rule = Rung(len(self.scale), {1: 9, 2: 5}.get(len(self.scale), 3))
+        b, weights = np.empty((rule.effects, rule.size, self.shape[1])), np.empty((rule.size, self.shape[1]))
         for places, _, posterior in self.likelihood.groups(own, np.arange(1)):
-            u, weights[:, places] = posterior.weighted(nodes)
+            u, weights[:, places] = posterior.weighted(rule)
             b[..., places] = act(posterior.lower[:, :, None], u)
         return b, weights
 
@@ -94,7 +93,7 @@ class _Counts(Likelihood):
 
     def prepare(self) -> None:
         (groups, count), effects = self.batch.markers["counts"].y.shape, len(self.u)
-        rank = groups if groups <= _DENSE else len(normal_rule(effects, self.ladder[self.rung.max()])[1])
+        rank = groups if groups <= _DENSE else self.ladder[self.rung.max()].size
         shapes = {
             "mean": (groups,),
             "spread": (groups, rank),
@@ -103,8 +102,8 @@ class _Counts(Likelihood):
         }
         self.found = {name: np.zeros((*shape, count)) for name, shape in shapes.items()}
 
-    def _derivatives(self, posterior: Posterior, nodes: int, datasets: Segments) -> Derivatives:
-        totals, at = posterior.derivatives(nodes, self._links, datasets)
+    def _derivatives(self, posterior: Posterior, rule: Rung, datasets: Segments) -> Derivatives:
+        totals, at = posterior.derivatives(rule, self._links, datasets)
         place, columns = (
             posterior.batch.covariates["place"].astype(np.intp),
             posterior.batch.markers["counts"].columns,

@@ -31,6 +31,8 @@ class Family:
     expects = "a number"
     unit = ""  # of `mean`, for an axis
     binary = False
+    normal = False  # whether measurements are m plus normal errors
+    squares = False  # whether its log-likelihood is a sum of squares
     smooth = True  # whether a subject's likelihood is near enough to a bell for few nodes
 
     def invalid(self, y: Array, trials: Quantity) -> Mask:

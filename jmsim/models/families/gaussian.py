@@ -13,8 +13,15 @@ from jmsim.numerics.normal import log_density, log_tail
 from jmsim.numerics.streams import Streams
 
 
+def from_squares(half_squares: Quantity, count: Array, dispersion: Sequence[Quantity]) -> Quantity:
+    """The log-likelihood of `count` normal errors."""
+    log_sigma = dispersion[0] if dispersion else 0.0
+    return half_squares * -np.exp(-2 * log_sigma) + log_sigma * -count
+
+
 class Gaussian(Family):
     dispersion: ClassVar[tuple[str, ...]] = ("sigma",)
+    normal = squares = True
 
     def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         def half_square(mean: Array) -> tuple[Array, Array, Quantity]:
@@ -23,11 +30,7 @@ class Gaussian(Family):
 
         sums = PointSums(m)
         squares = sums.finish(sums.of(half_square, times(data.seen, data.size)))
-        return self.from_squares(squares, data.seen.sum(0), dispersion)
-
-    def from_squares(self, half_squares: Quantity, count: Array, dispersion: Sequence[Quantity]) -> Quantity:
-        log_sigma = dispersion[0] if dispersion else 0.0
-        return half_squares * -np.exp(-2 * log_sigma) + log_sigma * -count
+        return from_squares(squares, data.seen.sum(0), dispersion)
 
     def constant(self, data: Observed) -> Quantity:
         return 0.5 * np.log(data.size / (2 * np.pi))
@@ -60,13 +63,10 @@ class UnitGaussian(Gaussian):
     dispersion = ()
 
 
-class Censored(Family):
-    """Gaussian, with a limit of detection."""
+class Censored(Gaussian):
+    """With a limit of detection."""
 
-    dispersion = ("sigma",)
-    smooth = False
-    draw, rough, working = Gaussian.draw, Gaussian.rough, Gaussian.working
-    mean, plotted = Gaussian.mean, Gaussian.plotted
+    smooth = squares = False
 
     def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         below = (data.y <= data.limit) & (data.seen > 0)
@@ -95,5 +95,5 @@ class Censored(Family):
         return data.limit + sigma * first, sigma**2 * np.maximum(second - first**2, 0)
 
     def deviates(self, m: Array, data: Observed, dispersion: Sequence[Array], share: Array) -> Array:
-        z = Gaussian().deviates(m, data, dispersion, share)
+        z = super().deviates(m, data, dispersion, share)
         return np.where(data.y > data.limit, z, deviate(share * special().ndtr(z)))
