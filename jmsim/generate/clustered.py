@@ -22,7 +22,7 @@ class ClusteredCohort(Cohort):
             return u[:, owner], exponentials
         (twin, kinds), outcomes = model.members(self.plan), len(model.events)
         roots = self.theta[len(model.parameters) :, 0]
-        factors = cholesky(np.stack([model.covariance(kind, roots) for kind in range(len(model.forms))], axis=-1))
+        factors = cholesky(model.covariances(roots[:, None])[0].transpose(1, 2, 0))
         factors = factors[..., np.take_along_axis(kinds, cluster, axis=1).ravel()]
         effects = np.einsum("gks,ks->gs", factors, streams.normal("twins", 2 * outcomes)[:, owner])
         own = np.take_along_axis(effects, twin.ravel() * outcomes + np.arange(outcomes)[:, None], axis=0)

@@ -81,6 +81,7 @@ class Phmm(Clustered):
                 posteriors = frailty.posteriors(fit.theta[len(model.parameters) :])
                 estimates = replace(estimates, state=replace(estimates.state, clusters=posteriors))
         if self.intervals == "profile" or (twins and self.intervals is None):
+            frailty.widen()
             _profile(estimates, fit, objective, NormalDist().inv_cdf(0.5 + work.level / 2))
         return estimates
 
@@ -150,4 +151,6 @@ def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> 
             if len(datasets):
                 # A share meets its limit at nearly the point where its variance did.
                 hint = points.setdefault((parameter.name.replace(".share.", "."), side), fit.theta * np.nan)
-                limits[row, datasets] = profile_limit(objective, fit, datasets, quantity, side, hint) ** (1 / power)
+                most = 1.0 if parameter.scale is Scale.LOG_LOG else np.inf
+                limit = profile_limit(objective, fit, datasets, quantity, side, hint, most)
+                limits[row, datasets] = limit ** (1 / power)

@@ -67,6 +67,9 @@ class NormalFrailty(Frailty):
         self._expose(hazard, datasets)
         return self.likelihood.refine_nodes(own, datasets, allowance(self.likelihood.model, self.shape[1]) / 20)[0]
 
+    def widen(self) -> None:
+        self.likelihood.rung[:] = np.minimum(self.likelihood.rung + 2, len(self.likelihood.ladder) - 1)
+
     def effects(self) -> dict[str, tuple[Array, Array]]:
         first, second = self.likelihood.found["moments"][..., : self.shape[1]]
         deviations = np.sqrt(np.maximum(second - first**2, 0))

@@ -105,6 +105,7 @@ class TwinModel(Rooted):
                 forms[(*kind, j, a[2], k, b[2], p, q)] = 1.0 if j == k else shared
         return ((forms + forms.swapaxes(-1, -2)) / 2).reshape(-1, 2 * outcomes, 2 * outcomes, size, size)
 
-    def covariance(self, kind: int, roots: Array) -> Array:
-        """(member, member) of a pair's effects on the log hazard."""
-        return self.forms[kind] @ roots @ roots + (self.unique or 0.0) * np.eye(2 * len(self.events))
+    def covariances(self, roots: Array) -> Array:
+        """(dataset, kind, member, member) of a pair's effects on the log hazard, from roots (root, dataset)."""
+        shared = np.tensordot(roots.T[:, None] * roots.T[..., None], self.forms, axes=((1, 2), (3, 4)))
+        return shared + (self.unique or 0.0) * np.eye(2 * len(self.events))
