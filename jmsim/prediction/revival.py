@@ -6,7 +6,7 @@ from itertools import repeat
 
 import numpy as np
 
-from jmsim.data.batch import Batch, FollowUp
+from jmsim.data.batch import Batch
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.revival.model import RevivalModel
 from jmsim.models.revival.records import Group, Records, Solved
@@ -33,40 +33,42 @@ class Prognosis(Predictor):
         return self._curves(known, times, draws, [(rng.random(), rng.normal()) for _ in range(count)])
 
     def _curves(self, known: Batch, times: Array, draws: Draws, luck: Sequence[Luck]) -> Curves:
-        """Surviving to t is being censored at t, so survival is a ratio of two likelihoods."""
+        """Survival is the posterior chance of the times of death that lie beyond."""
         model, rows, event = self.model, self.state.rows(self.model), self.model.events[0].name
-        t = np.vstack([known.end, times])
-        alive = FollowUp(np.maximum(t, known.end).ravel(), np.zeros(t.size, bool))
-        batch = replace(known.subset(np.tile(np.arange(known.size), len(t)), 1, t.size), events={event: alive})
-        steps, found = self.state.steps.get(event), np.empty((2, t.size, len(luck)))
-        records = Records.of_all(model, batch, self.state.theta[rows], _PANELS, steps)
+        later, steps = np.maximum(times, known.end), self.state.steps.get(event)
+        records = Records.of_all(model, known, self.state.theta[rows], _PANELS, steps, later)
+        survival, paths = np.empty((2, len(times), len(luck), known.size))
         for group in records.groups:
-            path = self._path(group, t.ravel()[group.subjects])
+            beyond = later[:, group.subjects, None] < group.times.T  # (time, subject, node)
+            path = self._path(group, times[:, group.subjects])
             groups = _reweighted(group, steps, draws.steps[event]) if steps else repeat(group)
             for draw, (theta, own) in enumerate(zip(draws.theta[rows].T, groups, strict=False)):
                 at = records.solve(own, theta)
-                found[:, group.subjects, draw] = at.log_mass, path(theta, at, luck[draw])
-        masses, paths = found.reshape(2, *t.shape, -1).swapaxes(2, 3)
-        return {SURVIVAL: np.minimum(np.exp(masses[1:] - masses[0]), 1), ("marker", model.marker): paths[1:]}
+                chances = at.weights * beyond
+                survival[:, draw, group.subjects] = total = chances.sum(axis=-1)
+                paths[:, draw, group.subjects] = path(theta, at, chances / total[..., None], luck[draw])
+        return {SURVIVAL: np.minimum(survival, 1), ("marker", model.marker): paths}
 
-    def _path(self, group: Group, t: Array) -> Callable[[Array, Solved, Luck], Array]:
-        """(subject,) the marker at `t` less its noise, given the measurements."""
-        model = self.model
+    def _path(self, group: Group, t: Array) -> Callable[[Array, Solved, Array, Luck], Array]:
+        """(time, subject) the marker less its noise, given the measurements and chances (time, subject, node)."""
+        model, every = self.model, np.arange(len(group.subjects))
         visits = np.nan_to_num(group.batch.markers[model.marker].schedule().T, posinf=0.0)
-        x = model.design(t[None, None], group.times, group.batch.covariates)[:, 0]
+        x = model.design(t[:, None], group.times, group.batch.covariates).transpose(1, 3, 2, 0)
+        x = np.where((t[..., None] < group.times.T)[..., None], x, 0.0)
 
-        def path(theta: Array, at: Solved, luck: Luck) -> Array:
+        def path(theta: Array, at: Solved, chances: Array, luck: Luck) -> Array:
             reach, sd = model.sizes(list(theta[model.mean_rows.stop :]))
-            serial = np.exp(-np.abs(t[:, None] - visits) / reach)
+            serial = np.exp(-np.abs(t[..., None] - visits) / reach)
             shared = sd.get("patient", 0) ** 2 + sd.get("serial", 0) ** 2 * serial
-            mean = np.einsum("c,cns->sn", theta[model.mean_rows], x)
-            mean += np.einsum("sv,svn->sn", shared, at.whitened)
             if luck is None:
-                return (mean * at.weights).sum(axis=1)
-            death = (np.cumsum(at.weights, axis=1)[:, :-1] < luck[0]).sum(axis=1)
+                mean = x @ theta[model.mean_rows] + np.einsum("tsv,svn->tsn", shared, at.whitened)
+                return (mean * chances).sum(axis=-1)
+            death = (np.cumsum(chances, axis=-1)[..., :-1] <= luck[0]).sum(axis=-1)
+            mean = x[np.arange(len(t))[:, None], every, death] @ theta[model.mean_rows]
+            mean += (shared * at.whitened[every, :, death]).sum(axis=-1)
             whole = sd.get("patient", 0) ** 2 + sd.get("serial", 0) ** 2
-            left = whole - np.einsum("sv,svw,sw->s", shared, at.inverse, shared)
-            return mean[np.arange(len(t)), death] + luck[1] * np.sqrt(np.maximum(left, 0))
+            left = whole - np.einsum("tsv,svw,tsw->ts", shared, at.inverse, shared)
+            return mean + luck[1] * np.sqrt(np.maximum(left, 0))
 
         return path
 

@@ -146,7 +146,7 @@ def _endings(events: Sequence[EventModel], at: Mixture, times: Array, points: in
         edges = end - (1 - np.linspace(0, 1, cells + 1)[:, None] ** 1.5) * (end - now)
         edges[0], now = now, end
         for low, high in pairwise(edges):
-            hazards = [_hazard(event, at, low, high, points if cells == 1 else POINTS[0]) for event in events]
+            hazards = [_hazard(event, at, low, high, points if cells == 1 else None) for event in events]
             gained = np.clip(np.nan_to_num(np.array(hazards), nan=1e300), 0, 1e300)
             lost = state[0] * -np.expm1(-gained.sum(axis=0))
             state[1:] += lost * gained / (gained.sum(axis=0) + 1e-300)
@@ -155,16 +155,18 @@ def _endings(events: Sequence[EventModel], at: Mixture, times: Array, points: in
     return results
 
 
-def _hazard(event: EventModel, at: Mixture, start: Array, end: Array, points: int) -> Array:
-    """(node, subject) cumulative between two times."""
+def _hazard(event: EventModel, at: Mixture, start: Array, end: Array, points: int | None) -> Array:
+    """(node, subject) cumulative between two times, which with no `points` are the edges of a cell."""
 
     def until(t: Array, event: EventModel, entry: Array | None, points: int) -> Array:
         alive = replace(at.batch, events={event.name: FollowUp(t, np.zeros(len(t), bool))}, entry=entry)
         return np.broadcast_to(-event.bind(alive, at.near, points)(at.values), (len(at.weights), len(t)))
 
     # Some clocks are read from zero only, and only a rule from zero allows for a hazard that is steep there.
-    steep = not isinstance(event.baseline, Steps) and (start < end / 8).any()
+    smooth = not isinstance(event.baseline, Steps)
+    steep = smooth and (start < end / 8).any()
     if event.closed or event.origin or event.baseline.form != "ph" or steep:
-        finer = POINTS[POINTS.index(points) + 1]
+        finer = POINTS[POINTS.index(points or POINTS[0]) + 1]
         return until(end, event, None, finer) - until(start, event, None, finer)
+    points = points or (3 if smooth and (start > 0.9 * end).all() else POINTS[0])
     return until(end, replace(event, from_entry=True), start, points)

@@ -26,28 +26,32 @@ def log_density(
     return event.bind(data, near, _POINTS)(model.values(theta[:, None], vary="all") if vary else near)
 
 
-def remaining_life(model: JointModel, theta: Array, batch: Batch, steps: Steps | None) -> Array:
-    """(subject,) a time from the end of follow-up that nobody outlives; infinite if some never die."""
+def last_death(model: JointModel, theta: Array, batch: Batch, alive: Array, steps: Steps | None) -> Array:
+    """(subject,) a time that nobody outlives who is alive at these times; infinite if some never die."""
     if steps:
-        return np.maximum(steps.times[-1] - batch.end, batch.end)
-    spans = batch.end.mean() * np.append(0, 2.0 ** np.arange(-3, 24))[:, None]
-    survival = np.ravel(log_density(model, theta, batch, batch.end + spans, dead=False)).reshape(len(spans), -1)
+        return np.maximum(steps.times[-1], 2 * alive)
+    times = alive + alive.mean() * np.append(0, 2.0 ** np.arange(-3, 24))[:, None]
+    survival = np.ravel(log_density(model, theta, batch, times, dead=False)).reshape(times.shape)
     gone = ~(survival > survival[0] - _TAIL)
-    return np.where(gone.any(axis=0), spans[gone.argmax(axis=0), 0], np.inf)
+    return np.where(gone.any(axis=0), times[gone.argmax(axis=0), np.arange(len(alive))], np.inf)
 
 
-def death_nodes(end: Array, last_visit: Array, span: Array, panels: int, steps: Steps | None) -> tuple[Array, Array]:
-    """Times and log weights (node, subject), even in the log of the time since the last visit.
+def death_nodes(cuts: Array, last_visit: Array, panels: int, steps: Steps | None) -> tuple[Array, Array]:
+    """Times and log weights (node, subject) from the first of the `cuts` (cut, subject) to the last.
 
-    A mean in log(s) changes fastest just after that visit. Under `steps` the weights are chances of death.
+    They are even in the log of the time since the last visit, as a mean in log(s) changes fastest just after it,
+    and no panel crosses a cut. Under `steps` the weights are chances of death.
     """
+    end = cuts[0]
     gap = end - last_visit + 1e-4 * end.mean()
-    width = np.log1p(span / gap)
+    even = np.log1p((cuts[-1] - end) / gap) * np.linspace(0, 1, (32 if steps else 1) * panels + 1)[:, None]
     if steps:
-        edges = end + gap * np.expm1(width * np.linspace(0, 1, 32 * panels + 1)[:, None])
+        edges = np.sort(np.vstack([end + gap * np.expm1(even), cuts[1:-1]]), axis=0)
         hazard = np.append(0, np.cumsum(np.exp(steps.log_jumps)))[np.searchsorted(steps.times, edges, side="right")]
         hazard[-1] = np.inf
         return (edges[1:] + edges[:-1]) / 2, np.log(-np.diff(np.exp(hazard[0] - hazard), axis=0))
-    x, weights = leggauss(8)
-    v = width * ((np.arange(panels)[:, None] + (x + 1) / 2) / panels).reshape(-1, 1)
-    return end + gap * np.expm1(v), v + np.log(gap * width * np.tile(weights, panels)[:, None] / (2 * panels))
+    x, weights = (part[:, None] for part in leggauss(8))
+    edges = np.sort(np.vstack([even, np.log1p((cuts[1:-1] - end) / gap)]), axis=0)[:, None]
+    half = np.diff(edges, axis=0) / 2
+    v = (edges[:-1] + half * (x + 1)).reshape(-1, len(end))
+    return end + gap * np.expm1(v), v + np.log(gap * half * weights).reshape(v.shape)

@@ -65,13 +65,9 @@ class RevivalModel(Rooted):
         reach = np.exp(own[0]) if len(own) > len(self.parts) else self.range or 1.0
         return reach, dict(zip(self.parts, own[-len(self.parts) :], strict=True))
 
-    def covariance(self, own: Array, gaps: Array) -> Jet:
-        """(subject, visit, visit) with derivatives in its parameters, from the gaps between visits."""
-        reach, roots = self.sizes([Jet.variable(value, number) for number, value in enumerate(own)])
+    def covariance(self, own: Array, gaps: Array, vary: bool) -> Jet:
+        """(subject, visit, visit) from the gaps between visits; with `vary`, with derivatives in its parameters."""
+        reach, roots = self.sizes([Jet.variable(x, number) if vary else x for number, x in enumerate(own)])
         shapes = {"patient": np.ones_like(gaps), "noise": np.eye(gaps.shape[-1]) + np.zeros_like(gaps)}
-        return as_jet(
-            sum(
-                root * root * (np.exp(gaps / -reach) if part == "serial" else shapes[part])
-                for part, root in roots.items()
-            )
-        )
+        shapes |= {"serial": np.exp(gaps / -reach)} if "serial" in roots else {}
+        return as_jet(sum(root * root * shapes[part] for part, root in roots.items()))

@@ -8,7 +8,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.baselines.unspecified import Steps
-from jmsim.models.revival.death import death_nodes, log_density, remaining_life
+from jmsim.models.revival.death import death_nodes, last_death, log_density
 from jmsim.models.revival.model import RevivalModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Jet, as_jet
@@ -56,27 +56,38 @@ class Records:
         return cls(model, tuple(_groups(model, batch, dead, batch.end[None, dead], np.zeros((1, len(dead))))), False)
 
     @classmethod
-    def of_all(cls, model: RevivalModel, batch: Batch, theta: Array, panels: int, steps: Steps | None) -> Self:
-        """With nodes that suit theta. `steps` is a distribution of death that is taken as known."""
-        alive, groups = (
-            np.flatnonzero(~batch.events[model.events[0].name].observed),
-            cls.of_deaths(model, batch).groups,
-        )
+    def of_all(
+        cls,
+        model: RevivalModel,
+        batch: Batch,
+        theta: Array,
+        panels: int,
+        steps: Steps | None,
+        later: Array | None = None,
+    ) -> Self:
+        """With nodes that suit theta. `steps` is a distribution of death that is taken as known.
+
+        The nodes also give the chance of outliving each of any `later` times (time, subject).
+        """
+        alive = np.flatnonzero(~batch.events[model.events[0].name].observed)
+        groups = cls.of_deaths(model, batch).groups
         if len(alive):
             living = batch.subset(alive, 1, len(alive))
             visits = living.markers[model.marker].schedule()
             last = np.max(visits, axis=0, where=np.isfinite(visits), initial=0.0)
-            nodes = death_nodes(living.end, last, remaining_life(model, theta, living, steps), panels, steps)
+            cuts = living.end[None] if later is None else np.vstack([living.end, later[:, alive]])
+            cuts = np.vstack([cuts, last_death(model, theta, living, cuts.max(axis=0), steps)])
+            nodes = death_nodes(cuts, last, panels, steps)
             groups += tuple(_groups(model, batch, alive, *nodes))
         return cls(model, groups, steps is None)
 
     def solve(self, group: Group, theta: Array, vary: bool = False) -> Solved:
-        covariance = self.model.covariance(theta[self.model.mean_rows.stop :], group.gaps) * group.seen
+        covariance = self.model.covariance(theta[self.model.mean_rows.stop :], group.gaps, vary) * group.seen
         padded = covariance.value + np.eye(group.seen.shape[-1]) * (1 - group.seen)
         sign, log_determinant = np.linalg.slogdet(padded)
         usable = (sign > 0) & np.isfinite(log_determinant)
         inverse = np.linalg.inv(np.where(usable[:, None, None], padded, np.eye(padded.shape[-1]))) * group.seen
-        residuals = group.y - group.x @ theta[self.model.mean_rows]
+        residuals = group.y - np.tensordot(group.x, theta[self.model.mean_rows], axes=1)
         whitened = inverse @ residuals
         constant = np.where(usable, log_determinant, np.nan) + np.log(2 * np.pi) * np.einsum("svv->s", group.seen)
         terms = group.log_weights.T - 0.5 * (constant[:, None] + np.einsum("svn,svn->sn", residuals, whitened))
