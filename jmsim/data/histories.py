@@ -18,12 +18,12 @@ def changes(name: str) -> str:
 
 def history(name: str, subjects: int, subject: Index, t: Array, values: Array) -> dict[str, Array]:
     """Both entries, from rows in any order; every subject needs one. The first value holds from the start."""
-    # Rows mostly come in order already, which a stable sort on one key makes the most of.
-    order = np.argsort(subject + 1j * np.maximum(t, -1e300), kind="stable")
-    subject, t, values = subject[order], t[order], values[order]
+    if ((ahead := np.diff(subject)) < 0).any() or ((ahead == 0) & (t[1:] < t[:-1])).any():
+        order = np.lexsort((t, subject))
+        subject, t, values = subject[order], t[order], values[order]
     new = np.concatenate([[True], (np.diff(subject) != 0) | (np.diff(values) != 0)])
     subject, t, values = subject[new], t[new], values[new]
-    first = np.searchsorted(subject, np.arange(subjects))
+    first = np.flatnonzero(np.diff(subject, prepend=-1))
     step = np.arange(len(t)) - first[subject]
     levels, times = np.tile(values[first], (step.max() + 1, 1)), np.full((step.max() + 1, subjects), np.inf)
     levels[step, subject], times[step, subject] = values, np.where(step, t, -np.inf)
@@ -34,7 +34,9 @@ def current(covariates: Mapping[str, Array], names: Iterable[str], t: Array, bef
     """Those of `names` that change, at times (..., subject), or just `before` them as a hazard needs."""
     found = {}
     for name in (name for name in names if changes(name) in covariates):
-        found[name] = covariates[name][0] + np.zeros_like(t)
-        for start, value in zip(covariates[changes(name)][1:], covariates[name][1:], strict=True):
-            found[name] = np.where(start < t if before else start <= t, value, found[name])
+        starts, levels = covariates[changes(name)][1:], covariates[name]
+        step = np.zeros(np.broadcast_shapes(np.shape(t), levels.shape[1:]), np.min_scalar_type(len(starts)))
+        for start in starts:
+            step += start < t if before else start <= t
+        found[name] = levels.take(step * np.intp(levels.shape[1]) + np.arange(levels.shape[1]))
     return found

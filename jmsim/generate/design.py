@@ -113,9 +113,12 @@ def _visits(schedule: Schedule, number: int, streams: Streams) -> Measurements:
         t = t + later * schedule.jitter * (2 * streams.uniform(f"jitter {number}", len(t)) - 1)
     if schedule.rate is not None and schedule.until is not None:
         # Everyone draws as many gaps as anyone could need, so that nobody's depend on their neighbours.
-        gaps = -np.log1p(-streams.uniform(f"visits {number}", schedule.most)) / schedule.rate
-        gaps[0] = 0.0
-        t = t + gaps.cumsum(axis=0)
+        waited = [np.zeros(sum(streams.sizes))]
+        for uniform in streams.uniform(f"visits {number}", schedule.most)[1:]:
+            if t[0] + waited[-1].min() > schedule.until:
+                break
+            waited.append(waited[-1] - np.log1p(-uniform) / schedule.rate)
+        t = t + np.array(waited)
         t, seen = np.minimum(t, schedule.until), t <= schedule.until
     return Measurements(t, np.broadcast_to(0.0, (len(t), sum(streams.sizes))), seen)
 

@@ -36,9 +36,8 @@ class Subjects:
         """How far it runs between times (subject,) with no break between, and its speed at the end."""
         if self.event.closed and not np.any(start):
             t = end[None, None]
-            eta = self.event.predictor(t, self.covariates)(self.values).evaluate()
-            log_run, log_rate = self.event.baseline.log_clock(self.own, t), self.event.baseline.log_rate(t)(self.own)
-            return np.exp(log_run + eta)[0, 0], np.exp(log_rate.evaluate() + eta + 0 * t)[0, 0]
+            log_run, log_speed = self.event.steady_clock(t, self.covariates)(self.values)
+            return np.exp(log_run)[0, 0], np.exp(log_speed + 0 * t)[0, 0]
         t, weights = time_rule(start, end, points, self.event.baseline.order(self.own))
         speed = np.exp(self.log_speed(t))
         return np.einsum("pns,pns->s", speed[:-1], weights[:-1]), speed[-1, 0]
@@ -112,8 +111,7 @@ def _plugin(subjects: Subjects, threshold: Array, typical: Array, limit: Array) 
 
     def gap(exponent: Array) -> Array:
         t = (typical * np.exp2(exponent))[:, None]
-        eta = subjects.event.predictor(t, subjects.covariates)(subjects.values).evaluate()
-        return (subjects.event.baseline.log_clock(subjects.own, t) + eta)[:, 0] - np.log(threshold)
+        return subjects.event.steady_clock(t, subjects.covariates)(subjects.values)[0][:, 0] - np.log(threshold)
 
     passed = gap(_SCAN[:, None]) >= 0
     first = passed.argmax(axis=0)[None]

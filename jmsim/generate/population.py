@@ -102,7 +102,8 @@ class Population:
         return _COHORTS[self.model.kind](self.model, self.theta, planned, streams, self.distortions)
 
     def _follow(self, cohort: Cohort, censoring: Sequence[Censoring]) -> tuple[Array, Array]:
-        end = censoring_times(censoring, cohort.plan, cohort.streams)
+        with under("design", "censoring"):
+            end = censoring_times(censoring, cohort.plan, cohort.streams)
         end = np.minimum(end, trial.until_date(self.design, cohort.streams))
         return cohort.event_times(np.full(len(end), self.typical), end, self.design.sampler), end
 

@@ -80,6 +80,7 @@ def _fit(model: JointModel, batch: Batch) -> Fit:
         flat=np.insert(found.flat, 0, False, axis=0),
     )
     fit = Fit.at(_reported(model), found, np.zeros((0, batch.size)))
+    fit.diagnostics["dropped"] = np.array([np.count_nonzero(~lines.enough[-1])])
     return screened(fit.failing(np.array([not lines.freedom.sum()]), "no_measurements"), batch)
 
 

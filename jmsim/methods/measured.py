@@ -83,19 +83,15 @@ class Locf(Measured):
         return data.latest(landmark)
 
     def regression(self, model: JointModel, batch: Batch, values: Mapping[str, Array]) -> Regression:
-        everyone = np.arange(len(batch.end))
-
         def carried(term: Association, _: Feature) -> StandIn:
-            name, (subject, t, y, _columns) = (hidden(term.marker, "measurements"), batch.markers[term.marker].rows())
-            rows = (
-                np.append(everyone, subject),
-                np.append(np.full(len(everyone), -np.inf), t),
-                np.append(values[term.marker], y),
-            )
-            return Carried(name), history(name, len(everyone), *rows)
+            name, (subject, t, y, _columns) = hidden(term.marker, "measurements"), batch.markers[term.marker].rows()
+            lacking = np.flatnonzero(np.bincount(subject, minlength=len(batch.end)) == 0)
+            at, filled = np.searchsorted(subject, lacking), values[term.marker][lacking]
+            rows = np.insert(subject, at, lacking), np.insert(t, at, 0.0), np.insert(y, at, filled)
+            return Carried(name), history(name, len(batch.end), *rows)
 
         # A subject joins the risk set when all of their markers have a value.
-        entries = [np.zeros(len(everyone)) if batch.entry is None else batch.entry]
+        entries = [np.zeros(len(batch.end)) if batch.entry is None else batch.entry]
         entry = np.max(entries + [batch.markers[name].earliest() for name in values], axis=0)
         entry = np.where(entry < batch.end, entry, 0.0)
         return standing_in(model.events, replace(batch, entry=entry if entry.any() else None), carried)

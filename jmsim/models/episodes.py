@@ -29,8 +29,13 @@ def as_episodes(event: EventModel, batch: Batch) -> tuple[EventModel, Batch]:
         Column(c.name, (Factor(Expression.named(name)),)) for c, name in zip(event.terms.columns, values, strict=True)
     )
     values |= {name: batch.covariates[name] for c in event.strata[:1] for name in c.steady[0].expression.names}
-    covariates = {name: np.broadcast_to(x, stop[:, None].shape).T.ravel() for name, x in values.items()}
+    # In each data set those that are not empty come first, and as few of the rest as keep the sizes equal.
+    empty = (start == stop).T.reshape(batch.datasets, -1)
+    kept = np.argsort(empty, axis=1, kind="stable")[:, : max(1, (~empty).sum(axis=1).max())]
+    subject, step = np.divmod((kept + np.arange(0, empty.size, empty.shape[1])[:, None]).ravel(), len(stop))
+    places = step * len(batch.end) + subject
+    covariates = {name: np.broadcast_to(x, stop[:, None].shape).take(places) for name, x in values.items()}
     observed = follow_up.observed & (start < stop) & (stop == follow_up.time)
-    events = {event.name: FollowUp(stop.T.ravel(), observed.T.ravel())}
-    episodes = Batch(batch.datasets, batch.size * len(stop), {}, events, covariates, entry=start.T.ravel())
+    events = {event.name: FollowUp(stop.take(places), observed.take(places))}
+    episodes = Batch(batch.datasets, kept.shape[1], {}, events, covariates, entry=start.take(places))
     return replace(event, terms=Terms(columns, {})), episodes

@@ -122,6 +122,16 @@ class EventModel:
         predictor, rate = self.predictor(t, covariates), self.baseline.log_rate(t)
         return lambda values: predictor(values) + rate(self.own(values, covariates))
 
+    def steady_clock(self, t: Array, covariates: Covariates) -> Callable[[Values], tuple[Quantity, Quantity]]:
+        """The logs of the clock and of its speed, had the terms always been as they are at these times."""
+        predictor, rate = self.predictor(t, covariates), self.baseline.log_rate(t)
+
+        def logs(values: Values) -> tuple[Quantity, Quantity]:
+            own, eta = self.own(values, covariates), predictor(values).evaluate()
+            return self.baseline.log_clock(own, t) + eta, rate(own).evaluate() + eta
+
+        return logs
+
     def edges(self, covariates: Covariates, subjects: int) -> Array | None:
         """(break, subject) times at which the clock's speed jumps or bends, if there are any."""
         breaks = [np.array([t]) for t in self.baseline.breaks]
@@ -145,12 +155,11 @@ class EventModel:
         follow_up, covariates, base = self.follow_up(batch), batch.covariates, self.baseline
         end, observed = follow_up.time, follow_up.observed.astype(float)
         if self.closed:
-            predictor, rate = self.predictor(end, covariates), base.log_rate(end)
+            logs = self.steady_clock(end, covariates)
 
             def closed(values: Values) -> Quantity:
-                own, eta = self.own(values, covariates), predictor(values).evaluate()
-                clock = np.exp(base.log_clock(own, end) + eta)
-                return (rate(own).evaluate() + eta) * observed + base.ending(own, clock, observed)
+                log_clock, log_speed = logs(values)
+                return log_speed * observed + base.ending(self.own(values, covariates), np.exp(log_clock), observed)
 
             return closed
         t, weights = self._short_rule(batch, near, points)

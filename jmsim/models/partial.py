@@ -88,8 +88,10 @@ class PartialLikelihood:
         every[:, datasets] = coefficients
         eta, size = inner(every[:, risk.dataset], self.own), len(every)
         if self.event.terms.steady:
-            relative = np.exp(inner(self.batch.spread(every), self.steady))
-            sums = risk.sums(np.vstack([relative, relative * self.steady]))
+            x, rows = self.steady.reshape(size, self.batch.datasets, -1), np.empty((1 + size, len(risk.start)))
+            np.exp(np.einsum("pd,pds->ds", every, x).ravel(), out=rows[0])
+            np.multiply(rows[0], self.steady, out=rows[1:])
+            sums = risk.sums(rows)
         else:
             moments = np.ones((1 + size + size**2, len(eta)))
             for dataset in datasets.tolist():
@@ -102,9 +104,8 @@ class PartialLikelihood:
             early = np.exp(eta) * self._over_ties(self._share / sums[0])
         second = -self._total(self.own * self.own[:, None] * early)
         if self.event.terms.steady:  # by subject, which spares a running sum for each pair of columns
-            x = self.steady.reshape(size, self.batch.datasets, self.batch.size).swapaxes(0, 1)
-            weights = (relative * risk.exposures(1 / sums[:1])[0]).reshape(len(x), 1, -1)
-            second += ((x * weights) @ x.swapaxes(1, 2)).transpose(1, 2, 0)
+            rows[1:] *= risk.exposures(1 / sums[:1])
+            second += (rows[1:].reshape(x.shape).swapaxes(0, 1) @ x.transpose(1, 2, 0)).transpose(1, 2, 0)
         else:
             second += self._total(squares / sums[0])
         return eta, sums, second[..., datasets]

@@ -1,6 +1,7 @@
 """Who is at risk at each occurrence of an event."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -54,9 +55,13 @@ class RiskSets:
 
     def sums(self, values: Array) -> Array:
         """(..., subject) summed over those at risk, as (..., occurrence)."""
-        slots, rows = (self.shape[0] * self.shape[1], values.reshape(-1, len(self.start)) * (self.start < self.stop))
-        steps = np.array([np.bincount(self.start, row, slots) - np.bincount(self.stop, row, slots) for row in rows])
-        running = steps.reshape(len(rows), *self.shape).cumsum(axis=-1, dtype=float).reshape(*values.shape[:-1], slots)
+        slots, rows = self.shape[0] * self.shape[1], values.reshape(-1, len(self.start))
+        (start, stop), steps = self._ends, np.zeros((len(rows), slots + 1))
+        for step, row in zip(steps, rows, strict=True):
+            np.add.at(step, start, row)
+            if stop is not None:
+                np.subtract.at(step, stop, row)
+        running = steps[:, :-1].reshape(len(rows), *self.shape).cumsum(axis=-1).reshape(*values.shape[:-1], slots)
         return running.take(self.slot, axis=-1)
 
     def exposures(self, values: Array) -> Array:
@@ -66,3 +71,12 @@ class RiskSets:
         # From the earliest time on, where risk sets are largest and the values smallest.
         later = slots.reshape(len(values), *self.shape)[..., ::-1].cumsum(axis=-1)[..., ::-1].reshape(slots.shape)
         return later.take(self.start, axis=-1) - later.take(self.stop, axis=-1)
+
+    @cached_property
+    def _ends(self) -> tuple[Index, Index | None]:
+        """Starts and stops, past the last slot for those never at risk. No stops if all are past the occurrences."""
+        never, slots = self.start >= self.stop, self.shape[0] * self.shape[1]
+        used = np.zeros(slots + 1, bool)
+        used[self.slot] = True
+        start, stop = np.where(never, slots, self.start), np.where(never, slots, self.stop)
+        return start, stop if used[stop].any() else None

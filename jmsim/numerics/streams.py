@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from zlib import crc32
 
 import numpy as np
@@ -31,8 +32,13 @@ class Streams:
         return np.concatenate(parts, axis=-1, out=joined)
 
     def generator(self, run: int, purpose: str) -> np.random.Generator:
-        key = (*self.keys[run], crc32(purpose.encode()))
-        return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=key)))
+        """That of `SeedSequence(seed, spawn_key=(*key, purpose))`, which is slow to turn those into its words."""
+        words = np.array((*self._words, *self.keys[run], crc32(purpose.encode())), np.uint32)
+        return np.random.Generator(np.random.SFC64(np.random.SeedSequence(words)))
+
+    @cached_property
+    def _words(self) -> list[int]:
+        return [self.seed >> shift & 0xFFFFFFFF for shift in range(0, max(128, self.seed.bit_length()), 32)]
 
     def resized(self, counts: Array) -> "Streams":
         """The same runs, counted in items of which each subject has `counts` (subject,)."""

@@ -21,7 +21,8 @@ from jmsim.spec.study import Cell
 from jmsim.study import prediction
 from jmsim.study.scoring import truths
 
-_MEASUREMENTS = 280_000  # planned in one batch of replicates
+# In one batch of replicates: enough subjects to hide NumPy's overhead, unless their measurements fill the memory.
+_SUBJECTS, _MEASUREMENTS = 25_000, 1_000_000
 
 PLUGIN_NOTE = (
     "Event times come from the plugin sampler, which puts the marker's current value where its integral "
@@ -75,7 +76,7 @@ class PreparedCell:
         """Generate these replicates and apply these methods, a batch at a time."""
         retain_heap()
         # Only a fit to a batch of one keeps what prediction needs.
-        step = 1 if self._predicts(labels) else max(1, _MEASUREMENTS // _measurements(self.cell))
+        step = 1 if self._predicts(labels) else _batch_size(self.cell)
         parts = [self._run(replicates[start : start + step], labels) for start in range(0, len(replicates), step)]
         estimates = {label: Estimates.join([part.estimates[label] for part in parts]) for label in labels}
         tallies = (np.concatenate([getattr(part, name) for part in parts]) for name in ("events", "censored", "visits"))
@@ -158,6 +159,11 @@ def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> Prep
 def prepare_data(cell: Cell) -> PreparedCell:
     """Ready to simulate, and no more. It needs none of the plugins that the scenario may name."""
     return PreparedCell(cell, Population.of(cell.scenario), {})
+
+
+def _batch_size(cell: Cell) -> int:
+    subjects = _SUBJECTS * (1 if cell.scenario.generating.markers else 2)
+    return max(1, min(subjects // cell.scenario.design.N, _MEASUREMENTS // _measurements(cell)))
 
 
 def _measurements(cell: Cell) -> int:

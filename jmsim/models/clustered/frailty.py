@@ -47,8 +47,10 @@ class Frailty:
     def pool(self, values: Array, slots: Index) -> Array:
         """Sum (vector, dataset, row) to (vector, group, dataset, cluster)."""
         shape = self.shape[0], len(slots), self.shape[1]
-        sums = [np.bincount(slots.ravel(), vector.ravel(), shape[0] * shape[1] * shape[2]) for vector in values]
-        return np.array(sums, float).reshape(len(values), *shape)
+        sums = np.zeros((len(values), shape[0] * shape[1] * shape[2]))
+        for total, vector in zip(sums, values, strict=True):
+            np.add.at(total, slots.ravel(), vector.ravel())
+        return sums.reshape(len(values), *shape)
 
     def start(self) -> Array:
         """(parameter, dataset)."""
