@@ -57,6 +57,7 @@ class Clustered(Method):
 
 class Phmm(Clustered):
     summary: ClassVar[str] = "proportional hazards with normal random effects, by exact maximum likelihood"
+    version: ClassVar[int] = 2
 
     nodes: Nodes = None
     intervals: Literal["profile", "wald"] | None = None  # near zero; by default profile for twins only

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -80,7 +81,6 @@ def _fit(model: JointModel, batch: Batch) -> Fit:
         flat=np.insert(found.flat, 0, False, axis=0),
     )
     fit = Fit.at(_reported(model), found, np.zeros((0, batch.size)))
-    fit.diagnostics["dropped"] = np.array([np.count_nonzero(~lines.enough[-1])])
     return screened(fit.failing(np.array([not lines.freedom.sum()]), "no_measurements"), batch)
 
 
@@ -155,11 +155,11 @@ class _Score:
 
     def solve(self, start: Array, variance: float) -> Maximum:
         """Newton's method on the score, by way of its square in standard errors."""
-        with_no_error = -self(start[:, 0], 0.0)[1][:, :-1, None]
-        weights = np.linalg.pinv(np.nan_to_num(with_no_error[..., 0]), hermitian=True, rcond=0)
+        at = cache(lambda x, variance: self(np.array(x), variance))
+        weights = np.linalg.pinv(np.nan_to_num(-at(tuple(start[:, 0]), 0.0)[1][:, :-1]), hermitian=True, rcond=0)
 
         def objective(x: Array, _: Index) -> tuple[Array, Array, Array]:
-            score, slope, _own = self(x[:, 0], variance)
+            score, slope, _own = at(tuple(x[:, 0]), variance)
             pulled = slope[:, :-1].T @ weights
             return (
                 np.array([-score @ weights @ score / 2]),

@@ -19,6 +19,7 @@ from jmsim.models.parameters import Parameter
 
 class Jm(Method):
     summary: ClassVar[str] = "maximum of the joint likelihood"
+    version: ClassVar[int] = 2
 
     nodes: Nodes = None
 

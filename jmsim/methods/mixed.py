@@ -23,6 +23,7 @@ from jmsim.spec.fields import Flag
 
 class Mixed(Method):
     summary: ClassVar[str] = "the mixed model alone, ignoring any event"
+    version: ClassVar[int] = 2
 
     reml: Flag = False
     se: Literal["model", "sandwich"] = "model"

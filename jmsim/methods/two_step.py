@@ -28,6 +28,8 @@ OWN_TIME = (
 class Regressing(Method):
     """A method that fits the events with something known in each association's place."""
 
+    version: ClassVar[int] = 2
+
     ties: Ties = "efron"
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:

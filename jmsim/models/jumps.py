@@ -184,7 +184,9 @@ class JumpLikelihood(Likelihood):
         for number, slope in slopes.items():
             dense[links.place[number]], touched[links.place[number]] = slope * averaging.weights, True
         if touched[:count].any():
-            dense[:count], touched[:count] = act(averaging.along[:, :, None], dense[:count]), True
+            turned, touched[:] = act(averaging.along[:, :, None], dense[:count]), True
+            dense[:count] = turned[:count]
+            dense[count:] += turned[count:]
         kept = np.flatnonzero(touched[links.input])
         return kept, links.spread(dense, averaging.nodes, kept)
 

@@ -4,8 +4,9 @@ Over each subject's posterior, the score is E[s] and the Hessian E[H] + Var[s] (
 standardised effects u stood still while theta moved, a well measured subject's E[H] and Var[s] would
 both be huge and nearly cancel, which magnifies quadrature error. So the nodes drift as the posterior
 does: when theta shifts the inputs by d(u), u becomes u - K d(u), with K = (I + L'AL)^-1 L'A and A the
-mean curvature in those inputs. That is a change of variables, exact for any K. With this K the
-scores hardly vary between nodes, and nothing cancels.
+mean curvature in the inputs. That is a change of variables, exact for any K. With this K the
+scores hardly vary between nodes, and nothing cancels. Inputs with no effect of their own need it as much:
+a covariate of the subject's shifts their marker just as a random intercept does.
 """
 
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ class Averaging:
     nodes: Array  # (effect, node, subject)
     weights: Array  # (node, subject)
     scores: Array  # (link, node, subject) less their means
-    along: Array  # (input, input, subject) turns slopes in the inputs that hold effects into slopes along the drift
+    along: Array  # (input, input with an effect, subject) the latter's share of the former's slope along the drift
 
 
 @dataclass
@@ -115,21 +116,23 @@ def louis(
     log_mass, weights = _normalise(table, log_weights + table.rows[0])
     moments, pair = _moments(nodes, weights)
     pull = np.einsum("ins,mns->ims", table.gradient[: len(links.effects)], moments[: len(nodes) + 1])
-    drift, along = _drift(table, nodes, weights, lower[links.effects])
+    drift, along, among_rest = _drift(table, nodes, weights, lower[links.effects])
     scores = links.spread(table.gradient, nodes)
     mean = np.einsum("lns,ns->ls", scores, weights)
     scores -= mean[:, None]
     hessian = datasets.gram(scores, scores * weights) + _expected(table, moments, pair, datasets)
     gradient = datasets.total(mean)
+    count, i, m = len(links.effects), links.input, links.multiplier
+    moved, rest = np.flatnonzero(i < count), np.flatnonzero(i >= count)
+    hessian[np.ix_(rest, rest)] += datasets.total(among_rest)[np.ix_(i[rest] - count, i[rest] - count)]
     # What the drift adds through its Jacobian, and through L and u changing together.
-    moved = np.flatnonzero(links.input < len(links.effects))
-    i, m = links.input[moved], links.multiplier[moved]
     padded = np.concatenate([np.zeros((1, *drift.shape[1:])), drift])  # by multiplier: 1 does not drift
-    gradient[moved] -= datasets.total(padded[m, i])
-    flat, turned = padded.reshape(-1, 1, padded.shape[-1]), pull + 0.5 * transpose(padded)
-    cross = datasets.gram(turned.reshape(flat.shape), flat).reshape(*turned.shape[:2], *padded.shape[:2], -1)
-    bend = cross[i[:, None], m, m[:, None], i]
-    hessian[np.ix_(moved, moved)] -= bend + transpose(bend)
+    gradient -= datasets.total(padded)[m, i]
+    turned = pull + 0.5 * transpose(padded[:, :count])
+    cross = datasets.gram(*(x.reshape(-1, 1, x.shape[-1]) for x in (turned, padded)))
+    bend = np.zeros_like(hessian)
+    bend[moved] = cross.reshape(*turned.shape[:2], *padded.shape[:2], -1)[i[moved, None], m, m[moved, None], i]
+    hessian -= bend + transpose(bend)
     return (datasets.total(log_mass), gradient, hessian), Averaging(nodes, weights, scores, along)
 
 
@@ -157,21 +160,29 @@ def _moments(nodes: Array, weights: Array) -> tuple[Array, Index]:
     return moments, place
 
 
-def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Array, Array]:
-    """Turn the table's derivatives into those along the drift; return K and (I - LK)'."""
-    count, leading = len(lower), table.leading
-    loaded = product(transpose(lower), -np.einsum("ijns,ns->ijs", leading[:, :count], weights))
-    precision = product(loaded, lower)
+def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Array, Array, Array]:
+    """Turn the table's derivatives into those along the drift, but for the Hessian among inputs with no effect.
+
+    Returns K, (I - LK)', and what that part of the Hessian gains on average.
+    """
+    count, leading, gradient = len(lower), table.leading, table.gradient
+    curvature = -np.einsum("ijns,ns->ijs", leading, weights)
+    loaded = product(transpose(lower), curvature)
+    precision = product(loaded[:, :count], lower)
     diagonal(precision)[:] += 1
     inverse, pivots = invert(precision)
     drift = np.where((pivots > 0.1).all(axis=0), product(inverse, loaded), 0.0)
-    left = -transpose(product(lower, drift))
-    diagonal(left)[:] += 1
-    left, back = left[:, :, None], transpose(drift)[:, :, None]
-    table.gradient[:count] = act(left, table.gradient[:count]) + act(back, nodes)
-    leading[:] = product(left, leading)
-    leading[:, :count] = product(leading[:, :count], transpose(left)) - product(back, transpose(back))
-    return drift, left[:, :, 0]
+    along = -transpose(product(lower, drift))
+    diagonal(along[:count])[:] += 1
+    left, back = along[:, :, None], transpose(drift)[:, :, None]
+    turned = act(left, gradient[:count]) + act(back, nodes)
+    gradient[:count] = turned[:count]
+    gradient[count:] += turned[count:]
+    turned = product(leading[:, :count], transpose(left))
+    turned[:, count:] += leading[:, count:]
+    np.subtract(product(left[:count], turned), product(back[:count], transpose(back)), out=leading)
+    # Of its four terms, three cancel by the definition of K.
+    return drift, along, -product(along[count:], curvature[:, count:])
 
 
 def _expected(table: Table, moments: Array, pair: Index, datasets: Segments) -> Array:

@@ -88,7 +88,8 @@ class PartialLikelihood:
         every[:, datasets] = coefficients
         eta, size = inner(every[:, risk.dataset], self.own), len(every)
         if self.event.terms.steady:
-            x, rows = self.steady.reshape(size, self.batch.datasets, -1), np.empty((1 + size, len(risk.start)))
+            x = self.steady.reshape(size, self.batch.datasets, self.batch.size)
+            rows = np.empty((1 + size, len(risk.start)))
             np.exp(np.einsum("pd,pds->ds", every, x).ravel(), out=rows[0])
             np.multiply(rows[0], self.steady, out=rows[1:])
             sums = risk.sums(rows)

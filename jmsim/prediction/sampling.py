@@ -4,6 +4,7 @@ import numpy as np
 
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.jet import log_add
 from jmsim.numerics.matrices import act, inner, invert, product, transpose
 
 
@@ -22,7 +23,7 @@ def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) ->
     shift = np.where(rng.random(shape)[:, draw] < wide, z, act(narrow[:, :, None], z))
     precision, pivots = invert(product(narrow, transpose(narrow)))
     near = inner(shift, act(precision[:, :, None], shift)) + np.log(pivots).sum(axis=0)
-    proposal = np.logaddexp(np.log(wide) - inner(shift, shift) / 2, np.log(1 - wide) - near / 2)
+    proposal = log_add(np.log(wide) - inner(shift, shift) / 2, np.log(1 - wide) - near / 2)
     u, chosen, every = posterior.u[:, None] + shift, np.zeros(subjects, np.intp), np.arange(subjects)
     ratios = np.fmax(posterior.log_density(u) - proposal, -np.inf)
     for step, margin in enumerate(rng.standard_exponential(shape)[:, draw]):

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jmsim.numerics.jet import log_add
 from jmsim.spec.slopes import LOG_BASES, exponents, slope
 from jmsim.spec.syntax import COMPARISONS, Node, Parser
 
@@ -24,7 +25,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "cos": np.cos,
     "tanh": np.tanh,
-    "expit": lambda x: np.exp(-np.logaddexp(np.float64(0), -x)),
+    "expit": lambda x: np.exp(-log_add(np.float64(0), -x)),
 }
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **FUNCTIONS,
@@ -100,7 +101,7 @@ def _evaluate(node: Node, values: Mapping[str, Any]) -> Any:
     if node.op == "name":
         return values[node.name]
     if node.op in LOG_BASES and (powers := exponents(node.args[0])):
-        total = reduce(np.logaddexp, (_evaluate(power, values) for power in powers))
+        total = reduce(log_add, (_evaluate(power, values) for power in powers))
         return total / np.float64(LOG_BASES[node.op])
     args = [_evaluate(arg, values) for arg in node.args]
     if node.op in COMPARISONS:

@@ -12,6 +12,16 @@ from tests.models.slow import Case
 VARIED = [Case(), Case("poisson", "level", "aft", "lognormal"), Case("gaussian", "curve", "aft", "loglogistic")]
 CLEAR = {"z.sigma": 0.15, "z.tau.t": 0.5, "z.tau.k": 0.5}
 
+# Each subject's counts fix their level so well that little is left to tell the arms apart.
+BUSY_COUNTS = {
+    "model.markers.z": {"family": "poisson", "fixed": "1 + t + arm + I(t^2)", "random": "1 + t + I(t^2)"},
+    "truth.z": {
+        "coef": {"Intercept": 3, "t": 0.1, "arm": 0.3, "I(t^2)": 0},
+        "tau": {"Intercept": 0.8, "t": 0.25, "I(t^2)": 0.05},
+    },
+    "truth.death.rate": 0.002,
+}
+
 
 def clear(case, **design):
     """A scenario whose random effects the data can tell apart."""
@@ -26,6 +36,10 @@ def clear(case, **design):
         ("bernoulli_aft", {}, 200, 20),
         ("bernoulli_aft", {"design.truncation": True}, 200, 20),
         ("nlme_aft", {"design.N": 25}, 10, 1),
+        ("models/recurrent_terminal", {"design.N": 200}, 9, 3),
+        ("trial", {"design.N": 150, "truth.z.sigma": 1.5, "truth.death.coef.value(z)": 1.5}, 34, 4),
+        ("trial", BUSY_COUNTS, 8, 2),
+        ("models/recurrent", {"truth.relapse.rate": 15}, 21, 3),
     ],
 )
 def test_far_more_nodes_move_no_estimate_by_two_percent_of_its_se(name, settings, nodes, replicates):
@@ -35,6 +49,23 @@ def test_far_more_nodes_move_no_estimate_by_two_percent_of_its_se(name, settings
     assert known.mean() > 0.8
     assert (np.abs(usual.estimate - fine.estimate) / fine.se)[known].max() < 0.02
     np.testing.assert_allclose(usual.se[known], fine.se[known], rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    "name", ["delayed_entry", "spline_trajectory", "strata", "changing_covariate", "recurrent_terminal"]
+)
+def test_jumps_summed_by_blocks_give_the_fit_of_jumps_summed_one_by_one(name, monkeypatch):
+    settings = {"model.events.death.baseline": "unspecified", "generate.events.death.baseline": "weibull"}
+
+    def fit():
+        return core.run(core.shipped(f"models/{name}"), 1, settings, methods=["jm"])["jm"]
+
+    blocked = fit()
+    for module in "numerics.blocks", "models.baselines.unspecified":
+        monkeypatch.setattr(f"jmsim.{module}.FEW", 10_000)
+    single = fit()
+    assert 0 < (np.abs(blocked.estimate - single.estimate) / single.se).max() < 1e-3
+    np.testing.assert_allclose(blocked.se, single.se, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

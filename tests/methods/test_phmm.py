@@ -206,10 +206,16 @@ def test_twin_intervals_near_zero_are_where_the_profile_likelihood_falls(genetic
     assert checked
 
 
+def test_with_no_sign_of_shared_risk_the_unique_share_may_be_the_whole():
+    data = twins(200, 0.0, 0.0)
+    data["time"][:, 1] = 8 - data["time"][:, 0]  # the sooner one twin ends, the later the other
+    found = jmsim.fit(model(twins={}), table(data)).parameters["e.share.unique"]
+    assert found.lower < found.estimate == found.upper == 1
+
+
 def test_a_deviation_near_zero_has_a_profile_interval_on_request():
-    """The default nodes suit the estimate, and leave a limit this far from it 1% too wide."""
     data = centres(15, 3)
-    fit = jmsim.fit(model(), table(data), settings=["methods.phmm={intervals: profile, nodes: 25}"])
+    fit = jmsim.fit(model(), table(data), settings=["methods.phmm={intervals: profile}"])
     limit = fit.parameters["e.tau.Intercept"].upper
     assert fall(fit, normal_likelihood(data), "e.tau.Intercept", limit, []) == pytest.approx(CHI_SQUARE, abs=0.05)
 

@@ -91,7 +91,7 @@ def test_its_score_and_information_equal_finite_differences(case):
             np.testing.assert_allclose(derivative @ direction, difference, rtol=1e-5, atol=1e-5)
 
 
-def test_the_jumps_information_is_the_same_when_it_is_too_large_to_hold(monkeypatch):
+def test_the_jumps_information_is_the_same_whether_or_not_it_is_formed_whole(monkeypatch):
     function, theta = bound(Combination(FEATURES))
     whole = function(theta)[2]
     monkeypatch.setattr("jmsim.models.jumps._WHOLE", 0)

@@ -53,3 +53,17 @@ def test_it_and_its_derivatives_are_right_with_ties_and_moving_terms(terms, deci
     expected = slow.partial_loglik(beta, lambda t: TERMS[terms](known, t), times, observed, efron)
     assert function(beta[:, None])[0].item() == pytest.approx(expected, abs=1e-9)
     core.assert_derivatives(function, beta)
+
+
+@pytest.mark.parametrize(
+    ("terms", "column"),
+    [("x:t", lambda t: t), ("x:sin(9 * t)", lambda t: np.sin(9 * t)), ("x:sqrt((t - 1)^2)", lambda t: abs(t - 1))],
+)
+def test_it_is_as_exact_where_there_are_enough_subjects_to_interpolate(terms, column):
+    rng, beta = np.random.default_rng(1), np.array([0.4, -0.3])
+    times, observed = rng.exponential(size=900).round(3) + 0.01, rng.random(900) < 0.7
+    subjects = subjects_at(times, observed, rng.random(900) < 0.5, rng.normal(size=900))
+    function, c = partial(f"arm + {terms}", subjects, True), core.covariates(subjects)
+    expected = slow.partial_loglik(beta, lambda t: np.array([c["arm"], c["x"] * column(t)]), times, observed, True)
+    assert function(beta[:, None])[0].item() == pytest.approx(expected, abs=1e-8)
+    core.assert_derivatives(function, beta)

@@ -1,12 +1,14 @@
 """Matrices, quadrature, roots and maxima against answers known in closed form."""
 
+from zlib import crc32
+
 import numpy as np
 import pytest
 from scipy import special
 
 from jmsim.numerics.matrices import cholesky, invert
 from jmsim.numerics.newton import Outcome, maximise
-from jmsim.numerics.normal_rules import normal_rule
+from jmsim.numerics.normal_rules import graded_rule, normal_rule
 from jmsim.numerics.roots import invert_integral
 from jmsim.numerics.streams import Streams
 from jmsim.numerics.time_rules import time_rule
@@ -78,3 +80,27 @@ def test_random_numbers_depend_on_seed_replicate_and_purpose_alone():
     np.testing.assert_array_equal(Streams(1, [(3,), (7,)], [4, 9]).normal("a", 2)[:, 4:9], alone)
     for seed, replicate, purpose in (2, 7, "a"), (1, 8, "a"), (1, 7, "b"):
         assert not np.isin(Streams(seed, [(replicate,)], [5]).normal(purpose, 2), alone).any()
+
+
+@pytest.mark.parametrize("seed", [0, 2012, 2**32 + 5, 2**130 + 7])
+def test_a_stream_is_the_one_that_numpy_spawns_from_the_seed(seed):
+    spawned = np.random.SeedSequence(seed, spawn_key=(3, 9, crc32(b"effects")))
+    expected = np.random.Generator(np.random.SFC64(spawned)).random(4)
+    np.testing.assert_array_equal(Streams(seed, [(3, 9)], [4]).uniform("effects"), expected)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3, 6])
+@pytest.mark.parametrize("nodes", [7, 13, 21])
+def test_a_graded_rule_is_fine_on_its_first_axis_and_of_degree_five_on_the_rest(dimensions, nodes):
+    z, weights = graded_rule(dimensions, nodes)
+    assert (np.exp(z[0] / 2) * z[1:].sum(axis=0) ** 4) @ weights == pytest.approx(
+        np.exp(1 / 8) * 3 * (dimensions - 1) ** 2
+    )
+
+
+def test_a_search_whose_gradient_contradicts_its_value_is_soon_given_up():
+    def objective(x, _):
+        return -(x[0] ** 2), np.ones_like(x), -np.ones((1, 1, 1))
+
+    found = maximise(objective, np.zeros((1, 1)), noise=1e-3, patience=4)
+    assert (found.outcome.item(), found.evaluations.item()) == (Outcome.UNFINISHED, 5)
