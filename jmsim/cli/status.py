@@ -38,7 +38,7 @@ def command(folder: Path) -> None:
         ]
         done, missing = sum(row.done for row in study.progress), sum(row.missing for row in study.progress)
         state = f"unfinished, {done:,} fits done and {missing:,} missing" if missing else f"finished, {done:,} fits"
-        headers, align = (("cell", "method", "done", "missing", "failed", ""), ("left", "left", *["right"] * 3, "left"))
+        headers, align = ("cell", "method", "done", "missing", "failed", ""), ("left", "left", *["right"] * 3, "left")
         sections += [f"{study.name}: {state}", tabulate(rows, headers, "plain", disable_numparse=True, colalign=align)]
         if study.commands:
             sections.append("\n  ".join(["To finish it:", *study.commands]))

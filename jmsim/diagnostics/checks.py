@@ -36,7 +36,7 @@ _ROWS = 1_000_000  # of measurements in all the copies
 def check(fitted: SharedEffects, batch: Batch, level: float, seed: int, idle: Collection[str] = ()) -> list[Check]:
     """The effects named in `idle` have no variance, so no shape."""
     rows = 1 + sum(data.counts().sum() for data in batch.markers.values())
-    copies, rng = (int(np.clip(min(_DRAWS / batch.size, _ROWS / rows), 2, 40)), np.random.default_rng([seed, 2]))
+    copies, rng = int(np.clip(min(_DRAWS / batch.size, _ROWS / rows), 2, 40)), np.random.default_rng([seed, 2])
     given = at_posterior_draws(fitted, batch, repeated(fitted, copies, seed))
     given = replace(given, theta=given.theta[:, :1])
     contrasts = [found for marker in given.model.markers for found in _of_marker(marker, given, rng)]

@@ -46,10 +46,8 @@ class Cohort:
             if self.plan.entry is None or not len(waiting):
                 return u, exponentials
             entry, early = self.plan.entry[waiting], np.zeros(len(waiting), bool)
-            theta, covariates = (
-                pick(self.theta, waiting),
-                {k: select(x, waiting) for k, x in self.plan.covariates.items()},
-            )
+            theta = pick(self.theta, waiting)
+            covariates = {k: select(x, waiting) for k, x in self.plan.covariates.items()}
             values = self.model.values(theta, act(self.model.factor(theta), u[:, waiting]))
             for event, exponential in zip(self._endings, exponentials[:, waiting], strict=True):
                 early |= np.isfinite(
@@ -135,7 +133,7 @@ class Cohort:
 
     def _measure(self, number: int, marker: MarkerModel, end: Array) -> Measurements:
         visits, observed, purpose = self.visits(marker), marker.observe(self.plan)[3], f"marker {number}"
-        planned, m, size = (visits.planned, visits.value, np.broadcast_to(observed.size, observed.y.shape)[:, 0])
+        planned, m, size = visits.planned, visits.value, np.broadcast_to(observed.size, observed.y.shape)[:, 0]
         dispersion = [planned.spread(value) for value in self.values[marker.name][len(marker.coefficients) :]]
         if self.distortions.of(marker.name).noisy:
             y = m + np.exp(dispersion[0]) * self.distortions.errors(marker.name, visits, self.streams, purpose)

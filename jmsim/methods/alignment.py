@@ -61,7 +61,7 @@ def round_width(deaths: Array, groups: int) -> float:
 def analysis_of_variance(means: Array) -> dict[str, Source]:
     """Of a table's cells, unweighted, with each of diagonals, columns and rows adjusted for the other two."""
     row, column = np.nonzero(~np.isnan(means))
-    y, factors = (means[row, column], {"reverse time": row - column, "visit time": column, "survival time": row})
+    y, factors = means[row, column], {"reverse time": row - column, "visit time": column, "survival time": row}
 
     def residual(kept: list[Index]) -> Source:
         x = np.hstack([factor[:, None] == np.unique(factor) for factor in kept]).astype(float)

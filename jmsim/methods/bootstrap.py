@@ -70,7 +70,7 @@ class Mts(Nts):
     def _draws(self, model: JointModel, batch: Batch, fits: list[Fit], streams: Streams) -> Array:
         """(parameter, dataset, bootstrap) estimates, NaN where a fit failed."""
         source, horizon = _drawable(model, batch, fits)
-        theta, typical = (assemble(source, fits).theta, np.median(batch.end.reshape(batch.datasets, -1), axis=1))
+        theta, typical = assemble(source, fits).theta, np.median(batch.end.reshape(batch.datasets, -1), axis=1)
         plan, censoring = untruncated(batch, batch.end, streams), Censoring.of(batch)
         step, parts = max(1, _SUBJECTS // batch.size), []
         for done in range(0, self.bootstraps, step):

@@ -143,10 +143,8 @@ def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> 
         positive = near[estimates.estimate[row, near] > 0]
         if power == 1:  # a twin variance's profile is nearly symmetric, so the log scale would mislead
             half = z * estimates.se[row]
-            estimates.lower[row], estimates.upper[row] = (
-                estimates.estimate[row] - half,
-                estimates.estimate[row] + half,
-            )
+            estimates.lower[row] = estimates.estimate[row] - half
+            estimates.upper[row] = estimates.estimate[row] + half
         estimates.lower[row, near] = 0.0
         for limits, datasets, side in (estimates.lower, positive, -z), (estimates.upper, near, z):
             if len(datasets):

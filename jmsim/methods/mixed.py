@@ -62,10 +62,8 @@ def sandwich(fit: Fit, batch: Batch) -> Fit:
     meat = np.zeros_like(fit.covariance)
     for some in (np.arange(first, min(first + step, subjects)) for first in range(0, subjects, step)):
         # A subject's score is that of a data set that holds nobody else.
-        likelihood, each = (
-            Likelihood(fit.model, batch.subset(some, len(some), 1), fit.u[:, some]),
-            np.arange(len(some)),
-        )
+        likelihood = Likelihood(fit.model, batch.subset(some, len(some), 1), fit.u[:, some])
+        each = np.arange(len(some))
         likelihood.refine_nodes(theta[:, some], each, 1e-4)
         scores, owners = likelihood(theta[:, some], each)[1][:, None], Segments.of(some, batch.size)
         meat[..., owners.groups] += owners.gram(scores, scores)

@@ -169,7 +169,7 @@ def _maximise(records: Records, start: Array, survival: Fit, reml: bool) -> Fit:
 
     found = maximise(objective, start[first:], tolerance=1e-6)
     covariance = np.zeros((model.size, model.size, 1))
-    covariance[:first, :first], covariance[first:, first:] = (survival.covariance[:first, :first], found.covariance)
+    covariance[:first, :first], covariance[first:, first:] = survival.covariance[:first, :first], found.covariance
     found = replace(found, x=np.vstack([survival.theta[:first], found.x]), covariance=covariance)
     fit = replace(Fit.at(model, found, survival.u, model.labels[first:]), baselines=survival.baselines)
     status, diagnostics = pooled_outcome([fit, survival])

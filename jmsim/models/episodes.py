@@ -20,7 +20,7 @@ def as_episodes(event: EventModel, batch: Batch) -> tuple[EventModel, Batch]:
     edges = event.edges(batch.covariates, len(batch.end)) if event.terms.stepwise and not event.recurrent else None
     if edges is None or len(edges) > _MOST_STEPS:
         return event, batch
-    follow_up, entry = (batch.events[event.name], np.zeros(len(batch.end)) if batch.entry is None else batch.entry)
+    follow_up, entry = batch.events[event.name], np.zeros(len(batch.end)) if batch.entry is None else batch.entry
     cuts = np.vstack([entry, np.sort(edges, axis=0).clip(entry, follow_up.time), follow_up.time])
     start, stop = cuts[:-1], cuts[1:]  # an empty episode is never at risk
     terms = event.terms.each(stop[:, None], batch.covariates)({})

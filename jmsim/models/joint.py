@@ -89,7 +89,7 @@ class JointModel:
 
     def events_following(self, markers: Sequence[MarkerModel]) -> tuple[EventModel, ...]:
         """The events, with their associations taken from other models of the same markers."""
-        named, frailties = ({m.name: m for m in markers}, [effect for e in self.events for effect in e.frailties])
+        named, frailties = {m.name: m for m in markers}, [effect for e in self.events for effect in e.frailties]
         return tuple(replace(e, terms=Terms.of(e.terms.columns, named, frailties)) for e in self.events)
 
     @property

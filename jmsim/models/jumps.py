@@ -163,10 +163,8 @@ class JumpLikelihood(Likelihood):
             blocks, rows = steps.blocks(points), _rows(self.model)[event.name].start + steps.ranking
             self._tallies[key] = _Tally(blocks, rows, np.zeros((len(blocks.times), 1 + len(self._links.input))))
         t, stations = steps.stations(event.cuts(at.batch), event.stratum(at.batch), points)
-        sums, hazards = (
-            PointSums(event.log_speed(t[:, None], at.batch.covariates)(values)),
-            np.zeros((len(t), *weights.shape)),
-        )
+        sums = PointSums(event.log_speed(t[:, None], at.batch.covariates)(values))
+        hazards = np.zeros((len(t), *weights.shape))
         np.exp(sums.values(t[:, None]), out=hazards, where=(weights > 0) & (stations[:, None] >= 0))
         hazards = np.ascontiguousarray(hazards.transpose(2, 0, 1))
         moments = hazards @ np.concatenate([weights[None], averaging.scores * weights]).T
@@ -180,7 +178,7 @@ class JumpLikelihood(Likelihood):
     def _by_link(self, slopes: Gradient, averaging: Averaging) -> tuple[Index, Array]:
         """Slopes by input as weighted slopes (link, node, subject) along the drift, for the links that have any."""
         links, count = self._links, len(self._links.effects)
-        dense, touched = (np.zeros((len(links.place), *averaging.weights.shape)), np.zeros(len(links.place), bool))
+        dense, touched = np.zeros((len(links.place), *averaging.weights.shape)), np.zeros(len(links.place), bool)
         for number, slope in slopes.items():
             dense[links.place[number]], touched[links.place[number]] = slope * averaging.weights, True
         if touched[:count].any():

@@ -68,7 +68,7 @@ class LinearMixed:
         Also the first effect whose variance the visits cannot tell from the others' and sigma, or -1.
         """
         rows, columns = self._entries()
-        datasets, identity = (np.arange(len(self.rr)), np.eye(len(self.random))[..., None] * np.ones(len(self.rr)))
+        datasets, identity = np.arange(len(self.rr)), np.eye(len(self.random))[..., None] * np.ones(len(self.rr))
         unit = self.size / self._total(diagonal(self.xx)[self.random]) * np.ones(len(datasets))
         profile = self.profile(identity * np.sqrt(unit), datasets)
         directions = self.directions(identity)[rows >= columns]

@@ -77,7 +77,7 @@ class PartialLikelihood:
 
     def _total(self, values: Array) -> Array:
         """Sum (..., occurrence) to (..., dataset)."""
-        totals, present = (np.zeros((*values.shape[:-1], self.batch.datasets)), np.flatnonzero(np.diff(self.edges)))
+        totals, present = np.zeros((*values.shape[:-1], self.batch.datasets)), np.flatnonzero(np.diff(self.edges))
         totals[..., present] = np.add.reduceat(values, self.edges[present], axis=-1)
         return totals
 

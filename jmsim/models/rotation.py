@@ -43,7 +43,7 @@ def _stiffened(loadings: Loadings, theta: Array, hessian: Array) -> Array:
         weight = stiffness[[position for (row, _), position in place.items() if row == j]].mean(axis=0)
         for turn, (k, m) in zip(turns, pairs, strict=True):
             if (j, k) in place:
-                turn[place[j, m]], turn[place[j, k]] = (weight * theta[place[j, k]], -weight * theta[place[j, m]])
+                turn[place[j, m]], turn[place[j, k]] = weight * theta[place[j, k]], -weight * theta[place[j, m]]
     return hessian - np.einsum("rpd,rqd->pqd", turns, turns)
 
 

@@ -101,7 +101,7 @@ def maximise(
     length, idle = np.ones(count), np.zeros(count, np.intp)
     highest, nearest = point.value.copy(), point.decrement.copy()
     for evaluations in range(1, limit + 1):
-        near, settled = ((point.decrement < tolerance) | point.stalled, point.growth.max(axis=0, initial=0) < 1.5)
+        near, settled = (point.decrement < tolerance) | point.stalled, point.growth.max(axis=0, initial=0) < 1.5
         converged = near & point.concave & settled
         flat = (near & point.singular) | ((point.decrement < _FLAT) & point.concave & ~settled)
         stuck = ~np.isfinite(point.decrement) | (length < 1e-10) | (evaluations == limit) | (idle >= patience)

@@ -43,7 +43,7 @@ class Profiled:
         return self.nuisance[problems] + np.einsum("pd,pdr->dr", shift, self.slopes[:, problems])
 
     def __call__(self, theta: Array, problems: Index) -> Derivatives:
-        nuisance, slopes, pending = (self.foreseen(theta, problems), self.slopes[:, problems], np.arange(len(problems)))
+        nuisance, slopes, pending = self.foreseen(theta, problems), self.slopes[:, problems], np.arange(len(problems))
         found = np.empty(len(problems)), np.empty(theta.shape), np.empty((len(theta), *theta.shape))
         for _ in range(15):
             at = self.function(theta[:, pending], problems[pending], nuisance[pending])
@@ -60,10 +60,8 @@ class Profiled:
         found[0][pending] = np.nan
         good = found[0] > self.best[problems] - 5
         kept = problems[good]
-        self.anchor[:, kept], self.nuisance[kept], self.slopes[:, kept] = (
-            theta[:, good],
-            nuisance[good],
-            slopes[:, good],
-        )
+        self.anchor[:, kept] = theta[:, good]
+        self.nuisance[kept] = nuisance[good]
+        self.slopes[:, kept] = slopes[:, good]
         self.best[kept] = np.maximum(self.best[kept], found[0][good])
         return found

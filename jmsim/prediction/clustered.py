@@ -30,10 +30,8 @@ class InClusters(SharedEffects):
         if len(old):
             model, some = self.stepped(self.state.steps), batch.subset(old, 1, len(old))
             theta = self.theta(some, self.state.theta[:, None])
-            near, values = (
-                model.values(theta, nodes[:, 0, cluster[old]]),
-                model.values(theta, nodes[..., cluster[old]]),
-            )
+            near = model.values(theta, nodes[:, 0, cluster[old]])
+            values = model.values(theta, nodes[..., cluster[old]])
             chances = weights[:, cluster[old]] * np.exp(model.events[0].bind(some, near, POINTS[2])(values))
             yield Mixture(old, some, near, values, chances / chances.sum(axis=0))
 

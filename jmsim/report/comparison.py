@@ -89,7 +89,7 @@ def _table(comparisons: Sequence[Comparison]) -> Table:
         title = (ours if ours == theirs else f"{theirs}: {ours}") + ("" if truth is None else f" = {truth:.6g}")
         blocks.append(Block(title, [_row(row, measures, decimals) for row in rows]))
     where = ", ".join(filter(None, [first["table"] and f"Table {first['table']}", first["design"], first["setting"]]))
-    ours, theirs = (_span([c.ours["used"] for c in comparisons]), _span([c.published.replicates for c in comparisons]))
+    ours, theirs = _span([c.ours["used"] for c in comparisons]), _span([c.published.replicates for c in comparisons])
     renamed = [pair for pair in grouped(comparisons, lambda c: _names(c, "method")) if pair[0] != pair[1]]
     caption = f"{where or comparisons[0].ours['scenario']}: {ours} replicates used here, {theirs} there."
     caption += "".join(f" Their {theirs} is our {ours}." for theirs, ours in renamed)

@@ -99,7 +99,7 @@ class Exploration:
             left, right = figure.subplots(1, 2, sharey=True)
             for axes, table in (left, self.forward), (right, self.reverse):
                 for row, colour in zip(rows, colours, strict=True):
-                    seen, look = (table.counts[row] > 0, figures.look(row) | {"color": colour, "linestyle": "-"})
+                    seen, look = table.counts[row] > 0, figures.look(row) | {"color": colour, "linestyle": "-"}
                     axes.plot(table.times[row, seen], table.means[row, seen], **look)
             left.set(title="Forward", xlabel="Visit time, t", ylabel=one_line(f"Mean {self.marker}"))
             right.set(title="Reverse", xlabel=one_line(f"Time before {self.event}, s = T - t"))

@@ -97,7 +97,7 @@ def _view_study(
     if (selection.common or selection.reference) and len(summary):
         heads = summary.select(["scenario", "cell", *study.settings]).take(Groups.of(summary, ["cell"]).first)
         parts = [_measured(rows(c), KEYS, cells[c].level, selection) for c in heads["cell"].to_pylist()]
-        heads, body = (heads.take(np.repeat(np.arange(len(parts)), list(map(len, parts)))), pa.concat_tables(parts))
+        heads, body = heads.take(np.repeat(np.arange(len(parts)), list(map(len, parts)))), pa.concat_tables(parts)
         summary = pa.table([*heads.columns, *body.columns], [*heads.column_names, *body.column_names])
     summary = _among(summary, method=methods, parameter=parameters)
     noted = {cell: replace(info, notes=info.notes + selection.notes) for cell, info in cells.items()}

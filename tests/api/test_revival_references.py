@@ -52,7 +52,7 @@ def test_the_table_of_means_is_table_1_to_its_digits(reference, data):
 
 @pytest.mark.parametrize(("decimals", "key", "tolerance"), [(1, "published", 0.05), (None, "obtained", 1e-8)])
 def test_its_analysis_of_variance_is_table_2(reference, data, decimals, key, tolerance):
-    lines, table = (jmsim.explore(FILE, data, decimals=decimals).anova.values(), reference["table2_sums_of_squares"])
+    lines, table = jmsim.explore(FILE, data, decimals=decimals).anova.values(), reference["table2_sums_of_squares"]
     assert [line.df for line in lines] == table["df"]
     assert [line.sum_of_squares for line in lines] == pytest.approx([*table[key].values()], abs=tolerance)
 
@@ -89,7 +89,7 @@ def test_fits_are_the_other_programs(reference, data, key, method, settings):
 
 
 def test_the_harmonic_process_is_the_other_programs(reference, data):
-    fit, entry = (jmsim.fit(FILE, data, settings=["model.events.death.baseline=harmonic"]), reference["harmonic"])
+    fit, entry = jmsim.fit(FILE, data, settings=["model.events.death.baseline=harmonic"]), reference["harmonic"]
     assert [fit.parameters[f"death.{name}"].estimate for name in ("nu", "rho")] == pytest.approx(
         [entry["nu"], entry["rho"]], rel=1e-3
     )

@@ -36,7 +36,7 @@ def test_two_tables_give_the_fit_of_one(data):
     write_csv(data.select(["id", "t", "z"]), "visits.csv")
     subjects = data.filter(pc.field("t") == 0).drop_columns(["t", "z"])
     write_csv(subjects.sort_by("age"), "subjects.csv")
-    one, two = (printed("fit", TRIAL, "d.csv"), printed("fit", TRIAL, "visits.csv", "--subjects", "subjects.csv"))
+    one, two = printed("fit", TRIAL, "d.csv"), printed("fit", TRIAL, "visits.csv", "--subjects", "subjects.csv")
     assert (two["parameters"], two["fingerprint"]) == (one["parameters"], one["fingerprint"])
     refused = run("fit", TRIAL, "visits.csv", "--subjects", "subjects.csv", "--out", "subjects.csv", code=2)
     assert "is an input" in refused.stderr

@@ -101,7 +101,7 @@ def test_two_outcomes_keep_their_own_columns_and_censoring(method):
 def test_cluster_effects_and_the_baseline_come_as_tables():
     data = saved(CENTRES, lambda c: c.update(centre=[f"=site {k}" for k in c["centre"]]))
     run("fit", CENTRES, data, "--clusters", "c.csv", "--baseline", "b.csv", "--out", "fit.json")
-    fit, rows = (json.loads(Path("fit.json").read_text()), list(csv.DictReader(Path("c.csv").read_text().splitlines())))
+    fit, rows = json.loads(Path("fit.json").read_text()), list(csv.DictReader(Path("c.csv").read_text().splitlines()))
     assert (len(rows), rows[9]["cluster"], rows[40]["effect"]) == (80, "'=site 10", "relapse.trt")
     assert float(rows[9]["lower"]) == fit["clusters"]["relapse.Intercept"]["=site 10"]["lower"]
     assert read_csv("b.csv")["cumulative"].to_pylist() == pytest.approx(np.cumsum(fit["baselines"]["relapse"]["jumps"]))

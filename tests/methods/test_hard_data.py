@@ -115,7 +115,7 @@ def test_very_few_events_give_a_status_or_sane_numbers(name):
     settings = {"design.N": 30, "design.truncation": False, "design.censoring.0.rate": 1.5}
     methods = ["jm", "two_stage", "locf"]
     for found in core.run(core.shipped(f"models/{name}"), 5, settings, methods=methods).values():
-        usable, rows = (np.isin(found.status, USABLE), [key.startswith("death.coef") for key in found.parameters])
+        usable, rows = np.isin(found.status, USABLE), [key.startswith("death.coef") for key in found.parameters]
         assert not usable.all()
         assert np.isnan(found.estimate[:, ~usable]).all()
         assert np.isfinite(found.se[:, found.status == "ok"]).all()
@@ -125,7 +125,7 @@ def test_very_few_events_give_a_status_or_sane_numbers(name):
 @pytest.mark.parametrize("use", ["jm", "mixed"])
 def test_a_poor_start_gives_the_same_optimum_or_a_failure(use):
     case = Case(trajectory="curve")
-    columns, model = (core.table(core.draw(core.scenario(case, {"z.sigma": 0.15, "z.tau.k": 0.5}))), case.model())
+    columns, model = core.table(core.draw(core.scenario(case, {"z.sigma": 0.15, "z.tau.k": 0.5}))), case.model()
     best, reached = core.estimates(core.fit(model, columns, use)), 0
     for start in (0, -1, 2), (5, 5, 0.05), (-20, 30, 20), (0, 1, -1), (100, 0.01, 5), (0, -1, -3):
         model["markers"]["z"] = model["markers"]["z"] | {"parameters": dict(zip("abk", start, strict=True))}

@@ -78,7 +78,7 @@ def test_all_records_maximise_the_likelihood_with_the_errors_of_its_curvature(se
 
 def test_the_uncensored_fit_maximises_the_gaussian_part_of_those_who_died():
     table = jmsim.simulate(FILE, settings=["design.N=120"])
-    fit, dead = (jmsim.fit(FILE, table, method="revival_uncensored"), patients(table.filter(pc.field("status") == 1)))
+    fit, dead = jmsim.fit(FILE, table, method="revival_uncensored"), patients(table.filter(pc.field("status") == 1))
     names = [name for name in fit.parameters if name.startswith("y.")]
     assert_maximum(fit, lambda v, _: sum(gaussian(p, p["time"][:1], v)[0] for p in dead), names, errors=False)
     assert (fit.likelihood.parameters, fit.likelihood.size) == (9, len(dead))
@@ -92,7 +92,7 @@ def test_with_nobody_censored_the_three_methods_agree():
 
 
 def test_many_imputations_give_the_fit_of_all_records():
-    table, settings = (jmsim.simulate(FILE, settings=["design.N=300"]), ["methods.revival_imputed.imputations=200"])
+    table, settings = jmsim.simulate(FILE, settings=["design.N=300"]), ["methods.revival_imputed.imputations=200"]
     fits = jmsim.fit_methods(FILE, table, ["revival", "revival_imputed"], settings=settings)
     for name, exact in fits["revival"].parameters.items():
         imputed = fits["revival_imputed"].parameters[name]

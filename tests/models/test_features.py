@@ -67,7 +67,7 @@ def bound(case):
         value, gradient, hessian = (p[..., 0] for p in (at.own if at else likelihood(own[:, None], one)))
         if at:
             among, sides = -at.information(np.eye(len(jumps))[:, None])[:, 0], at.sides[:, 0]
-            gradient, hessian = (np.append(sides[0], gradient), np.block([[among, sides[1:].T], [sides[1:], hessian]]))
+            gradient, hessian = np.append(sides[0], gradient), np.block([[among, sides[1:].T], [sides[1:], hessian]])
         return value + likelihood.whole.constant()[0], gradient, hessian
 
     return evaluate, np.append(log_jumps, theta)

@@ -196,7 +196,7 @@ def test_without_random_effects_the_interval_is_that_of_the_parameters():
         "model.events.death.baseline=exponential",
         method="parametric",
     )
-    rate, found = (fit.parameters["death.rate"], jmsim.predict(fit, subject([], arm=0), 1, [3], draws=10_000).table)
+    rate, found = fit.parameters["death.rate"], jmsim.predict(fit, subject([], arm=0), 1, [3], draws=10_000).table
     limits = [found[side][0].as_py() for side in ("survival", "lower", "upper")]
     assert limits == pytest.approx(np.exp(-2 * np.array([p["death.rate"], rate.upper, rate.lower])), abs=0.003)
 

@@ -42,10 +42,8 @@ class Nonparametric(ClusterLikelihood):
             return np.take_along_axis(values, order.reshape((1,) * (values.ndim - 2) + order.shape), axis=-1)
 
         self.keys, self.strata = arranged(keys), strata
-        self.group, self.cluster = (
-            np.take_along_axis(frailty.group, order, 1),
-            np.take_along_axis(frailty.cluster, order, 1),
-        )
+        self.group = np.take_along_axis(frailty.group, order, 1)
+        self.cluster = np.take_along_axis(frailty.cluster, order, 1)
         self.observed = arranged(
             np.hstack([batch.events[e.name].observed.reshape(shape) for e in events]).astype(float)
         )
@@ -68,10 +66,8 @@ class Nonparametric(ClusterLikelihood):
         log_jumps, keys, found, done = self.jumps.foreseen(theta, np.arange(1))[0], self.keys[0], {}, 0
         for event, low, high in zip(self.model.events, self.strata, self.strata[1:], strict=False):
             rows = np.flatnonzero((self.deaths[0] > 0) & (keys.real >= low) & (keys.real < high))
-            rows, own = (
-                rows[np.argsort(keys.imag[rows], kind="stable")],
-                slice(done, done := done + len(event.terms.columns)),
-            )
+            rows = rows[np.argsort(keys.imag[rows], kind="stable")]
+            own = slice(done, done := done + len(event.terms.columns))
             shift, slopes = theta[own, 0] @ self.centre[own, 0], self.jumps.slopes[:, 0, rows]
             slopes[own] -= self.centre[own]
             strata = (keys.real[rows] - low).astype(np.intp)
@@ -80,10 +76,8 @@ class Nonparametric(ClusterLikelihood):
 
     def _bordered(self, theta: Array, datasets: Index, log_jumps: Array) -> Bordered:
         x, observed, deaths = self.x[:, datasets], self.observed[datasets], self.deaths[datasets]
-        slots, (so_far, at_risk) = (
-            self.frailty.slots(self.group[datasets], self.cluster[datasets]),
-            self._sums(datasets),
-        )
+        slots = self.frailty.slots(self.group[datasets], self.cluster[datasets])
+        (so_far, at_risk) = self._sums(datasets)
         eta, jumps = np.einsum("pd,pdr->dr", theta[: len(x)], x), np.exp(log_jumps) * (deaths > 0)
         relative = np.exp(eta)
         hazard = so_far(jumps) * relative
@@ -137,10 +131,8 @@ class Nonparametric(ClusterLikelihood):
 def _design(events: Sequence[EventModel], batch: Batch) -> tuple[Array, Array]:
     """Centred columns (parameter, dataset, row), each zero on other outcomes' rows; and their centres."""
     columns = [(outcome, column) for outcome, event in enumerate(events) for column in event.terms.columns]
-    x, centre = (
-        np.zeros((len(columns), batch.datasets, len(events), batch.size)),
-        np.zeros((len(columns), batch.datasets)),
-    )
+    x = np.zeros((len(columns), batch.datasets, len(events), batch.size))
+    centre = np.zeros((len(columns), batch.datasets))
     for place, (outcome, column) in enumerate(columns):
         values = column.weight(batch.covariates).reshape(batch.datasets, -1)
         centre[place] = values.mean(axis=1)

@@ -107,10 +107,8 @@ class _Counts(Likelihood):
 
     def _derivatives(self, posterior: Posterior, rule: Rung, datasets: Segments) -> Derivatives:
         totals, at = posterior.derivatives(rule, self._links, datasets)
-        place, columns = (
-            posterior.batch.covariates["place"].astype(np.intp),
-            posterior.batch.markers["counts"].columns,
-        )
+        place = posterior.batch.covariates["place"].astype(np.intp)
+        columns = posterior.batch.markers["counts"].columns
         w = np.array([columns[f"w{j}"] for j in range(len(self.u))])  # (effect, group, cluster)
         b = act(posterior.lower[:, :, None], at.nodes)
         r = np.exp(np.minimum(np.einsum("jgs,jns->gns", w, b), 300))

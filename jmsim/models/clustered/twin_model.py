@@ -87,10 +87,8 @@ class TwinModel(Rooted):
         twin[datasets, order[:, 1:]] = np.diff(pair[datasets, order]) == 0
         level = sum((n * column.weight(batch.covariates) for n, column in enumerate(self.by)), np.zeros(pair.size))
         kinds = np.zeros((3, batch.datasets, pair.max() + 1), np.intp)
-        kinds[twin, datasets, pair], kinds[2, datasets, pair] = (
-            level.reshape(pair.shape),
-            batch.covariates[self.zygosity].reshape(pair.shape),
-        )
+        kinds[twin, datasets, pair] = level.reshape(pair.shape)
+        kinds[2, datasets, pair] = batch.covariates[self.zygosity].reshape(pair.shape)
         return twin, np.ravel_multi_index(tuple(kinds), (levels, levels, 2))
 
     @cached_property

@@ -72,10 +72,8 @@ class Censored(Gaussian):
         below = (data.y <= data.limit) & (data.seen > 0)
 
         def each(error: Array) -> Derivatives:
-            parts, tail = (
-                (-0.5 * error * error, -error, np.full_like(error, -1.0)),
-                np.broadcast_to(below, error.shape),
-            )
+            parts = (-0.5 * error * error, -error, np.full_like(error, -1.0))
+            tail = np.broadcast_to(below, error.shape)
             for part, values in zip(parts, log_tail(error[tail]), strict=True):
                 part[tail] = values
             return parts

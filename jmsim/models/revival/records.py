@@ -112,11 +112,9 @@ class Records:
             (at.inverse @ g.x.reshape(*g.y.shape[:2], -1)).reshape(g.x.shape)
             for g, at in zip(self.groups, solved, strict=True)
         ]
-        value, gradient, hessian = (
-            sum(at.log_mass.sum() for at in solved),
-            np.zeros(len(theta)),
-            np.zeros((len(theta),) * 2),
-        )
+        value = sum(at.log_mass.sum() for at in solved)
+        gradient = np.zeros(len(theta))
+        hessian = np.zeros((len(theta),) * 2)
         mean, own = self.model.mean_rows, slice(self.model.mean_rows.stop, None)
         precision = sum(
             _summed(g.x * at.weights[:, None, :, None], wx)
@@ -195,10 +193,8 @@ def _groups(model: RevivalModel, batch: Batch, subjects: Index, times: Array, lo
             real, values = np.isfinite(schedule), np.zeros(schedule.shape)
             t, values[real] = np.where(real, schedule, 0.0), y
             x = model.design(t.T[:, None], times[:, places], some.covariates).transpose(3, 1, 2, 0)
-            x, seen = (
-                np.ascontiguousarray(np.where(real[..., None, None], x, 0.0)),
-                (real[:, None] & real[..., None]).astype(float),
-            )
+            x = np.ascontiguousarray(np.where(real[..., None, None], x, 0.0))
+            seen = (real[:, None] & real[..., None]).astype(float)
             yield Group(
                 subjects[places],
                 some,
