@@ -159,6 +159,7 @@ ALONE = (
 )
 IRREGULAR = ("design.jitter=0.1", "design.missed=0.15")
 CENTRES = "design.N={N};design.clusters={{count: {tenth}, sizes: random}}"
+WALD = ("methods={phmm: {intervals: wald}}",)
 PAIRS = "design.twins={{mz: {quarter}, dz: {quarter}}}"
 
 
@@ -177,7 +178,7 @@ ROWS = {
         "rare": Wide("`jm`, rare events", "trial", "jm", "joint", RARE),
         "splines": Wide("`jm`, spline marker and hazard", "models/spline_trajectory", "jm", "splines", SPLINES),
         "three": Wide("`jm`, three random effects", "models/polynomial", "jm", "quadratic", RANDOM),
-        "unspecified": _marked("`jm`, unspecified baseline", "jm", None, cox=True, quadratic=True),
+        "unspecified": _marked("`jm`, unspecified baseline", "jm", None, cox=True),
         "aft": Wide("`jm`, accelerated failure time", "models/slope", "jm", "aft", AFT),
         "competing": Wide("`jm`, competing risks", "models/competing_risks", "jm", "competing", RANDOM),
         "entry": Wide("`jm`, delayed entry", "models/delayed_entry", "jm", "entry", RANDOM),
@@ -191,7 +192,7 @@ ROWS = {
         "poisson": Wide("`mixed`, Poisson", "poisson_aft", "mixed", "poisson", JITTERED),
         "bernoulli": Wide("`mixed`, Bernoulli", "bernoulli_aft", "mixed", "bernoulli", JITTERED),
         "curve": Wide("`mixed`, a curve with three random effects", "nlme_aft", "mixed", "decay", THREE_EFFECTS),
-        "two_stage": _marked("`two_stage`, Cox", "two_stage", "two_stage", cox=True, quadratic=True),
+        "two_stage": _marked("`two_stage`, Cox", "two_stage", "two_stage", cox=True),
         "nts": _marked("`nts`, Weibull", "nts", "nts"),
         "mts": Wide("`mts`, 10 bootstraps", "lme_cox", "mts", "mts", (*JITTERED, "methods.mts.bootstraps=10")),
         "naive": _marked("`naive`, Weibull", "naive", "naive"),
@@ -209,6 +210,7 @@ ROWS = {
         "phmm": _clustered("`phmm`, random intercepts", "phmm", "intercepts"),
         "phmm-slopes": _clustered("`phmm`, with slopes", "phmm", "slopes", ()),
         "twins": Wide("`phmm`, twins", "phmm_twins", "phmm", "twins", (), PAIRS),
+        "twins-wald": Wide("The same with Wald intervals", "phmm_twins", "phmm", "twins", WALD, PAIRS),
         "revival": Wide("`revival`", "revival", "revival", None, IRREGULAR),
         "imputed": Wide("`revival_imputed`, 20 imputations", "revival", "revival_imputed", None, IRREGULAR),
         "uncensored": Wide(

@@ -16,7 +16,7 @@ from jmsim.errors import InputError, JmsimError
 from jmsim.methods.estimates import STATUSES
 from jmsim.methods.method import Work
 from jmsim.methods.registry import Estimator
-from jmsim.numerics.arrays import Index
+from jmsim.numerics.arrays import Index, central
 from jmsim.numerics.streams import Streams
 from jmsim.prediction.accuracy import MEASURES, Window, at_risk, resampled
 from jmsim.prediction.forecast import Predictor
@@ -111,7 +111,7 @@ def _scores(window: Window, units: Index, groups: int, level: float, seed: int) 
     for name, value, sample in zip(MEASURES, window.measures().tolist(), samples, strict=True):
         usable = sample[np.isfinite(sample)]
         if math.isfinite(value) and len(usable) >= 0.9 * _SAMPLES and np.ptp(units):
-            limits = np.quantile(usable, [(1 - level) / 2, (1 + level) / 2]).tolist()
+            limits = central(usable, level).tolist()
             measures[name] = Measure(value, float(usable.std(ddof=1)), *limits)
         else:
             measures[name] = Measure(value if math.isfinite(value) else None)

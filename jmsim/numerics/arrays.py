@@ -37,3 +37,8 @@ def compact(positions: Index) -> Selection:
 def members(groups: Index, size: int) -> Index:
     """The positions of all members of `groups`, when groups of `size` lie end to end."""
     return (groups[:, None] * size + np.arange(size)).ravel()
+
+
+def central(draws: Array, level: float, axis: int = 0) -> Array:
+    """The limits, first axis, between which one more draw falls with this chance. NumPy's default lies inside them."""
+    return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=axis, method="weibull")

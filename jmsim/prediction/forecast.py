@@ -14,7 +14,7 @@ from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.event import INSTANT
 from jmsim.models.factors import Piece
 from jmsim.models.joint import JointModel
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Array, central
 from jmsim.numerics.matrices import cholesky
 from jmsim.numerics.memory import retain_heap
 
@@ -63,7 +63,7 @@ class Predictor:
         times = np.broadcast_to(np.reshape(times, (len(times), -1)), (len(times), batch.size))
         self.check_horizon(times.max(initial=0))
         retain_heap()
-        known, chances = as_known_at(batch, landmarks, self.model), [(1 - level) / 2, (1 + level) / 2]
+        known = as_known_at(batch, landmarks, self.model)
         with np.errstate(all="ignore"):
             estimate = _in_parts(self.expected, known, times, _EXPECTED)
             if not draws:
@@ -71,7 +71,7 @@ class Predictor:
             drawn = self.draw(draws, seed)
 
             def limits(some: Batch, at: Array) -> Curves:
-                return {key: np.quantile(x, chances, axis=1) for key, x in self.sampled(some, at, drawn).items()}
+                return {key: central(x, level, axis=1) for key, x in self.sampled(some, at, drawn).items()}
 
             found = _in_parts(limits, known, times, draws)
         return Forecast(estimate, *({key: x[side] for key, x in found.items()} for side in (0, 1)))

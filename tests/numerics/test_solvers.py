@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from jmsim.numerics.arrays import central
 from jmsim.numerics.matrices import cholesky, invert
 from jmsim.numerics.newton import Outcome, maximise
 from jmsim.numerics.normal_rules import graded_rule, normal_rule
@@ -104,3 +105,8 @@ def test_a_search_whose_gradient_contradicts_its_value_is_soon_given_up():
 
     found = maximise(objective, np.zeros((1, 1)), noise=1e-3, patience=4)
     assert (found.outcome.item(), found.evaluations.item()) == (Outcome.UNFINISHED, 5)
+
+
+def test_an_interval_from_few_draws_covers_at_its_level():
+    low, high = central(np.random.default_rng(1).random((40, 20_000)), 0.9)
+    assert np.mean(high - low) == pytest.approx(0.9, abs=0.002)

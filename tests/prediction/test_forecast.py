@@ -173,8 +173,7 @@ def test_predictions_are_calibrated_against_the_true_survival_and_their_interval
         ours = forecast.estimate[SURVIVAL][0]
         rows.append([*covered, np.mean(truths[SURVIVAL] - ours), np.polyfit(ours, truths[SURVIVAL], 1)[0]])
     mean, error = np.mean(rows, axis=0), np.std(rows, axis=0, ddof=1) / np.sqrt(len(rows))
-    # With 200 draws, the share between two sample quantiles falls short by 0.009 on average.
-    assert (abs(mean - [0.891, 0.891, 0, 1]) < 3.5 * error).all()
+    assert (abs(mean - [0.9, 0.9, 0, 1]) < 3.5 * error).all()
     assert (error < [0.015, 0.015, 0.01, 0.04]).all()
 
 
