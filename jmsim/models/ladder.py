@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.joint import JointModel
 from jmsim.numerics.normal_rules import Rule, graded_rule, normal_rule
 
@@ -60,14 +61,23 @@ class Rung:
 def ladder(model: JointModel, graded: bool = True) -> tuple[Rung, ...]:
     """Three rungs at least, and then only those of a size that can be afforded."""
     effects, rungs = len(model.effects), [Rung.even(model, nodes) for nodes in NODES[len(model.effects)]]
-    if graded and effects > 1 and model.events and all(m.closed for m in model.markers) and not model.selections:
+    if graded and effects > 1 and _bent_by_hazards(model):
         first = [rung for rung in rungs if rung.nodes in _BEFORE_GRADED.get(effects, (2,))]
         return (*first, *(Rung(effects, nodes, graded=True) for nodes in _GRADED if nodes <= _MOST.get(effects, 13)))
     return (*rungs[:3], *(rung for rung in rungs[3:] if not model.hard or rung.size < 20_000))
 
 
 def fewest_nodes(model: JointModel) -> int:
-    return _SKEWED.get(len(model.effects), 3) if model.skewed and not model.hard else 2
+    """In a rule whose derivatives can be trusted if its integral can."""
+    if model.skewed:
+        return 2 if model.hard else _SKEWED.get(len(model.effects), 3)
+    # Without the drift, many events a subject leave a frailty's information as a difference of large terms.
+    held = any(event.frailty and isinstance(event.baseline, Unspecified) for event in model.events)
+    return _GRADED[0] if held and (len(model.effects) == 1 or _bent_by_hazards(model)) else 2
+
+
+def _bent_by_hazards(model: JointModel) -> bool:
+    return bool(model.events) and all(marker.closed for marker in model.markers) and not model.selections
 
 
 def allowance(model: JointModel, subjects: int) -> float:

@@ -14,6 +14,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Jet
@@ -34,6 +35,9 @@ class Links:
         sources = [model.sources[i] for i in order]
         self.place = {number: position for position, number in enumerate(order)}
         self.effects = [effect for _, effect in sources if effect is not None]
+        # An unspecified baseline's jumps do not drift, so nor may the coefficients whose level they take up.
+        held = {item for event in model.events if isinstance(event.baseline, Unspecified) for item in event.inputs}
+        self.still = np.array([model.inputs[number] in held for number in order], bool)
         links = [(p, i, 0) for i, (p, _) in enumerate(sources) if p is not None]
         for p, (j, k) in enumerate(model.loadings, len(model.parameters)):
             links += [(p, i, 1 + k) for i, effect in enumerate(self.effects) if effect == j]
@@ -165,13 +169,13 @@ def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Ar
 
     Returns K, (I - LK)', and what that part of the Hessian gains on average.
     """
-    count, leading, gradient = len(lower), table.leading, table.gradient
+    count, leading, gradient, still = len(lower), table.leading, table.gradient, table.links.still
     curvature = -np.einsum("ijns,ns->ijs", leading, weights)
     loaded = product(transpose(lower), curvature)
     precision = product(loaded[:, :count], lower)
     diagonal(precision)[:] += 1
     inverse, pivots = invert(precision)
-    drift = np.where((pivots > 0.1).all(axis=0), product(inverse, loaded), 0.0)
+    drift = np.where((pivots > 0.1).all(axis=0) & ~still[:, None], product(inverse, loaded), 0.0)
     along = -transpose(product(lower, drift))
     diagonal(along[:count])[:] += 1
     left, back = along[:, :, None], transpose(drift)[:, :, None]
@@ -181,8 +185,8 @@ def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Ar
     turned = product(leading[:, :count], transpose(left))
     turned[:, count:] += leading[:, count:]
     np.subtract(product(left[:count], turned), product(back[:count], transpose(back)), out=leading)
-    # Of its four terms, three cancel by the definition of K.
-    return drift, along, -product(along[count:], curvature[:, count:])
+    gain = -product(along[count:], curvature[:, count:])  # of its four terms, three cancel by the definition of K
+    return drift, along, np.where(still[count:, None, None], transpose(gain), gain)
 
 
 def _expected(table: Table, moments: Array, pair: Index, datasets: Segments) -> Array:

@@ -23,6 +23,10 @@ BUSY_COUNTS = {
 }
 
 
+def unspecified(event):
+    return {f"model.events.{event}.baseline": "unspecified", f"generate.events.{event}.baseline": "weibull"}
+
+
 def clear(case, **design):
     """A scenario whose random effects the data can tell apart."""
     return core.scenario(case, {name: x for name, x in CLEAR.items() if name in case.truth()}, **design)
@@ -40,6 +44,7 @@ def clear(case, **design):
         ("trial", {"design.N": 150, "truth.z.sigma": 1.5, "truth.death.coef.value(z)": 1.5}, 34, 4),
         ("trial", BUSY_COUNTS, 8, 2),
         ("models/recurrent", {"truth.relapse.rate": 15}, 21, 3),
+        ("models/recurrent", {"truth.relapse.rate": 15, "design.N": 60} | unspecified("relapse"), 21, 2),
     ],
 )
 def test_far_more_nodes_move_no_estimate_by_two_percent_of_its_se(name, settings, nodes, replicates):
@@ -55,10 +60,8 @@ def test_far_more_nodes_move_no_estimate_by_two_percent_of_its_se(name, settings
     "name", ["delayed_entry", "spline_trajectory", "strata", "changing_covariate", "recurrent_terminal"]
 )
 def test_jumps_summed_by_blocks_give_the_fit_of_jumps_summed_one_by_one(name, monkeypatch):
-    settings = {"model.events.death.baseline": "unspecified", "generate.events.death.baseline": "weibull"}
-
     def fit():
-        return core.run(core.shipped(f"models/{name}"), 1, settings, methods=["jm"])["jm"]
+        return core.run(core.shipped(f"models/{name}"), 1, unspecified("death"), methods=["jm"])["jm"]
 
     blocked = fit()
     for module in "numerics.blocks", "models.baselines.unspecified":
