@@ -124,7 +124,7 @@ class JumpLikelihood(Likelihood):
     def variance_times(self, v: Array) -> Array:
         """For vectors (vector, jump)."""
         given = {tally: tally.blocks.condense(v.T[tally.rows]) for tally in self._tallies.values()}
-        found = {tally: np.zeros_like(values) for tally, values in given.items()}
+        found = {tally: np.zeros(values.shape) for tally, values in given.items()}
         for met, matrices in self._covariances:
             x = np.concatenate([given[tally].take(stations, axis=0) for tally, stations in met], axis=1)
             for matrix in matrices:
@@ -202,6 +202,6 @@ def _by_subject(values: Array) -> Array:
 
 
 def _scatter(into: Array, rows: Index, values: Array) -> None:
-    """Add values (..., column) to these rows (...) of (row, column)."""
+    """Add values (..., column) to these rows (...) of a C-ordered (row, column)."""
     columns = into.shape[1]
     np.add.at(into.reshape(-1), (rows[..., None] * columns + np.arange(columns)).ravel(), values.ravel())
