@@ -59,9 +59,12 @@ class Area(Trajectory):
         edges = np.array([np.broadcast_to(edge, shape).ravel() for edge in breaks]) if breaks else None
         points = 6 if self.trajectory.polynomial else 40
         s, weights = (
-            x.reshape(-1, *shape) for x in time_rule(0.0, np.broadcast_to(t, shape).ravel(), points, None, edges)
+            x.reshape(len(x), *shape) for x in time_rule(0.0, np.broadcast_to(t, shape).ravel(), points, None, edges)
         )
-        path, areas = self.trajectory.bind(s.reshape(-1, *shape[1:]), covariates), dict[Hashable, Array]()
+        path, areas = (
+            self.trajectory.bind(s.reshape(len(s) * shape[0], *shape[1:]), covariates),
+            dict[Hashable, Array](),
+        )
 
         def integrate(values: Quantity) -> Array:
             if np.ndim(values) < 3:

@@ -72,7 +72,7 @@ class ProfiledJumps(Conditioned):
         }
 
     def bordered(self, theta: Array, datasets: Index, log_jumps: Array) -> Bordered:
-        self._set(log_jumps[0])
+        steps = self._set(log_jumps[0])
         value, gradient, hessian = super().__call__(theta, datasets)
         parts = [(sign, part) for sign, part in self.parts if isinstance(part, JumpLikelihood)]
         sides = -sum((sign * part.expected() for sign, part in parts), np.zeros(1))
@@ -88,7 +88,7 @@ class ProfiledJumps(Conditioned):
             return expected * v - (variance_times(v[:, 0])[:, None] if whole is None else v @ whole)
 
         # Each event's log hazard already has its baseline's level.
-        rest = np.concatenate([log_jumps[0, rows] - log_jumps[0, rows].mean() for rows in self.rows.values()])
+        rest = np.concatenate([log_jumps[0, rows] - steps[name].level for name, rows in self.rows.items()])
         own = value + self.counts @ rest, gradient, hessian
         return Bordered(own, sides[:, None], information, np.maximum(expected, self.counts)[None])
 
@@ -97,10 +97,11 @@ class ProfiledJumps(Conditioned):
         at = self.bordered(theta, datasets, log_jumps)
         return replace(at, information=lambda v: at.information(v) + np.maximum(at.sides[0], 0) * v)
 
-    def _set(self, log_jumps: Array) -> None:
+    def _set(self, log_jumps: Array) -> dict[str, Steps]:
         steps = {name: replace(self.steps[name], log_jumps=log_jumps[rows]) for name, rows in self.rows.items()}
         for _, part in self.parts:
             part.model = part.model.with_baselines(steps)
+        return steps
 
 
 class JumpLikelihood(Likelihood):

@@ -54,7 +54,7 @@ class Profiled:
             for total, part, gain in zip(found, at.own, (gains[0, 0] / 2, gains[0, 1:], gains[1:, 1:]), strict=True):
                 total[..., pending] = part + gain
             slopes[:, pending] = solved[1:]
-            nuisance[pending] += solved[0] / np.maximum(1, np.abs(solved[0]).max(axis=1, keepdims=True) / 2)
+            nuisance[pending] += solved[0] / np.maximum(1, np.abs(solved[0]).max(axis=1, keepdims=True, initial=0) / 2)
             if not len(pending := pending[np.abs(gains[0, 0]) > _NEAR]):
                 break
         found[0][pending] = np.nan

@@ -151,6 +151,7 @@ def test_an_unspecified_baseline_takes_a_marker_far_from_zero():
     expected = core.estimates(near)
     core.assert_within_se(far, expected | {"z.coef.Intercept": expected["z.coef.Intercept"] + 10_000}, 0.01)
     assert far.loglik == pytest.approx(near.loglik, abs=1e-6)
+    assert core.errors(far) == pytest.approx(core.errors(near), rel=0.01)
 
 
 def test_terms_that_are_collinear_with_the_baseline_name_a_coefficient():

@@ -37,7 +37,7 @@ def assert_fails(result, status, *blamed):
 def test_a_replicate_with_no_events_has_that_status_and_its_neighbours_go_on(baseline):
     document = core.scenario(N=30, censoring={"type": "administrative", "at": 0.2}, truncation=False)
     cox = baseline == "unspecified"
-    methods = {use: {"model": core.COX} if cox else {} for use in [*USES[2 * cox :], "oracle"]}
+    methods = {use: {"model": core.COX} if cox else {} for use in [*USES, "oracle"]}
     cell = core.prepared(document, methods=methods | {"mts": methods["mts"] | {"bootstraps": 10}})
     outcome = cell.run(range(1, 61), list(methods))
     assert 0 < (outcome.events == 0).sum() < 60
@@ -47,6 +47,13 @@ def test_a_replicate_with_no_events_has_that_status_and_its_neighbours_go_on(bas
     few = (outcome.events > 0) & (outcome.events <= (2 if cox else 4))  # the event's number of parameters
     np.testing.assert_array_equal(outcome.estimates["oracle"].status == "few_events", few)
     assert np.isin(outcome.estimates["oracle"].status, USABLE).any()
+
+
+@pytest.mark.parametrize("name", ["area", "spline_trajectory", "delayed_entry"])
+def test_an_unspecified_baseline_with_no_jumps_has_that_status_whatever_its_terms(name):
+    settings = {"model.events.death.baseline": "unspecified", "generate.events.death.baseline": "weibull"}
+    settings |= {"design.N": 10, "design.censoring": {"type": "administrative", "at": 0.7}}
+    assert "no_events" in core.run(core.shipped(f"models/{name}"), 8, settings, methods=["jm"])["jm"].status
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,21 @@ def test_a_revival_path_is_the_gaussian_regression_averaged_over_the_time_of_dea
     assert found["y.value"][0].as_py() == pytest.approx(slow, rel=5e-4)
 
 
+def test_a_revival_prognosis_is_as_exact_at_a_landmark_of_zero():
+    fit, _, p = fitted("prediction", "design.N=100")
+    sd = np.sqrt(p["y.variance.patient"] + p["y.variance.serial"] + p["y.variance.noise"])
+
+    def density(death):
+        mean = p["y.coef.Intercept"] + (p["y.coef.T"] + p["y.coef.s"]) * death
+        return np.exp(-p["death.rate"] * death) * norm.pdf(
+            40, mean + p["y.coef.log(s + 1/365)"] * np.log(death + 1 / 365), sd
+        )
+
+    masses = np.array([quad(density, t, 150, epsabs=0, epsrel=1e-9, limit=200)[0] for t in (0, 7, 0.01)])
+    found = jmsim.predict(fit, pa.table({"id": [1], "t": [0.0], "y": [40.0]}), 0, [7, 0.01], draws=0).table
+    assert sorted(found["survival"].to_pylist()) == pytest.approx(masses[1:] / masses[0], abs=1e-6)
+
+
 @pytest.mark.parametrize("baseline", ["weibull", "unspecified"])
 def test_predictions_are_calibrated_against_the_true_survival_and_their_intervals_cover_it(baseline):
     settings = [f"model.events.death.baseline={baseline}", "generate={events: {death: {baseline: weibull}}}"]

@@ -19,7 +19,8 @@ from jmsim.numerics.matrices import act, diagonal
 from jmsim.numerics.normal_rules import cross, normal_rule
 
 _NUMBERS = 200_000  # of nodes times pairs in hand at once
-_NODES = (1, 4, 6, 9, 12, 15, 19, 24, 30, 40, 55, 75, 105, 150)  # on an axis; few, so that data sets share rules
+# On an axis. There are few choices, so that data sets share their rules.
+_NODES = (1, 4, 6, 9, 12, 15, 19, 24, 30, 40, 55, 75, 105, 150, 210, 300)
 
 Members = tuple[int, ...]  # in rising order, with repeats for powers
 
@@ -97,7 +98,7 @@ def _moments(covariances: Array, kinds: Index, hazard: Array, events: Array) -> 
     powers = [power for degree in range(5) for power in combinations_with_replacement(range(len(hazard)), degree)]
     variances, axes = np.linalg.eigh(covariances)
     deviations = np.sqrt(np.maximum(variances, 0))
-    rungs = np.searchsorted(_NODES[:-1], (deviations > 1e-4) * (2 + 13 * deviations + 3 * deviations**2))
+    rungs = np.searchsorted(_NODES[:-1], _needed(deviations))
     data, sums = np.concatenate([events, hazard]).transpose(1, 2, 0), np.empty((*kinds.shape, len(powers)))
     for kind in range(covariances.shape[1]):
         # Its pairs come first. A data set that has fewer than others repeats its first.
@@ -114,6 +115,11 @@ def _moments(covariances: Array, kinds: Index, hazard: Array, events: Array) -> 
                 sums[places] = _sums(b, weights, powers, data[places])
     sums = np.ascontiguousarray(sums.transpose(2, 0, 1))
     return np.log(sums[0]), dict(zip(powers, sums / sums[0], strict=True))
+
+
+def _needed(deviations: Array) -> Array:
+    """Nodes on axes with these SDs. A hazard is a wall of unit width, which the nodes' spacing has to resolve."""
+    return (deviations > 1e-4) * (2 + 12 * deviations + 3 * deviations**2 + 3 * deviations**3)
 
 
 def _sums(b: Array, weights: Array, powers: Sequence[Members], data: Array) -> Array:

@@ -43,7 +43,7 @@ def death_nodes(cuts: Array, last_visit: Array, panels: int, steps: Steps | None
     and no panel crosses a cut. Under `steps` the weights are chances of death.
     """
     end = cuts[0]
-    gap = end - last_visit + 1e-4 * end.mean()
+    gap = end - last_visit + 1e-4 * cuts[:-1].mean()
     even = np.log1p((cuts[-1] - end) / gap) * np.linspace(0, 1, (32 if steps else 1) * panels + 1)[:, None]
     if steps:
         edges = np.sort(np.vstack([end + gap * np.expm1(even), cuts[1:-1]]), axis=0)
