@@ -56,7 +56,7 @@ def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: A
     `typical` is a time of the right order, from which the search starts.
     """
     threshold = subjects.event.baseline.threshold(subjects.own, exponential)
-    solve, step = (_exact, _SUBJECTS) if sampler == "exact" else (_plugin, _SUBJECTS // 16)
+    solve, step = (_exact, _SUBJECTS // subjects.event.terms.bulk) if sampler == "exact" else (_plugin, _SUBJECTS // 16)
     times = np.empty(len(threshold))
     for first in range(0, len(times), step):
         some = slice(first, first + step)

@@ -129,9 +129,10 @@ class Likelihood:
 
     def _posteriors(self, theta: Array, subjects: Index, adapt: bool = True) -> Iterator[tuple[Index, Posterior]]:
         """Groups that share a rule in time: their places among `subjects`, and their posteriors."""
+        room = _NUMBERS // max((event.terms.bulk for event in self.model.events), default=1)
         for grid, group in _alike(self.grid[compact(subjects)]):
             points = POINTS[min(grid + self.spare, len(POINTS) - 1)] if self.timed else 1
-            for places in _parts(group, _NUMBERS // self.model.width(points + 4 * self.timed)):
+            for places in _parts(group, room // self.model.width(points + 4 * self.timed) + 1):
                 who, owners = compact(subjects[places]), Segments.of(places, self.batch.size)
                 own = np.repeat(theta[:, owners.groups], np.diff(owners.edges), axis=1)
                 batch = self.batch.subset(who, 1, len(places))

@@ -44,6 +44,11 @@ class Terms:
         """Those that it uses bare."""
         return tuple(effect for found in self.features.values() for effect in found.effects)
 
+    @property
+    def bulk(self) -> int:
+        """Roughly the room that they take at one time, beside that of plain terms. An area has points of its own."""
+        return 4 if any(term.kind == "area" for term in self.features) else 1
+
     def without(self, owners: set[str]) -> Self:
         """Less the associations with these markers or frailties."""
         features = {term: found for term, found in self.features.items() if term.marker not in owners}

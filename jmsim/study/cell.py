@@ -22,7 +22,7 @@ from jmsim.study import prediction
 from jmsim.study.scoring import truths
 
 # In one batch of replicates: enough subjects to hide NumPy's overhead, unless their measurements fill the memory.
-_SUBJECTS, _MEASUREMENTS = 25_000, 1_000_000
+_SUBJECTS, _MEASUREMENTS = 25_000, 850_000
 
 PLUGIN_NOTE = (
     "Event times come from the plugin sampler, which puts the marker's current value where its integral "
