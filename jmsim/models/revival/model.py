@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
@@ -65,9 +66,9 @@ class RevivalModel(Rooted):
         reach = np.exp(own[0]) if len(own) > len(self.parts) else self.range or 1.0
         return reach, dict(zip(self.parts, own[-len(self.parts) :], strict=True))
 
-    def covariance(self, own: Array, gaps: Array, vary: bool) -> Jet:
-        """(subject, visit, visit) from the gaps between visits; with `vary`, with derivatives in its parameters."""
+    def covariance(self, own: Array, gaps: Array, seen: Array, vary: bool) -> Jet:
+        """(subject, visit, visit) where both visits are `seen`; with `vary`, with derivatives in its parameters."""
         reach, roots = self.sizes([Jet.variable(x, number) if vary else x for number, x in enumerate(own)])
-        shapes = {"patient": np.ones_like(gaps), "noise": np.eye(gaps.shape[-1]) + np.zeros_like(gaps)}
-        shapes |= {"serial": np.exp(gaps / -reach)} if "serial" in roots else {}
-        return as_jet(sum(root * root * shapes[part] for part, root in roots.items()))
+        shapes = {"patient": seen, "noise": np.eye(gaps.shape[-1]) * seen}
+        shapes |= {"serial": np.exp(-1 / reach * gaps) * seen} if "serial" in roots else {}
+        return as_jet(reduce(add, (root * root * shapes[part] for part, root in roots.items())))

@@ -82,7 +82,7 @@ class Records:
         return cls(model, groups, steps is None)
 
     def solve(self, group: Group, theta: Array, vary: bool = False) -> Solved:
-        covariance = self.model.covariance(theta[self.model.mean_rows.stop :], group.gaps, vary) * group.seen
+        covariance = self.model.covariance(theta[self.model.mean_rows.stop :], group.gaps, group.seen, vary)
         padded = covariance.value + np.eye(group.seen.shape[-1]) * (1 - group.seen)
         sign, log_determinant = np.linalg.slogdet(padded)
         usable = (sign > 0) & np.isfinite(log_determinant)
