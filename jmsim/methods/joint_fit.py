@@ -10,6 +10,7 @@ from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.marker_fit import inheriting, screened
 from jmsim.methods.maximum_likelihood import maximum_likelihood
 from jmsim.methods.regression import Regression, following, regress
+from jmsim.methods.runaway import without_runaways
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.joint import JointModel
 from jmsim.models.terms import Terms
@@ -38,9 +39,9 @@ def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, nodes: int |
     if markers and len(again):
         second = _from_parts(model, batch.take(again), _spread_out(markers.take(again)), nodes, cautious=True)
         if batch.datasets == 1 and second.ok.all():
-            return second
+            return without_runaways(second, batch)
         fit.put(again[second.ok], second.take(np.flatnonzero(second.ok)))
-    return fit
+    return without_runaways(fit, batch)
 
 
 def _spread_out(markers: Fit) -> Fit:
