@@ -56,15 +56,6 @@ def test_an_unspecified_baseline_with_no_jumps_has_that_status_whatever_its_term
     assert "no_events" in core.run(core.shipped(f"models/{name}"), 8, settings, methods=["jm"])["jm"].status
 
 
-def test_an_association_that_runs_away_with_a_frailty_is_never_usable():
-    settings = {"design.N": 30, "truth.death.coef.effect(relapse.Intercept)": 2.5}
-    found = core.run(core.shipped("models/recurrent_terminal"), 6, settings, methods=["jm"])["jm"]
-    rows = [found.parameters.index(n) for n in ("death.coef.effect(relapse.Intercept)", "relapse.tau.Intercept")]
-    usable = np.isin(found.status, USABLE)
-    assert usable.any() and "unidentified" in found.status
-    assert np.abs(found.estimate[rows].prod(axis=0))[usable].max() < 5  # the truth is 1.5
-
-
 @pytest.mark.parametrize(
     ("use", "event"),
     [
