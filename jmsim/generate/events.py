@@ -111,7 +111,8 @@ def _plugin(subjects: Subjects, threshold: Array, typical: Array, limit: Array) 
 
     def gap(exponent: Array) -> Array:
         t = (typical * np.exp2(exponent))[:, None]
-        return subjects.event.steady_clock(t, subjects.covariates)(subjects.values)[0][:, 0] - np.log(threshold)
+        eta = subjects.event.predictor(t, subjects.covariates)(subjects.values).evaluate()
+        return (subjects.event.baseline.log_clock(subjects.own, t) + eta)[:, 0] - np.log(threshold)
 
     passed = gap(_SCAN[:, None]) >= 0
     first = passed.argmax(axis=0)[None]
