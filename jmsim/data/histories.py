@@ -16,7 +16,7 @@ def changes(name: str) -> str:
     return f"`changes of {name}"  # No formula can spell a name with a backtick in it.
 
 
-def history(name: str, subjects: int, subject: Index, t: Array, values: Array) -> dict[str, Array]:
+def history(name: str, subject: Index, t: Array, values: Array) -> dict[str, Array]:
     """Both entries, from rows in any order; every subject needs one. The first value holds from the start."""
     if ((ahead := np.diff(subject)) < 0).any() or ((ahead == 0) & (t[1:] < t[:-1])).any():
         order = np.lexsort((t, subject))
@@ -25,7 +25,7 @@ def history(name: str, subjects: int, subject: Index, t: Array, values: Array) -
     subject, t, values = subject[new], t[new], values[new]
     first = np.flatnonzero(np.diff(subject, prepend=-1))
     step = np.arange(len(t)) - first[subject]
-    levels, times = np.tile(values[first], (step.max() + 1, 1)), np.full((step.max() + 1, subjects), np.inf)
+    levels, times = np.tile(values[first], (step.max() + 1, 1)), np.full((step.max() + 1, len(first)), np.inf)
     levels[step, subject], times[step, subject] = values, np.where(step, t, -np.inf)
     return {name: levels, changes(name): times}
 

@@ -69,4 +69,4 @@ def _history(column: Column, values: Array, rows: Rows) -> dict[str, Array]:
     if rows.layout.pinned:
         first = rows.subjects.spread_of(np.where(column.present, rows.times(column.present), np.nan))[0]
         rows.reading.known_from = np.maximum(first, rows.reading.known_from)
-    return history(column.name, len(rows.subjects), owner, t, values)
+    return history(column.name, owner, t, values)

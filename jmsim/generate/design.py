@@ -60,7 +60,7 @@ def _pooled_covariates(pool: Pool) -> dict[str, Array]:
     varying = pool.varying
     for name in pool.covariates:
         subject, t, values = np.array(pool.steps(name)).T
-        steps = history(name, pool.size, subject.astype(np.intp), t, values)
+        steps = history(name, subject.astype(np.intp), t, values)
         covariates |= steps if name in varying else {name: values}
     return covariates
 

@@ -39,8 +39,9 @@ def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, nodes: int |
     if markers and len(again):
         second = _from_parts(model, batch.take(again), _spread_out(markers.take(again)), nodes, cautious=True)
         if batch.datasets == 1 and second.ok.all():
-            return without_runaways(second, batch)
-        fit.put(again[second.ok], second.take(np.flatnonzero(second.ok)))
+            fit = second
+        else:
+            fit.put(again[second.ok], second.take(np.flatnonzero(second.ok)))
     return without_runaways(fit, batch)
 
 

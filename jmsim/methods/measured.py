@@ -88,7 +88,7 @@ class Locf(Measured):
             lacking = np.flatnonzero(np.bincount(subject, minlength=len(batch.end)) == 0)
             at, filled = np.searchsorted(subject, lacking), values[term.marker][lacking]
             rows = np.insert(subject, at, lacking), np.insert(t, at, 0.0), np.insert(y, at, filled)
-            return Carried(name), history(name, len(batch.end), *rows)
+            return Carried(name), history(name, *rows)
 
         # A subject joins the risk set when all of their markers have a value.
         entries = [np.zeros(len(batch.end)) if batch.entry is None else batch.entry]

@@ -15,7 +15,7 @@ from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.ladder import Rung
 from jmsim.models.likelihood import POINTS, Likelihood
-from jmsim.models.louis import Averaging, Derivatives
+from jmsim.models.louis import Averaging, Derivatives, follow_drift
 from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
@@ -183,9 +183,8 @@ class JumpLikelihood(Likelihood):
         for number, slope in slopes.items():
             dense[links.place[number]], touched[links.place[number]] = slope * averaging.weights, True
         if touched[:count].any():
-            turned, touched[:] = act(averaging.along[:, :, None], dense[:count]), True
-            dense[:count] = turned[:count]
-            dense[count:] += turned[count:]
+            follow_drift(averaging.along, dense)
+            touched[:] = True
         kept = np.flatnonzero(touched[links.input])
         return kept, links.spread(dense, averaging.nodes, kept)
 

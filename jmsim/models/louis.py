@@ -140,6 +140,14 @@ def louis(
     return (datasets.total(log_mass), gradient, hessian), Averaging(nodes, weights, scores, along)
 
 
+def follow_drift(along: Array, slopes: Array) -> None:
+    """Turn slopes (input, node, subject) into those along the drift, in place. `along` is as in `Averaging`."""
+    count = along.shape[1]
+    shares = act(along[:, :, None], slopes[:count])
+    slopes[:count] = shares[:count]
+    slopes[count:] += shares[count:]
+
+
 def _normalise(table: Table, log_weights: Array) -> tuple[Array, Array]:
     """Each subject's log integral, and their posterior weights (node, subject)."""
     peak = np.fmax.reduce(log_weights, axis=0)
@@ -179,9 +187,8 @@ def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Ar
     along = -transpose(product(lower, drift))
     diagonal(along[:count])[:] += 1
     left, back = along[:, :, None], transpose(drift)[:, :, None]
-    turned = act(left, gradient[:count]) + act(back, nodes)
-    gradient[:count] = turned[:count]
-    gradient[count:] += turned[count:]
+    follow_drift(along, gradient)
+    gradient += act(back, nodes)
     turned = product(leading[:, :count], transpose(left))
     turned[:, count:] += leading[:, count:]
     np.subtract(product(left[:count], turned), product(back[:count], transpose(back)), out=leading)

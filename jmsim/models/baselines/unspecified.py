@@ -1,8 +1,7 @@
 """The baseline that is left unspecified, and the estimates of it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -45,7 +44,7 @@ class Steps(Unspecified):
 
     def stations(self, cuts: Array, stratum: Index, points: int) -> tuple[Array, Index]:
         """(slot, subject) the times and places in `blocks` that stand for the jumps between the cuts."""
-        blocks, places = self.blocks(points), np.searchsorted(self._keys, stratum + 1j * cuts, side="right")
+        blocks, places = self.blocks(points), self._passed(cuts, stratum)
         stations = blocks.cover(places[:-1], places[1:])
         return np.where(stations < 0, cuts[-1], blocks.times[stations]), stations
 
@@ -64,8 +63,7 @@ class Steps(Unspecified):
     def total(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> Array:
         """(subject,) the sum of the rule's weights, which is all that terms constant in time need."""
         column = 0 if draw is None else draw.astype(np.intp)
-        low, high = (self._sums[self._keys.searchsorted(stratum + 1j * t, side="right"), column] for t in (start, end))
-        return high - low
+        return self._sums[self._passed(end, stratum), column] - self._sums[self._passed(start, stratum), column]
 
     @cached_property
     def ranking(self) -> Index:
@@ -87,17 +85,21 @@ class Steps(Unspecified):
         return np.pad(np.cumsum(self._jumps, axis=0), ((1, 0), (0, 0)))
 
     @cached_property
-    def _condensed(self) -> Callable[[int], tuple[Blocks, Array]]:
-        """From a rule's size to its blocks and their weights (station, draw)."""
-        times, jumps = self.times[self.ranking], self._jumps
-        typical = np.maximum(jumps.mean(axis=1), np.finfo(float).tiny)
+    def _rules(self) -> dict[int, tuple[Blocks, Array]]:
+        """Those condensed so far, by size."""
+        return {}
 
-        @cache
-        def condensed(points: int) -> tuple[Blocks, Array]:
-            blocks = Blocks.of(times, typical, points)
-            return blocks, blocks.condense(jumps / typical[:, None])
+    def _condensed(self, points: int) -> tuple[Blocks, Array]:
+        """The blocks for a rule of this size, and their weights (station, draw)."""
+        if points not in self._rules:
+            typical = np.maximum(self._jumps.mean(axis=1), np.finfo(float).tiny)
+            blocks = Blocks.of(self.times[self.ranking], typical, points)
+            self._rules[points] = blocks, blocks.condense(self._jumps / typical[:, None])
+        return self._rules[points]
 
-        return condensed
+    def _passed(self, t: Array | float, stratum: Index) -> Index:
+        """Each subject's place in the ranking, just past their stratum's jumps up to these times."""
+        return np.searchsorted(self._keys, stratum + 1j * t, side="right")
 
 
 @dataclass(frozen=True)
