@@ -14,7 +14,7 @@ from jmsim.models.baselines.base import Baseline
 from jmsim.models.columns import Knots, Known, Scope
 from jmsim.models.event import EventModel, frailty_columns
 from jmsim.models.marker import MarkerModel
-from jmsim.models.parameters import Component, Effect, Input, Parameter, Scale, Values
+from jmsim.models.parameters import Component, Effect, Input, Parameter, Scale, Values, variance_component
 from jmsim.models.rotation import on_boundary
 from jmsim.models.selection import Selection
 from jmsim.models.terms import Terms
@@ -218,10 +218,10 @@ class JointModel:
             )
 
         tau = [np.sqrt(covariance(j, j)) for j in range(len(self.effects))]
-        found |= {Parameter(self.tau(j), Scale.LOG): sd for j, sd in enumerate(tau)}
+        found |= {variance_component(self.tau(j)): sd for j, sd in enumerate(tau)}
         for k, j in combinations(range(len(tau)), 2):
             if (j, k) in lower:
-                found[Parameter(self.rho(k, j), Scale.FISHER)] = covariance(k, j) / (tau[j] * tau[k])
+                found[variance_component(self.rho(k, j), Scale.FISHER)] = covariance(k, j) / (tau[j] * tau[k])
         return dict(sorted(found.items(), key=lambda item: self._place(item[0])))
 
     def snap(self, theta: Array, covariance: Array) -> tuple[Array, Mask]:

@@ -49,10 +49,20 @@ class Parameter:
     name: str  # the dotted path that tables show
     scale: Scale = Scale.PLAIN  # of its interval
     stored: Scale = Scale.PLAIN  # on which it is estimated
+    variance_component: bool = False  # whether it is an SD, variance, share or correlation of random effects
+
+    @property
+    def against(self) -> float | None:
+        """The value that it is tested against; None if it cannot be zero, as a rate, a shape or sigma cannot."""
+        return 0.0 if self.variance_component or self.scale in (Scale.PLAIN, Scale.FISHER) else None
 
 
 def positive(name: str) -> Parameter:
     return Parameter(name, Scale.LOG, Scale.LOG)
+
+
+def variance_component(name: str, scale: Scale = Scale.LOG) -> Parameter:
+    return Parameter(name, scale, variance_component=True)
 
 
 @dataclass(frozen=True)

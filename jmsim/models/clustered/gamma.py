@@ -9,7 +9,7 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.models.clustered.frailty import Frailty, Integral
 from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Parameter, Scale
+from jmsim.models.parameters import Parameter, variance_component
 from jmsim.models.rooted import Rooted
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Derivatives, Jet, Quantity, apply
@@ -22,7 +22,7 @@ class GammaModel(Rooted):
         return (f"{self.events[0].name}.frailty_variance",)
 
     def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
-        return {Parameter(self.roots[0], Scale.LOG): roots[0] * roots[0]}
+        return {variance_component(self.roots[0]): roots[0] * roots[0]}
 
 
 class GammaFrailty(Frailty):

@@ -9,7 +9,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.columns import Column
-from jmsim.models.parameters import Parameter, Scale
+from jmsim.models.parameters import Parameter, Scale, variance_component
 from jmsim.models.rooted import Rooted
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Quantity
@@ -57,15 +57,14 @@ class TwinModel(Rooted):
         factor, found = dict(zip(self.entries, roots, strict=True)), dict[Parameter, Quantity]()
         for level, outcome in product(range(len(self.by) or 1), range(len(self.events))):
             own = {c: sum(x * x for key, x in factor.items() if key[:3] == (c, level, outcome)) for c, *_ in factor}
-            found |= {Parameter(self.name(c, level, outcome), Scale.LOG): value for c, value in own.items()}
+            found |= {variance_component(self.name(c, level, outcome)): value for c, value in own.items()}
             parts = own | {"unique": own.get("unique", self.unique or 0.0) + RESIDUAL}
             for component, value in parts.items():
-                found[Parameter(self.name(f"share.{component}", level, outcome), Scale.LOG_LOG)] = value / sum(
-                    parts.values()
-                )
+                share = variance_component(self.name(f"share.{component}", level, outcome), Scale.LOG_LOG)
+                found[share] = value / sum(parts.values())
             for c in own if outcome else ():
                 first, second = factor[c, level, 0, 0], factor[c, level, 1, 0]
-                found[Parameter(self.correlation(c, level), Scale.FISHER)] = (
+                found[variance_component(self.correlation(c, level), Scale.FISHER)] = (
                     first * second / np.sqrt(first * first * own[c])
                 )
         return found

@@ -9,7 +9,7 @@ import numpy as np
 
 from jmsim.data.batch import Covariates
 from jmsim.models.columns import Column
-from jmsim.models.parameters import Parameter, Scale, positive
+from jmsim.models.parameters import Parameter, positive, variance_component
 from jmsim.models.rooted import Rooted
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.jet import Jet, Quantity, as_jet
@@ -50,7 +50,7 @@ class RevivalModel(Rooted):
         return slice(len(self.inputs), len(self.inputs) + len(self.columns))
 
     def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
-        return {Parameter(name, Scale.LOG): root * root for name, root in zip(self.roots, roots, strict=True)}
+        return {variance_component(name): root * root for name, root in zip(self.roots, roots, strict=True)}
 
     def design(self, t: Array, death: Array, covariates: Covariates) -> Array:
         """(column, visit, node, subject) for visits t (visit, 1, subject) and death times (node, subject)."""
