@@ -1,27 +1,52 @@
 """A scenario with a fit as its truth and the fitted table's subjects as its design."""
 
+import os
 import textwrap
-from typing import Any
-
-import yaml
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from jmsim.api.pilot_design import MAX_POOL, pilot_design
-from jmsim.api.pilot_truth import correlations, nested, piecewise
+from jmsim.api.pilot_truth import coarse_knots, correlations, nested, piecewise
 from jmsim.errors import InputError, JmsimError
 from jmsim.models.build import build_model
 from jmsim.report.fit import Fit
 from jmsim.report.fit_words import out_of_range
 from jmsim.report.layout import one_line
-from jmsim.spec.document import MAX_BYTES, MAX_VALUES, parse_yaml
-from jmsim.spec.dumper import Dumper
+from jmsim.spec.document import MAX_BYTES, MAX_VALUES, count_values, parse_yaml
+from jmsim.spec.dumper import as_yaml
+from jmsim.spec.pool import Pool
 from jmsim.spec.study import load_study
+from jmsim.study import files
 from jmsim.study.cell import prepare
 
 SHARE = 0.6  # of a file's limits that the design may take, leaving room for edits
+_PRIVATE = "subjects' own covariates and times of entry, visits and censoring"
 
 
-def pilot_scenario(fit: Fit) -> str:
-    """The text of a scenario file that runs as it stands. It holds subjects' covariates and visit times."""
+class PilotFiles(NamedTuple):
+    scenario: str
+    pool: str | None  # None if the scenario holds it
+
+
+def pilot_scenario(fit: Fit, pool: str | os.PathLike[str] | None = None) -> str:
+    """The text of a scenario file that runs as it stands.
+
+    With `pool`, the subjects' own values are written to that new file, and the text only names it: save the
+    text in the same folder. Without, the text holds them, and is as confidential as the data.
+    """
+    if pool is None:
+        return pilot_files(fit, None).scenario
+    path = Path(pool)
+    written = pilot_files(fit, path.name)
+    content = (written.pool or "").encode()
+    if path.exists() and not (path.is_file() and path.read_bytes() == content):
+        raise InputError(f"{path}: is already in use; choose another name for the pool, or delete it")
+    files.write(path, content)
+    return written.scenario
+
+
+def pilot_files(fit: Fit, pool_name: str | None) -> PilotFiles:
+    """The texts of a scenario and of the pool file that it names. Without a name the pool is written inline."""
     if fit.batch is None:
         raise InputError("a saved fit holds no data to take a design from; fit the table again")
     if not fit.ok:
@@ -31,26 +56,34 @@ def pilot_scenario(fit: Fit) -> str:
         raise InputError(f"no scenario can be written from a fit with `cluster`; {remedy}")
     if problem := out_of_range(fit.model, fit.parameters):
         raise InputError(f"no scenario can be written: {problem}")
-    opening = (
-        f"The truth is the fit by {fit.method} to {fit.reading.subjects:,} subjects. "
-        "design.pool holds their own covariates and visit times: share this file only as you would the data."
+    design, model = (
+        _design(fit),
+        _section({"model": _model(fit)}, "Markers are simulated on the scale that was fitted."),
     )
-    methods = ["jm", "two_stage"] if fit.model.markers and fit.model.events else [_alone(fit)]
-    methods = ["revival", "revival_uncensored"] if fit.model.revival else methods
-    text = "\n".join(
-        [
-            _section({"seed": 1, "replicates": 1000, "level": fit.level, "methods": methods}, opening),
-            _section({"model": _model(fit)}, "Markers are simulated on the scale that was fitted."),
-            *_truth(fit),
-            _design(fit),
-        ]
-    )
+    truth = _truth(fit)
+    _check_runs(parse_yaml("\n".join([_opening(fit, ""), model, *truth]), "the scenario")[0] | {"design": design})
+    comments, pool = _design_comments(fit, design), None
+    sharing = f"design.pool holds {_PRIVATE}: share this file only as you would the data."
+    if pool_name is not None:
+        pool = _section(design["pool"], f"This pool holds {_PRIVATE}. Share it only as you would the data.")
+        sharing = f"This file holds no subject's own values. They are in {pool_name}, which it needs in order to run."
+        design = design | {"pool": pool_name}
+    return PilotFiles("\n".join([_opening(fit, sharing), model, *truth, _section({"design": design}, *comments)]), pool)
+
+
+def _check_runs(scenario: dict[str, Any]) -> None:
     try:
-        for cell in load_study(parse_yaml(text, "the scenario")[0]).cells:
+        for cell in load_study(scenario).cells:
             prepare(cell)
     except InputError as error:
         raise JmsimError(f"this fit makes no scenario that runs: {error}") from None
-    return text
+
+
+def _opening(fit: Fit, sharing: str) -> str:
+    methods = ["jm", "two_stage"] if fit.model.markers and fit.model.events else [_alone(fit)]
+    methods = ["revival", "revival_uncensored"] if fit.model.revival else methods
+    comment = f"The truth is the fit by {fit.method} to {fit.reading.subjects:,} subjects. {sharing}"
+    return _section({"seed": 1, "replicates": 1000, "level": fit.level, "methods": methods}, comment)
 
 
 def _alone(fit: Fit) -> str:
@@ -67,7 +100,7 @@ def _model(fit: Fit) -> dict[str, Any]:
         model["events"][name] = {"form": event.form, "baseline": event.baseline} | model["events"][name]
     for name, marker in fit.model.markers.items():
         model["markers"][name] |= {} if marker.revival else {"random": marker.random.text}
-    return model
+    return model | ({"knots": coarse_knots(fit.model)} if fit.model.knots else {})
 
 
 def _truth(fit: Fit) -> list[str]:
@@ -93,44 +126,30 @@ def _truth(fit: Fit) -> list[str]:
     return [*sections, _section({"truth": truth}, *comments)]
 
 
-def _design(fit: Fit) -> str:
+def _design(fit: Fit) -> dict[str, Any]:
     """With as large a pool as a file may hold."""
     size = min(fit.batch.size, MAX_POOL)
     while True:
         design = pilot_design(fit.batch, size)
-        sample = "all the subjects" if size == fit.batch.size else f"a random {size:,} of the subjects"
-        text = _section(
-            {"design": design},
-            f"Each replicate draws N with replacement from {sample}. To plan another size, change N.",
-            *[_FOLLOW_UP] * bool(fit.model.events),
-        )
-        excess = max(len(text.encode()) / MAX_BYTES, _count(design) / MAX_VALUES) / SHARE
+        excess = max(len(_section({"design": design}).encode()) / MAX_BYTES, count_values(design) / MAX_VALUES) / SHARE
         if excess <= 1 or size == 1:
-            return text
+            return design
         size = max(1, int(0.95 * size / excess))
 
 
+def _design_comments(fit: Fit, design: dict[str, Any]) -> list[str]:
+    size = Pool.read(design["pool"]).size
+    sample = "all the subjects" if size in (0, fit.batch.size) else f"a random {size:,} of the subjects"
+    drawing = f"Each replicate draws N with replacement from {sample}. To plan another size, change N."
+    return [drawing, _FOLLOW_UP] if fit.model.events else [drawing]
+
+
 _FOLLOW_UP = (
-    "Censoring is the reverse Kaplan-Meier estimate, and ends at the longest follow-up. After a subject's "
+    "Censoring is the pool's reverse Kaplan-Meier estimate, and ends at the longest follow-up. After a subject's "
     "follow-up, visits are borrowed from subjects who stayed longer."
 )
 
 
-def _count(value: Any) -> int:
-    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + sum(map(_count, inside))
-
-
-class _Dumper(Dumper):
-    """Lists run on."""
-
-    def represent_list(self, data: Any) -> yaml.SequenceNode:
-        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
-
-
-_Dumper.add_representer(list, _Dumper.represent_list)
-
-
 def _section(content: dict[str, Any], *comments: str) -> str:
     lines = [f"# {line}\n" for comment in comments for line in textwrap.wrap(one_line(comment), 98)]
-    return "".join(lines) + yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return "".join(lines) + as_yaml(content)

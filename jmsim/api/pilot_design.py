@@ -16,26 +16,28 @@ MAX_CENSORING = 500  # times
 
 
 def rounded(values: Any) -> Any:
-    """Nested lists of numbers, to seven significant digits."""
+    """Nested lists of numbers, to the 15 significant digits that leave out only round-off."""
     if np.ndim(values):
         return [rounded(value) for value in np.asarray(values).tolist()]
-    value = float(f"{values:.7g}")
+    value = float(f"{values:.15g}")
     return int(value) if value.is_integer() and abs(value) < 1e15 else value
 
 
 def pilot_design(batch: Batch, subjects: int) -> dict[str, Any]:
-    """With a pool of at most this many subjects, chosen at random."""
+    """With a pool of at most this many subjects, chosen at random. Nothing outside the pool is a subject's own."""
     entry = np.zeros(batch.size) if batch.entry is None else batch.entry
     design: dict[str, Any] = {"N": batch.size} | ({} if batch.truncated else {"truncation": False})
     markers = {name: _due(marker, entry) for name, marker in batch.markers.items()}
+    censoring = {}
     if batch.events:
         # Visits that an event or censoring cut short would otherwise be cut twice.
         stay = np.max([event.time for event in batch.events.values()], axis=0) - entry
         markers = dict(untruncated(replace(batch, markers=markers), stay, Streams(1, [(1,)], [batch.size])).markers)
-        design["censoring"] = _censoring(stay, ~np.any([e.observed for e in batch.events.values()], axis=0))
+        design["censoring"] = {"type": "empirical"}
+        censoring["censoring"] = _censoring(stay, ~np.any([e.observed for e in batch.events.values()], axis=0))
     chosen = np.sort(np.random.default_rng(1).permutation(batch.size)[:subjects])
-    pool = _pool(replace(batch, markers=markers).subset(chosen, 1, len(chosen)), entry[chosen])
-    return design | ({"pool": pool} if pool else {})
+    pool = _pool(replace(batch, markers=markers).subset(chosen, 1, len(chosen)), entry[chosen]) | censoring
+    return design | {"pool": pool}
 
 
 def _due(marker: Measurements, entry: Array) -> Measurements:

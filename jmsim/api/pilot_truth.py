@@ -1,5 +1,7 @@
 """A fit's estimates, as a scenario's `truth` block."""
 
+import math
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -41,6 +43,25 @@ def correlations(fit: Fit) -> tuple[dict[str, float], bool]:
     return {f"{names[j]}, {names[k]}": rounded(factor * matrix[j, k]) for j, k in pairs}, bool(factor < 1)
 
 
+def coarse_knots(model: Model) -> dict[str, list[float]]:
+    """`model.knots`, with those that were placed at the data's quantiles and extremes rounded."""
+    written = {}
+    for name, knots in model.knots.items():
+        part = model.splines.get(name) or model.events.get(name)
+        given = [x for own in ((part.knots, part.bounds) if part else ()) if isinstance(own, tuple) for x in own]
+        written[name] = [rounded(x) if x in given else near for x, near in zip(knots, _coarse(knots), strict=True)]
+    return written
+
+
+def _coarse(knots: Sequence[float]) -> list[float]:
+    """Each knot to a hundredth of the smallest gap or finer, since a quantile is often one subject's own value.
+
+    A knot near zero keeps two digits, as a spline in log time needs.
+    """
+    places = 2 - math.floor(math.log10(np.diff(knots).min()))
+    return [rounded(round(x, max(places, 1 - math.floor(math.log10(abs(x)))))) if x else 0 for x in knots]
+
+
 def piecewise(fit: Fit, event: str) -> tuple[list[float], dict[str, list[float]]]:
     """Knots and rates whose cumulative hazard meets an unspecified baseline's at each knot and at the end."""
     jumps = {key: part for key, part in fit.baselines.items() if f"{key}.".startswith(f"{event}.")}
@@ -48,7 +69,7 @@ def piecewise(fit: Fit, event: str) -> tuple[list[float], dict[str, list[float]]
     count = int(np.clip(min(len(part.times) for part in jumps.values()) // EVENTS_A_PIECE, 2, MAX_PIECES))
     end = fit.reading.times[event][1]
     knots = [knot for knot in np.unique(rounded(np.quantile(times, np.arange(1, count) / count))) if knot < end]
-    edges, rates = np.array([0, *(knots or [end / 2]), end]), {}
+    edges, rates = np.array([*_coarse([0, *(knots or [end / 2]), end])[:-1], end]), {}
     for key, part in jumps.items():
         cumulative = np.append(0, np.cumsum(part.jumps))[np.searchsorted(part.times, edges, side="right")]
         # A rate must be positive, even where a stratum had no event.

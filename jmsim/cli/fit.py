@@ -7,7 +7,7 @@ import click
 from jmsim.cli import kinds
 from jmsim.cli.options import encoding_option, plugin_option, set_option, split_names
 from jmsim.cli.output import Outputs, force_option
-from jmsim.errors import JmsimError
+from jmsim.errors import InputError, JmsimError
 
 style_option = click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", show_default=True)
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -35,7 +35,7 @@ subjects_option = click.option(
 @click.option("--out", type=FILE, help="Also save the fit, as JSON.")
 @click.option("--clusters", type=FILE, help="Also write each cluster's effects with intervals, as CSV.")
 @click.option("--baseline", type=FILE, help="Also write an unspecified baseline hazard, as CSV.")
-@click.option("--scenario", type=FILE, help="Also write a new scenario with the first fit as its truth.")
+@click.option("--scenario", type=FILE, help="Also write a scenario with the first fit as its truth, and its pool.")
 @force_option
 def command(
     file: Path,
@@ -69,6 +69,7 @@ def command(
     outputs.claim(clusters, kinds.CLUSTERS)
     outputs.claim(baseline, kinds.BASELINE)
     outputs.claim(scenario, kinds.SCENARIO)
+    outputs.claim(pool := scenario and _pool_beside(scenario), kinds.POOL)
     fits = fit_methods(
         file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
     )
@@ -78,11 +79,19 @@ def command(
     for path, table in (clusters, cluster_table), (baseline, baseline_table):
         if path and any(fit.ok for fit in fits.values()):
             outputs.save(path, table(fits).encode())
-    if scenario and (first := next(iter(fits.values()))).ok:
-        from jmsim.api.pilot import pilot_scenario
+    if scenario and pool and (first := next(iter(fits.values()))).ok:
+        from jmsim.api.pilot import pilot_files
 
-        outputs.save(scenario, pilot_scenario(first).encode())
-        click.echo(f"Wrote {scenario}. It holds subjects' own covariates and visit times.", err=True)
+        written = pilot_files(first, pool.name)
+        outputs.save(pool, (written.pool or "").encode())
+        outputs.save(scenario, written.scenario.encode())
+        click.echo(f"Wrote {scenario}, which can be shared, and {pool}, which holds subjects' own values.", err=True)
     for label, fit in fits.items():
         if not fit.ok:
             raise JmsimError(f"the fit{f' by {label}' * (len(fits) > 1)} failed: {fit.message}")
+
+
+def _pool_beside(scenario: Path) -> Path:
+    if scenario.exists() and (not scenario.is_file() or scenario.absolute().is_relative_to("/dev")):
+        raise InputError(f"{scenario}: a scenario's pool is written beside it; name an ordinary file")
+    return scenario.with_name(f"{scenario.stem}.pool.yaml")

@@ -54,6 +54,7 @@ _REPORTS = (
 )
 
 SCENARIO = Kind("scenario")  # It is there to be edited, so an old one is somebody's work.
+POOL = Kind("pool")  # An older scenario may still draw on it.
 DATA = Kind("simulated table", receipted=True)
 FIT = Kind("fit", _JSON + '"(status|fits)": ')
 POWER = Kind("search for power", _JSON + '"parameter": ')

@@ -30,7 +30,7 @@ def censoring_times(mechanisms: Sequence[Censoring], batch: Batch, streams: Stre
         purpose, own = f"censoring {number}", per(getattr(mechanism, "per", None), batch.covariates, streams)
         if isinstance(mechanism, AdministrativeCensoring):
             earliest = np.minimum(earliest, mechanism.at)
-        elif isinstance(mechanism, EmpiricalCensoring):
+        elif isinstance(mechanism, EmpiricalCensoring) and mechanism.times:
             chosen = choose(mechanism.chances or [1.0] * len(mechanism.times), own.uniform(purpose))
             earliest = np.minimum(earliest, np.array(mechanism.times)[chosen])
         elif isinstance(mechanism, Random) and mechanism.fraction is None:

@@ -3,7 +3,10 @@
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from jmsim.methods.registry import METHODS
 from jmsim.report.cells import factors, value_in
@@ -13,19 +16,25 @@ from jmsim.report.layout import Block, Heading, Paragraph, Row, Table
 from jmsim.report.selection import Selection
 from jmsim.report.summary import Record, typed
 from jmsim.report.view import View
+from jmsim.spec.dumper import as_yaml
 from jmsim.spec.methods import method_entries
+from jmsim.spec.subject_data import withheld, withheld_setting
 from jmsim.study.compute import versions
-from jmsim.study.plans import current
+from jmsim.study.plans import Request, current
 from jmsim.study.results import Results
 from jmsim.study.store import Store
 
-LONGEST = 400  # characters of a setting, which may hold a whole pilot study
+LONGEST = 400  # characters of a setting
 LISTED = 8
+WITHHELD = (
+    "The pool of subjects and the times of empirical censoring may be a pilot study's own, so this report leaves "
+    "them out. To repeat the study, ask its author for them."
+)
 
 
 def design(view: View, level: int) -> Iterator[Part]:
     """`level` is that of the headings."""
-    document = plan_of(view, next(iter(view.cells))).document if view.stored else {}
+    document = withheld((), plan_of(view, next(iter(view.cells))).document) if view.stored else {}
     varied = factors(view.cells)
     aim = f"To {'compare' if len(view.methods) > 1 else 'assess'} {_listed(view.methods)}"
     aim += f" over {len(view.cells):,} cells that vary {_listed(list(varied))}." if varied else " in one cell."
@@ -60,16 +69,31 @@ def reproduction(study: Results, selection: Selection) -> Iterator[Part]:
     plans = current(store.read_plans())
     file = f"./{study.name}.yaml" if study.name.startswith("-") else f"{study.name}.yaml"
     report = ["jmsim", "report", f"results/{study.name}", *selection.arguments(), "--out=report.html"]
-    commands = [*(["jmsim", "run", file, *plan.request.arguments()] for plan in plans), report]
+    commands = [*(["jmsim", "run", file, *_arguments(plan.request)] for plan in plans), report]
     yield Paragraph(f"Save the scenario below as {file}, and run:")
     yield Code("\n".join(map(shlex.join, commands)))
-    if (source := store.source_path(plans[-1])).exists():
-        yield Folded(file, [Code(source.read_text("utf-8"))])
+    if any(withheld((), plan.document) != plan.document for plan in plans):
+        yield Paragraph(WITHHELD)
+    if scenario := _stored_scenario(store.source_path(plans[-1])):
+        yield Folded(file, [Code(as_yaml(withheld((), scenario)))])
     try:
         computed = _packages(json.loads(store.manifest.read_bytes())["packages"])
     except (OSError, ValueError, KeyError):  # A read-only folder's manifest cannot be mended.
         computed = "not recorded"
     yield Facts([("Computed with", computed), reported_with()])
+
+
+def _arguments(request: Request) -> list[str]:
+    return request.model_copy(update={"settings": tuple(map(withheld_setting, request.settings))}).arguments()
+
+
+def _stored_scenario(path: Path) -> Any:
+    """None if it is lost or damaged. An older copy with a pool may be too large for `read_yaml`."""
+    try:
+        scenario = yaml.safe_load(path.read_bytes())
+    except (OSError, ValueError, yaml.YAMLError):
+        return None
+    return scenario if isinstance(scenario, dict) else None
 
 
 def reported_with() -> tuple[str, str]:
@@ -81,7 +105,7 @@ def _packages(packages: Mapping[str, Sequence[str]]) -> str:
 
 
 def _mechanism(document: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The scenario in its own words, so that nothing it says is lost."""
+    """The scenario in its own words, so that nothing it may show is lost."""
     for key, value in document["model"].items():
         if key in ("markers", "events"):
             yield from ((f"{key[:-1].title()} {name}", _flow(own)) for name, own in (value or {}).items())

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from jmsim.data.batch import Batch, FollowUp, Measurements
 from jmsim.numerics.arrays import Array, Mask
@@ -15,20 +16,22 @@ SUBJECTS = 40  # whose trajectories are drawn
 BINS = 15  # of time, for the mean of a marker that has no common visits
 STEPS = 500  # of a survival curve
 ACROSS = 3
+FEWEST = 5  # subjects behind a mean, when their values may be a pilot study's own
 
 
 @figures.style()
-def example(batch: Batch) -> Figure:
-    """`batch` holds one data set."""
+def example(batch: Batch, private: bool = False) -> Figure:
+    """`batch` holds one data set. If it is `private`, nothing is drawn at any subject's own time."""
     panels = len(batch.markers) + len(batch.events)
     down = math.ceil(panels / ACROSS)
     across = math.ceil(panels / down)
     figure = figures.new(min(figures.WIDTH, 4.0 * across), 0.2 + 2.3 * down)
-    grid, groups = (figure.add_subplot(down, across, i + 1) for i in range(panels)), _groups(batch)
+    grid, groups = (figure.add_subplot(down, across, i + 1) for i in range(panels)), _groups(batch, private)
     for name, marker in batch.markers.items():
-        _trajectories(next(grid), name, marker, groups)
+        (_means if private else _trajectories)(next(grid), name, marker, groups)
+    entry = np.zeros(batch.size) if batch.entry is None else batch.entry
     for name, event in batch.events.items():
-        _survival(next(grid), name, event, np.zeros(batch.size) if batch.entry is None else batch.entry, groups)
+        _survival(next(grid), name, event, entry, groups, private)
     if len(groups) > 1:
         figures.legend(figure, figure.axes[0].lines[-len(groups) :], list(groups))
     return figure
@@ -41,11 +44,13 @@ def kaplan_meier(entry: Array, time: Array, observed: Mask) -> tuple[Array, Arra
     return times, np.cumprod(1 - events / at_risk)
 
 
-def _groups(batch: Batch) -> dict[str, Mask]:
+def _groups(batch: Batch, private: bool) -> dict[str, Mask]:
     """The subjects by their first constant covariate of two values, such as a trial's arm."""
     for name, values in batch.covariates.items():
         if values.shape == (batch.size,) and len(levels := np.unique(values)) == 2:
             words = batch.levels.get(name)
+            if private and not words and not np.isin(levels, (0, 1)).all():
+                continue  # The legend would give two subjects' measured values.
             return {f"{name} = {words[int(x)] if words else f'{x:g}'}": values == x for x in levels}
     return {"": np.ones(batch.size, bool)}
 
@@ -69,7 +74,24 @@ def _trajectories(axes: Axes, name: str, marker: Measurements, groups: dict[str,
     axes.set(xlabel="Time", ylabel=label(name, 30), title="Trajectories")
 
 
-def _survival(axes: Axes, name: str, event: FollowUp, entry: Array, groups: dict[str, Mask]) -> None:
+def _grid(t: Array, intervals: int) -> Array:
+    """Round, evenly spaced times that span zero and `t`."""
+    return np.asarray(MaxNLocator(intervals, steps=[1, 2, 5, 10]).tick_values(t.min(initial=0), t.max(initial=0)))
+
+
+def _means(axes: Axes, name: str, marker: Measurements, groups: dict[str, Mask]) -> None:
+    """The mean of the measurements nearest to each time of a grid."""
+    subject, t, y, _ = marker.rows()
+    grid = _grid(t, BINS)
+    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, t)
+    for position, members in enumerate(groups.values()):
+        parts = [members[subject] & (nearest == k) for k in range(len(grid))]
+        shown = [k for k, part in enumerate(parts) if len(np.unique(subject[part])) >= FEWEST]
+        axes.plot(grid[shown], [y[parts[k]].mean() for k in shown], **look(position, linewidth=2))
+    axes.set(xlabel="Time", ylabel=label(name, 30), title="Means")
+
+
+def _survival(axes: Axes, name: str, event: FollowUp, entry: Array, groups: dict[str, Mask], private: bool) -> None:
     time, observed = event.time, event.observed
     if event.recurrences:
         first = event.recurrences.earliest()
@@ -77,6 +99,10 @@ def _survival(axes: Axes, name: str, event: FollowUp, entry: Array, groups: dict
     for position, own in enumerate(groups.values()):
         times, survival = kaplan_meier(entry[own], time[own], observed[own])
         x, y = np.r_[0, times, time[own].max()], np.r_[1, survival, survival.min(initial=1)]
+        if private:
+            grid = _grid(time, 2 * BINS)
+            grid = grid[grid <= x[-1]]
+            x, y = grid, y[np.searchsorted(x, grid, side="right") - 1]
         kept = np.unique(np.linspace(0, len(x) - 1, STEPS).round().astype(int))
-        axes.plot(x[kept], y[kept], drawstyle="steps-post", **look(position, marker=""))
+        axes.plot(x[kept], y[kept], drawstyle="default" if private else "steps-post", **look(position, marker=""))
     axes.set(xlabel="Time", ylabel=f"Free of {label(name, 24)}", title="Kaplan-Meier", ylim=(0, 1.03))

@@ -51,14 +51,18 @@ class QuantileCensoring(Block):
 
 class EmpiricalCensoring(Block):
     type: Literal["empirical"] = "empirical"
-    times: Annotated[tuple[Positive, ...], Field(min_length=1)]
+    times: Annotated[tuple[Positive, ...], Field(min_length=1)] | None = None  # None: the pool's censoring
     chances: tuple[NonNegative, ...] | None = None  # None: all equally likely
     per: Per = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.chances is None:
+            return self
+        if self.times is None:
+            raise Invalid("is missing; add the times that `chances` are of", "times")
         # Chances that were written to a few digits do not sum to exactly one.
-        if self.chances is not None and (len(self.chances) != len(self.times) or abs(sum(self.chances) - 1) > 1e-3):
+        if len(self.chances) != len(self.times) or abs(sum(self.chances) - 1) > 1e-3:
             raise Invalid(f"must be {len(self.times)} probabilities, one a time, that sum to 1", "chances")
         return self
 

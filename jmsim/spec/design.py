@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from jmsim.errors import InputError, suggest
-from jmsim.spec.censoring import Censoring
+from jmsim.spec.censoring import Censoring, EmpiricalCensoring
 from jmsim.spec.clusters import Clusters, Pairs
 from jmsim.spec.covariates import Covariate, Normal, Switch
 from jmsim.spec.entry import Entry
 from jmsim.spec.fields import Block, Flag, Invalid, Whole, one_or_many
-from jmsim.spec.pool import Pool
+from jmsim.spec.pool import OrItsFile, Pool
 from jmsim.spec.trial import Accrual, Analysis, check_calendar
 from jmsim.spec.visits import Schedule, VisitPlan
 
@@ -26,7 +26,7 @@ class Design(VisitPlan):
     covariates: dict[str, Covariate] = Field(default_factory=dict)
     censoring: Annotated[tuple[Censoring, ...], BeforeValidator(one_or_many)] = ()
     entry: Entry | None = None
-    pool: Pool | None = None
+    pool: Annotated[Pool, OrItsFile()] | None = None
     accrual: Accrual | None = None
     analysis: Analysis | None = None
     clusters: Clusters | None = None
@@ -51,6 +51,22 @@ class Design(VisitPlan):
                 raise Invalid(f"`{key}` makes {implied:,} subjects; remove N, or change `{key}`", "N")
             return value | {"N": implied} if implied else value
         return value
+
+    @model_validator(mode="after")
+    def _with_pooled_censoring(self) -> Self:
+        """The same design, wherever its censoring times were written."""
+        pooled, mechanisms = self.pool and self.pool.censoring, list(self.censoring)
+        for number, mechanism in enumerate(mechanisms):
+            if not isinstance(mechanism, EmpiricalCensoring) or mechanism.times:
+                continue
+            if not pooled:
+                problem = "is missing, and there is no pool with `censoring` to supply it; add it, or use another type"
+                raise Invalid(problem, "censoring", number, "times")
+            mechanisms[number] = mechanism.model_copy(update={"times": pooled.times, "chances": pooled.chances})
+        if not self.pool or not pooled:
+            return self
+        subjects = self.pool.model_copy(update={"censoring": None}) if self.pool.size else None
+        return self.model_copy(update={"censoring": tuple(mechanisms), "pool": subjects})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -108,6 +124,11 @@ class Design(VisitPlan):
         if len(solved) > 1:
             problem = "is the overall censored share, so only one mechanism may give it"
             raise Invalid(problem, "censoring", solved[1], "fraction")
+
+    @property
+    def holds_subject_data(self) -> bool:
+        """Whether generated data repeat a pilot subject's own values."""
+        return bool(self.pool) or any(isinstance(mechanism, EmpiricalCensoring) for mechanism in self.censoring)
 
     @property
     def clustered(self) -> bool:

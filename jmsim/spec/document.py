@@ -1,6 +1,7 @@
 """YAML to plain data, with the line of every key."""
 
 import math
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -72,7 +73,8 @@ def _count_quickly(text: str) -> None:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, private: bool) -> None:
+        self.private = private
         self.lines: dict[Key, int] = {}
         self.count = 0
 
@@ -101,8 +103,11 @@ class _Builder:
                 problem = f"duplicate key, also on line {self.lines[path]}; keep one"
                 raise _Fault(problem, name.start_mark, path)
             if node.flow_style and value.value == "" and re.fullmatch(r"[^(]*\).*|[0-9]+", name.value):
-                problem = f"inside braces the comma before '{name.value}' starts a new key"
-                raise _Fault(f"{problem}; quote a formula, and write 0.5 for 0,5", name.start_mark, key)
+                private = self.private or "pool" in key or "times" in own
+                problem = f"inside braces {'a comma' if private else f'the comma before {name.value!r}'}"
+                raise _Fault(
+                    f"{problem} starts a new key; quote a formula, and write 0.5 for 0,5", name.start_mark, key
+                )
             if name.value == "<<":
                 inherited = self.merged(value, key, depth) | inherited
             else:
@@ -127,9 +132,9 @@ def _scalar(text: str) -> Any:
     return _WORDS.get(text.lower(), text)
 
 
-def parse_yaml(text: str, origin: str, numbered: bool = True) -> tuple[Any, dict[Key, int]]:
-    """The data in `text` and each key's line. Errors start with `origin`."""
-    builder = _Builder()
+def parse_yaml(text: str, origin: str, numbered: bool = True, private: bool = False) -> tuple[Any, dict[Key, int]]:
+    """The data in `text` and each key's line. Errors start with `origin`, and quote none of a `private` text."""
+    builder = _Builder(private)
     try:
         if yaml.__with_libyaml__:
             _count_quickly(text)
@@ -138,13 +143,13 @@ def parse_yaml(text: str, origin: str, numbered: bool = True) -> tuple[Any, dict
     except _Fault as fault:
         line, message = fault.line, str(fault.error)
     except yaml.MarkedYAMLError as error:
-        line, message = _syntax_error(error, text)
+        line, message = _syntax_error(error, text, private)
     except yaml.reader.ReaderError as error:
         line, message = text.count("\n", 0, error.position) + 1, "holds a control character; save it as UTF-8"
     raise InputError(f"{origin}:{line}: {message}" if numbered else f"{origin}: {message}")
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, private: bool) -> tuple[int, str]:
     problem, context = error.problem or "", error.context or ""
     # An unclosed bracket or quote is noticed lines later than it was opened.
     opened = "flow" in context or "quoted" in context or "simple key" in context
@@ -157,21 +162,31 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
         remedy = "keep one scenario in a file"
     else:
         remedy = f"check indentation and brackets, and {_QUOTE}"
-    return mark.line + 1 if mark else 1, f"not valid YAML ({problem}); {remedy}"
+    return mark.line + 1 if mark else 1, f"not valid YAML{'' if private else f' ({problem})'}; {remedy}"
 
 
 def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
+    return parse_yaml(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise InputError(f"{path}: is over {MAX_BYTES:,} bytes, the limit for a scenario or model file")
-        return parse_yaml(content.decode("utf-8-sig"), str(path))
+            raise InputError(f"{path}: is over {MAX_BYTES:,} bytes, the limit for a scenario, model or pool file")
+        return content.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: is not UTF-8 text; save it as UTF-8") from None
+
+
+def count_values(value: Any) -> int:
+    """As `MAX_VALUES` counts them: every key, value, list and mapping."""
+    inside = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(count_values, inside))
 
 
 def plain(value: Any, key: Key = ()) -> Any:
@@ -180,6 +195,8 @@ def plain(value: Any, key: Key = ()) -> Any:
         raise InputError(_TOO_DEEP, key[:1])
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, Mapping):
         return {str(name): plain(entry, (*key, str(name))) for name, entry in value.items()}
     if isinstance(value, list | tuple | range):

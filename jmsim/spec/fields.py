@@ -43,7 +43,13 @@ class Block(BaseModel):
         try:
             return cls.model_validate(value)
         except ValidationError as error:
-            raise _explain(error.errors()[0]) from None
+            first = error.errors()[0]
+            raise _explain(first, cls.may_quote(tuple(first["loc"]), first["input"])) from None
+
+    @classmethod
+    def may_quote(cls, key: Key, value: Any) -> bool:
+        """Whether an error may repeat the value at this key, as it may not a pilot subject's."""
+        return True
 
     @model_validator(mode="before")
     @classmethod
@@ -98,14 +104,14 @@ _EXPECTED = {
 }
 
 
-def _explain(error: ErrorDetails) -> InputError:
+def _explain(error: ErrorDetails, quote: bool) -> InputError:
     context, key = error.get("ctx", {}), tuple(error["loc"])
     if isinstance(cause := context.get("error"), Invalid):
         return InputError(str(cause), key + cause.key)
     if error["type"] == "missing":
         return InputError("is missing; add it", key)
     if expected := _EXPECTED.get(error["type"]):
-        return InputError(f"must be {expected.format(**context)}, not {show(error['input'])}", key)
+        return InputError(f"must be {expected.format(**context)}" + f", not {show(error['input'])}" * quote, key)
     return InputError(error["msg"], key)
 
 

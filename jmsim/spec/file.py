@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from jmsim.errors import suggest
+from jmsim.errors import Key, suggest
 from jmsim.spec.columns import Data
 from jmsim.spec.departures import Departures
 from jmsim.spec.design import Design
@@ -12,6 +12,7 @@ from jmsim.spec.estimands import Estimands
 from jmsim.spec.fields import Block, Flag, Invalid, Number, Text, Whole
 from jmsim.spec.model import Model
 from jmsim.spec.prediction import Prediction
+from jmsim.spec.subject_data import withheld
 
 MAX_REPLICATES = 10_000_000
 
@@ -34,6 +35,10 @@ class File(Block):
     estimands: Estimands = Field(default_factory=dict)
     prediction: Prediction | None = None
     vary: Any = None
+
+    @classmethod
+    def may_quote(cls, key: Key, value: Any) -> bool:
+        return bool(withheld(key, value) == value)
 
     @model_validator(mode="before")
     @classmethod

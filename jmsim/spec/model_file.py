@@ -31,7 +31,8 @@ class ModelFile:
 
 
 def load_model(source: FileOrMapping, settings: Settings = (), method: str | None = None) -> ModelFile:
-    origin, changes = Source.open(source), read_changes(settings)
+    origin = Source.open(source)
+    changes = read_changes(settings, origin.file)
     with origin.blame(changes):
         document = apply(origin.data, changes)
         file = File.read(document)

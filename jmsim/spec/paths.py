@@ -56,7 +56,7 @@ def assign(data: Any, path: Path, value: Any, above: Path = ()) -> Any:
             raise InputError(f"{path_text(above)} is a list; give a position from 0 to {len(data) - 1}", here)
         return [assign(old, path[1:], value, here) if str(i) == head else old for i, old in enumerate(data)]
     if not isinstance(data, dict | None):
-        raise InputError(f"{path_text(above)} is {show(data)} and has no keys; set it as a whole", here)
+        raise InputError(f"{path_text(above)} is a single value and has no keys; set it as a whole", here)
     data = dict(data or {})
     key, rest = _existing(data, path)
     if value is None and not rest and here[0] not in ("generate", "methods", "truth", "vary"):

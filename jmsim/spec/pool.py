@@ -2,12 +2,14 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, GetJsonSchemaHandler, PlainValidator, model_validator
+from pydantic.json_schema import JsonSchemaValue, SkipJsonSchema
 
-from jmsim.errors import suggest
+from jmsim.errors import Key, suggest
 from jmsim.spec.calls import rising
+from jmsim.spec.censoring import EmpiricalCensoring
 from jmsim.spec.covariates import Levels
-from jmsim.spec.fields import Block, Invalid, NonNegative, Number, is_number, show
+from jmsim.spec.fields import Block, Invalid, NonNegative, Number, is_number
 
 Value = float | str
 Steps = tuple[tuple[float, Value], ...]  # each a time, and the value from then on
@@ -17,7 +19,7 @@ def _value(value: Any) -> Value:
     if is_number(value):
         return float(value)
     if not isinstance(value, str):
-        raise Invalid(f"must be a number or a level (in quotes, if it is yes or no), not {show(value)}")
+        raise Invalid("must be a number or a level (in quotes, if it is yes or no)")
     return value
 
 
@@ -33,18 +35,49 @@ def _value_or_steps(value: Any) -> Value | Steps:
 PerVisit = tuple[tuple[Number, ...], ...]
 
 
+def file_of(pool: Any) -> str | None:
+    """The path, of a pool that is given by nothing else."""
+    name = pool["file"] if isinstance(pool, dict) and pool.keys() == {"file"} else pool
+    return name if isinstance(name, str) else None
+
+
+class OrItsFile:
+    """Tells the JSON Schema that a path may stand for the pool."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        return {"anyOf": [handler(schema), {"type": "string"}]}
+
+
 class Pool(Block):
-    """Each list has an entry for each subject."""
+    """Each list has an entry for each subject. `censoring` is for empirical censoring that lists no times."""
 
     covariates: dict[str, tuple[Annotated[Any, PlainValidator(_value_or_steps)], ...]] = Field(default_factory=dict)
     levels: dict[str, Levels] = Field(default_factory=dict)
     entry: tuple[NonNegative, ...] | None = None
     visits: dict[str, PerVisit] = Field(default_factory=dict)
     columns: dict[str, dict[str, PerVisit]] = Field(default_factory=dict)  # by marker, then name
+    censoring: EmpiricalCensoring | None = None
+    file: SkipJsonSchema[str | None] = Field(
+        default=None, exclude=True
+    )  # where it was read from, which changes no data
+
+    @classmethod
+    def may_quote(cls, key: Key, value: Any) -> bool:
+        return False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _was_read(cls, value: Any) -> Any:
+        if (name := file_of(value)) is not None:
+            remedy = "give its path from the scenario's folder, or ask the scenario's author for it"
+            raise Invalid(f"there is no file {name!r}; {remedy}")
+        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self._lengths or not self.size:
+        if self.censoring and not self.censoring.times:
+            raise Invalid("is missing; add it", "censoring", "times")
+        if not self.size and (self._lengths or not self.censoring):
             raise Invalid("has no subjects; list their covariates, entry or visits")
         for key in (key for key, length in self._lengths.items() if length != self.size):
             raise Invalid(f"must have {self.size} entries like the first list, one for each subject", *key)
@@ -69,7 +102,7 @@ class Pool(Block):
 
     @property
     def size(self) -> int:
-        return next(iter(self._lengths.values()))
+        return next(iter(self._lengths.values()), 0)
 
     @property
     def varying(self) -> tuple[str, ...]:
@@ -82,7 +115,7 @@ class Pool(Block):
             for time, value in entry if isinstance(entry, tuple) else [(0.0, entry)]:
                 text = value if isinstance(value, str) else repr(value).removesuffix(".0")
                 if (text not in levels) if levels else isinstance(value, str):
-                    problem = f"'{text}' is not a level; list it under pool.levels.{name}"
+                    problem = f"is not a level; list it under the pool's levels.{name}"
                     raise Invalid(problem, "covariates", name, subject)
                 rows.append((subject, time, float(levels.index(text) if levels else value)))
         return rows

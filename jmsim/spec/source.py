@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from jmsim.errors import InputError, Key
-from jmsim.spec.document import plain, read_yaml
+from jmsim.spec.document import MAX_BYTES, MAX_VALUES, count_values, plain, read_yaml
+from jmsim.spec.dumper import as_yaml
 from jmsim.spec.fields import one_or_many
 from jmsim.spec.paths import Path, path_text, starts_with
+from jmsim.spec.pool_file import with_pools
 
 FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -37,12 +39,17 @@ class Source:
 
     @classmethod
     def open(cls, source: FileOrMapping) -> Self:
+        """With the content of the pools that it names."""
         if isinstance(source, Mapping):
-            return cls(None, plain(source), {})
+            return cls(None, with_pools((), plain(source), None), {})
         data, lines = read_yaml(file := pathlib.Path(source))
         if not isinstance(data, dict):
             raise InputError(f"{file}:1: is not a scenario or model file; `jmsim init` writes an example")
-        return cls(file, data, lines)
+        whole = with_pools((), data, file)
+        if whole != data and not _fits_in_a_file(whole):  # Its stored copy is one file, which jobs must read.
+            limits = f"{MAX_VALUES:,} values or {MAX_BYTES:,} bytes"
+            raise InputError(f"{file}: with its pools it holds over {limits}; give each pool a scenario of its own")
+        return cls(file, whole, lines)
 
     @contextmanager
     def blame(self, changes: Sequence[Change] = (), suffix: str = "") -> Iterator[None]:
@@ -86,3 +93,10 @@ class Source:
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.file}:{self.lines.get(key, 1)}" if self.file else ""
+
+
+def _fits_in_a_file(data: dict[str, Any]) -> bool:
+    if count_values(data) > MAX_VALUES:
+        return False
+    # Writing YAML is slow, and with its indents it is under half as long again as Python's own text.
+    return len(repr(data).encode()) < MAX_BYTES / 1.5 or len(as_yaml(data).encode()) <= MAX_BYTES

@@ -2,17 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from jmsim.errors import InputError
 from jmsim.spec.fields import show
 from jmsim.spec.methods import method_entries, select_methods
 from jmsim.spec.paths import assign, parse_settings, path_text
+from jmsim.spec.pool_file import with_pools
 from jmsim.spec.scenario import Scenario
 from jmsim.spec.source import Change, FileOrMapping, Source
+from jmsim.spec.subject_data import withheld
 from jmsim.spec.vary import Choice, cross, is_axis_of, override_axis, read_axes
 
 Settings = Sequence[str] | Mapping[str, Any]
@@ -21,7 +24,7 @@ Settings = Sequence[str] | Mapping[str, Any]
 @dataclass(frozen=True)
 class Cell:
     id: str
-    settings: dict[str, Any]  # by dotted path: what `vary` and `--set` gave it
+    settings: dict[str, Any]  # by dotted path: what `vary` and `--set` gave it, less any subject-level data
     scenario: Scenario
     varied: Choice = field(default=(), repr=False, compare=False)
 
@@ -49,7 +52,7 @@ def load_study(
 ) -> Study:
     """Read a scenario. `settings`, `methods` and `replicates` override what it says."""
     origin = Source.open(source)
-    changes = read_changes(settings)
+    changes = read_changes(settings, origin.file)
     count = () if replicates is None else read_changes({"replicates": replicates})
     with origin.blame(changes + count):
         base, choices = _resolve(origin.data, changes + count)
@@ -59,8 +62,8 @@ def load_study(
         with _blame(origin, changes + count, choice):
             document = apply(base, choice)
             scenario = Scenario.read(select_methods(document, methods) if methods else document)
-            given = {path_text(c.path): c.value for c in choice}
-            given |= {text: c.value for c in changes if _is_setting(c) and (text := path_text(c.path)) not in given}
+            given = _shown(choice)
+            given |= {text: value for text, value in _shown(filter(_is_setting, changes)).items() if text not in given}
             cell = Cell(_identify(scenario, choice), given, scenario, choice)
             if cell.id in cells:
                 twin = cells[cell.id].description
@@ -72,8 +75,9 @@ def load_study(
     return Study(name, tuple(cells.values()), document, origin, changes + count)
 
 
-def read_changes(settings: Settings) -> tuple[Change, ...]:
-    return tuple(Change(path, value) for path, value in parse_settings(settings))
+def read_changes(settings: Settings, scenario: Path | None = None) -> tuple[Change, ...]:
+    """What `--set` asks for. A pool's path starts from the scenario's folder here too."""
+    return tuple(Change(path, with_pools(path, value, scenario)) for path, value in parse_settings(settings))
 
 
 def apply(document: dict[str, Any], changes: Sequence[Change]) -> dict[str, Any]:
@@ -122,8 +126,12 @@ def _identify(scenario: Scenario, choice: Choice) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
 
 
+def _shown(changes: Iterable[Change]) -> dict[str, Any]:
+    return {path_text(change.path): withheld(change.path, change.value) for change in changes}
+
+
 def _describe(choice: Choice) -> str:
-    return ", ".join(f"{path_text(change.path)}={show(change.value)}" for change in choice)
+    return ", ".join(f"{text}={show(value)}" for text, value in _shown(choice).items())
 
 
 def _blame(source: Source, changes: Sequence[Change], choice: Choice) -> AbstractContextManager[None]:

@@ -117,7 +117,7 @@ def test_a_replicates_visits_do_not_depend_on_its_neighbours(design):
     ("design", "message"),
     [
         ({"pool": POOL | {"entry": [0]}}, "must have 2 entries"),
-        ({"pool": POOL | {"levels": {}}}, "'b' is not a level"),
+        ({"pool": POOL | {"levels": {}}}, "drug.0: is not a level"),
         ({"pool": POOL, "entry": {"type": "fixed", "at": 1}}, "also in the pool"),
         ({"pool": POOL, "censoring": {"type": "uniform", "max": 1, "terms": {"dose": 1}}}, "changes over time"),
         ({"visits": {"rate": 1, "to": 2}, "n_i": 3}, "remove n_i"),
