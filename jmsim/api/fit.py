@@ -16,9 +16,12 @@ from jmsim.data.table_layout import Layout, Reading
 from jmsim.errors import InputError
 from jmsim.methods.estimands import unreached
 from jmsim.methods.estimates import Estimates
+from jmsim.methods.hypotheses import reported, wald_p_value
 from jmsim.methods.plugins import Sources, load, using
 from jmsim.methods.registry import fit_data, read_method
-from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter, two_sided
+from jmsim.models import parameters
+from jmsim.models.build import build_model
+from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter
 from jmsim.report.fit_words import estimated_parts, out_of_range, unmeasured
 from jmsim.spec.formula import Formula
 from jmsim.spec.model import Model
@@ -86,9 +89,11 @@ def _layout(file: ModelFile, files: Sequence[ModelFile]) -> Layout:
 
 def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimates) -> Fit:
     method = read_method(file.label, file.method)
-    model, covariance = _as_fitted(method.adapt(file.method.model), file), estimates.covariance
+    adapted = method.adapt(file.method.model)
+    model, covariance = _as_fitted(adapted, file), estimates.covariance
     knots = {name: tuple(map(float, places)) for name, places in estimates.knots.items()}
-    rows = {name: _parameter(model, estimates, i) for i, name in enumerate(estimates.parameters)}
+    described = reported(method.settle(batch), build_model(adapted, batch.known, knots), file.method.estimands)
+    rows = {name: _parameter(described[name], estimates, i) for i, name in enumerate(estimates.parameters)}
     own = [name for name in rows if name not in file.method.estimands]
     result = Fit(
         method=file.label,
@@ -148,17 +153,12 @@ def _clusters(estimates: Estimates, labels: Sequence[str], level: float) -> dict
     }
 
 
-def _parameter(model: Model, estimates: Estimates, row: int) -> Parameter:
-    """Zero is a hypothesis for a coefficient or a correlation, which is tested on its interval's scale."""
+def _parameter(parameter: parameters.Parameter, estimates: Estimates, row: int) -> Parameter:
     columns = estimates.estimate, estimates.se, estimates.lower, estimates.upper
     estimate, se, lower, upper = (_known(values.item(row, 0)) for values in columns)
-    name, p = estimates.parameters[row], None
-    tested = [f"{owner}.{part}." for owner in (*model.markers, *model.events) for part in ("coef", "missing")]
-    if se and name.startswith(tuple(tested)):
-        p = two_sided(estimate / se)
-    elif se and name.startswith("rho(") and abs(estimate) < 1:
-        p = two_sided(math.atanh(estimate) * (1 - estimate**2) / se)
-    return Parameter(estimate, se, lower, upper, p)
+    against = parameter.against
+    p = wald_p_value(estimate, se, against, parameter.scale) if se and against is not None else None
+    return Parameter(estimate, se, lower, upper, p, against)
 
 
 def _likelihood(fit: Fit) -> Likelihood:

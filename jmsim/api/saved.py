@@ -1,7 +1,9 @@
 """Fits read back from the JSON that `fit --out` saves."""
 
 import json
+import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from jmsim.errors import InputError, suggest
 from jmsim.methods.estimates import STATUSES
-from jmsim.report.fit import FORMAT_VERSION, Fit, Fits
+from jmsim.methods.hypotheses import wald_p_value
+from jmsim.models.parameters import Scale
+from jmsim.report.fit import FORMAT_VERSION, Fit, Fits, Parameter
 
 FitOrPath = Fit | str | os.PathLike[str]
 
@@ -59,4 +63,20 @@ def _fit(content: dict[str, Any]) -> Fit:
     sizes = set() if fit.covariance is None else {len(fit.covariance), *map(len, fit.covariance)}
     if fit.status not in STATUSES or sizes - {len(fit.parameters)}:
         raise ValueError
-    return fit
+    return fit if all("against" in row for row in content["parameters"].values()) else _with_tests(fit)
+
+
+def _with_tests(fit: Fit) -> Fit:
+    """Up to release 0.2.0, every p-value was against zero, and estimands had none."""
+    parameters = {name: row if row.p is None else replace(row, against=0.0) for name, row in fit.parameters.items()}
+    estimands = {name: _tested_estimand(row) for name, row in fit.estimands.items()}
+    return replace(fit, parameters=parameters, estimands=estimands)
+
+
+def _tested_estimand(row: Parameter) -> Parameter:
+    """Its expression was not saved, but only that of a ratio gave an interval that is not symmetric."""
+    if row.estimate is None or row.lower is None or row.upper is None or not row.se:
+        return row
+    symmetric = math.isclose(row.upper - row.estimate, row.estimate - row.lower, rel_tol=1e-7)
+    scale, against = (Scale.PLAIN, 0.0) if symmetric else (Scale.LOG, 1.0)
+    return replace(row, p=wald_p_value(row.estimate, row.se, against, scale), against=against)

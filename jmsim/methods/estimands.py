@@ -11,27 +11,28 @@ from jmsim.methods.summary import with_intervals
 from jmsim.models.parameters import Parameter, Scale
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.jet import Jet
+from jmsim.spec.estimands import Estimand
 from jmsim.spec.expression import Expression
 
-Estimands = Mapping[str, Expression]
+Estimands = Mapping[str, Estimand]
 
 
-def within_reach(estimands: Estimands, parameters: Collection[str]) -> dict[str, Expression]:
+def within_reach(estimands: Estimands, parameters: Collection[str]) -> dict[str, Estimand]:
     """Those that a method with these parameters can estimate, and does not report itself."""
-    return {name: e for name, e in estimands.items() if e.names <= set(parameters) and name not in parameters}
+    return {name: e for name, e in estimands.items() if e.value.names <= set(parameters) and name not in parameters}
 
 
 def unreached(estimands: Estimands, parameters: Collection[str]) -> Iterator[str]:
     """Why each of the others is missing."""
-    for name, expression in estimands.items():
+    for name, estimand in estimands.items():
         if name not in parameters:
-            lacking = min(expression.names.difference(parameters))
+            lacking = min(estimand.value.names.difference(parameters))
             yield f"{name} needs '{lacking}', which this method lacks; {suggest(lacking, parameters)}"
 
 
 def check_names(estimands: Estimands, known: Collection[str]) -> None:
-    for name, expression in estimands.items():
-        for unknown in sorted(expression.names.difference(known)):
+    for name, estimand in estimands.items():
+        for unknown in sorted(estimand.value.names.difference(known)):
             problem = f"'{unknown}' is not a parameter of the model, or of a method in use"
             raise InputError(f"{problem}; {suggest(unknown, known)}", ("estimands", name))
 
@@ -44,13 +45,17 @@ def true_value(expression: Expression, truths: Mapping[str, float]) -> float | N
     return value if np.isfinite(value) else None
 
 
+def interval_scale(estimand: Estimand) -> Scale:
+    """On the log scale, a ratio such as exp(coef) has the coefficient's own interval, transformed."""
+    return Scale.LOG if estimand.is_ratio else Scale.PLAIN
+
+
 def extended(found: Estimates, estimands: Estimands, level: float) -> Estimates:
     """With a row for each estimand after the method's own. `covariance` stays that of the parameters."""
     if not estimands:
         return found
-    estimate, se = np.stack([_delta(found, expression) for expression in estimands.values()], axis=1)
-    # A ratio such as exp(coef) then has the coefficient's own interval, transformed.
-    scales = [Parameter(n, Scale.LOG if e.tree.op == "exp" else Scale.PLAIN) for n, e in estimands.items()]
+    estimate, se = np.stack([_delta(found, estimand.value) for estimand in estimands.values()], axis=1)
+    scales = [Parameter(name, interval_scale(estimand)) for name, estimand in estimands.items()]
     extra = with_intervals(scales, estimate, se, found.status, found.loglik, {}, level)
     rows = {
         name: np.concatenate([getattr(found, name), getattr(extra, name)])

@@ -14,12 +14,14 @@ from pydantic import PrivateAttr
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, JmsimError, suggest
 from jmsim.methods.estimates import Estimates
+from jmsim.methods.hypotheses import Stated
 from jmsim.methods.method import Method, Work
 from jmsim.methods.plugins import Function, Plugin, explain
 from jmsim.methods.summary import with_intervals
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
 from jmsim.numerics.arrays import Array
+from jmsim.spec.fields import is_number, show
 
 _SUPPLIED = ("rng", "level")  # arguments that a function gets if it names them
 _SHAPES = "an estimate, (estimate, se) or (estimate, se, lower, upper)"
@@ -34,17 +36,19 @@ class Own(Method):
     digest: str
     options: dict[str, Any]
     _plugin: Plugin = PrivateAttr()
+    _against: dict[str, float | None] = PrivateAttr()  # No estimate depends on it, so it is not a field.
 
     @classmethod
     def of(cls, plugin: Plugin, options: dict[str, Any]) -> Self:
-        known = [name for name in plugin.arguments if name not in _SUPPLIED]
+        known, options = [name for name in plugin.arguments if name not in _SUPPLIED], dict(options)
+        against = {} if "against" in known else options.pop("against", {})
         for key in options:
             if key in _SUPPLIED or not (key in known or plugin.open_ended):
                 raise InputError(f"is not an option of '{plugin.name}'; {suggest(key, known)}", (key,))
         for key in (key for key in known if plugin.arguments[key] and key not in options):
             raise InputError(f"is missing, and '{plugin.name}' has no default for it; add it", (key,))
         method = cls(digest=plugin.digest, options=options)
-        method._plugin = plugin
+        method._plugin, method._against = plugin, _null_values(against, plugin)
         return method
 
     @property
@@ -52,7 +56,9 @@ class Own(Method):
         return self._plugin.summary
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        return tuple(map(Parameter, self._plugin.parameters))
+        """Each is tested against the value stated, or as the model's parameter of its name is, or against zero."""
+        against = {parameter.name: parameter.against for parameter in model.reported} | self._against
+        return tuple(Stated(name, null_value=against.get(name, 0.0)) for name in self._plugin.parameters)
 
     def cost(self, model: JointModel) -> float:
         return 2e-4  # Unknown; guessing high makes tasks small, so that every worker gets some.
@@ -104,6 +110,19 @@ class Own(Method):
         for name in (name for name in names if name not in result):
             raise InputError(f"returned nothing for '{name}'")
         return np.array([_numbers(name, result[name]) for name in names]).T
+
+
+def _null_values(against: Any, plugin: Plugin) -> dict[str, float | None]:
+    if not isinstance(against, dict):
+        example = f"{{{plugin.parameters[0]}: 1}}"
+        raise InputError(f"must give values by parameter, as in {example}, not {show(against)}", ("against",))
+    for name, value in against.items():
+        if name not in plugin.parameters:
+            problem = f"is not a parameter of '{plugin.name}'; {suggest(name, plugin.parameters)}"
+            raise InputError(problem, ("against", name))
+        if value is not None and not is_number(value):
+            raise InputError(f"must be a number, or null for no test, not {show(value)}", ("against", name))
+    return {name: None if value is None else float(value) for name, value in against.items()}
 
 
 def _numbers(name: str, entry: Any) -> list[float]:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from jmsim.data.table_layout import Reading
 from jmsim.methods.estimates import STATUSES, USABLE
+from jmsim.methods.hypotheses import two_sided as two_sided
 from jmsim.spec.columns import Data
 from jmsim.spec.model import Model
 
@@ -23,7 +24,8 @@ class Parameter:
     se: float | None
     lower: float | None
     upper: float | None
-    p: float | None = None  # two-sided, against zero
+    p: float | None = None  # two-sided
+    against: float | None = None  # the value tested
 
 
 @dataclass(frozen=True)
@@ -190,10 +192,6 @@ class Fits(dict[str, Fit]):
 def exponentiated(kind: str, parameter: Parameter) -> Ratio:
     values = parameter.estimate, parameter.lower, parameter.upper
     return Ratio(kind, *(math.exp(x) if x is not None and x < 700 else None for x in values))
-
-
-def two_sided(z: float) -> float:
-    return math.erfc(abs(z) / math.sqrt(2))
 
 
 def as_json(content: Any) -> str:

@@ -45,12 +45,13 @@ def _method(fit: Fit) -> Iterator[Element]:
 
 
 def estimates_table(parameters: Mapping[str, Parameter], level: float, title: str = "Parameter") -> str:
-    rows = []
+    rows, tested = [], any(row.against is not None for row in parameters.values())
     for name, row in parameters.items():
         decimals = places([row.se or row.estimate])
         values = [number(value, decimals) for value in (row.estimate, row.se, row.lower, row.upper)]
-        rows.append([name, *values, p_value(row.p)])
-    return grid([title, "Estimate", "SE", *_limits(level), "p"], rows)
+        against = "" if row.against is None else f"{row.against:g}"
+        rows.append([name, *values, *[against] * tested, p_value(row.p)])
+    return grid([title, "Estimate", "SE", *_limits(level), *["Against"] * tested, "p"], rows)
 
 
 def ratio_tables(ratios: Mapping[str, Ratio], level: float) -> Iterator[str]:

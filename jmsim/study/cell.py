@@ -133,7 +133,7 @@ def prepare(cell: Cell) -> PreparedCell:
             "truths": [None if value is None else float(f"{value:.12g}") for value in scored],
         }
         if estimator.estimands:
-            fingerprint["estimands"] = [[name, e.source] for name, e in estimator.estimands.items()]
+            fingerprint["estimands"] = [[name, e.value.source] for name, e in estimator.estimands.items()]
         cost = (estimator.method.cost(estimator.model) + 1e-6) * _measurements(cell) / 10
         methods[label] = PreparedMethod(estimator, scored, fingerprint, float(f"{cost:.3g}"))
     known = dict.fromkeys([*population.truth, *(name for m in methods.values() for name in m.parameters)])

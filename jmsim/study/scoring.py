@@ -17,11 +17,13 @@ def truths(
         raise InputError(f"the method has no parameter '{name}'; {suggest(name, estimator.parameters)}", ("truth",))
     other = estimator.method.incomparable(estimator.model) | _other_meanings(estimator, generating, population)
     # A user's method may report an estimand under its name, and is then scored against it.
-    named = {name: true_value(e, population.truth) for name, e in spec.estimands.items() if not e.names & other}
+    named = {
+        name: true_value(e.value, population.truth) for name, e in spec.estimands.items() if not e.value.names & other
+    }
     known = {name: value for name, value in named.items() if value is not None} | population.truth
     carried = {name: value for name, value in known.items() if name not in {*other, *estimator.estimands}}
     carried |= spec.truth
-    derived = {name: true_value(expression, carried) for name, expression in estimator.estimands.items()}
+    derived = {name: true_value(estimand.value, carried) for name, estimand in estimator.estimands.items()}
     return tuple(carried.get(name, derived.get(name)) for name in estimator.parameters)
 
 

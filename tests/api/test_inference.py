@@ -175,7 +175,9 @@ def test_a_contrast_is_the_coefficient_of_a_model_written_to_have_it(fit):
     shifted = fit({TERMS: "age + value(z) + value(z):I(age - 2)"})
     text, name = "death.coef.value(z) + 2*death.coef.value(z):age", "death.coef.value(z)"
     result = jmsim.contrast(base, text)
-    assert vars(result.contrasts[text]) == pytest.approx(vars(shifted.parameters[name]), rel=1e-3)
+    for field in "estimate", "se", "lower", "upper", "p":
+        ours, expected = getattr(result.contrasts[text], field), getattr(shifted.parameters[name], field)
+        assert ours == pytest.approx(expected, rel=1e-3)
     assert result.ratios[text].upper == pytest.approx(shifted.ratios[name].upper, rel=1e-3)
 
 

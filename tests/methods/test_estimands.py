@@ -88,7 +88,12 @@ def test_a_fit_shows_and_saves_them_apart_from_its_parameters(tmp_path):
     [
         ({"a": "exp(death.coef.arm)"}, "backticks"),
         ({"a": "`death.coef.amr`"}, "did you mean 'death.coef.arm'"),
-        ({"a": "2"}, "uses no parameter"),
+        ({"a": "2"}, "estimands.a: uses no parameter"),
+        ({"a": {"value": "death.coef.arm"}}, "estimands.a.value: put each parameter in backticks"),
+        ({"a": {"against": 1}}, "estimands.a.value: is missing"),
+        ({"a": {"value": "`z.sigma`", "againts": 1}}, "did you mean 'against'"),
+        ({"a": {"value": "`z.sigma`", "against": "one"}}, "must be a number"),
+        ({"a": {"value": f"exp(`{ARM}`)", "against": 0}}, "must be more than 0"),
         ({"z.sigma": "`z.sigma`^2"}, "rename it"),
     ],
 )

@@ -1,0 +1,78 @@
+"""The value that each of a method's parameters and estimands is tested against."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jmsim.methods.estimands import Estimands, interval_scale, within_reach
+from jmsim.methods.method import Method
+from jmsim.models.joint import JointModel
+from jmsim.models.parameters import Parameter, Scale
+from jmsim.numerics.arrays import Array
+from jmsim.spec.estimands import Estimand
+from jmsim.spec.expression import Expression
+
+_PROBES = 1000  # points of the parameter space at which an estimand's sign is found
+
+
+@dataclass(frozen=True)
+class Stated(Parameter):
+    """A parameter whose null value is given, where others' follows from their scale."""
+
+    null_value: float | None = None
+
+    @property
+    def against(self) -> float | None:
+        return self.null_value
+
+
+def reported(method: Method, model: JointModel, estimands: Estimands) -> dict[str, Parameter]:
+    """All that the method reports, by name: its parameters, then the estimands that follow from them."""
+    own = {parameter.name: parameter for parameter in method.parameters(model)}
+    known = own | {parameter.name: parameter for parameter in model.reported}
+    scales = {name: interval_scale(estimand) for name, estimand in within_reach(estimands, own).items()}
+    # A user's method may report an estimand itself, with an interval of its own.
+    scales |= {name: own[name].scale for name in estimands if name in own}
+    return own | {
+        name: Stated(name, scale, null_value=_against(estimands[name], known)) for name, scale in scales.items()
+    }
+
+
+def wald_p_value(estimate: float, se: float, against: float, scale: Scale) -> float | None:
+    """Two-sided, from z = (g(estimate) - g(against)) / (se g'(estimate)), where g is the interval's scale.
+
+    None where either value is at the edge of that scale, as an SD of zero is: z is not then normal.
+    """
+    with np.errstate(all="ignore"):
+        value = np.array(estimate)
+        z = float((scale.forward(value) - scale.forward(np.array(against))) / (se * scale.slope(value)))
+    return two_sided(z) if math.isfinite(z) else None
+
+
+def two_sided(z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
+
+
+def _against(estimand: Estimand, parameters: Mapping[str, Parameter]) -> float | None:
+    """As stated; or else 1 for exp(f) and 0 for any other f, unless f cannot be zero."""
+    if estimand.against is not None:
+        return estimand.against
+    tested, null_value = (Expression(estimand.value.tree.args[0]), 1.0) if estimand.is_ratio else (estimand.value, 0.0)
+    used = [parameters.get(name, Parameter(name)) for name in sorted(tested.names)]
+    return null_value if _can_be_zero(tested, used) else None
+
+
+def _can_be_zero(expression: Expression, parameters: Sequence[Parameter]) -> bool:
+    """Whether it is zero when its parameters are null, or takes both signs over their ranges."""
+    generator = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        at_null = expression.evaluate({p.name: np.float64(1 if p.against is None else p.against) for p in parameters})
+        values = expression.evaluate({p.name: _over_range(p, generator) for p in parameters})
+    return bool(at_null == 0 or ((values < 0).any() and (values > 0).any()))
+
+
+def _over_range(parameter: Parameter, generator: np.random.Generator) -> Array:
+    """Values that it can take, over many orders of magnitude."""
+    return np.asarray(parameter.scale.back(np.sinh(generator.uniform(-15, 15, _PROBES))))
