@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -20,19 +20,22 @@ from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Parameter
 from jmsim.models.trajectories import Linear
 from jmsim.numerics.arrays import Array, Index, Mask, compact
+from jmsim.numerics.continuation import follow_root
 from jmsim.numerics.matrices import act, diagonal, inner, invert
-from jmsim.numerics.newton import Maximum, Outcome, maximise
 from jmsim.spec.model import Model
 
 _PAIRS = 100_000  # of event and subject in hand at once
 _KEPT = 5_000_000  # pairs up to which the risk sets are worked out only once
-# Two visits close together give a line so wild that the score has a false root at zero. Such a subject sits
-# out until their fitted value's variance, over sigma^2, is below this or a few times the risk set's median.
-_WILD, _PEERS = 10.0, 4.0
+# A subject sits out of a risk set while their fitted value is too noisy. The limits are on theta, its variance over
+# sigma^2, which depends only on the visit times, so that choosing by it biases nothing.
+_MOST_THETA = 10.0  # Two visits close together give a line so wild that the score has a false root at zero.
+_MOST_NOISE = 0.5  # gamma^2 sigma^2 theta, the variance that error adds to a log weight, at a rough gamma
+_PEERS = 1.5  # times the risk set's median theta, up to which everybody stays
 
 
 class ConditionalScore(Method):
     summary: ClassVar[str] = "the conditional score, for any distribution of the random effects"
+    version: ClassVar[int] = 2
     predicts: ClassVar[bool] = False
 
     def adapt(self, spec: Model) -> Model:
@@ -62,12 +65,14 @@ def _reported(model: JointModel) -> JointModel:
 
 
 def _fit(model: JointModel, batch: Batch) -> Fit:
+    """The equation has several roots. The consistent one continues the uncorrected estimate, which takes sigma = 0."""
     batch = batch.subset(np.argsort(batch.end, kind="stable"), 1, batch.size)  # those at risk are then the last
     lines, size = _Lines.of(model.markers[0], batch), len(model.events[0].terms.columns)
-    score, variance = _Score(model.events[0], batch, lines), lines.squares.sum() / lines.freedom.sum()
-    found = score.solve(np.zeros((size, 1)), 0.0)
-    if found.outcome[0] == Outcome.CONVERGED:
-        found = score.solve(found.x, variance)
+    variance, score = lines.squares.sum() / lines.freedom.sum(), _Score(model.events[0], batch, lines, _MOST_THETA)
+    uncorrected = follow_root(partial(score.equation, variance), np.zeros(size), until=0.0).x[:, 0]
+    if (most := _MOST_NOISE / (_rough_association(score, uncorrected, variance) ** 2 * variance)) < _MOST_THETA:
+        score = _Score(model.events[0], batch, lines, most)
+    found = follow_root(partial(score.equation, variance), uncorrected)
     _, slope, own = score(found.x[:, 0], variance, residuals=True)
     # The sandwich, with sigma^2's own equation.
     errors = (lines.squares - lines.freedom * variance) / lines.freedom.sum()
@@ -82,6 +87,13 @@ def _fit(model: JointModel, batch: Batch) -> Fit:
     )
     fit = Fit.at(_reported(model), found, np.zeros((0, batch.size)))
     return screened(fit.failing(np.array([not lines.freedom.sum()]), "no_measurements"), batch)
+
+
+def _rough_association(score: "_Score", uncorrected: Array, variance: float) -> float:
+    """The uncorrected gamma over the reliability of the fitted values, which is 1 - d log gamma / d share at zero."""
+    _, jacobian, slope = score.equation(variance, uncorrected, 0.0)
+    gamma, m = uncorrected[score.marker], score.marker
+    return gamma / np.clip(1 + slope[m] / jacobian[m, m] / gamma, 0.2, 1)
 
 
 @dataclass(frozen=True)
@@ -135,13 +147,14 @@ def _functions(basis: Linear, t: Array, batch: Batch) -> Array:
 
 
 def _median(values: Array, present: Mask) -> Array:
-    """(time, 1) the lower one. It depends only on visit times, so choosing by it biases nothing."""
+    """(time, 1) the lower one."""
     ordered = np.sort(np.where(present, values, np.inf), axis=1)
     return np.take_along_axis(ordered, (present.sum(axis=1, keepdims=True) - 1) // 2, axis=1)
 
 
 class _Score:
-    def __init__(self, event: EventModel, batch: Batch, lines: _Lines) -> None:
+    def __init__(self, event: EventModel, batch: Batch, lines: _Lines, most_theta: float) -> None:
+        self.most_theta = most_theta
         self.batch, self.lines, self.stratum = batch, lines, event.stratum(batch)
         follow_up = batch.events[event.name]
         self.observed, (self.cases, self.times) = follow_up.observed, follow_up.occurrences()
@@ -153,23 +166,10 @@ class _Score:
         self.widest: dict[int, Array] = {}  # the variance allowed, by the first of a few events
         self.kept = list(self._risk_sets()) if (batch.size - self.cases).sum() < _KEPT else None
 
-    def solve(self, start: Array, variance: float) -> Maximum:
-        """Newton's method on the score, by way of its square in standard errors."""
-        at = cache(lambda x, variance: self(np.array(x), variance))
-        weights = np.linalg.pinv(np.nan_to_num(-at(tuple(start[:, 0]), 0.0)[1][:, :-1]), hermitian=True, rcond=0)
-
-        def objective(x: Array, _: Index) -> tuple[Array, Array, Array]:
-            score, slope, _own = at(tuple(x[:, 0]), variance)
-            pulled = slope[:, :-1].T @ weights
-            return (
-                np.array([-score @ weights @ score / 2]),
-                -(pulled @ score)[:, None],
-                -(pulled @ slope[:, :-1])[..., None],
-            )
-
-        found = maximise(objective, start, tolerance=1e-8, limit=40)
-        found.outcome[(found.outcome == Outcome.CONVERGED) & (found.value < -1e-6)] = Outcome.UNFINISHED
-        return found
+    def equation(self, variance: float, x: Array, share: float) -> tuple[Array, Array, Array]:
+        """The score that corrects for this share of sigma^2, with its slopes in the coefficients and in the share."""
+        score, slope, _ = self(x, share * variance)
+        return score, slope[:, :-1], slope[:, -1] * variance
 
     def __call__(self, x: Array, variance: float, residuals: bool = False) -> tuple[Array, Array, Array]:
         """The score, its slope in the coefficients and then sigma^2, and each subject's share of it."""
@@ -209,7 +209,7 @@ class _Score:
             at_risk &= (batch.end[first:] >= t) & (self.stratum[first:] == self.stratum[cases, None])
             at_risk &= batch.entry is None or batch.entry[first:] < t
             if start not in self.widest:
-                self.widest[start] = np.maximum(_WILD, _PEERS * _median(spread, at_risk))
+                self.widest[start] = np.maximum(self.most_theta, _PEERS * _median(spread, at_risk))
             at_risk &= spread <= self.widest[start]
             failing = (batch.end[first:] == t) & self.observed[first:]
             if len(counted := np.flatnonzero(at_risk[np.arange(len(cases)), cases])):
