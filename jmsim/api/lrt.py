@@ -7,6 +7,7 @@ from scipy.special import chdtrc
 from jmsim.api.nesting import added_variances, obstacles
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, JmsimError
+from jmsim.numerics.boundary_test import mixture_tail
 from jmsim.report.fit import Fit
 from jmsim.report.fit_tests import Candidate, LikelihoodRatio
 
@@ -26,7 +27,7 @@ def lrt(first: FitOrPath, second: FitOrPath) -> LikelihoodRatio:
     statistic, added = 2 * max(gain, 0.0), added_variances(small, large)
     p = float(chdtrc(df, statistic))
     if added == 1 and statistic:  # Self and Liang (1987); Stram and Lee (1994)
-        p = (p + (float(chdtrc(df - 1, statistic)) if df > 1 else 0.0)) / 2
+        p = float(mixture_tail(df - 1, statistic))
     return LikelihoodRatio(smaller, larger, statistic, df, p, tuple(_notes(small, large, added, df)))
 
 

@@ -59,8 +59,9 @@ class Mts(Nts):
         status = np.where(failed > _MOST_FAILED * self.bootstraps, "bootstrap_failed", plain.status)
         diagnostics = {**plain.diagnostics, "failed_bootstraps": failed}
         se[np.isnan(plain.se)] = np.nan
+        limits = {name: values for fit in fits for name, values in fit.limits.items()}
         found = with_intervals(
-            self.parameters(model), plain.estimate, se, status, plain.loglik, diagnostics, work.level
+            self.parameters(model), plain.estimate, se, status, plain.loglik, diagnostics, work.level, limits
         )
         covariance = correlation[..., 0] * found.se * found.se.T if batch.datasets == 1 else None
         return replace(

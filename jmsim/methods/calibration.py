@@ -49,10 +49,10 @@ class Rrc(Regressing):
         return 300 * marker_cost(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        each = [self._fit(model, work.batch.take(np.array([dataset]))) for dataset in range(work.batch.datasets)]
+        each = [self._fit(model, work.batch.take(np.array([dataset])), work) for dataset in range(work.batch.datasets)]
         return summarise([Fit.join(fits) for fits in zip(*each, strict=True)], work.level)
 
-    def _fit(self, model: JointModel, batch: Batch) -> list[Fit]:
+    def _fit(self, model: JointModel, batch: Batch, work: Work) -> list[Fit]:
         times = np.unique(np.concatenate([event.occurrences()[1] for event in batch.events.values()]))
         times = times if len(times) else batch.end[:1]
         if len(times) * batch.size > _MOST_PAIRS:
@@ -62,7 +62,7 @@ class Rrc(Regressing):
         def table(term: Association, _: Feature) -> StandIn:
             return _Tabulated(times, tables[term]), {_PLACE: np.arange(batch.size, dtype=float)}
 
-        fits = self.regress(model, standing_in(model.events, batch, table))
+        fits = self.regress(model, standing_in(model.events, batch, table), work)
         return [screened(fit.failing(np.array([not identified]), "no_measurements"), batch) for fit in fits]
 
 

@@ -1,22 +1,21 @@
 """`phmm` and `gamma_frailty`: proportional hazards with random effects for clusters."""
 
 from dataclasses import replace
-from functools import partial
-from statistics import NormalDist
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.methods.estimates import USABLE, Estimates
+from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.joint_fit import unspecified
 from jmsim.methods.marker_fit import check_effects, inheriting, screened
-from jmsim.methods.method import Method, Nodes, Work, events_only
-from jmsim.methods.profile import profile_limit
+from jmsim.methods.method import Nodes, WithRandomEffects, Work, events_only
+from jmsim.methods.profile import LogLikelihood
 from jmsim.methods.regression import regress
 from jmsim.methods.summary import summarise
+from jmsim.methods.variance_intervals import with_variance_intervals
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.clustered.frailty import Frailty
 from jmsim.models.clustered.gamma import GammaFrailty, GammaModel
@@ -26,16 +25,15 @@ from jmsim.models.clustered.normal import NormalFrailty
 from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.clustered.twins import TwinFrailty
 from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Parameter, Scale
+from jmsim.models.parameters import Parameter
 from jmsim.models.rotation import steadied
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Index
 from jmsim.numerics.newton import Objective, Outcome, maximise
 from jmsim.spec.model import Model
 
-_NEAR_ZERO = 3.0  # standard errors, within which an interval comes from the profile likelihood
 
-
-class Clustered(Method):
+class Clustered(WithRandomEffects):
+    version: ClassVar[int] = 3
     kinds: ClassVar[tuple[str, ...]] = ("clustered",)
 
     ties: Literal["breslow", "midpoint"] | None = None  # by default midpoint, if most events tie
@@ -57,10 +55,8 @@ class Clustered(Method):
 
 class Phmm(Clustered):
     summary: ClassVar[str] = "proportional hazards with normal random effects, by exact maximum likelihood"
-    version: ClassVar[int] = 2
 
     nodes: Nodes = None
-    intervals: Literal["profile", "wald"] | None = None  # near zero; by default profile for twins only
 
     def notes(self, model: JointModel) -> tuple[str, ...]:
         if not isinstance(model, TwinModel):
@@ -71,20 +67,18 @@ class Phmm(Clustered):
         ), "Shares are of the three variances plus pi^2/6, which counts as unique."
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        batch, twins = work.batch, isinstance(model, TwinModel)
+        batch = work.batch
         frailty = TwinFrailty(model, batch) if isinstance(model, TwinModel) else NormalFrailty(model, batch, self.nodes)
         fit, objective = fit_clustered(model, batch, frailty, self.ties)
-        estimates = summarise([fit], work.level)
+        effects, posteriors = {}, None
         if batch.datasets == 1 and fit.ok.all():
             objective(fit.theta, np.arange(1))
-            estimates = replace(estimates, clusters=frailty.effects())
-            if isinstance(frailty, NormalFrailty) and estimates.state:
+            effects = frailty.effects()
+            if isinstance(frailty, NormalFrailty):
                 posteriors = frailty.posteriors(fit.theta[len(model.parameters) :])
-                estimates = replace(estimates, state=replace(estimates.state, clusters=posteriors))
-        if self.intervals == "profile" or (twins and self.intervals is None):
-            frailty.widen()
-            _profile(estimates, fit, objective, NormalDist().inv_cdf(0.5 + work.level / 2))
-        return estimates
+        estimates = summarise([_with_intervals(fit, objective, frailty, self.profile_level(work))], work.level)
+        state = estimates.state and replace(estimates.state, clusters=posteriors)
+        return replace(estimates, clusters=effects, state=state)
 
 
 class Gamma(Clustered):
@@ -100,9 +94,9 @@ class Gamma(Clustered):
         return super().parameters(self._model(model))
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        return summarise(
-            [fit_clustered(self._model(model), work.batch, GammaFrailty(model, work.batch), self.ties)[0]], work.level
-        )
+        frailty = GammaFrailty(model, work.batch)
+        fit, objective = fit_clustered(self._model(model), work.batch, frailty, self.ties)
+        return summarise([_with_intervals(fit, objective, frailty, self.profile_level(work))], work.level)
 
     def _model(self, model: JointModel) -> GammaModel:
         return GammaModel(events=model.events, cluster=model.cluster)
@@ -129,27 +123,14 @@ def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty, ties: str |
     return screened(inheriting(fit, plain), batch), objective
 
 
-def _profile(estimates: Estimates, fit: Fit, objective: Objective, z: float) -> None:
-    """Replace the intervals of variances and shares that lie near zero."""
-    usable, points = np.isin(estimates.status, USABLE), dict[tuple[str, float], Array]()
-    for row, parameter in enumerate(fit.model.reported):
-        if parameter.scale not in (Scale.LOG, Scale.LOG_LOG) or parameter in fit.model.parameters:
-            continue
-        power = 2 if fit.model.effects else 1  # an SD is smooth only as a variance
-        quantity = partial(lambda key, power, theta: fit.model.natural(theta)[key] ** power, parameter, power)
-        # With another variance at zero, a standard error takes that as known and is too small.
-        clear = (estimates.estimate[row] > power * _NEAR_ZERO * estimates.se[row]) & (estimates.status == "ok")
-        near = np.flatnonzero(usable & ~clear)
-        positive = near[estimates.estimate[row, near] > 0]
-        if power == 1:  # a twin variance's profile is nearly symmetric, so the log scale would mislead
-            half = z * estimates.se[row]
-            estimates.lower[row] = estimates.estimate[row] - half
-            estimates.upper[row] = estimates.estimate[row] + half
-        estimates.lower[row, near] = 0.0
-        for limits, datasets, side in (estimates.lower, positive, -z), (estimates.upper, near, z):
-            if len(datasets):
-                # A share meets its limit at nearly the point where its variance did.
-                hint = points.setdefault((parameter.name.replace(".share.", "."), side), fit.theta * np.nan)
-                most = 1.0 if parameter.scale is Scale.LOG_LOG else np.inf
-                limit = profile_limit(objective, fit, datasets, quantity, side, hint, most)
-                limits[row, datasets] = limit ** (1 / power)
+def _with_intervals(fit: Fit, objective: Objective, frailty: Frailty, level: float | None) -> Fit:
+    def likelihood_of(datasets: Index) -> LogLikelihood:
+        frailty.widen()
+        longest = np.where(np.arange(fit.model.size) < len(fit.model.parameters), np.inf, frailty.longest_step)
+        return LogLikelihood(
+            lambda theta, active: objective(theta, datasets[active]),
+            fit.theta[:, datasets],
+            longest_step=longest[:, None],
+        )
+
+    return with_variance_intervals(fit, level, frailty.shape[1], likelihood_of)

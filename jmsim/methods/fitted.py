@@ -32,6 +32,8 @@ class Fit:
     u: Array  # (effect, subject) posterior modes of the standardised effects
     diagnostics: dict[str, NDArray[Any]] = field(default_factory=dict)
     baselines: dict[str, Steps] = field(default_factory=dict)  # unspecified ones, for a batch of one
+    # By reported name, limits (2, dataset) that take the place of Wald's; NaN where those stand.
+    limits: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def at(cls, model: JointModel, found: Maximum, u: Array, blamed: Sequence[str] | None = None) -> Self:
@@ -49,7 +51,8 @@ class Fit:
         arrays = ("theta", "covariance", "loglik", "status", "u")
         joined = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays}
         diagnostics = {key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics}
-        return cls(parts[0].model, **joined, diagnostics=diagnostics, baselines={})
+        limits = {name: np.hstack([part.limits[name] for part in parts]) for name in parts[0].limits}
+        return cls(parts[0].model, **joined, diagnostics=diagnostics, baselines={}, limits=limits)
 
     @property
     def ok(self) -> Mask:
@@ -72,7 +75,8 @@ class Fit:
         size = self.u.shape[-1] // len(self.status)
         parts = (part[..., datasets] for part in (self.theta, self.covariance, self.loglik, self.status))
         diagnostics = {name: values[datasets] for name, values in self.diagnostics.items()}
-        return type(self)(self.model, *parts, self.u[:, members(datasets, size)], diagnostics)  # type: ignore[call-arg, arg-type]
+        baselines = self.baselines if len(datasets) == len(self.status) == 1 else {}
+        return type(self)(self.model, *parts, self.u[:, members(datasets, size)], diagnostics, baselines)  # type: ignore[call-arg, arg-type]
 
     def put(self, datasets: Index, other: Self) -> None:
         for name in ("theta", "covariance", "loglik", "status"):
@@ -80,6 +84,12 @@ class Fit:
         self.u[:, members(datasets, self.u.shape[-1] // len(self.status))] = other.u
         for name, values in other.diagnostics.items():
             self.diagnostics[name][datasets] = values
+
+    def part(self, model: JointModel) -> Self:
+        """The fit of a part of the model that is independent of the rest."""
+        rows, effects = _places(model, self.model)
+        covariance = self.covariance[np.ix_(rows, rows)]
+        return replace(self, model=model, theta=self.theta[rows], covariance=covariance, u=self.u[effects])
 
     def natural(self) -> Array:
         """(reported parameter, dataset) estimates alone."""
@@ -102,14 +112,21 @@ def assemble(model: JointModel, fits: Sequence[Fit]) -> Fit:
     theta, covariance = np.zeros((model.size, len(status))), np.zeros((model.size, model.size, len(status)))
     u = np.zeros((len(model.effects), fits[0].u.shape[-1]))
     for fit in fits:
-        effects = [model.effects.index(effect) for effect in fit.model.effects]
-        rows = [model.parameters.index(parameter) for parameter in fit.model.parameters]
-        rows += [len(model.parameters) + model.loadings.index((effects[j], effects[k])) for j, k in fit.model.loadings]
+        rows, effects = _places(fit.model, model)
         theta[rows], covariance[np.ix_(rows, rows)], u[effects] = fit.theta, fit.covariance, fit.u
     baselines = {name: steps for fit in fits for name, steps in fit.baselines.items()}
     return Fit(
         model, theta, covariance, np.sum([fit.loglik for fit in fits], axis=0), status, u, diagnostics, baselines
     )
+
+
+def _places(part: JointModel, whole: JointModel) -> tuple[list[int], list[int]]:
+    """Where a part's theta and random effects lie among those of the whole model."""
+    effects = [whole.effects.index(effect) for effect in part.effects]
+    rows = [whole.parameters.index(parameter) for parameter in part.parameters]
+    return rows + [
+        len(whole.parameters) + whole.loadings.index((effects[j], effects[k])) for j, k in part.loadings
+    ], effects
 
 
 def distance(theta: Array, other: Array, covariance: Array) -> Array:

@@ -11,15 +11,15 @@ from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.joint_fit import fit_events, fit_joint, unspecified
 from jmsim.methods.linearised import check_linearisable, fit_linearised, working_batch, working_marker
 from jmsim.methods.marker_fit import check_effects, fit_marker, rough_marker_fit
-from jmsim.methods.method import Dispersion, Method, Nodes, Work, require
+from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
 from jmsim.methods.summary import summarise
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
 
 
-class Jm(Method):
+class Jm(WithRandomEffects):
     summary: ClassVar[str] = "maximum of the joint likelihood"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     nodes: Nodes = None
 
@@ -34,10 +34,12 @@ class Jm(Method):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         if not model.markers:
-            return summarise(fit_events(model, (model.events, work.batch), efron=False), work.level)
+            return summarise(
+                fit_events(model, (model.events, work.batch), efron=False, level=self.profile_level(work)), work.level
+            )
         starts = [self._start(model.only([marker]), work) for marker in model.markers]
         markers = assemble(model.only(model.markers), starts)
-        return summarise([fit_joint(model, work.batch, markers, self.nodes)], work.level)
+        return summarise([fit_joint(model, work.batch, markers, self.nodes, self.profile_level(work))], work.level)
 
     def _start(self, alone: JointModel, work: Work) -> Fit:
         linear = alone.markers[0].trajectory.linear
@@ -69,7 +71,9 @@ class JmLinear(Jm):
             start, anchors = work.shared(fit_linearised, model.only([marker]), self.dispersion == "estimated", False)
             batch = working_batch(marker, batch, anchors)
             starts.append(start)
-        fit = fit_joint(working, batch, assemble(working.only(working.markers), starts), self.nodes)
+        fit = fit_joint(
+            working, batch, assemble(working.only(working.markers), starts), self.nodes, self.profile_level(work)
+        )
         if not all(marker.family.normal for marker in model.markers):
             fit.loglik[:] = np.nan
         return summarise([fit], work.level)

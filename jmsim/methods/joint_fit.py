@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.marker_fit import inheriting, screened
-from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.methods.maximum_likelihood import marginal_likelihood, maximum_likelihood
 from jmsim.methods.regression import Regression, following, regress
 from jmsim.methods.runaway import without_runaways
+from jmsim.methods.variance_intervals import with_subject_intervals
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.joint import JointModel
 from jmsim.models.terms import Terms
@@ -21,19 +23,25 @@ def unspecified(model: JointModel) -> bool:
     return any(isinstance(event.baseline, Unspecified) for event in model.events)
 
 
-def fit_events(model: JointModel, regression: Regression, efron: bool, near: Sequence[Fit] = ()) -> list[Fit]:
+def fit_events(
+    model: JointModel, regression: Regression, efron: bool, near: Sequence[Fit] = (), level: float | None = None
+) -> list[Fit]:
     """Each event by itself, or all together if there are frailties."""
     events, batch = regression
     if any(event.frailty for event in events):
-        return [fit_joint(model.only(events=events), batch, None)]
+        return [fit_joint(model.only(events=events), batch, None, level=level)]
     return [regress(event, batch, efron, near[number] if near else None) for number, event in enumerate(events)]
 
 
-def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None = None) -> Fit:
+def fit_joint(
+    model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None = None, level: float | None = None
+) -> Fit:
     """Start from a fit of the markers alone, and the two-stage fit of each event without its frailty."""
     if unspecified(model) and batch.datasets > 1:  # each data set has its own number of jumps
         ones = (np.array([dataset]) for dataset in range(batch.datasets))
-        return Fit.join([fit_joint(model, batch.take(one), markers and markers.take(one), nodes) for one in ones])
+        return Fit.join(
+            [fit_joint(model, batch.take(one), markers and markers.take(one), nodes, level) for one in ones]
+        )
     fit = _from_parts(model, batch, markers, nodes, cautious=False)
     again = np.flatnonzero(np.isin(fit.status, ("not_converged", "unidentified")) & (markers.ok if markers else False))
     if markers and len(again):
@@ -42,7 +50,7 @@ def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, nodes: int |
             fit = second
         else:
             fit.put(again[second.ok], second.take(np.flatnonzero(second.ok)))
-    return without_runaways(fit, batch)
+    return with_subject_intervals(without_runaways(fit, batch), batch, level, partial(marginal_likelihood, nodes=nodes))
 
 
 def _spread_out(markers: Fit) -> Fit:

@@ -6,6 +6,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.methods.fitted import Fit
+from jmsim.methods.profile import LogLikelihood
 from jmsim.models.joint import JointModel
 from jmsim.models.linear_mixed import LinearMixed, Profile
 from jmsim.models.rotation import steadied
@@ -21,16 +22,8 @@ def fit_linear(
 
     `warm` is a theta that fits nearly the same data, to start from.
     """
-    (marker,) = model.markers
     near, aliased = _least_squares(model, batch) if near is None else (near, np.full(batch.datasets, -1))
-    counts = batch.total(batch.markers[marker.name].counts())
-    mixed = LinearMixed(model, marker.squares(batch, _padded(model, batch.spread(near))), counts, batch.size, reml)
-
-    def objective(entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
-        lower = mixed.factor(entries)
-        profile = mixed.profile(lower, datasets)
-        return profile.value, *mixed.derivatives(lower, profile)
-
+    mixed = _mixed_model(model, batch, reml, near)
     first = len(model.parameters)
     if warm is None:
         start, effect = mixed.start()
@@ -39,7 +32,7 @@ def fit_linear(
     else:
         start = warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
     # A very precise marker's sums of squares lose digits.
-    found = maximise(steadied(objective, model.loadings), start, noise=1e-3)
+    found = maximise(steadied(mixed, model.loadings), start, noise=1e-3)
     lower = mixed.factor(found.x)
     profile = mixed.profile(lower, np.arange(batch.datasets))
     sigma, size = np.sqrt(profile.variance), len(near)
@@ -52,6 +45,26 @@ def fit_linear(
     fit = Fit.at(model, found, u, model.labels[len(model.parameters) :])
     fit.diagnostics["unidentified"][aliased >= 0] = np.array(model.labels)[aliased[aliased >= 0]]
     return fit.failing(aliased >= 0, "unidentified")
+
+
+def linear_likelihood(fit: Fit, batch: Batch, reml: bool) -> LogLikelihood:
+    """That of a fit by `fit_linear`, in log sigma (if there is one) and F = L / sigma."""
+    model, first = fit.model, len(fit.model.parameters)
+    fixed = fit.theta[: first - len(model.markers[0].family.dispersion)]
+    mixed, unused = _mixed_model(model, batch, reml, fixed), [0.0] * first
+    if not mixed.scaled:
+        return LogLikelihood(steadied(mixed, model.loadings), fit.theta[first:], lambda x: [*unused, *x])
+    return LogLikelihood(
+        steadied(lambda x, datasets: mixed.given_sigma(x[0], x[1:], datasets), model.loadings),
+        np.vstack([fit.theta[first - 1], fit.theta[first:] / np.exp(fit.theta[first - 1])]),
+        lambda x: [*unused, *(np.exp(x[0]) * entry for entry in x[1:])],
+    )
+
+
+def _mixed_model(model: JointModel, batch: Batch, reml: bool, near: Array) -> LinearMixed:
+    (marker,) = model.markers
+    counts = batch.total(batch.markers[marker.name].counts())
+    return LinearMixed(model, marker.squares(batch, _padded(model, batch.spread(near))), counts, batch.size, reml)
 
 
 def _padded(model: JointModel, fixed: Array) -> list[Array]:

@@ -7,8 +7,9 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.fitted import Fit, distance
-from jmsim.methods.linear_fit import fit_linear
+from jmsim.methods.linear_fit import fit_linear, linear_likelihood
 from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.methods.profile import LogLikelihood
 from jmsim.models.families.gaussian import Gaussian, UnitGaussian
 from jmsim.models.joint import JointModel
 from jmsim.models.marker import WEIGHT, MarkerModel
@@ -87,6 +88,13 @@ def fit_linearised(
     if not marker.family.normal:
         fit.loglik[:] = np.nan  # that of a working response is no likelihood of the data
     return fit.failing(np.isin(np.arange(batch.datasets), pending), "not_converged"), anchors
+
+
+def working_likelihood(fit: Fit, model: JointModel, batch: Batch, dispersion: bool, reml: bool) -> LogLikelihood:
+    """That of the last working model of a fit of `model` by `fit_linearised`."""
+    (marker,) = model.markers
+    fit = replace(fit, model=replace(model, markers=(working_marker(marker, dispersion),)))
+    return linear_likelihood(fit, working_batch(marker, batch, _predict(model, fit, batch)), reml)
 
 
 def _runaway(new: Fit, theta: Array, covariance: Array, fixed: int) -> Fit:

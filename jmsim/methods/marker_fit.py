@@ -1,20 +1,25 @@
 """The marker model alone: the first step of every method but `naive` and `oracle`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.fitted import Fit, assemble
-from jmsim.methods.linear_fit import fit_linear
-from jmsim.methods.linearised import first_round, fit_linearised
-from jmsim.methods.maximum_likelihood import maximum_likelihood
+from jmsim.methods.linear_fit import fit_linear, linear_likelihood
+from jmsim.methods.linearised import first_round, fit_linearised, working_likelihood
+from jmsim.methods.maximum_likelihood import marginal_likelihood, maximum_likelihood
+from jmsim.methods.method import Work
+from jmsim.methods.profile import LogLikelihood
+from jmsim.methods.variance_intervals import with_subject_intervals
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.ladder import NODES
 from jmsim.models.marker import MarkerModel
 from jmsim.models.symmetry import relabel, swaps
+from jmsim.numerics.arrays import Array
 
 
 def check_effects(model: JointModel) -> None:
@@ -63,6 +68,29 @@ def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: Fit | 
     if _linearised(marker):
         return screened(replace(fit_linearised(model, batch, False, reml, fixed)[0], model=model), batch)
     return fit_exact(model, batch, near)
+
+
+def fit_marker_with_intervals(model: JointModel, work: Work, reml: bool, level: float | None) -> Fit:
+    """`fit_marker`, with intervals from the likelihood that it maximised. Methods share both."""
+
+    def limits(part: Fit) -> dict[str, Array]:
+        marker, likelihood = part.model.markers[0], partial(marginal_likelihood)
+        if marker.closed and not _linked(model):
+            likelihood = partial(linear_likelihood, reml=reml)
+        elif _linearised(marker) and not _linked(model):
+            likelihood = partial(_lindstrom_bates_likelihood, reml=reml)
+        return with_subject_intervals(part, work.batch, level, likelihood).limits
+
+    def complete() -> Fit:
+        fit = work.shared(fit_marker, model, reml)
+        parts = [fit] if _linked(model) else [fit.part(model.only([marker])) for marker in model.markers]
+        return replace(fit, limits={name: values for part in parts for name, values in limits(part).items()})
+
+    return work.once((fit_marker_with_intervals, model, reml, level), complete)
+
+
+def _lindstrom_bates_likelihood(fit: Fit, batch: Batch, reml: bool) -> LogLikelihood:
+    return working_likelihood(fit, fit.model, batch, False, reml)
 
 
 def fit_exact(model: JointModel, batch: Batch, near: Fit | None = None, nodes: int | None = None) -> Fit:

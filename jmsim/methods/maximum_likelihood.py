@@ -6,6 +6,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.methods.fitted import Fit, distance
+from jmsim.methods.profile import LogLikelihood
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.joint import JointModel
@@ -28,10 +29,7 @@ def maximum_likelihood(
     model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
 ) -> Fit:
     """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
-    stepped = any(isinstance(event.baseline, Steps) for event in model.events)
-    likelihood = (
-        ProfiledJumps(model, batch, start, u, nodes) if stepped else Conditioned(Likelihood(model, batch, u, nodes))
-    )
+    likelihood = _likelihood(model, batch, start, u, nodes)
     if model.effects:
         best, doubt = _integrated(likelihood, _rough(likelihood, start))
     else:
@@ -40,6 +38,23 @@ def maximum_likelihood(
         likelihood.whole, replace(best, value=best.value + likelihood.whole.constant()), np.abs(doubt) > _DOUBT
     )
     return replace(fit, baselines=likelihood.baselines(best.x)) if isinstance(likelihood, ProfiledJumps) else fit
+
+
+def marginal_likelihood(fit: Fit, batch: Batch, nodes: int | None = None) -> LogLikelihood:
+    """That of a fit by `maximum_likelihood`, on rules that are fine enough for the limits of an interval."""
+    model, datasets = fit.model.with_baselines(fit.baselines), np.arange(batch.datasets)
+    likelihood = _likelihood(model, batch, fit.theta, fit.u, nodes)
+    if len(model.effects) > 3:  # A limit rests on values of the likelihood, which need fewer nodes than its Hessian.
+        likelihood.whole.fewest_nodes = min(3, likelihood.whole.fewest_nodes)
+    likelihood.refine_nodes(fit.theta, datasets, 0.15 / np.sqrt(batch.size))
+    likelihood.refine_time(fit.theta, datasets, 1e-4)
+    return LogLikelihood(steadied(likelihood, model.loadings), fit.theta)
+
+
+def _likelihood(model: JointModel, batch: Batch, theta: Array, u: Array | None, nodes: int | None) -> Conditioned:
+    if any(isinstance(event.baseline, Steps) for event in model.events):
+        return ProfiledJumps(model, batch, theta, u, nodes)
+    return Conditioned(Likelihood(model, batch, u, nodes))
 
 
 def _conclude(likelihood: Likelihood, best: Maximum, doubtful: Mask) -> Fit:

@@ -48,7 +48,7 @@ class Measured(Regressing):
                 dropped, batch.spread(batch.total(np.where(dropped, 0, x)) / batch.total(~dropped)), x
             )
         counts = batch.total(dropped).astype(int)
-        fits = self.regress(model, self.regression(model, _without(batch, dropped), values))
+        fits = self.regress(model, self.regression(model, _without(batch, dropped), values), work)
         fits[-1].diagnostics["dropped"] = counts
         return summarise([fit.failing(counts == batch.size, "no_measurements") for fit in fits], work.level)
 

@@ -75,12 +75,25 @@ class Method(Block):
         """Names that it reports with another meaning than the model gives them."""
         return set()
 
+    def profile_level(self, work: Work) -> float | None:
+        """The level of the intervals that take the place of unreliable Wald ones; None to keep Wald's."""
+        return work.level
+
     def cost(self, model: JointModel) -> float:
         """Very roughly, seconds a subject with ten visits."""
         raise NotImplementedError
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         raise NotImplementedError
+
+
+class WithRandomEffects(Method):
+    """A method that estimates variance components."""
+
+    intervals: Literal["profile", "wald"] = "profile"
+
+    def profile_level(self, work: Work) -> float | None:
+        return work.level if self.intervals == "profile" else None
 
 
 def require(model: JointModel, markers: bool = True, events: bool = True) -> None:

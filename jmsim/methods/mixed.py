@@ -1,6 +1,6 @@
 """`mixed`: the markers' model alone."""
 
-from dataclasses import replace
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,10 +9,12 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
-from jmsim.methods.linearised import check_linearisable, fit_linearised, working_marker
-from jmsim.methods.marker_fit import check_marker_fit, fit_exact, fit_marker, marker_cost, screened
-from jmsim.methods.method import Dispersion, Method, Nodes, Work, require
+from jmsim.methods.linearised import check_linearisable, fit_linearised, working_likelihood, working_marker
+from jmsim.methods.marker_fit import check_marker_fit, fit_exact, fit_marker_with_intervals, marker_cost, screened
+from jmsim.methods.maximum_likelihood import marginal_likelihood
+from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
 from jmsim.methods.summary import summarise
+from jmsim.methods.variance_intervals import with_robust_covariance, with_subject_intervals
 from jmsim.models.joint import JointModel
 from jmsim.models.likelihood import Likelihood
 from jmsim.models.parameters import Parameter
@@ -21,9 +23,9 @@ from jmsim.numerics.segments import Segments
 from jmsim.spec.fields import Flag
 
 
-class Mixed(Method):
+class Mixed(WithRandomEffects):
     summary: ClassVar[str] = "the mixed model alone, ignoring any event"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     reml: Flag = False
     se: Literal["model", "sandwich"] = "model"
@@ -46,14 +48,19 @@ class Mixed(Method):
         return marker_cost(model) * (1 if self.linearise or model.markers[0].trajectory.linear else 20)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        alone = model.only(model.markers)
+        alone, batch, level = model.only(model.markers), work.batch, self.profile_level(work)
         if all(marker.closed for marker in model.markers):
-            fit = work.shared(fit_marker, alone, self.reml)
+            fit = fit_marker_with_intervals(alone, work, self.reml, level)
         elif self.linearise:
-            fit = screened(work.shared(fit_linearised, alone, self.dispersion == "estimated", self.reml)[0], work.batch)
+            dispersion = self.dispersion == "estimated"
+            fit = screened(work.shared(fit_linearised, alone, dispersion, self.reml)[0], batch)
+            fit = with_subject_intervals(
+                fit, batch, level, lambda fit, batch: working_likelihood(fit, alone, batch, dispersion, self.reml)
+            )
         else:
-            fit = fit_exact(alone, work.batch, nodes=self.nodes)
-        return summarise([sandwich(fit, work.batch) if self.se == "sandwich" else fit], work.level)
+            fit = fit_exact(alone, batch, nodes=self.nodes)
+            fit = with_subject_intervals(fit, batch, level, partial(marginal_likelihood, nodes=self.nodes))
+        return summarise([sandwich(fit, batch) if self.se == "sandwich" else fit], work.level)
 
 
 def sandwich(fit: Fit, batch: Batch) -> Fit:
@@ -67,4 +74,4 @@ def sandwich(fit: Fit, batch: Batch) -> Fit:
         likelihood.refine_nodes(theta[:, some], each, 1e-4)
         scores, owners = likelihood(theta[:, some], each)[1][:, None], Segments.of(some, batch.size)
         meat[..., owners.groups] += owners.gram(scores, scores)
-    return replace(fit, covariance=product(product(fit.covariance, meat), fit.covariance))
+    return with_robust_covariance(fit, product(product(fit.covariance, meat), fit.covariance))

@@ -11,9 +11,11 @@ from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, pooled_outcome
 from jmsim.methods.joint_fit import unspecified
-from jmsim.methods.method import Method, Work
+from jmsim.methods.method import WithRandomEffects, Work
+from jmsim.methods.profile import LogLikelihood
 from jmsim.methods.regression import regress
 from jmsim.methods.summary import summarise
+from jmsim.methods.variance_intervals import with_variance_intervals
 from jmsim.models.baselines.harmonic import Harmonic
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
@@ -30,7 +32,8 @@ _PANELS = (8, 16, 32)
 _ERROR = 1e-3  # in the log-likelihood, by which twice the panels may differ
 
 
-class RevivalMethod(Method):
+class RevivalMethod(WithRandomEffects):
+    version: ClassVar[int] = 2
     kinds: ClassVar[tuple[str, ...]] = ("revival",)
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
@@ -46,10 +49,11 @@ class RevivalMethod(Method):
         fits = []
         for dataset, key in enumerate(work.streams.keys):  # each has its own groups of subjects and its own nodes
             batch = work.batch.take(np.array([dataset]))
-            fits.append(self.fit_one(model, batch, Streams(work.streams.seed, [key], [batch.size])))
+            streams = Streams(work.streams.seed, [key], [batch.size])
+            fits.append(self.fit_one(model, batch, streams, self.profile_level(work)))
         return summarise([Fit.join(fits) if len(fits) > 1 else fits[0]], work.level)
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams) -> Fit:
+    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> Fit:
         raise NotImplementedError
 
 
@@ -61,15 +65,19 @@ class RevivalUncensored(RevivalMethod):
     def cost(self, model: JointModel) -> float:
         return 2e-5
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams) -> Fit:
-        return _uncensored(model, batch, _survival(model, batch), self.reml)
+    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> Fit:
+        fit = _uncensored(model, batch, _survival(model, batch), self.reml)
+        deaths = max(1, int(batch.events[model.events[0].name].observed.sum()))
+        return with_variance_intervals(
+            fit, level, deaths, lambda _: _likelihood(Records.of_deaths(model, batch), fit.theta, self.reml)
+        )
 
 
 class Revival(RevivalMethod):
     summary: ClassVar[str] = "the revival model on all records, integrating over unseen death times"
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams) -> Fit:
-        return _all_records(model, batch, _survival(model, batch))[0]
+    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> Fit:
+        return _all_records(model, batch, _survival(model, batch), level)[0]
 
 
 class RevivalImputed(RevivalMethod):
@@ -80,9 +88,9 @@ class RevivalImputed(RevivalMethod):
     def cost(self, model: JointModel) -> float:
         return 3e-5 * self.imputations
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams) -> Fit:
+    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> Fit:
         survival = _survival(model, batch)
-        whole, records = _all_records(model, batch, survival)
+        whole, records = _all_records(model, batch, survival, level)
         if records is None or not whole.ok.all():
             return whole
         # Each imputation has its own parameters, drawn given all the records, as Rubin's rules require.
@@ -110,6 +118,7 @@ class RevivalImputed(RevivalMethod):
             whole.u,
             diagnostics,
             whole.baselines,
+            whole.limits,
         )
 
 
@@ -141,7 +150,17 @@ def _uncensored(model: RevivalModel, batch: Batch, survival: Fit, reml: bool, ne
     return fit.failing(np.array([not enough]) & survival.ok, "no_measurements")
 
 
-def _all_records(model: RevivalModel, batch: Batch, survival: Fit) -> tuple[Fit, Records | None]:
+def _all_records(model: RevivalModel, batch: Batch, survival: Fit, level: float | None) -> tuple[Fit, Records | None]:
+    fit, records = _integrated(model, batch, survival)
+
+    def likelihood_of(_: Index) -> LogLikelihood:
+        assert records is not None  # as the fit succeeded
+        return _likelihood(records, fit.theta, False)
+
+    return with_variance_intervals(fit, level, batch.size, likelihood_of), records
+
+
+def _integrated(model: RevivalModel, batch: Batch, survival: Fit) -> tuple[Fit, Records | None]:
     fit, steps = _uncensored(model, batch, survival, False), survival.baselines.get(model.events[0].name)
     if not fit.ok.all():
         return fit, None
@@ -157,17 +176,24 @@ def _all_records(model: RevivalModel, batch: Batch, survival: Fit) -> tuple[Fit,
     return fit.failing(fit.ok, "inaccurate"), None
 
 
-def _maximise(records: Records, start: Array, survival: Fit, reml: bool) -> Fit:
-    """Over all of theta if the records include survival; else the event's part is `survival`'s."""
-    model, first = records.model, 0 if records.survival else records.model.mean_rows.start
+def _likelihood(records: Records, theta: Array, reml: bool) -> LogLikelihood:
+    """In all of theta if the records include survival; else with the event's part held as it is in this one."""
+    first = 0 if records.survival else records.model.mean_rows.start
 
     def objective(x: Array, _: Index) -> tuple[Array, Array, Array]:
         if not np.isfinite(x).all():
             return np.full(1, np.nan), x, x * x[:, None]
-        value, gradient, hessian = records.derivatives(np.append(survival.theta[:first], x), reml)
+        value, gradient, hessian = records.derivatives(np.append(theta[:first], x), reml)
         return np.array([value]), gradient[first:, None], hessian[first:, first:, None]
 
-    found = maximise(objective, start[first:], tolerance=1e-6)
+    return LogLikelihood(objective, theta[first:], lambda x: [*theta[:first], *x])
+
+
+def _maximise(records: Records, start: Array, survival: Fit, reml: bool) -> Fit:
+    """Over all of theta if the records include survival; else the event's part is `survival`'s."""
+    model, first = records.model, 0 if records.survival else records.model.mean_rows.start
+    likelihood = _likelihood(records, np.vstack([survival.theta[:first], start[first:]]), reml)
+    found = maximise(likelihood.objective, likelihood.estimate, tolerance=1e-6)
     covariance = np.zeros((model.size, model.size, 1))
     covariance[:first, :first], covariance[first:, first:] = survival.covariance[:first, :first], found.covariance
     found = replace(found, x=np.vstack([survival.theta[:first], found.x]), covariance=covariance)

@@ -1,6 +1,6 @@
 """From fits to estimates with standard errors and intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
@@ -19,7 +19,7 @@ from jmsim.numerics.matrices import diagonal
 
 def summarise(fits: Sequence[Fit], level: float) -> Estimates:
     """The estimates of the fits that make up one method, taken to be independent of each other."""
-    parts = [_delta_method(fit) for fit in fits]
+    parts = [delta_method(fit) for fit in fits]
     estimate, se = np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
     status, diagnostics = pooled_outcome(fits)
     status[(status == "ok") & np.any([part[3] for part in parts], axis=0)] = "boundary"
@@ -27,7 +27,8 @@ def summarise(fits: Sequence[Fit], level: float) -> Estimates:
     single = len(fits) == 1 or not any(fit.model.markers for fit in fits)
     loglik = np.sum([fit.loglik for fit in fits], axis=0) if single else np.full(len(status), np.nan)
     parameters = [parameter for fit in fits for parameter in fit.model.reported]
-    estimates = with_intervals(parameters, estimate, se, status, loglik, diagnostics, level)
+    limits = {name: values for fit in fits for name, values in fit.limits.items()}
+    estimates = with_intervals(parameters, estimate, se, status, loglik, diagnostics, level, limits)
     correlation, first = np.zeros((len(se), *se.shape)), 0
     for block in (part[2] for part in parts):
         correlation[first : first + len(block), first : first + len(block)] = block
@@ -51,8 +52,9 @@ def with_intervals(
     loglik: Array,
     diagnostics: dict[str, NDArray[Any]],
     level: float,
+    limits: Mapping[str, Array] | None = None,
 ) -> Estimates:
-    """Wald intervals, each on its parameter's own scale."""
+    """Wald intervals, each on its parameter's own scale, except where `limits` (2, dataset) holds others."""
     usable = (status == "ok") | (status == "boundary")
     estimate, se, loglik = (np.where(usable, values, np.nan) for values in (estimate, se, loglik))
     lower, upper, z = np.empty_like(se), np.empty_like(se), NormalDist().inv_cdf(0.5 + level / 2)
@@ -60,10 +62,13 @@ def with_intervals(
         scale = parameter.scale
         centre, half = scale.forward(estimate[row]), z * se[row] * scale.slope(estimate[row])
         lower[row], upper[row] = scale.back(centre - half), scale.back(centre + half)
+        if limits and parameter.name in limits:
+            others = usable & ~np.isnan(limits[parameter.name][0])
+            lower[row, others], upper[row, others] = limits[parameter.name][:, others]
     return Estimates(tuple(p.name for p in parameters), estimate, se, lower, upper, status, loglik, diagnostics)
 
 
-def _delta_method(fit: Fit) -> tuple[Array, Array, Array, Mask]:
+def delta_method(fit: Fit) -> tuple[Array, Array, Array, Mask]:
     """The reported parameters' estimates, standard errors and correlations, and which fits are on a boundary."""
     theta, boundary = fit.model.snap(fit.theta, fit.covariance)
     natural = fit.model.natural([Jet.variable(value, number) for number, value in enumerate(theta)])

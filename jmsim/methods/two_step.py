@@ -9,8 +9,8 @@ from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
 from jmsim.methods.joint_fit import fit_events, unspecified
-from jmsim.methods.marker_fit import check_effects, check_marker_fit, fit_marker, inheriting, marker_cost
-from jmsim.methods.method import Method, Ties, Work, require
+from jmsim.methods.marker_fit import check_effects, check_marker_fit, fit_marker_with_intervals, inheriting, marker_cost
+from jmsim.methods.method import Method, Ties, WithRandomEffects, Work, require
 from jmsim.methods.regression import Regression, fixed_at, following
 from jmsim.methods.summary import summarise
 from jmsim.models.associations import Feature
@@ -28,7 +28,7 @@ OWN_TIME = (
 class Regressing(Method):
     """A method that fits the events with something known in each association's place."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     ties: Ties = "efron"
 
@@ -44,11 +44,11 @@ class Regressing(Method):
         frail = any(event.frailty for event in model.events)
         return 4e-7 * model.width(8) * (1 + 4 * frail) + 1e-3 * (frail and unspecified(model))
 
-    def regress(self, model: JointModel, regression: Regression) -> list[Fit]:
-        return fit_events(model, regression, self.ties == "efron")
+    def regress(self, model: JointModel, regression: Regression, work: Work) -> list[Fit]:
+        return fit_events(model, regression, self.ties == "efron", level=self.profile_level(work))
 
 
-class TwoStep(Regressing):
+class TwoStep(Regressing, WithRandomEffects):
     reml: Flag = False
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
@@ -60,7 +60,7 @@ class TwoStep(Regressing):
         return marker_cost(model) + super().cost(model)
 
     def first_step(self, model: JointModel, work: Work) -> Fit:
-        return work.shared(fit_marker, model.only(model.markers), self.reml)
+        return fit_marker_with_intervals(model.only(model.markers), work, self.reml, self.profile_level(work))
 
 
 class TwoStage(TwoStep):
@@ -71,9 +71,9 @@ class TwoStage(TwoStep):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         if not model.markers:
-            return summarise(self.regress(model, (model.events, work.batch)), work.level)
+            return summarise(self.regress(model, (model.events, work.batch), work), work.level)
         first = self.first_step(model, work)
-        seconds = self.regress(model, following(model.events, work.batch, first.values(work.batch), self.hold))
+        seconds = self.regress(model, following(model.events, work.batch, first.values(work.batch), self.hold), work)
         return two_step_estimates(first, seconds, work.level)
 
 
@@ -92,9 +92,9 @@ class Nts(TwoStep):
         first = self.first_step(model, work)
 
         def seconds() -> list[Fit]:
-            return self.regress(model, at_own_end(model, work.batch, first.values(work.batch)))
+            return self.regress(model, at_own_end(model, work.batch, first.values(work.batch)), work)
 
-        return first, work.once((Nts, model, self.reml, self.ties), seconds)
+        return first, work.once((Nts, model, self.reml, self.ties, self.intervals), seconds)
 
 
 class Oracle(Regressing):
@@ -106,7 +106,7 @@ class Oracle(Regressing):
         assert work.truth is not None
         generating, values = work.truth
         events = model.events_following(generating.markers)
-        return summarise(self.regress(model, following(events, work.batch, values)), work.level)
+        return summarise(self.regress(model, following(events, work.batch, values), work), work.level)
 
 
 def at_own_end(model: JointModel, batch: Batch, values: Values) -> Regression:

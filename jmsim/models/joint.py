@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import Literal, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from jmsim.models.baselines.base import Baseline
 from jmsim.models.columns import Knots, Known, Scope
 from jmsim.models.event import EventModel, frailty_columns
 from jmsim.models.marker import MarkerModel
-from jmsim.models.parameters import Component, Effect, Input, Parameter, Scale, Values, variance_component
+from jmsim.models.parameters import Component, Effect, Input, Parameter, Values, correlation, standard_deviation
 from jmsim.models.rotation import on_boundary
 from jmsim.models.selection import Selection
 from jmsim.models.terms import Terms
@@ -210,19 +209,28 @@ class JointModel:
     def natural(self, theta: Sequence[Quantity]) -> dict[Parameter, Quantity]:
         """The parameters as tables show them, from the entries of theta."""
         found = {p: p.stored.back(value) for p, value in zip(self.parameters, theta, strict=False)}
-        lower = dict(zip(self.loadings, theta[len(self.parameters) :], strict=True))
+        for parameter, (j, k) in self._variance_components.items():
+            value = self.smooth_component(parameter, theta)
+            found[parameter] = np.sqrt(value) if j == k else value
+        return dict(sorted(found.items(), key=lambda item: self._place(item[0])))
+
+    def smooth_component(self, parameter: Parameter, theta: Sequence[Quantity]) -> Quantity:
+        """A variance component to its `smooth_power`: a variance or a correlation, from the covariance L L'."""
+        factor = dict(zip(self.loadings, theta[len(self.parameters) :], strict=True))
 
         def covariance(j: int, k: int) -> Quantity:
-            return sum(
-                lower[j, i] * lower[k, i] for i in range(len(self.effects)) if (j, i) in lower and (k, i) in lower
-            )
+            return sum(factor[j, i] * factor[k, i] for i in range(len(self.effects)) if (j, i) in factor)
 
-        tau = [np.sqrt(covariance(j, j)) for j in range(len(self.effects))]
-        found |= {variance_component(self.tau(j)): sd for j, sd in enumerate(tau)}
-        for k, j in combinations(range(len(tau)), 2):
-            if (j, k) in lower:
-                found[variance_component(self.rho(k, j), Scale.FISHER)] = covariance(k, j) / (tau[j] * tau[k])
-        return dict(sorted(found.items(), key=lambda item: self._place(item[0])))
+        j, k = self._variance_components[parameter]
+        return covariance(j, j) if j == k else covariance(j, k) / np.sqrt(covariance(j, j)) / np.sqrt(covariance(k, k))
+
+    @cached_property
+    def _variance_components(self) -> dict[Parameter, tuple[int, int]]:
+        """The SDs and then the correlations, each with the positions of its effects."""
+        sds = [standard_deviation(self.tau(j)) for j in range(len(self.effects))]
+        pairs = [(j, k) for j, k in self.loadings if j < k]
+        correlations = {correlation(self.rho(j, k), sds[j], sds[k]): (j, k) for j, k in pairs}
+        return {sd: (j, j) for j, sd in enumerate(sds)} | correlations
 
     def snap(self, theta: Array, covariance: Array) -> tuple[Array, Mask]:
         """theta (parameter, dataset) put on the boundary where it all but is, and where that is."""

@@ -34,6 +34,7 @@ class Likelihood:
         subjects = batch.datasets * batch.size
         self.model, self.batch = model, batch
         self.ladder = (Rung.even(model, nodes),) if nodes and model.effects else ladder(model)
+        self.fewest_nodes = fewest_nodes(model)  # that `refine_nodes` gives anybody
         self.timed = any(event.timed for event in model.factors_in_time)
         self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
         self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
@@ -86,7 +87,7 @@ class Likelihood:
         whom even the finest rule differed from the one before.
         """
         subjects = members(datasets, self.batch.size)
-        lowest = sum(rung.nodes < fewest_nodes(self.model) for rung in self.ladder)
+        lowest = sum(rung.nodes < self.fewest_nodes for rung in self.ladder)
         gain, doubt = np.zeros((2, len(subjects)))
         allowed = self.batch.spread(np.broadcast_to(tolerance, len(datasets)))
         for places, posterior in self._posteriors(theta, subjects) if len(self.ladder) > 1 else ():

@@ -5,7 +5,7 @@ leaves the entries of F. For a subject with slopes C (the columns of X and Z), r
 V = I + Z R Z', everything follows from W = C' V^-1 C and s = C' V^-1 r.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,6 +44,12 @@ class LinearMixed:
         self.xr = squares.xr.reshape(len(squares.xr), -1, size)
         self.rr = squares.rr.reshape(-1, size).sum(axis=-1)
 
+    def __call__(self, entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
+        """The value, gradient and Hessian in the entries of F."""
+        lower = self.factor(entries)
+        profile = self.profile(lower, datasets)
+        return profile.value, *self.derivatives(lower, profile)
+
     def factor(self, entries: Array) -> Array:
         return self.model.factor(np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries]))
 
@@ -61,6 +67,22 @@ class LinearMixed:
         slope = self._slope(profile)
         bend = 2 * slope[rows][:, rows] * (columns[:, None] == columns)[..., None]
         return _along(directions, slope), _between(directions, self._curvature(profile)) + bend
+
+    def given_sigma(self, log_sigma: Array, entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
+        """The value, gradient and Hessian in log sigma and the entries of F, with only the coefficients profiled out.
+
+        With s^2 the best sigma^2 at F, the value is the profile's less n (x - 1 - log x) / 2, where x = s^2 / sigma^2.
+        """
+        lower = self.factor(entries)
+        best = self.profile(lower, datasets)
+        ratio, n = best.variance * np.exp(-2 * log_sigma), best.freedom
+        at = replace(best, variance=best.variance / ratio, covariance=best.covariance / ratio, seen=best.seen * ratio)
+        gradient, hessian = self.derivatives(lower, at)
+        explained = _along(self.directions(lower), at.seen)  # minus the slope of n x in F
+        hessian -= explained * explained[:, None] / (2 * n)  # which profiling out sigma had added
+        top = np.concatenate([-2 * (n * ratio)[None], -explained])
+        hessian = np.concatenate([top[None], np.concatenate([-explained[:, None], hessian], axis=1)])
+        return best.value - n * (ratio - 1 - np.log(ratio)) / 2, np.vstack([n * (ratio - 1), gradient]), hessian
 
     def start(self) -> tuple[Array, Index]:
         """Entries of F from one scoring step in R and sigma^2, which is exact in balanced data.

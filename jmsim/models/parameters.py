@@ -50,6 +50,8 @@ class Parameter:
     scale: Scale = Scale.PLAIN  # of its interval
     stored: Scale = Scale.PLAIN  # on which it is estimated
     variance_component: bool = False  # whether it is an SD, variance, share or correlation of random effects
+    smooth_power: int = 1  # 2 for an SD: only its square, the variance, is smooth at zero
+    between: tuple["Parameter", ...] = ()  # for a correlation, the SDs or variances of its two effects
 
     @property
     def against(self) -> float | None:
@@ -63,6 +65,14 @@ def positive(name: str) -> Parameter:
 
 def variance_component(name: str, scale: Scale = Scale.LOG) -> Parameter:
     return Parameter(name, scale, variance_component=True)
+
+
+def standard_deviation(name: str) -> Parameter:
+    return Parameter(name, Scale.LOG, variance_component=True, smooth_power=2)
+
+
+def correlation(name: str, *between: Parameter) -> Parameter:
+    return Parameter(name, Scale.FISHER, variance_component=True, between=between)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,9 @@ class Rooted(JointModel):
         found = {p: p.stored.back(value) for p, value in zip(self.parameters, theta, strict=False)}
         return dict(sorted((found | self.variances(theta[first:])).items(), key=lambda item: self._place(item[0])))
 
+    def smooth_component(self, parameter: Parameter, theta: Sequence[Quantity]) -> Quantity:
+        return self.variances(theta[len(self.parameters) :])[parameter]
+
     def snap(self, theta: Array, covariance: Array) -> tuple[Array, Mask]:
         small = np.abs(theta) <= AT_ZERO * np.sqrt(diagonal(covariance))
         small[: len(self.parameters)] = False

@@ -84,15 +84,15 @@ def maximise(
     noise: float = 1e-9,
     limit: int = 100,
     patience: int = 100,
-    reach: Callable[[Array], Array] | None = None,
+    longest_step: Array | None = None,
 ) -> Maximum:
     """Maximise from `start` (parameter, problem) until the decrement is below `tolerance`.
 
     The last step is taken but not evaluated, which leaves an error of the order of `tolerance`
     standard errors. `noise` is the fall in value that an inexact objective may show on a good step,
     and the decrement below which a search that stops improving has ended. A search is also given up after
-    `patience` trials that better neither the value nor the decrement, as when the two disagree. From a point,
-    `reach` gives the longest step that each parameter may take.
+    `patience` trials that better neither the value nor the decrement, as when the two disagree.
+    `longest_step` (parameter, 1) limits how far each parameter may move at once.
     """
     size, count = start.shape
     active = np.arange(count)
@@ -119,8 +119,8 @@ def maximise(
             rest = np.flatnonzero(~done)
             point, active, length = point.take(rest), active[rest], length[rest]
             idle, highest, nearest = idle[rest], highest[rest], nearest[rest]
-        if reach:
-            length = np.minimum(length, 1 / (np.abs(point.step) / reach(point.x)).max(axis=0))
+        if longest_step is not None:
+            length = np.minimum(length, 1 / (np.abs(point.step) / longest_step).max(axis=0))
         point, length = _advance(objective, point, length, active, noise)
         idle = np.where((point.value > highest + noise) | (point.decrement < 0.9 * nearest), 0, idle + 1)
         highest, nearest = np.fmax(highest, point.value), np.fmin(nearest, point.decrement)

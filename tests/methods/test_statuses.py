@@ -143,9 +143,11 @@ def test_a_variance_at_zero_is_kept_with_no_se_while_the_others_keep_theirs(fami
     edge, row = found.status == "boundary", found.parameters.index("z.tau.Intercept")
     assert set(found.status) == {"ok", "boundary"}
     np.testing.assert_array_equal(found.estimate[row] == 0, edge)
-    for values in found.se, found.lower, found.upper:
-        np.testing.assert_array_equal(np.isnan(values[row]), edge)
-        assert np.isfinite(np.delete(values, row, axis=0)).all()
+    np.testing.assert_array_equal(np.isnan(found.se[row]), edge)
+    assert np.isfinite(np.delete(found.se, row, axis=0)).all()
+    assert np.isfinite([found.lower, found.upper]).all()
+    assert (found.lower[row, edge] == 0).all()
+    assert (found.upper[row] > found.estimate[row]).all()
 
 
 def test_a_correlation_at_one_is_kept_with_no_se():

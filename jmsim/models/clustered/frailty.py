@@ -34,6 +34,8 @@ class Integral:
 class Frailty:
     """Rows are each data set's subjects, once for each outcome."""
 
+    longest_step = np.inf  # that a search for an interval's limit may take in one of its parameters
+
     def __init__(self, group: Index, cluster: Index, observed: Array, groups: int = 0) -> None:
         """Each is (dataset, row)."""
         self.group, self.cluster = group, cluster

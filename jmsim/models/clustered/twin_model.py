@@ -9,7 +9,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.columns import Column
-from jmsim.models.parameters import Parameter, Scale, variance_component
+from jmsim.models.parameters import Parameter, Scale, correlation, variance_component
 from jmsim.models.rooted import Rooted
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Quantity
@@ -64,7 +64,8 @@ class TwinModel(Rooted):
                 found[share] = value / sum(parts.values())
             for c in own if outcome else ():
                 first, second = factor[c, level, 0, 0], factor[c, level, 1, 0]
-                found[variance_component(self.correlation(c, level), Scale.FISHER)] = (
+                between = (variance_component(self.name(c, level, each)) for each in (0, 1))
+                found[correlation(self.correlation(c, level), *between)] = (
                     first * second / np.sqrt(first * first * own[c])
                 )
         return found

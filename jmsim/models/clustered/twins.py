@@ -26,6 +26,8 @@ Members = tuple[int, ...]  # in rising order, with repeats for powers
 
 
 class TwinFrailty(Frailty):
+    longest_step = 0.7  # A large variance needs very many nodes.
+
     def __init__(self, model: TwinModel, batch: Batch) -> None:
         (twin, self.kinds), count = model.members(batch), len(model.events)
         self.model, self.last = model, np.zeros((2, 0))
