@@ -1,4 +1,7 @@
-"""`km`: Kaplan-Meier survival at chosen times, with Greenwood's standard errors."""
+"""`km`: Kaplan-Meier survival at chosen times, with Greenwood's standard errors.
+
+With competing events, one minus that overstates an event's risk, so it gives each one's cumulative incidence.
+"""
 
 from typing import Annotated, ClassVar, Self
 
@@ -7,6 +10,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
+from jmsim.methods.aalen_johansen import cumulative_incidence
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.method import Method, Work, events_only, require
 from jmsim.methods.summary import with_intervals
@@ -14,21 +18,23 @@ from jmsim.models.columns import levels_of
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Scale
 from jmsim.models.risk_sets import RiskSets
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.spec.fields import Positive, Text, one_or_many
 from jmsim.spec.model import Model
 
+_ROUND_OFF = 1e-10
+
 
 class KaplanMeier(Method):
-    summary: ClassVar[str] = "Kaplan-Meier survival at chosen times"
-    caution: ClassVar[str | None] = "Any competing event counts as censoring."
-
+    summary: ClassVar[str] = "Kaplan-Meier survival at chosen times, or Aalen-Johansen incidence if events compete"
+    version: ClassVar[int] = 2
     predicts: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
 
     times: Annotated[tuple[Positive, ...], BeforeValidator(one_or_many), Field(max_length=100)] = ()
     by: Text | None = None
     _groups: tuple[str, ...] = PrivateAttr(("",))
+    _one_follow_up: bool = PrivateAttr(True)  # Two outcomes of twins have one each, and do not compete.
 
     def adapt(self, spec: Model) -> Model:
         return events_only(spec)
@@ -39,6 +45,7 @@ class KaplanMeier(Method):
         settled = self.model_copy(
             update={"times": tuple(sorted(set(self.times) or {float(f"{t:.2g}") for t in quartiles}))}
         )
+        settled._one_follow_up = all(np.array_equal(event.time, sample.end) for event in sample.events.values())
         if self.by:
             with under("by"):
                 settled._groups = tuple(f", {self.by}[{level.name}]" for level in levels_of(self.by, sample.known))
@@ -50,7 +57,8 @@ class KaplanMeier(Method):
         require(model, markers=False)
         for event in (event for event in model.events if event.recurrent):
             raise InputError(f"'{event.name}' recurs, so it has no survival curve; use `cox`")
-        names = (f"{e.name}.survival({t:g}{group})" for e in model.events for group in self._groups for t in self.times)
+        curve = "incidence" if self._competing(model) else "survival"
+        names = (f"{e.name}.{curve}({t:g}{group})" for e in model.events for group in self._groups for t in self.times)
         return tuple(Parameter(name, Scale.LOG_LOG) for name in names)
 
     def cost(self, model: JointModel) -> float:
@@ -59,11 +67,31 @@ class KaplanMeier(Method):
     def fit(self, model: JointModel, work: Work) -> Estimates:
         batch = work.batch
         group = (batch.covariates[self.by] if self.by else np.zeros(len(batch.end))).astype(np.intp)
-        estimate, se = np.concatenate([self._curve(batch, event.name, group) for event in model.events], axis=1)
+        if self._competing(model):
+            estimate, se = self._incidences(batch, [event.name for event in model.events], group)
+        else:
+            estimate, se = np.concatenate([self._curve(batch, event.name, group) for event in model.events], axis=1)
         status = np.where(np.isnan(se).any(axis=0), "boundary", "ok").astype(object)
         return with_intervals(
             self.parameters(model), estimate, se, status, np.full(batch.datasets, np.nan), {}, work.level
         )
+
+    def _competing(self, model: JointModel) -> bool:
+        return len(model.events) > 1 and self._one_follow_up
+
+    def _followed(self, batch: Batch, name: str, group: Index) -> Mask:
+        """(group, time, dataset) whether anyone was followed for so long."""
+        longest = np.zeros((len(self._groups), batch.datasets))
+        np.maximum.at(longest, (group, np.arange(len(group)) // batch.size), batch.events[name].time)
+        return np.array(self.times)[:, None] <= longest[:, None]
+
+    def _incidences(self, batch: Batch, causes: list[str], group: Index) -> Array:
+        """Cumulative incidence and its standard error, each (cause and group and time, dataset)."""
+        incidence, se, survival = cumulative_incidence(batch, causes, group, len(self._groups), self.times)
+        known = self._followed(batch, causes[0], group) | (survival < _ROUND_OFF)
+        inside = (incidence > 0) & (incidence < 1 - _ROUND_OFF) & (se > _ROUND_OFF)
+        both = np.where(np.broadcast_arrays(known, known & inside), [incidence.clip(max=1), se], np.nan)
+        return both.reshape(2, -1, batch.datasets)
 
     def _curve(self, batch: Batch, name: str, group: Index) -> Array:
         """Survival and its standard error, each (group and time, dataset); NaN past a group's follow-up."""
@@ -75,9 +103,7 @@ class KaplanMeier(Method):
         np.add.at(sums[0], place, np.log1p(-deaths / at_risk))
         np.add.at(sums[1], place, deaths / (at_risk * (at_risk - deaths)))
         log_survival, variance = sums.cumsum(axis=2)[:, :, :-1]
-        longest = np.zeros((groups, batch.datasets))
-        np.maximum.at(longest, (group, np.arange(len(group)) // batch.size), batch.events[name].time)
-        known = (np.array(self.times)[:, None] <= longest[:, None]) | np.isinf(log_survival)
+        known = self._followed(batch, name, group) | np.isinf(log_survival)
         survival = np.where(known, np.exp(log_survival), np.nan)
         return np.array([survival, np.where(variance > 0, survival * np.sqrt(variance), np.nan)]).reshape(
             2, -1, batch.datasets
