@@ -12,29 +12,42 @@ from jmsim.errors import InputError, suggest
 from jmsim.numerics.arrays import Array
 from jmsim.report.fit import Fit, Parameter, exponentiated, two_sided
 from jmsim.report.fit_tests import Contrasts, Wald
+from jmsim.spec.calls import spelling
 from jmsim.spec.expression import Expression
+from jmsim.spec.fields import show
+
+_LEAST_VARIANCE = 1e-300
 
 
 def contrast(fit: FitOrPath, *combinations: str) -> Contrasts:
-    """Each combination is a sum of parameters times numbers, such as `2 * z.coef.t - z.coef.age`."""
+    """Each combination is a sum of parameters times numbers, such as `2 * z.coef.t - z.coef.age`.
+
+    A name may stand in backticks, as it must in `estimands`.
+    """
     fit = load_fit(fit)
     if not fit.ok or fit.covariance is None:
         reason = "gives no covariance of its estimates" if fit.ok else f"failed: {fit.message}"
         raise InputError(f"the fit by {fit.method} {reason}; use another")
-    if not combinations:
-        raise InputError("give at least one combination of parameters")
+    if not combinations or not all(isinstance(text, str) for text in combinations):
+        raise InputError("give at least one combination of parameters, each as a text of its own")
     texts, names = list(dict.fromkeys(combinations)), np.array(list(fit.parameters))
     forms = np.array([_linear_form(text, fit) for text in texts])
     used = forms[:, 1:].any(axis=0)
     constants, weights, names = forms[:, 0], forms[:, 1:][:, used], names[used]
     block = np.array(fit.covariance, float)[np.ix_(used, used)]
-    for name in names[np.isnan(np.diag(block))]:
-        raise InputError(f"{name} is on the boundary and has no standard error; leave it out")
+    if len(lacking := names[np.isnan(np.diag(block))]):
+        raise InputError(f"{lacking[0]} is on the boundary and has no standard error; leave it out")
     if np.isnan(block).any():
         raise InputError(f"{fit.method} gives no covariance between these parameters; use `jm`")
-    values = constants + weights @ [fit.parameters[name].estimate for name in names]
-    covariance, ratios, rows, exponentials = weights @ block @ weights.T, fit.ratios, {}, {}
+    with np.errstate(all="ignore"):
+        values = constants + weights @ [fit.parameters[name].estimate for name in names]
+        covariance = weights @ block @ weights.T
+    ratios, rows, exponentials = fit.ratios, {}, {}
     for i, text in enumerate(texts):
+        if not (np.isfinite([values[i], covariance[i, i]]).all() and covariance[i, i] > _LEAST_VARIANCE):
+            raise InputError(
+                f"{show(text)} has a standard error of zero or one too large to hold; rescale or change it"
+            )
         own = names[weights[i] != 0]
         # A multiple of one SD, rate or shape has no more of a test against zero than it has.
         tested = len(own) > 1 or constants[i] != 0 or fit.parameters[own[0]].p is not None
@@ -49,25 +62,55 @@ def contrast(fit: FitOrPath, *combinations: str) -> Contrasts:
 def _linear_form(text: str, fit: Fit) -> Array:
     """The constant, then each parameter's weight."""
     names = list(fit.parameters)
-    # Names hold dots, brackets and operators, so they are found before the arithmetic is parsed.
-    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    pattern = re.compile(rf"(?<![\w.])({choices})(?![\w.:\[(])")
-    for word in re.findall(r"(?<![\w.])[^\W\d][^\s*/+]*", pattern.sub(" ", text)):
-        raise InputError(f"'{word}' is not a parameter; {suggest(word, names)}")
-    refusal = InputError(f"'{text}' must be a sum of parameters times numbers, such as 2 * {names[0]}")
+    refusal = InputError(f"{show(text)} must be a sum of parameters times numbers, such as 2 * {names[0]}")
+    arithmetic = _numbered(text, names)
     try:
-        expression = Expression.parse(pattern.sub(lambda found: f" x{names.index(found[0])} ", text))
+        expression = Expression.parse(arithmetic)
     except InputError:
         raise refusal from None
+    if not expression.names <= {f"x{i}" for i in range(len(names))}:
+        raise refusal
     # Zero and the unit vectors give the form, and two further points show that it is linear.
     further = np.outer(np.sqrt(np.arange(2.0, len(names) + 2)), [1, -3])
     points = np.column_stack([np.zeros(len(names)), np.eye(len(names)), further])
     with np.errstate(all="ignore"):
         at = expression.evaluate({f"x{i}": row for i, row in enumerate(points)}) + np.zeros(points.shape[1])
         weights = at[1:-2] - at[0]
-        if not weights.any() or not np.allclose(at[0] + weights @ further, at[-2:], rtol=1e-8, atol=0):
+        if (
+            not np.isfinite(at).all()
+            or not weights.any()
+            or not np.allclose(at[0] + weights @ further, at[-2:], rtol=1e-8, atol=0)
+        ):
             raise refusal
     return np.array([at[0], *weights])
+
+
+def _numbered(text: str, names: list[str]) -> str:
+    """With x0, x1 and so on for the parameters, which may be in backticks.
+
+    Names hold dots, brackets and operators, so they are found before the arithmetic is parsed.
+    """
+    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    pattern = re.compile(rf"`({choices})`|`([^`]+)`|(?<![\w.])({choices})(?![\w.:\[(])")
+
+    def variable(match: re.Match[str]) -> str:
+        name = match[1] or match[3] or _respelled(match[2], names)
+        return f" x{names.index(name)} "
+
+    arithmetic, rest = pattern.sub(variable, text), pattern.sub(" ", text)
+    if "`" in rest:
+        raise InputError(f"{show(text)} has a stray backtick; put one on each side of a parameter's name, or none")
+    if word := re.search(r"(?<![\w.])[^\W\d][^\s*/+]*", rest):
+        raise InputError(f"{show(word[0])} is not a parameter; {suggest(word[0], names)}")
+    return arithmetic
+
+
+def _respelled(quoted: str, names: list[str]) -> str:
+    """A name in backticks may be spaced in any way, as in `estimands`."""
+    squeezed = {name.replace(" ", ""): name for name in names}
+    if name := squeezed.get(quoted.replace(" ", "")) or squeezed.get(spelling(quoted).replace(" ", "")):
+        return name
+    raise InputError(f"{show(quoted)} is not a parameter; {suggest(quoted, names)}")
 
 
 def _wald(estimate: float, se: float, level: float, tested: bool) -> Parameter:

@@ -16,7 +16,7 @@ def command(fit: Path, combinations: tuple[str, ...], method: str | None, style:
     """Estimate and test combinations of a fit's parameters.
 
     FIT is saved by `jmsim fit --out`. A COMBINATION is a sum of parameters times numbers, in quotes;
-    put -- before one that starts with a minus. Several are also tested together.
+    put -- before one that starts with a minus. A name may be in backticks. Several are also tested together.
 
     \b
     Example:
