@@ -1,19 +1,25 @@
 """A fit's residuals, and checks of its model against its data."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jmsim.api.fingerprint import fingerprint
-from jmsim.api.fitted import predictor_of, read_for
+from jmsim.api.fitted import method_of, predictor_of, read_for
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
 from jmsim.data.table_layout import Reading
-from jmsim.diagnostics.findings import examine
+from jmsim.diagnostics.findings import Findings, examine, proportional_hazards
+from jmsim.diagnostics.regressions import CoxRegression, Fitted, cox_regressions
 from jmsim.errors import InputError
-from jmsim.methods.registry import METHODS
+from jmsim.methods.cluster_cox import CoxStratified
+from jmsim.methods.registry import METHODS, read_method
 from jmsim.methods.regression import associations
+from jmsim.methods.state import State
+from jmsim.models.build import build_model
 from jmsim.prediction.shared_effects import SharedEffects
 from jmsim.report.diagnosis import Diagnosis
 from jmsim.report.fit import Fit
@@ -40,14 +46,24 @@ def diagnose(
     """
     _check_options(imputations, level, seed)
     loaded = load_fit(fit, method)
-    fitted = _fitted(loaded)
+    _check_fit(loaded)
     if data is None and subjects is None and loaded.batch is not None:
         batch, reading = loaded.batch, loaded.reading
     else:
         batch, reading = _read(loaded, *tables(loaded, data, subjects), encoding)
-    with threadpool_limits(1):
-        findings = examine(fitted, batch, imputations, level, seed)
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        findings = _findings(loaded, batch, imputations, level, seed)
     return Diagnosis(loaded, findings, reading.ids, seed)
+
+
+def _findings(fit: Fit, batch: Batch, imputations: int, level: float, seed: int) -> Findings:
+    efron = fit.diagnostics.get("ties", fit.options.get("ties")) != "breslow"
+    tests, notes = proportional_hazards(_regressions(fit, batch, seed), fit.model.events, efron)
+    if whole := _whole_model(fit):
+        return examine(whole, batch, imputations, level, seed, len(tests)).with_tests(tests, notes)
+    if not tests:
+        raise InputError(_no_residuals(fit))
+    return Findings(level).with_tests(tests, [*notes, f"Nothing else is checked, since {_no_residuals(fit)}."])
 
 
 def tables(fit: Fit, data: Any, subjects: Any) -> tuple[Any, Any]:
@@ -77,31 +93,67 @@ def _check_options(imputations: int, level: float, seed: int) -> None:
         raise InputError(f"the seed must be a whole number, zero or more, not {seed}")
 
 
-def _fitted(fit: Fit) -> SharedEffects:
+def _check_fit(fit: Fit) -> None:
     if fit.model.revival:
         raise InputError(
             "a revival model has no residuals here: its mean runs back from death, which for a censored "
             "subject is unknown; see `jmsim explore` for the alignment, and judge it by its predictions"
         )
+    if fit.use not in METHODS:
+        raise InputError(_no_residuals(fit))
+    if not fit.ok:
+        raise InputError(f"the fit failed ({fit.message}), so it has no estimates to use")
+
+
+def _regressions(fit: Fit, batch: Batch, seed: int) -> list[CoxRegression]:
+    if not any(event.form == "ph" and event.terms.terms for event in fit.model.events.values()):
+        return []
+    method = read_method(fit.method, method_of(fit))
+    estimates = {name: parameter.estimate or 0.0 for name, parameter in fit.parameters.items()}
+    model = build_model(fit.model, batch.known, fit.model.knots)
+    return cox_regressions(method, Fitted(model, batch, estimates, _state(fit), seed))
+
+
+def _state(fit: Fit) -> State | None:
+    if fit.model.separate:  # Two outcomes of twins have a state, and no predictor.
+        return State.from_dict(fit.state) if fit.state else None
+    return predictor_of(fit).state if METHODS[fit.use].predicts else None
+
+
+def _whole_model(fit: Fit) -> SharedEffects | None:
+    """What residuals are taken from, if the method estimates it."""
+    if fit.model.twins or not METHODS[fit.use].predicts:
+        return None
+    fitted = predictor_of(fit)
+    if isinstance(fitted, SharedEffects):
+        return fitted
+    return None if associations(fitted.model.events) else SharedEffects(fitted.model, fitted.state)
+
+
+def _no_residuals(fit: Fit) -> str:
     if fit.model.twins:
-        raise InputError(
+        return (
             "a model of twins has no residuals here: one pair's two times say too little about its frailties "
             "for a plot to test them; compare its variants with `jmsim lrt`"
         )
-    if fit.use in METHODS and METHODS[fit.use].predicts:
-        fitted = predictor_of(fit)
-        if isinstance(fitted, SharedEffects):
-            return fitted
-        if not associations(fitted.model.events):
-            return SharedEffects(fitted.model, fitted.state)
-    raise InputError(
-        f"{fit.method} does not estimate a whole model of these data, so has no residuals; "
+    return (
+        f"{fit.method} does not estimate a whole model of these data, so has no residuals; for those, "
         f"diagnose the fit by {'jm' if fit.model.markers else 'phmm' if fit.model.cluster else 'cox'}"
     )
 
 
+def _as_read(fit: Fit) -> Fit:
+    """A fit that made its clusters into strata read their column as clusters, and so has no levels for it."""
+    if METHODS[fit.use] is not CoxStratified:
+        return fit
+    events = {
+        n: e.model_copy(update={"cluster": e.cluster or e.strata, "strata": None}) for n, e in fit.model.events.items()
+    }
+    return replace(fit, model=fit.model.model_copy(update={"events": events}))
+
+
 def _read(fit: Fit, data: Any, subjects: Any, encoding: str | None) -> tuple[Batch, Reading]:
-    batch, reading = read_for(fit, data, subjects, encoding)
+    batch, reading = read_for(_as_read(fit), data, subjects, encoding)
     differing = [name for name, digest in fingerprint(batch).items() if fit.fingerprint.get(name) != digest]
     if not differing:
         return batch, reading

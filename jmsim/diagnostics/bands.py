@@ -91,13 +91,18 @@ class Remainder:
         )
 
 
-def judge(contrasts: list[Contrast], scores: Array, level: float, rng: np.random.Generator) -> list[Check]:
-    """The checks share the chance 1 - level of a false alarm equally. `scores` is (parameter, subject)."""
+def judge(
+    contrasts: list[Contrast], scores: Array, level: float, rng: np.random.Generator, others: int = 0
+) -> list[Check]:
+    """The checks, and so many `others`, share the chance 1 - level of a false alarm equally.
+
+    `scores` is (parameter, subject).
+    """
     norms = np.linalg.norm(scores, axis=1)
     columns, sizes, _ = np.linalg.svd(scores[norms > 1e-9].T / norms[norms > 1e-9], full_matrices=False)
     remainders = [Remainder.of(contrast, columns[:, sizes > 1e-6]) for contrast in contrasts]
     testable = [remainder for remainder in remainders if remainder.se.any()]
-    return [remainder.judge((1 - level) / len(testable), rng) for remainder in testable]
+    return [remainder.judge((1 - level) / (len(testable) + others), rng) for remainder in testable]
 
 
 def cuts(values: Array, groups: int) -> Array:

@@ -33,8 +33,10 @@ _DRAWS = 20_000  # of subjects' effects: enough for the seed to matter little
 _ROWS = 1_000_000  # of measurements in all the copies
 
 
-def check(fitted: SharedEffects, batch: Batch, level: float, seed: int, idle: Collection[str] = ()) -> list[Check]:
-    """The effects named in `idle` have no variance, so no shape."""
+def check(
+    fitted: SharedEffects, batch: Batch, level: float, seed: int, idle: Collection[str] = (), others: int = 0
+) -> list[Check]:
+    """The effects named in `idle` have no variance, so no shape. So many `others` share the chance of a flag."""
     rows = 1 + sum(data.counts().sum() for data in batch.markers.values())
     copies, rng = int(np.clip(min(_DRAWS / batch.size, _ROWS / rows), 2, 40)), np.random.default_rng([seed, 2])
     given = at_posterior_draws(fitted, batch, repeated(fitted, copies, seed))
@@ -46,7 +48,7 @@ def check(fitted: SharedEffects, batch: Batch, level: float, seed: int, idle: Co
         contrasts += _of_event(event, given)
         if isinstance(event.baseline, Steps):
             scores.append(_baseline_scores(event, given))
-    return judge(contrasts, np.vstack(scores), level, rng)
+    return judge(contrasts, np.vstack(scores), level, rng, others)
 
 
 def _of_marker(marker: MarkerModel, given: Given, rng: np.random.Generator) -> Iterator[Contrast]:

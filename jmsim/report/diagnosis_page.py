@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from jmsim.diagnostics.bands import Check
+from jmsim.diagnostics.proportional import ScoreTest
 from jmsim.report import diagnosis_plots as plots
 from jmsim.report import html
-from jmsim.report.diagnosis import WORDS, Diagnosis, p_text, title
+from jmsim.report.diagnosis import CHANGING, WORDS, Diagnosis, p_text, term_of, title
 from jmsim.report.figures import inline, style
 from jmsim.report.html import Facts, Part, Picture
 from jmsim.report.layout import Block, Heading, Items, Marked, Paragraph, Row, Table
@@ -25,6 +26,10 @@ _MARKER = (
 _EFFECTS = "Effects drawn from each subject's posterior, in fitted SDs: a normal quantile plot less its diagonal."
 _MEANS = "Posterior means against the fitted normal (dashed). They are shrunk, so a flatter line is no fault."
 _EVENT = "Observed over expected events, in groups with equal numbers of events."
+_SCORE_TEST = (
+    "Grambsch and Therneau's score test of whether a term's coefficients change with time, on the scale of the "
+    "Kaplan-Meier estimate. The global test is of all the terms together."
+)
 _RESIDUALS = (
     "At the posterior means of the effects. Risk is the sum of the event's terms at the median event time. "
     "The line joins the means of groups. Shrinkage tilts it upwards if the event has a frailty."
@@ -34,7 +39,7 @@ _RESIDUALS = (
 @style()
 def page(diagnosis: Diagnosis) -> str:
     parts = [*_summary(diagnosis), *_markers(diagnosis), *_effects(diagnosis), *_events(diagnosis)]
-    return html.write([*parts, *_survival(diagnosis)], "Diagnostics")
+    return html.write([*parts, *_proportionality(diagnosis), *_survival(diagnosis)], "Diagnostics")
 
 
 def _summary(diagnosis: Diagnosis) -> Iterator[Part]:
@@ -45,7 +50,9 @@ def _summary(diagnosis: Diagnosis) -> Iterator[Part]:
     yield Heading("Summary")
     yield Paragraph(diagnosis.verdict, urgent=bool(diagnosis.flagged))
     if diagnosis.flagged:
-        yield Items([f"{title(c)}. Perhaps {WORDS[c.kind][1]}." for c in checks if c.flagged])
+        changing = (own.event for own in diagnosis.findings.proportionality if own.flagged)
+        flags = [f"{title(c)}. Perhaps {WORDS[c.kind][1]}." for c in checks if c.flagged]
+        yield Items(flags + [f"{event}: proportional hazards. Perhaps {CHANGING}." for event in changing])
     data = f"{fit.reading.source}: {', '.join(counts)}"
     yield Facts([("Method", f"{fit.method}, {fit.summary}"), ("Data", data), ("Seed", str(diagnosis.seed))])
     if checks:
@@ -55,8 +62,26 @@ def _summary(diagnosis: Diagnosis) -> Iterator[Part]:
 
 
 def _row(check: Check) -> Row:
-    flag = (Marked("flagged"),) if check.flagged else ()
-    return Row(title(check), [(f"{check.statistic:.2f}",), (p_text(check).removeprefix("= "),), flag])
+    return Row(title(check), [(f"{check.statistic:.2f}",), *_outcome(check)])
+
+
+def _outcome(check: Check | ScoreTest) -> list[tuple[str, ...]]:
+    return [(p_text(check).removeprefix("= "),), (Marked("flagged"),) if check.flagged else ()]
+
+
+def _proportionality(diagnosis: Diagnosis) -> Iterator[Part]:
+    level = diagnosis.findings.level
+    for own in diagnosis.findings.proportionality:
+        rows = [Row(term_of(t), [(f"{t.statistic:.3f}",), (str(t.df),), *_outcome(t)]) for t in own.tests]
+        yield Heading(f"Proportional hazards of {own.event}")
+        yield Paragraph(_SCORE_TEST)
+        yield Table("", ("chi-square", "df", "p", ""), [Block("", rows)])
+        if own.courses:
+            caption = (
+                "Each coefficient by period, from the scaled Schoenfeld residuals. A constant one should stay "
+                f"near the line; the band is pointwise, at {100 * level:g}%."
+            )
+            yield Picture(inline(plots.courses(own.courses[:_CURVES], level)), caption + _first(len(own.courses)))
 
 
 def _checks(diagnosis: Diagnosis, names: list[str], caption: str) -> Iterator[Part]:
@@ -104,9 +129,13 @@ def _survival(diagnosis: Diagnosis) -> Iterator[Part]:
             f"{estimate}, with its pointwise {100 * diagnosis.findings.level:g}% interval, and the model's "
             "curve for the same subjects at risk, averaged over the random effects."
         )
-        caption += f" The first {_CURVES} of {len(curves)} are drawn." * (len(curves) > _CURVES)
+        caption += _first(len(curves))
         yield Heading("Cumulative incidence" if curves[0].incidence else "Marginal survival")
         yield Picture(inline(plots.survival(curves[:_CURVES], estimate)), caption)
+
+
+def _first(count: int) -> str:
+    return f" The first {_CURVES} of {count} are drawn." * (count > _CURVES)
 
 
 def _thinned(count: int) -> str:

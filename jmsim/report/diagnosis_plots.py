@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from jmsim.diagnostics.bands import Check, Kind, cuts, group_means
 from jmsim.diagnostics.events import EventResiduals
 from jmsim.diagnostics.markers import MarkerResiduals
+from jmsim.diagnostics.proportional import Course
 from jmsim.diagnostics.survival import Comparison, cumulative_hazard
 from jmsim.numerics.arrays import Array, Index
 from jmsim.report import figures
@@ -49,6 +50,16 @@ def checks(found: Sequence[Check]) -> Figure:
         words = f"{name}\np {p_text(check)}{', flagged' * check.flagged}"
         axes.set_title(words, color=RED if check.flagged else INK)
         axes.set(xlabel=_AXES[check.kind][0], ylabel=_AXES[check.kind][1])
+    return figure
+
+
+def courses(found: Sequence[Course], level: float) -> Figure:
+    figure, panels = _panels(len(found))
+    for axes, course in zip(panels, found, strict=True):
+        axes.fill_between(course.t, *course.band(level), color=PALE, linewidth=0)
+        axes.plot(course.t[[0, -1]], [course.estimate] * 2, color=GREY, linewidth=0.8)
+        axes.plot(course.t, course.observed, color=BLUE, marker="o", markersize=3)
+        axes.set(title=figures.label(course.column, 26), xlabel="time", ylabel="log hazard ratio")
     return figure
 
 

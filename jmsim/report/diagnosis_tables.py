@@ -23,14 +23,20 @@ _CURVES = pa.schema(
         ("flagged", pa.bool_()),
     ]
 )
-_CHECKS = pa.schema({"name": pa.string(), "check": pa.string(), "statistic": "f8", "p": "f8", "flagged": pa.bool_()})
+_CHECKS = pa.schema(
+    {"name": "string", "check": "string", "statistic": "f8", "p": "f8", "flagged": "bool", "term": "string", "df": "i8"}
+)
+PROPORTIONAL = "proportional_hazards"
 
 Columns = dict[str, Any]  # arrays, or values that all rows share
 
 
 def check_table(found: Findings) -> pa.Table:
-    rows = ((c.of, c.kind, c.statistic, c.p, c.flagged) for c in found.checks)
-    return pa.Table.from_pylist([dict(zip(_CHECKS.names, row, strict=True)) for row in rows], _CHECKS)
+    rows = [dict(vars(check), name=check.of, check=check.kind) for check in found.checks]
+    rows += [
+        dict(vars(test), name=own.event, check=PROPORTIONAL) for own in found.proportionality for test in own.tests
+    ]
+    return pa.Table.from_pylist(rows, _CHECKS)
 
 
 def residual_table(found: Findings, ids: Sequence[str], clusters: Sequence[str]) -> pa.Table:
@@ -74,6 +80,11 @@ def _residuals(found: Findings, ids: np.ndarray, clusters: np.ndarray) -> Iterat
 def _curves(found: Findings) -> Iterator[Columns]:
     for check in found.checks:
         yield dict(vars(check), name=check.of, plot=check.kind)
+    for tested in found.proportionality:
+        for course in tested.courses:
+            (lower, upper), name = course.band(found.level), f"{tested.event}.coef.{course.column}"
+            points = {"x": course.t, "observed": course.observed, "expected": course.estimate}
+            yield dict(points, name=name, plot=PROPORTIONAL, lower=lower, upper=upper)
     for name, own in found.markers.items():
         t, observed, completed, half = own.trend(found.level)
         band = {"lower": -half, "upper": half}

@@ -31,7 +31,7 @@ def test_a_saved_fit_finds_its_table_and_gives_a_page_and_the_numbers(folder):
     assert pyarrow.parquet.read_table("r.parquet").equals(direct.residuals)
     assert pyarrow.csv.read_csv("c.csv")["observed"].equals(direct.curves["observed"])
     page = (folder / "fit-diagnostics.html").read_text("utf-8")
-    assert page.count("<svg") == 7
+    assert page.count("<svg") == 8
     assert not re.search(r'<script|(src|href)="(?!#|data:)', page)
 
 
@@ -46,7 +46,7 @@ def test_another_table_is_refused_by_what_differs(folder):
 def test_a_table_that_has_moved_is_asked_for(folder):
     (folder / "visits.csv").rename("moved.csv")
     assert "visits.csv is not here" in run("diagnose", "fit.json").output
-    assert jmsim.diagnose("fit.json", "moved.csv").checks.num_rows == 8
+    assert jmsim.diagnose("fit.json", "moved.csv").findings.count == 9
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_bad_options_are_refused_before_anything_is_written(folder, options, wor
 
 @pytest.mark.parametrize(
     ("name", "method", "words"),
-    [("revival", "revival", "back from death"), ("phmm_twins", "phmm", "one pair"), ("trial", "locf", "by jm")],
+    [("revival", "revival", "back from death"), ("phmm_twins", "phmm", "one pair"), ("trial", "km", "by jm")],
 )
 def test_a_fit_without_residuals_says_why(name, method, words):
     with pytest.raises(jmsim.InputError, match=words):

@@ -81,7 +81,7 @@ def test_every_kind_of_model_passes_when_it_is_right_and_the_data_are_many(name)
 
 def test_an_unspecified_baseline_has_no_shape_to_check():
     found = diagnosed("models/unspecified", level=0.999)
-    assert columns(found.checks, name="death")["check"].tolist() == ["risk"]
+    assert columns(found.checks, name="death")["check"].tolist() == ["risk", *["proportional_hazards"] * 3]
     assert not found.flagged
     assert "unspecified" in str(found)
 
@@ -95,8 +95,8 @@ def test_an_effect_with_no_variance_is_left_out_and_named():
     assert "The variance of z.Intercept is zero" in found.html()
 
 
-def test_too_few_subjects_get_residuals_and_no_checks():
+def test_too_few_subjects_get_residuals_and_no_checks_with_bands():
     found = diagnosed("lme_cox", "design.N=24")
-    assert found.checks.num_rows == 0
+    assert set(found.checks["check"].to_pylist()) == {"proportional_hazards"}
     assert found.residuals.num_rows > 24
     assert "at least 30 subjects" in found.html()
