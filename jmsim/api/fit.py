@@ -89,7 +89,7 @@ def _layout(file: ModelFile, files: Sequence[ModelFile]) -> Layout:
 
 def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimates) -> Fit:
     method = read_method(file.label, file.method)
-    adapted = method.adapt(file.method.model)
+    adapted = method.adapt(file.method.model.with_references(estimates.references))
     model, covariance = _as_fitted(adapted, file), estimates.covariance
     knots = {name: tuple(map(float, places)) for name, places in estimates.knots.items()}
     described = reported(method.settle(batch), build_model(adapted, batch.known, knots), file.method.estimands)

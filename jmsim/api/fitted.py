@@ -34,9 +34,10 @@ def predictor_of(fit: Fit) -> Predictor:
     check_method(METHODS.get(fit.use), fit.method)
     if fit.state is None:
         raise InputError("the fit was saved without all that this needs; fit again")
-    model = build_model(fit.model, _known(fit), fit.model.knots)
     try:
-        return predictor(read_method(fit.method, method_of(fit)), model, State.from_dict(fit.state))
+        state = State.from_dict(fit.state)
+        model = build_model(fit.model, _known(fit), fit.model.knots, state.centres)
+        return predictor(read_method(fit.method, method_of(fit)), model, state)
     except (KeyError, TypeError, ValueError, IndexError):
         raise InputError("the saved fit is incomplete or damaged; fit again") from None
 

@@ -159,6 +159,7 @@ class _Score:
         follow_up = batch.events[event.name]
         self.observed, (self.cases, self.times) = follow_up.observed, follow_up.occurrences()
         self.marker = next(place for place, column in enumerate(event.terms.columns) if column.association)
+        self.centre = event.terms.columns[self.marker].association_centre
         self.z = np.array(
             [np.broadcast_to(c.weight(batch.covariates) * (not c.association), batch.size) for c in event.terms.columns]
         )
@@ -214,4 +215,4 @@ class _Score:
             failing = (batch.end[first:] == t) & self.observed[first:]
             if len(counted := np.flatnonzero(at_risk[np.arange(len(cases)), cases])):
                 kept = compact(counted)
-                yield cases[kept], fitted[kept], spread[kept], at_risk[kept], failing[kept]
+                yield cases[kept], fitted[kept] - self.centre, spread[kept], at_risk[kept], failing[kept]

@@ -47,6 +47,7 @@ class Estimates:
     # For a batch of one only, since a study has no use for them:
     covariance: Array | None = None  # (parameter, parameter) of the estimates; NaN where there is no SE
     knots: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as `model.knots` would pin them
+    references: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by event, those that it had to add
     baselines: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # unspecified: times and jumps
     clusters: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # each effect's means and SDs
     state: "State | None" = None  # for prediction, if the fit succeeded

@@ -22,9 +22,12 @@ from jmsim.methods.measured import Cox, Locf, Naive, Parametric
 from jmsim.methods.method import Method, Work
 from jmsim.methods.mixed import Mixed
 from jmsim.methods.own import Own
+from jmsim.methods.references import needed_references
 from jmsim.methods.revival import Revival, RevivalImputed, RevivalUncensored
 from jmsim.methods.two_step import Nts, Oracle, TwoStage
 from jmsim.models.build import build_model
+from jmsim.models.centres import place_centres
+from jmsim.models.centring import Centres
 from jmsim.models.checks import check_model
 from jmsim.models.columns import Knots
 from jmsim.models.joint import JointModel
@@ -82,6 +85,7 @@ class Estimator:
     model: JointModel
     parameters: tuple[str, ...]  # the estimands come last
     estimands: Estimands
+    centres: Centres
 
     @classmethod
     def build(
@@ -96,6 +100,8 @@ class Estimator:
             knots = place_knots(fitted, sample, knots or {})
             model = build_model(fitted, sample.known, knots)
             check_model(model, sample)
+            if centres := place_centres(model, sample):
+                model = build_model(fitted, sample.known, knots, centres)
         with under("methods", label):
             if model.kind not in method.kinds:
                 able = [name for name, other in METHODS.items() if model.kind in other.kinds]
@@ -103,12 +109,13 @@ class Estimator:
             method = method.settle(sample)
             names = [parameter.name for parameter in method.parameters(model)]
         estimands = within_reach(spec.estimands, names)
-        return cls(method, fitted, knots, model, (*names, *estimands), estimands)
+        return cls(method, fitted, knots, model, (*names, *estimands), estimands, centres)
 
     def fit(self, work: Work) -> Estimates:
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
             found = replace(self.method.fit(self.model, work), knots=self.knots, notes=self.method.notes(self.model))
+            found = replace(found, state=found.state and replace(found.state, centres=self.centres))
             return extended(found, self.estimands, work.level)
 
 
@@ -131,4 +138,8 @@ def fit_data(spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: 
             "needs the true trajectories, which only a study has; use `two_stage`", ("methods", label or spec.use)
         )
     streams = Streams(seed, [(number,) for number in range(1, batch.datasets + 1)], [batch.size] * batch.datasets)
-    return estimator.fit(Work(batch, streams, level))
+    estimates = estimator.fit(Work(batch, streams, level))
+    if not (references := needed_references(estimator.model, estimator.centres, estimates)):
+        return estimates
+    moved = Estimator.build(label or spec.use, replace(spec, model=spec.model.with_references(references)), batch)
+    return replace(moved.fit(Work(batch, streams, level)), references=references)

@@ -20,6 +20,7 @@ class State:
     steps: Mapping[str, Steps] = field(default_factory=dict)  # by event; their slopes are in all of theta
     # Each cluster's posterior: its effects at some nodes (effect, node, cluster), and their weights.
     clusters: tuple[Array, Array] | None = None
+    centres: Mapping[str, float] = field(default_factory=dict)  # of the model's columns, as `place_centres` gave them
 
     @classmethod
     def of(cls, fits: Sequence[Fit]) -> Self:
@@ -60,13 +61,15 @@ class State:
             "covariance": _plain(self.covariance),
             "steps": {name: plain(steps) for name, steps in self.steps.items()},
             "clusters": self.clusters and [_plain(part) for part in self.clusters],
+            "centres": dict(self.centres),
         }
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         steps = {name: Steps(**{key: np.array(x) for key, x in own.items()}) for name, own in data["steps"].items()}
         clusters = data["clusters"] and (np.array(data["clusters"][0]), np.array(data["clusters"][1]))
-        return cls(tuple(data["names"]), np.array(data["theta"]), np.array(data["covariance"]), steps, clusters)
+        theta, covariance = np.array(data["theta"]), np.array(data["covariance"])
+        return cls(tuple(data["names"]), theta, covariance, steps, clusters, data.get("centres", {}))
 
 
 def _plain(values: Array) -> Any:

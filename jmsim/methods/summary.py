@@ -95,7 +95,8 @@ def _baselines(fits: Sequence[Fit]) -> dict[str, tuple[Array, Array]]:
     found = {}
     for fit in fits:
         for event in (event for event in fit.model.events if event.name in fit.baselines):
-            steps = fit.baselines[event.name]
+            steps, stored = fit.baselines[event.name], dict(zip(fit.model.labels, fit.theta[:, 0], strict=True))
+            jumps = np.exp(steps.log_jumps + event.baseline_shift(stored))
             for number, name in enumerate(event.baselines):
-                found[name] = (steps.times[steps.strata == number], np.exp(steps.log_jumps[steps.strata == number]))
+                found[name] = (steps.times[steps.strata == number], jumps[steps.strata == number])
     return found

@@ -31,6 +31,7 @@ class Scope:
 
     known: Known
     knots: Knots = field(default_factory=dict)
+    centres: Mapping[str, float] = field(default_factory=dict)  # see centring.py
 
     def varies(self, names: Iterable[str]) -> bool:
         return any(name == "t" or changes(name) in self.known for name in names)
@@ -51,10 +52,20 @@ class Column:
     steady: tuple[Factor, ...] = ()
     varying: tuple[Factor, ...] = ()  # those that involve time, or a covariate that changes
     association: Association | None = None
+    association_centre: float = 0.0  # subtracted from it
+    # If it is centred: it is the column that the user wrote, plus these multiples of others, by name.
+    margins: tuple[tuple[str, float], ...] = ()
 
     @property
     def names(self) -> frozenset[str]:
         return frozenset(name for factor in self.varying for name in factor.expression.names)
+
+    @property
+    def label(self) -> str:
+        """That of its one number or association; empty for a product, a factor's level or a piece of a spline."""
+        labels = [factor.label for factor in (*self.steady, *self.varying)]
+        labels += [self.association.text] if self.association else []
+        return labels[0] if len(labels) == 1 else ""
 
     def weight(self, covariates: Covariates) -> Quantity:
         """(subject,) the part that is constant in time."""

@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch, Covariates, FollowUp, Measurements
-from jmsim.errors import InputError, under
+from jmsim.errors import InputError, suggest, under
 from jmsim.models.baselines import baseline
 from jmsim.models.baselines.base import Baseline, Own
 from jmsim.models.baselines.unspecified import DRAW, Steps, Unspecified
-from jmsim.models.columns import Column, Scope, columns, levels_of
+from jmsim.models.centring import Margin, centred, margins
+from jmsim.models.columns import INTERCEPT, Column, Scope, columns, levels_of
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
 from jmsim.models.terms import Terms
@@ -49,7 +50,11 @@ class EventModel:
             raise InputError("a recurrent event starts at zero; remove it", ("origin",))
         origin = 0.0 if isinstance(base, Unspecified) else spec.origin
         with under("terms"):
-            terms = Terms.of(columns(spec.terms, scope, intercept=base.intercept), markers, frailties)
+            written = columns(spec.terms, scope, intercept=base.intercept)
+        with under("reference"):
+            reference = _reference(spec, written, [*scope.known, *(f"value({marker})" for marker in markers)])
+        with under("terms"):
+            terms = Terms.of(centred(written, scope.centres, True, reference), markers, frailties)
         with under("strata"):
             strata = levels_of(spec.strata, scope.known) if spec.strata else ()
         return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, spec.recurrent, origin)
@@ -66,6 +71,16 @@ class EventModel:
     def baselines(self) -> list[str]:
         """A name for the baseline of each stratum."""
         return [f"{self.name}.{stratum.name}" for stratum in self.strata] or [self.name]
+
+    @property
+    def margins(self) -> list[Margin]:
+        levels = [f"{key}.{parameter.name}" for key in self.baselines for parameter in self.baseline.levels]
+        return list(margins(f"{self.name}.coef.", self.terms.columns, levels))
+
+    def baseline_shift(self, estimates: Mapping[str, float]) -> float:
+        """The log of the baseline hazard that is reported, less that at the centres of the terms."""
+        constants = margins(f"{self.name}.coef.", self.terms.columns, [INTERCEPT])
+        return sum(multiple * estimates[name] for target, name, multiple in constants if target == INTERCEPT)
 
     @property
     def frailties(self) -> tuple[Effect, ...]:
@@ -199,6 +214,15 @@ class EventModel:
             return sums.finish(sums.linear(data.seen[:, None].astype(float)))
 
         return over_visits(data, total)
+
+
+def _reference(spec: Event, written: Sequence[Column], others: Sequence[str]) -> dict[str, float]:
+    """It may name `others` too, since a method's own model may drop a term and keep the rest of the event."""
+    names = [column.name for column in written if column.label]
+    for name in spec.reference or ():
+        if name not in names and name not in others:
+            raise InputError(f"'{name}' is not a numeric term by itself; {suggest(name, names)}")
+    return {name: value for name, value in (spec.reference or {}).items() if name in names}
 
 
 def frailty_columns(spec: Event, scope: Scope) -> tuple[Column, ...]:

@@ -21,6 +21,11 @@ class Factor:
         """Times at which it bends."""
         return ()
 
+    @property
+    def label(self) -> str:
+        """A name for its values; empty if they lie between zero and one, and so are never centred."""
+        return self.expression.text
+
     def evaluate(self, values: Covariates) -> Quantity:
         return self.expression.evaluate(values)
 
@@ -35,6 +40,10 @@ class Level(Factor):
 
     position: int
 
+    @property
+    def label(self) -> str:
+        return ""
+
     def evaluate(self, values: Covariates) -> Quantity:
         return (super().evaluate(values) == self.position).astype(float)
 
@@ -42,6 +51,10 @@ class Level(Factor):
 @dataclass(frozen=True)
 class Power(Factor):
     exponent: int
+
+    @property
+    def label(self) -> str:
+        return f"({self.expression.text})^{self.exponent}"
 
     def evaluate(self, values: Covariates) -> Quantity:
         return super().evaluate(values) ** self.exponent
@@ -58,6 +71,10 @@ class Piece(Factor):
     number: int
 
     @property
+    def label(self) -> str:
+        return ""
+
+    @property
     def knots(self) -> tuple[float, ...]:
         return self.basis.knots if self.expression.column == "t" else ()
 
@@ -66,3 +83,21 @@ class Piece(Factor):
 
     def slope(self, values: Covariates) -> Quantity:
         return self.basis(np.asarray(super().evaluate(values)), True, self.number) * super().slope(values)
+
+
+@dataclass(frozen=True)
+class Centred(Factor):
+    """Another factor less a constant."""
+
+    factor: Factor
+    centre: float
+
+    @property
+    def label(self) -> str:
+        return self.factor.label
+
+    def evaluate(self, values: Covariates) -> Quantity:
+        return self.factor.evaluate(values) - self.centre
+
+    def slope(self, values: Covariates) -> Quantity:
+        return self.factor.slope(values)

@@ -10,7 +10,8 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
 from jmsim.models.baselines.base import Baseline
-from jmsim.models.columns import Knots, Known, Scope
+from jmsim.models.centring import Centres, Margin
+from jmsim.models.columns import Column, Knots, Known, Scope
 from jmsim.models.event import EventModel, frailty_columns
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Component, Effect, Input, Parameter, Values, correlation, standard_deviation
@@ -37,9 +38,9 @@ class JointModel:
     survival_only: bool = False  # whether its likelihood is only the chance that nothing ends follow-up
 
     @classmethod
-    def build(cls, spec: Model, known: Known, knots: Knots | None = None) -> Self:
-        """`knots` are those that `place_knots` gives, if the model has splines."""
-        scope, markers, selections, events = Scope(known, knots or {}), {}, [], []
+    def build(cls, spec: Model, known: Known, knots: Knots | None = None, centres: Centres | None = None) -> Self:
+        """`knots` are those that `place_knots` gives, and `centres` those of `place_centres`."""
+        scope, markers, selections, events = Scope(known, knots or {}, centres or {}), {}, [], []
         for name, marker in spec.markers.items():
             with under("markers", name):
                 markers[name] = MarkerModel.build(name, marker, scope)
@@ -208,11 +209,33 @@ class JointModel:
 
     def natural(self, theta: Sequence[Quantity]) -> dict[Parameter, Quantity]:
         """The parameters as tables show them, from the entries of theta."""
-        found = {p: p.stored.back(value) for p, value in zip(self.parameters, theta, strict=False)}
+        found = self.natural_parameters(theta)
         for parameter, (j, k) in self._variance_components.items():
             value = self.smooth_component(parameter, theta)
             found[parameter] = np.sqrt(value) if j == k else value
         return dict(sorted(found.items(), key=lambda item: self._place(item[0])))
+
+    def natural_parameters(self, theta: Sequence[Quantity]) -> dict[Parameter, Quantity]:
+        """Those of `parameters` alone: for the columns as the user wrote them, and off their stored scales."""
+        values = list(theta[: len(self.parameters)])
+        for target, source, multiple in self.margins:
+            values[target] = values[target] + theta[source] * multiple
+        return {p: p.stored.back(value) for p, value in zip(self.parameters, values, strict=True)}
+
+    @cached_property
+    def margins(self) -> list[tuple[int, int, float]]:
+        """As in centring.py, with each parameter given by its position."""
+        places = {parameter.name: place for place, parameter in enumerate(self.parameters)}
+        return [(places[a], places[b], x) for a, b, x in self.named_margins() if a in places and b in places]
+
+    def named_margins(self) -> list[Margin]:
+        return [margin for component in self.components for margin in component.margins]
+
+    @property
+    def fixed_columns(self) -> list[Column]:
+        """Those of all its linear predictors."""
+        with_terms = [part.terms.columns for part in self.selections] + [part.terms.columns for part in self.events]
+        return [column for own in (*(marker.columns for marker in self.markers), *with_terms) for column in own]
 
     def smooth_component(self, parameter: Parameter, theta: Sequence[Quantity]) -> Quantity:
         """A variance component to its `smooth_power`: a variance or a correlation, from the covariance L L'."""

@@ -10,7 +10,8 @@ import numpy as np
 from jmsim.data.batch import Batch, Covariates, Measurements
 from jmsim.data.histories import changes, current
 from jmsim.errors import InputError, under
-from jmsim.models.columns import Scope, columns
+from jmsim.models.centring import Margin, centred, margins
+from jmsim.models.columns import Column, Scope, columns
 from jmsim.models.families import family
 from jmsim.models.families.base import Family, Observed
 from jmsim.models.families.gaussian import Censored, from_squares
@@ -93,6 +94,15 @@ class MarkerModel:
         return ()
 
     @property
+    def columns(self) -> tuple[Column, ...]:
+        """Of its linear predictor; a curve has none."""
+        return self.trajectory.columns if isinstance(self.trajectory, Linear) else ()
+
+    @property
+    def margins(self) -> list[Margin]:
+        return list(margins(f"{self.name}.coef.", self.columns))
+
+    @property
     def closed(self) -> bool:
         """Whether it is a linear mixed model, whose likelihood has a closed form."""
         return self.family.squares and self.trajectory.linear
@@ -171,7 +181,8 @@ def _linear(spec: Marker, scope: Scope) -> _Layout:
             found[key] = () if formula is None else columns(formula, scope)
     if not found["fixed"]:
         raise InputError("a marker needs at least one fixed term; write `1` for a constant mean", ("fixed",))
-    union = {column.name: column for column in (*found["fixed"], *found["random"])}
+    # A column with a random coefficient stays as it is, since centring it would change the random effects.
+    union = {column.name: column for column in (*centred(found["fixed"], scope.centres), *found["random"])}
     fixed, random = ([column.name for column in found[key]] for key in ("fixed", "random"))
     return Linear(tuple(union.values())), list(union), fixed, random
 

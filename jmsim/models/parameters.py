@@ -108,6 +108,10 @@ class Component(Protocol):
     def bare(self) -> tuple[Effect, ...]:
         """The random effects that it needs apart from any parameter."""
 
+    @property
+    def margins(self) -> Sequence[tuple[str, str, float]]:
+        """How its parameters are reported, if its columns are centred: see centring.py."""
+
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
         """Each subject's log-likelihood (node, subject) as a function of the inputs, without its constant.
 

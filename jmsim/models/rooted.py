@@ -39,7 +39,7 @@ class Rooted(JointModel):
 
     def natural(self, theta: Sequence[Quantity]) -> dict[Parameter, Quantity]:
         first = len(self.parameters)
-        found = {p: p.stored.back(value) for p, value in zip(self.parameters, theta, strict=False)}
+        found = self.natural_parameters(theta)
         return dict(sorted((found | self.variances(theta[first:])).items(), key=lambda item: self._place(item[0])))
 
     def smooth_component(self, parameter: Parameter, theta: Sequence[Quantity]) -> Quantity:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch, Measurements
 from jmsim.errors import InputError
+from jmsim.models.centring import Margin, centred, margins
 from jmsim.models.columns import INTERCEPT, Scope, columns
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
@@ -28,6 +29,7 @@ class Selection:
     marker: MarkerModel
     terms: Terms
     measured: bool  # whether there is a gamma, which is then the last input
+    centre: float = 0.0  # subtracted from y
 
     @classmethod
     def build(cls, name: str, formula: Formula, markers: Mapping[str, MarkerModel], scope: Scope) -> Self:
@@ -37,7 +39,9 @@ class Selection:
         measured = len(others) < len(formula.terms)
         if measured and not markers[name].family.squares:
             raise InputError(f"'{name}' itself is a term only for a Gaussian marker with no limit; use value({name})")
-        return cls(markers[name], Terms.of(columns(replace(formula, terms=others), scope), markers, ()), measured)
+        terms = Terms.of(centred(columns(replace(formula, terms=others), scope), scope.centres), markers, ())
+        centre = scope.centres.get(f"value({name})", 0.0) if measured and formula.intercept else 0.0
+        return cls(markers[name], terms, measured, centre)
 
     @property
     def name(self) -> str:
@@ -52,6 +56,11 @@ class Selection:
     def bare(self) -> tuple[Effect, ...]:
         return self.terms.effects
 
+    @property
+    def margins(self) -> list[Margin]:
+        own = (f"{self.name}.{INTERCEPT}", f"{self.name}.{self.marker.name}", -self.centre)
+        return [*margins(f"{self.name}.", self.terms.columns), *([own] if self.centre else [])]
+
     def start(self, batch: Batch) -> dict[str, Array]:
         made = batch.markers[self.marker.name]
         missed = batch.total(made.missed.counts()) if made.missed else 0.0
@@ -61,7 +70,7 @@ class Selection:
     def probit(self, data: Measurements, batch: Batch) -> Callable[[Values], Expansion]:
         """At visits whose measurements are in hand; the values are by strip."""
         t, context, _, observed = self.marker.observe(replace(batch, markers={self.marker.name: data}))
-        each, y = self.terms.each(t, context), Expansion(terms={"y": (1.0, observed.y)})
+        each, y = self.terms.each(t, context), Expansion(terms={"y": (1.0, observed.y - self.centre)})
         return lambda values: combine([*each(values), y], values[self.name])
 
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
@@ -75,7 +84,7 @@ class Selection:
         def averaged(values: Values) -> Expansion:
             """Minus the probit, averaged over the unseen measurement's error."""
             own, marker = values[self.name], values[self.marker.name]
-            probit = combine([*each(values), path(marker) + offset], own)
+            probit = combine([*each(values), path(marker) + offset + Expansion(-self.centre)], own)
             return probit.scaled(-((1 + own[-1] * own[-1] * np.exp(2 * marker[-1])) ** -0.5) if self.measured else -1.0)
 
         lost = _tails(made.missed, averaged)

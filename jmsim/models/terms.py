@@ -72,8 +72,14 @@ class Terms:
         def evaluate(values: Values) -> list[Expansion]:
             found = {term: path(self.features[term].coefficients(values)) for term, path in paths.items()}
             return [
-                column.multiply((found[column.association] if column.association else _UNIT).scaled(weight), shape)
-                for column, weight, shape in parts
+                column.multiply(_association(column, found).scaled(weight), shape) for column, weight, shape in parts
             ]
 
         return evaluate
+
+
+def _association(column: Column, paths: Mapping[Association, Expansion]) -> Expansion:
+    if not column.association:
+        return _UNIT
+    path = paths[column.association]
+    return path.less(column.association_centre) if column.association_centre else path

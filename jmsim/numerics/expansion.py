@@ -45,6 +45,17 @@ class Expansion:
             terms[key] = (terms[key][0] + coefficient if key in terms else coefficient, basis)
         return Expansion(_sum((self.constant, other.constant)), terms, _sum((self.rest, other.rest)))
 
+    def less(self, number: float) -> "Expansion":
+        """Minus a number near its values, taken from the part that holds their bulk so that no digits are lost."""
+        if self.rest is not None:
+            return Expansion(self.constant, self.terms, self.rest - number)
+        known = [key for key, (coefficient, _) in self.terms.items() if coefficient is ONE]
+        if not known:
+            return self + Expansion(-number)
+        terms = dict(self.terms)
+        terms[known[0], number] = (ONE, terms.pop(known[0])[1] - number)
+        return Expansion(self.constant, terms)
+
     def scaled(self, factor: Quantity) -> "Expansion":
         """Times something that does not vary between points."""
         return Expansion(

@@ -50,7 +50,7 @@ class Likelihood:
 
 @dataclass(frozen=True)
 class Jumps:
-    """An unspecified baseline hazard, at covariates of zero."""
+    """An unspecified baseline hazard, where its terms are zero or at their `reference`."""
 
     times: tuple[float, ...]
     jumps: tuple[float, ...]

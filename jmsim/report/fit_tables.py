@@ -5,7 +5,8 @@ from itertools import accumulate
 
 from jmsim.errors import InputError
 from jmsim.report import csv
-from jmsim.report.fit import Fits
+from jmsim.report.fit import Fit, Fits
+from jmsim.report.fit_words import reference_in_words
 
 
 def cluster_table(fits: Fits) -> str:
@@ -22,7 +23,7 @@ def cluster_table(fits: Fits) -> str:
 
 def baseline_table(fits: Fits) -> str:
     rows = [
-        {"method": label, "baseline": name, "time": time, "jump": jump, "cumulative": cumulative}
+        {"method": label, "baseline": _described(name, fit), "time": time, "jump": jump, "cumulative": cumulative}
         for label, fit in fits.items()
         for name, steps in fit.baselines.items()
         for time, jump, cumulative in zip(steps.times, steps.jumps, accumulate(steps.jumps), strict=True)
@@ -30,3 +31,9 @@ def baseline_table(fits: Fits) -> str:
     if not rows:
         raise InputError("--baseline: no fit has an unspecified baseline; a parametric one is in the estimates")
     return csv.write(list(rows[0]), rows)
+
+
+def _described(baseline: str, fit: Fit) -> str:
+    """Its name, which is that of its event or of one of the event's strata, and where it holds if not at zero."""
+    event = fit.model.events[max((name for name in fit.model.events if f"{baseline}.".startswith(f"{name}.")), key=len)]
+    return f"{baseline} at {reference_in_words(event)}" if event.reference else baseline

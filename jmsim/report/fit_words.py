@@ -130,6 +130,8 @@ def _event(name: str, event: Event, use: str, explained: bool) -> str:
         f"{baseline} for each {event.strata}" if event.strata else baseline,
         f"depends on {terms}" if terms else "no covariates",
     ]
+    if event.reference:
+        clauses.append(f"the baseline is that at {reference_in_words(event)}")
     if event.baseline == "harmonic":
         clauses = ["exchangeable times from the harmonic process"]
     clauses += [*[f"no hazard before {event.origin:g}"] * bool(event.origin), *_random(event, use)]
@@ -137,6 +139,10 @@ def _event(name: str, event: Event, use: str, explained: bool) -> str:
         lag = f", lagged by {term.lag:g}" if term.lag else ""
         clauses.append(f"{term.text} is {_ASSOCIATIONS[term.kind].format(term.marker)}{lag}")
     return f"{name}: {'; '.join(clauses)}."
+
+
+def reference_in_words(event: Event) -> str:
+    return " and ".join(f"{term} = {value:.15g}" for term, value in (event.reference or {}).items())
 
 
 def _terms(formula: Formula | None) -> str:
@@ -150,9 +156,9 @@ def out_of_range(model: Model, parameters: Mapping[str, Parameter]) -> str | Non
         rate = name.startswith(events) and name.rpartition(".")[2].startswith("rate") and ".coef." not in name
         if rate and row.estimate == 0:
             return (
-                f"{name} is too small to hold as a number, as a marker or covariate lies far from zero. "
+                f"{name} is too small to hold as a number, as a product of terms lies far from zero. "
                 "The coefficients are unaffected. To see the baseline, subtract a typical value, "
-                "as in `response: z - 10000` or I(year - 2000)."
+                "as in I(year - 2000)."
             )
     return None
 

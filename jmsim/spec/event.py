@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from jmsim.spec.calls import MAX_COLUMNS, rising
+from jmsim.spec.calls import MAX_COLUMNS, rising, spelling
 from jmsim.spec.clusters import Twins
-from jmsim.spec.fields import Block, Flag, FormulaField, Invalid, NonNegative, Rising, Text, is_number, show
+from jmsim.spec.fields import Block, Flag, FormulaField, Invalid, NonNegative, Number, Rising, Text, is_number, show
 from jmsim.spec.formula import Formula
 from jmsim.spec.spellings import Name
 
@@ -36,6 +36,8 @@ class Event(Block):
     cluster: Text | None = None
     twins: Twins | None = None
     origin: NonNegative = 0.0  # the hazard is zero before it
+    # By term, the value at which the baseline holds, if not zero.
+    reference: Annotated[dict[str, Number], AfterValidator(lambda values: _spelt(values))] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -86,6 +88,10 @@ class Event(Block):
         if self.twins:
             named |= {("twins", "zygosity"): self.twins.zygosity, ("twins", "by"): self.twins.by}
         return {key: name for key, name in named.items() if name}
+
+
+def _spelt(values: dict[str, float]) -> dict[str, float]:
+    return {spelling(name): value for name, value in values.items()}
 
 
 def _scalar(code: Any) -> Any:

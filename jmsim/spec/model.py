@@ -179,6 +179,14 @@ class Model(Block):
         }
         return self.model_copy(update={"events": self.events | coded})
 
+    def with_references(self, references: Mapping[str, Mapping[str, float]]) -> Self:
+        """With these values, by event and term, added to the events' `reference`."""
+        events = {
+            name: self.events[name].model_copy(update={"reference": {**values, **(self.events[name].reference or {})}})
+            for name, values in references.items()
+        }
+        return self.model_copy(update={"events": self.events | events})
+
     @property
     def formulas(self) -> dict[tuple[str, ...], Formula | Expression]:
         """Every formula and curve, by its key."""

@@ -23,6 +23,10 @@ class Piecewise(Baseline):
         return tuple(positive(f"rates[{number}]") for number in range(1, len(self.knots)))
 
     @property
+    def levels(self) -> tuple[Parameter, ...]:
+        return self.parameters
+
+    @property
     def breaks(self) -> tuple[float, ...]:
         return self.knots[1:-1]
 

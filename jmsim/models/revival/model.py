@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 
 from jmsim.data.batch import Covariates
+from jmsim.models.centring import Margin, margins
 from jmsim.models.columns import Column
 from jmsim.models.parameters import Parameter, positive, variance_component
 from jmsim.models.rooted import Rooted
@@ -48,6 +49,13 @@ class RevivalModel(Rooted):
     def mean_rows(self) -> slice:
         """Where the coefficients lie in theta. The covariance's parameters follow them."""
         return slice(len(self.inputs), len(self.inputs) + len(self.columns))
+
+    @property
+    def fixed_columns(self) -> list[Column]:
+        return [*super().fixed_columns, *self.columns]
+
+    def named_margins(self) -> list[Margin]:
+        return [*super().named_margins(), *margins(f"{self.marker}.coef.", self.columns)]
 
     def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
         return {variance_component(name): root * root for name, root in zip(self.roots, roots, strict=True)}

@@ -1,0 +1,77 @@
+"""Columns that lie far from zero, measured from a typical value instead.
+
+A calendar year is all but the intercept's column, and a model that holds both loses digits. Subtracting a constant c
+from a factor x changes no fit: gamma (x - c) w = gamma x w - gamma c w, so the coefficient of w takes up the
+difference. Models are estimated in the centred columns, and reported in those that the user wrote.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from math import prod
+
+from jmsim.models.columns import INTERCEPT, Column
+from jmsim.models.factors import Centred, Factor
+from jmsim.spec.formula import Association
+
+Centres = Mapping[str, float]  # by a factor's label, or an association's text
+Part = Factor | Association
+# Two parameters and a multiple: the first is reported as its own estimate plus that multiple of the second's.
+Margin = tuple[str, str, float]
+
+
+def centred(
+    columns: Sequence[Column], centres: Centres, constant: bool = False, reference: Mapping[str, float] | None = None
+) -> tuple[Column, ...]:
+    """With each factor less its centre, in every column whose margins are there to take up the difference.
+
+    `constant` says that something other than an intercept column, such as a baseline hazard, can take up a constant.
+    `reference` holds the values from which the user measures some columns of one factor, by their names.
+    """
+    names = {frozenset(_parts(column)): column.name for column in columns}
+    names |= {frozenset(): INTERCEPT} if constant else {}
+    return tuple(_centred(column, names, centres, reference or {}) for column in columns)
+
+
+def margins(prefix: str, columns: Sequence[Column], levels: Collection[str] = ()) -> Iterator[Margin]:
+    """Those among coefficients named `prefix` + column. `levels` take up a constant in the intercept's place."""
+    for column in columns:
+        for name, multiple in column.margins:
+            for target in levels if levels and name == INTERCEPT else [prefix + name]:
+                yield target, prefix + column.name, multiple
+
+
+def _centred(
+    column: Column, names: Mapping[frozenset[Part], str], centres: Centres, reference: Mapping[str, float]
+) -> Column:
+    parts = _parts(column)
+    shifts = {part: centres[_label(part)] for part in parts if _label(part) in centres}
+    if column.name in reference and not shifts:
+        shifts = {parts[0]: reference[column.name]}
+    subsets = [chosen for size in range(len(shifts)) for chosen in combinations(shifts, size + 1)]
+    multiples = {frozenset(parts).difference(chosen): prod(-shifts[part] for part in chosen) for chosen in subsets}
+    if not shifts or not multiples.keys() <= names.keys():
+        return column
+    found = {names[rest]: multiple for rest, multiple in multiples.items()}
+    # The user's own column is the raw one less its reference.
+    level = sum(multiple * reference.get(name, 0.0) for name, multiple in [(column.name, 1.0), *found.items()])
+    found |= {INTERCEPT: found.get(INTERCEPT, 0.0) + level} if level else {}
+
+    def shifted(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
+        return tuple(Centred(f.expression, f, shifts[f]) if f in shifts else f for f in factors)
+
+    return replace(
+        column,
+        steady=shifted(column.steady),
+        varying=shifted(column.varying),
+        association_centre=shifts.get(column.association, 0.0) if column.association else 0.0,
+        margins=tuple(found.items()),
+    )
+
+
+def _parts(column: Column) -> list[Part]:
+    return [*column.steady, *column.varying, *filter(None, [column.association])]
+
+
+def _label(part: Part) -> str:
+    return part.text if isinstance(part, Association) else part.label
