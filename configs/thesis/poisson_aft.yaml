@@ -23,7 +23,7 @@ design:
   visits: {from: 0, to: 1}
   truncation: false
   sampler: plugin           # the thesis's rule for event times, which is not the fitted model
-  censoring: {type: quantile, fraction: 0.2}
+  censoring: {type: administrative, at: 1}    # the study runs from time 0 to 1
 
 methods:
   jm:                       # the exact likelihood, which the thesis did not fit
