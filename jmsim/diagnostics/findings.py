@@ -87,10 +87,7 @@ def examine(fitted: SharedEffects, batch: Batch, imputations: int, level: float,
 def _notes(means: Given, clustered: bool) -> list[str]:
     batch, model, notes = means.batch, means.model, []
     if clustered:
-        return [
-            "No check with a band is made, since bands need independent subjects and a cluster's members are not. "
-            "For that reason too the Kaplan-Meier interval is too narrow."
-        ]
+        return ["No check with a band is made, since bands need independent subjects and a cluster's members are not."]
     if batch.size < FEWEST_SUBJECTS:
         return [f"No check with a band is made, since bands need at least {FEWEST_SUBJECTS} subjects."]
     for event in model.events:

@@ -14,11 +14,13 @@ from scipy.special import ndtri
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.effects import Given, parts, prior
 from jmsim.diagnostics.events import entries, increments
+from jmsim.methods.aalen_johansen import cumulative_incidence
 from jmsim.models.event import EventModel
 from jmsim.models.likelihood import POINTS
 from jmsim.numerics.arrays import Array, Index
 
 _CELLS = 32
+_DESIGN_TIMES = 40  # at which the clusters' effect on a standard error is worked out
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ def compare(given: Given, level: float) -> Iterator[Comparison]:
         own = given.take(members)
         t, events, at_risk = _risk_sets(endings, own.batch)
         observed, se = _aalen_johansen(events, at_risk)
+        if given.model.cluster:
+            se = se * _cluster_inflation(endings, own, t)
         fitted = _fitted(endings, own, t)
         lower, upper = _limits(observed, se, level)
         for event, *curves in zip(endings, observed, lower, upper, fitted, strict=True):
@@ -90,6 +94,19 @@ def _aalen_johansen(events: Array, at_risk: Array) -> tuple[Array, Array]:
         + np.cumsum(any_cause * incidence**2 + own + 2 * cross * incidence, axis=1)
     )
     return incidence, np.sqrt(variance.clip(0))
+
+
+def _cluster_inflation(endings: list[EventModel], given: Given, t: Array) -> Array:
+    """(cause, time) the cluster-robust standard error over that for independent subjects, and at least one."""
+    batch, times = given.batch, np.unique(np.quantile(t, np.linspace(0, 1, _DESIGN_TIMES), method="nearest"))
+    names, group = [event.name for event in endings], np.zeros(batch.size, np.intp)
+    robust, plain = (
+        cumulative_incidence(batch, names, group, 1, times.tolist(), cluster)[1][:, 0, :, 0]
+        for cluster in (given.model.clusters(batch)[0], None)
+    )
+    return np.array(
+        [np.interp(t, times, ratio) for ratio in np.fmax(robust / np.where(plain > 1e-10, plain, np.nan), 1)]
+    )
 
 
 def _limits(incidence: Array, se: Array, level: float) -> tuple[Array, Array]:

@@ -23,9 +23,12 @@ from jmsim.numerics.arrays import Array, Index
 
 
 def cumulative_incidence(
-    batch: Batch, causes: Sequence[str], group: Index, groups: int, times: Sequence[float]
+    batch: Batch, causes: Sequence[str], group: Index, groups: int, times: Sequence[float], cluster: Index | None = None
 ) -> tuple[Array, Array, Array]:
-    """F_k and its standard error, each (cause, group, time, dataset); and S (group, time, dataset)."""
+    """F_k and its standard error, each (cause, group, time, dataset); and S (group, time, dataset).
+
+    With `cluster` (subject,), the influences of a cluster's members are added before they are squared.
+    """
     observed = np.array([batch.events[name].observed for name in causes], float)
     risk = RiskSets.of(batch, FollowUp(batch.end, observed.sum(axis=0) > 0), group)
     curves, shape = groups * batch.datasets, (groups, batch.datasets)
@@ -42,8 +45,8 @@ def cumulative_incidence(
     # An event's weight in the influence on F_k(t), less F_k(t) times its weight in the last row.
     weights = np.vstack([jump * cause + so_far * per_survivor, per_survivor])
 
-    def total(values: Array, owner: Index) -> Array:
-        return np.array([np.bincount(owner, row, curves) for row in values], float)
+    def total(values: Array, owner: Index, size: int = curves) -> Array:
+        return np.array([np.bincount(owner, row, size) for row in values], float)
 
     estimates, variances = np.zeros((2, len(causes), len(times), curves))
     for number, t in enumerate(times):
@@ -52,7 +55,11 @@ def cumulative_incidence(
         residuals = -risk.exposures(counted / at_risk)
         residuals[:, risk.subject] += counted
         influence = residuals[:-1] - estimates[:, number, curve] * residuals[-1]
-        variances[:, number] = total(influence**2, curve)
+        if cluster is None:
+            variances[:, number] = total(influence**2, curve)
+        else:
+            sums = total(influence, cluster * curves + curve, (cluster.max() + 1) * curves)
+            variances[:, number] = (sums**2).reshape(len(causes), -1, curves).sum(axis=1)
     estimate, se = (x.reshape(*x.shape[:2], *shape).swapaxes(1, 2) for x in (estimates, np.sqrt(variances)))
     return estimate, se, 1 - estimate.sum(axis=0)
 

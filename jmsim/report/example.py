@@ -1,4 +1,4 @@
-"""One generated data set, drawn: the markers' trajectories and the Kaplan-Meier curves."""
+"""One generated data set, drawn: the markers' trajectories and the events' survival or cumulative incidence."""
 
 import math
 
@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jmsim.data.batch import Batch, FollowUp, Measurements
+from jmsim.data.batch import Batch, Measurements
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.report import figures
 from jmsim.report.figures import GREY, label, look
@@ -29,9 +29,8 @@ def example(batch: Batch, private: bool = False) -> Figure:
     grid, groups = (figure.add_subplot(down, across, i + 1) for i in range(panels)), _groups(batch, private)
     for name, marker in batch.markers.items():
         (_means if private else _trajectories)(next(grid), name, marker, groups)
-    entry = np.zeros(batch.size) if batch.entry is None else batch.entry
-    for name, event in batch.events.items():
-        _survival(next(grid), name, event, entry, groups, private)
+    for name in batch.events:
+        _event(next(grid), name, batch, groups, private)
     if len(groups) > 1:
         figures.legend(figure, figure.axes[0].lines[-len(groups) :], list(groups))
     return figure
@@ -42,6 +41,15 @@ def kaplan_meier(entry: Array, time: Array, observed: Mask) -> tuple[Array, Arra
     times, events = np.unique(time[observed & (time > entry)], return_counts=True)
     at_risk = np.searchsorted(np.sort(entry), times) - np.searchsorted(np.sort(time), times)
     return times, np.cumprod(1 - events / at_risk)
+
+
+def aalen_johansen(entry: Array, time: Array, observed: Mask, ended: Mask) -> tuple[Array, Array]:
+    """The times at which any event `ended` follow-up, and the cumulative incidence of the one `observed`."""
+    times, survival = kaplan_meier(entry, time, ended)
+    own, every = (
+        np.bincount(np.searchsorted(times, time[m & (time > entry)]), minlength=len(times)) for m in (observed, ended)
+    )
+    return times, np.cumsum(-np.diff(survival, prepend=1) * own / every)
 
 
 def _groups(batch: Batch, private: bool) -> dict[str, Mask]:
@@ -91,18 +99,25 @@ def _means(axes: Axes, name: str, marker: Measurements, groups: dict[str, Mask])
     axes.set(xlabel="Time", ylabel=label(name, 30), title="Means")
 
 
-def _survival(axes: Axes, name: str, event: FollowUp, entry: Array, groups: dict[str, Mask], private: bool) -> None:
+def _event(axes: Axes, name: str, batch: Batch, groups: dict[str, Mask], private: bool) -> None:
+    """Its cumulative incidence if another event can prevent it, and otherwise survival."""
+    event, entry = batch.events[name], np.zeros(batch.size) if batch.entry is None else batch.entry
     time, observed = event.time, event.observed
+    others = (other for key, other in batch.events.items() if key != name and not other.recurrences)
+    rivals = [other.observed for other in others if np.array_equal(other.time, time)]  # Twins' outcomes are apart.
     if event.recurrences:
         first = event.recurrences.earliest()
         time, observed, name = np.minimum(time, first), np.isfinite(first), f"first {name}"
+    ended = np.logical_or.reduce([observed, *rivals])
     for position, own in enumerate(groups.values()):
-        times, survival = kaplan_meier(entry[own], time[own], observed[own])
-        x, y = np.r_[0, times, time[own].max()], np.r_[1, survival, survival.min(initial=1)]
+        times, incidence = aalen_johansen(entry[own], time[own], observed[own], ended[own])
+        x, y = np.r_[0, times, time[own].max()], np.r_[0, incidence, incidence.max(initial=0)]
         if private:
             grid = _grid(time, 2 * BINS)
             grid = grid[grid <= x[-1]]
             x, y = grid, y[np.searchsorted(x, grid, side="right") - 1]
         kept = np.unique(np.linspace(0, len(x) - 1, STEPS).round().astype(int))
-        axes.plot(x[kept], y[kept], drawstyle="default" if private else "steps-post", **look(position, marker=""))
-    axes.set(xlabel="Time", ylabel=f"Free of {label(name, 24)}", title="Kaplan-Meier", ylim=(0, 1.03))
+        style = look(position, marker="", drawstyle="default" if private else "steps-post")
+        axes.plot(x[kept], y[kept] if rivals else 1 - y[kept], **style)
+    measure, title = ("Incidence of", "Aalen-Johansen") if rivals else ("Free of", "Kaplan-Meier")
+    axes.set(xlabel="Time", ylabel=f"{measure} {label(name, 22)}", title=title, ylim=(0, 1.03))

@@ -137,9 +137,7 @@ def _example(view: View) -> Drawing | str | None:
     where = f" of the cell {view.names[first]}" if len(view.names) > 1 else ""
     caption = f"Replicate 1{where}, with {batch.size:,} subjects."
     if private := cells[first].scenario.design.holds_subject_data:
-        caption += " Times may be a pilot study's own, so only means and survival on an even grid of times are drawn."
+        caption += " Times may be a pilot study's own, so only means and curves on an even grid of times are drawn."
     elif batch.markers:
         caption += f" Grey lines are up to {SUBJECTS} subjects; a heavy line is the mean of all who were measured."
-    if len(batch.events) > 1:
-        caption += " A curve treats an event that competes with its own as censoring."
     return Drawing("example", example(batch, private), caption)

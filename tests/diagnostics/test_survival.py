@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
+import jmsim
 from tests.diagnostics.support import columns, diagnosed
 
 
@@ -42,3 +44,15 @@ def test_each_stratum_has_its_own_curve():
     first, second = found.findings.survival
     assert first.stratum != second.stratum
     assert np.abs(first.fitted - np.interp(first.t, second.t, second.fitted)).max() > first.gap + second.gap
+
+
+def test_the_interval_of_clustered_survival_allows_for_the_clusters():
+    """Without censoring, survival is the mean of the clusters' proportions, which has their standard error."""
+    rng, ward = np.random.default_rng(1), np.repeat(np.arange(30), 20)
+    time = rng.exponential(rng.lognormal(size=30)[ward])
+    model = {"model": {"events": {"death": {"cluster": "ward", "random": "1"}}}}
+    fit = jmsim.fit(model, {"id": range(600), "ward": ward, "time": time, "status": [1] * 600})
+    (curve,) = jmsim.diagnose(fit).findings.survival
+    se = (time > curve.t[300]).reshape(30, 20).mean(axis=1).std() / np.sqrt(30)
+    assert se > 2 * np.sqrt(0.25 / 600)
+    assert curve.upper[300] - curve.lower[300] == pytest.approx(2 * 1.96 * se, rel=0.05)

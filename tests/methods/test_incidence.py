@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jmsim
+from jmsim.report.example import aalen_johansen
 from tests.from_r.frozen import frozen, table
 
 
@@ -31,6 +32,14 @@ def test_estimates_errors_and_intervals_are_those_of_survfit(case, options):
         ours = vars(found.parameters[row["parameter"]])
         keys = ("estimate", "se", "lower", "upper") if float(row["estimate"]) else ("estimate",)
         assert [ours[key] for key in keys] == pytest.approx([float(row[key]) for key in keys], abs=1e-9)
+
+
+def test_a_reports_example_figure_has_the_same_incidence():
+    rows = np.unique(table()["id"], return_index=True)[1]
+    entry, time, status = (np.array(table()[name])[rows] for name in ("entry", "time", "status"))
+    times, incidence = aalen_johansen(entry, time, status == 1, status > 0)
+    expected = [float(row["estimate"]) for row in frozen("incidence", "entry")[:3]]
+    assert incidence[np.searchsorted(times, [3, 6, 10.5], side="right") - 1] == pytest.approx(expected)
 
 
 def test_without_censoring_an_incidence_is_a_proportion():
