@@ -3,14 +3,13 @@
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tqdm import tqdm
 
-from jmsim.api.power_setting import read_axis
+from jmsim.api.power_setting import read_axis, setting_notes, usual_setting, widening
 from jmsim.api.simulate import choose_cell
 from jmsim.errors import InputError, suggest
-from jmsim.methods.logrank import LogRank
 from jmsim.methods.plugins import Plugins, Sources, load, using
 from jmsim.methods.two_step import OWN_TIME
 from jmsim.report.power import Finding, Point, Power
@@ -18,9 +17,10 @@ from jmsim.spec.fields import is_number
 from jmsim.spec.paths import path_text
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings, Study, load_study
-from jmsim.spec.syntax import split
-from jmsim.study.cell import PreparedCell, prepare
+from jmsim.study.cell import PreparedCell, PreparedMethod, prepare
 from jmsim.study.job import typed
+from jmsim.study.measures import null_holds
+from jmsim.study.null_hypothesis import null_settings
 from jmsim.study.precision import check_mcse, replicates_for
 from jmsim.study.rejections import Experiment
 from jmsim.study.search import Axis, Search, Tally
@@ -31,10 +31,10 @@ def power(
     parameter: str,
     target: float = 0.9,
     *,
-    over: str = "design.N",
+    over: str | None = None,
     between: Sequence[float] | None = None,
     methods: Sequence[str] | None = None,
-    against: float = 0.0,
+    against: float | None = None,
     null: Settings = (),
     mcse: float = 0.01,
     settings: Settings = (),
@@ -46,6 +46,8 @@ def power(
     """Find the value of the setting `over` at which the interval for `parameter` excludes `against` with
     probability `target`.
 
+    By default `over` is the number of events if the trial stops at one, and otherwise design.N; and `against`
+    is the value that the parameter is tested against in a study.
     `between` bounds the search, and `mcse` is the Monte Carlo SE wanted of the power. `null` holds further
     settings under which the type I error is simulated. Nothing is stored.
     """
@@ -55,11 +57,13 @@ def power(
     alpha = round(1 - study.cells[0].scenario.level, 12)
     if not (is_number(target) and alpha < target <= 0.999):
         raise InputError(f"--target must be above {alpha:g} and at most 0.999, not {target}; 90% is 0.9")
-    if not is_number(against):
+    if against is not None and not is_number(against):
         raise InputError(f"--against must be a finite number, not {against}")
-    labels, findings = _choose_methods(study, loaded, parameter, bool(methods)), {}
+    chosen, findings = _choose_methods(study, loaded, parameter, bool(methods)), {}
+    against = _usual_against(chosen, parameter) if against is None else against
+    over = over or usual_setting(study.cells[0].scenario)
     axis, start = read_axis(study, over, between)
-    for label in labels:
+    for label in chosen:
         pace = 0.1 if sys.stderr.isatty() else 30  # which keeps a log short
         with tqdm(
             desc=label, unit=" replicates", disable=not progress, mininterval=pace, delay=pace, leave=False
@@ -80,7 +84,7 @@ def _one_cell(scenario: FileOrMapping, settings: Settings, cell: int | str | Non
     return [*typed(settings), "vary=null", *typed(varied)] if varied else list(typed(settings))
 
 
-def _choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) -> list[str]:
+def _choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) -> dict[str, PreparedMethod]:
     """Those named, or else the file's first that estimates the parameter and is fit for inference."""
     with study.blame(), using(plugins):
         methods = prepare(study.cells[0]).methods
@@ -89,19 +93,34 @@ def _choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool)
         lacking = {label: method for label, method in methods.items() if label not in able}
         known = dict.fromkeys(name for method in lacking.values() for name in method.parameters)
         raise InputError(f"'{parameter}' is not estimated by {', '.join(lacking)}; {suggest(parameter, known)}")
-    return able if named else [min(able, key=lambda label: methods[label].estimator.method.caution == OWN_TIME)]
+    labels = able if named else [min(able, key=lambda label: methods[label].estimator.method.caution == OWN_TIME)]
+    return {label: methods[label] for label in labels}
+
+
+def _usual_against(methods: Mapping[str, PreparedMethod], parameter: str) -> float:
+    against, *others = {method.against[parameter] for method in methods.values()}
+    if against is None or others:
+        problem = "is tested against different values by these methods" if others else "has no default test"
+        raise InputError(f"'{parameter}' {problem}; give the value to reject with --against")
+    return against
 
 
 def _check(experiment: Experiment, axis: Axis, start: float, null: Sequence[str]) -> None:
     """Refuse now what would otherwise fail after minutes of work."""
-    first = experiment.cell(start)
+    first, ends = experiment.cell(start), []
     for value in (axis.low, axis.high):
         try:
-            experiment.cell(value)
+            ends.append(experiment.cell(value))
         except InputError as error:
             place = f"the search would reach {experiment.over} = {value:g}"
             raise InputError(f"{error}\n({place}; choose its range with --between)") from None
-    if _truth(first, experiment) == experiment.against and not experiment.over.startswith("truth."):
+    low, high = (_truth(cell, experiment) for cell in ends)
+    if low is not None and high is not None and min(low, high) < experiment.against < max(low, high):
+        problem = (
+            f"the true {experiment.parameter} passes {experiment.against:g} in this range, so power falls and rises"
+        )
+        raise InputError(f"--over {experiment.over}: {problem}; keep --between to one side")
+    if null_holds(_truth(first, experiment), experiment.against) and not experiment.over.startswith("truth."):
         problem = f"the true {experiment.parameter} is {experiment.against:g}, so there is nothing to detect"
         raise InputError(f"{problem}; give it the effect to plan for, with --set")
     if settings := _null(first, experiment, null):
@@ -116,13 +135,7 @@ def _truth(cell: PreparedCell, experiment: Experiment) -> float | None:
 
 
 def _null(cell: PreparedCell, experiment: Experiment, given: Sequence[str]) -> list[str]:
-    """Settings that make the hypothesis true. The log-rank test's is that the groups differ in no way."""
-    keys, names = cell.cell.scenario.truth_keys, [experiment.parameter]
-    if isinstance(cell.methods[experiment.label].estimator.method, LogRank):
-        column = experiment.parameter.partition(".coef.")[2]
-        names = [name for name in keys if column in split(name.partition(".coef.")[2], ":")]
-    paths = (path_text(tuple(map(str, keys[name]))) for name in names if name in keys)
-    return [*(f"{path}={experiment.against:.15g}" for path in paths), *given]
+    return null_settings(cell, experiment.label, experiment.parameter, experiment.against, given)
 
 
 def _find(experiment: Experiment, search: Search, start: float, given: Sequence[str]) -> Finding:
@@ -135,6 +148,7 @@ def _find(experiment: Experiment, search: Search, start: float, given: Sequence[
         type_1 = experiment.simulate({answer.value: count}, null)[answer.value]
     caution = cell.methods[experiment.label].estimator.method.caution
     notes = [*cell.notes, *([f"Caution: {caution}"] if caution else []), *_warnings(experiment, search, type_1, alpha)]
+    notes += setting_notes(cell.cell.scenario, experiment.over)
     if not null:
         notes.append("For the type I error, give the settings that make the hypothesis true with --null.")
     return Finding(
@@ -144,14 +158,18 @@ def _find(experiment: Experiment, search: Search, start: float, given: Sequence[
         type_1=Point.of(answer.value, type_1) if type_1 else None,
         unfit=caution == OWN_TIME,
         notes=tuple(notes),
+        remedy=None if answer.verdict == "found" else widening(cell.cell.scenario, experiment.over, answer.value),
     )
 
 
 def _warnings(experiment: Experiment, search: Search, type_1: Tally | None, alpha: float) -> Iterator[str]:
-    if type_1 and type_1.share > alpha + 3 * math.sqrt(alpha * (1 - alpha) / type_1.replicates):
+    larger = type_1.usable if type_1 else None  # Failures never reject, so they can hide a test that is not valid.
+    if larger and larger.share > alpha + 3 * math.sqrt(alpha * (1 - alpha) / larger.replicates):
         yield f"The type I error is clearly above {100 * alpha:.4g}%, so the test is not valid here."
     if failures := sum((tally.failures for tally in search.tallies.values()), Counter[str]()):
         reasons = ", ".join(f"{status}: {count:,}" for status, count in sorted(failures.items()))
         yield f"A replicate that failed counts as not rejecting ({reasons})."
+    if count := sum(tally.without_interval for tally in search.tallies.values()):
+        yield f"A fit with no interval counts as not rejecting ({count:,} had none)."
     if experiment.messages:
         yield f"The first error: {experiment.messages[0]}"

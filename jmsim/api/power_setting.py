@@ -11,8 +11,34 @@ from jmsim.spec.scenario import Scenario
 from jmsim.spec.study import Study, load_study
 from jmsim.study.search import Axis
 
+SUBJECTS, EVENTS = "design.N", "design.analysis.events"
+
 _SIZES = ("N", "events", "count", "size", "mz", "dz")
 _FEWEST_SUBJECTS = 10
+
+
+def usual_setting(scenario: Scenario) -> str:
+    """The power of a trial that stops at a number of events depends on that number, and hardly on N."""
+    return EVENTS if _stopping_events(scenario) else SUBJECTS
+
+
+def setting_notes(scenario: Scenario, over: str) -> list[str]:
+    if over == SUBJECTS and (events := _stopping_events(scenario)):
+        return [f"The trial stops at {events:,} events whatever its size; search for those with --over {EVENTS}."]
+    return [f"The trial has {SUBJECTS} = {scenario.design.N:,} subjects throughout."] * (over == EVENTS)
+
+
+def widening(scenario: Scenario, over: str, end: float) -> str:
+    """How to search further than this end of the range."""
+    if over == EVENTS and end >= scenario.design.N:
+        return f"there cannot be more events than subjects, so allow more with --set {SUBJECTS}={4 * scenario.design.N}"
+    if over == SUBJECTS and _stopping_events(scenario):
+        return f"search for the number of events with --over {EVENTS}"
+    return "widen it with --between"
+
+
+def _stopping_events(scenario: Scenario) -> int | None:
+    return scenario.design.analysis.events if scenario.design.analysis else None
 
 
 def read_axis(study: Study, over: str, between: Sequence[float] | None) -> tuple[Axis, float]:
@@ -59,5 +85,5 @@ def _sizes(scenario: Scenario, path: Path, start: float) -> tuple[float, float]:
     most = MAX_MEASUREMENTS // max(map(design.visit_count, scenario.generating.markers), default=1)
     if design.accrual and design.accrual.rate and design.analysis and design.analysis.date:
         most = min(most, int(design.accrual.rate * design.analysis.date))
-    events, clusters = design.analysis and design.analysis.events, design.clusters and design.clusters.number
+    events, clusters = _stopping_events(scenario), design.clusters and design.clusters.number
     return max(_FEWEST_SUBJECTS, events or 0, clusters or 0), min(max(64 * start, 20_000), most)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,16 @@ from jmsim.methods.estimates import STATUSES
 from jmsim.numerics.arrays import Array
 from jmsim.report.selection import Selection
 from jmsim.report.view import view_table
+from jmsim.spec.fields import is_number
 from jmsim.study import measures
+from jmsim.study.common import COLUMNS as COMMON_COLUMNS
+from jmsim.study.results import Reader
+from jmsim.study.store import Store
 
 KEYS = ("scenario", "cell", "method", "parameter")
 NUMBERS = ("estimate", "se", "lower", "upper")
-COLUMNS = ("replicate", *KEYS, "truth", *NUMBERS, "status")
+COLUMNS = ("replicate", *KEYS, "truth", "against", *NUMBERS, "status")
+CONSTANTS = {"truth": "the truth", "against": "the value tested"}
 INFINITE = {"inf": np.inf, "-inf": -np.inf}
 
 
@@ -30,6 +36,7 @@ def summarize(
     by: Sequence[str] = (),
     level: float = 0.95,
     truth: float | None = None,
+    against: float | None = None,
     columns: Mapping[str, str] | None = None,
     reference: str | None = None,
     common: bool = False,
@@ -38,13 +45,14 @@ def summarize(
     """Bias, standard errors, coverage and the rest, each with its Monte Carlo SE.
 
     `table` is a CSV or Parquet file, a folder of Parquet files, or a table in memory. It has a row for
-    each replicate, with `replicate`, `method` and `estimate`, and perhaps `truth`, `se`, `lower`, `upper`
-    and `status`. Rows are grouped by `by`, and by whichever of `scenario`, `cell`, `method` and
-    `parameter` it has. `columns` gives other names, as in {"estimate": "b"}; `truth` stands in for a
-    column; and missing limits are estimate +- z se at `level`. `reference` names the method over which
+    each replicate, with `replicate`, `method` and `estimate`, and perhaps `truth`, `against`, `se`, `lower`,
+    `upper` and `status`. Rows are grouped by `by`, and by whichever of `scenario`, `cell`, `method` and
+    `parameter` it has. `columns` gives other names, as in {"estimate": "b"}; `truth` and `against`
+    stand in for their columns; with neither form of `against`, zero is tested; and missing limits are
+    estimate +- z se at `level`. `reference` names the method over which
     gains in precision are measured; `common` uses only replicates on which every method succeeded.
     """
-    estimates, keys = read_estimates(table, by, level, truth, columns, encoding)
+    estimates, keys = read_estimates(table, by, level, {"truth": truth, "against": against}, columns, encoding)
     return view_table("", estimates, keys, level, Selection(common=common, reference=reference)).summary
 
 
@@ -52,11 +60,14 @@ def read_estimates(
     table: Any,
     by: Sequence[str],
     level: float,
-    truth: float | None,
+    constants: Mapping[str, float | None],
     columns: Mapping[str, str] | None,
     encoding: str | None,
 ) -> tuple[pa.Table, list[str]]:
-    """The checked table under our names, and the columns that group its rows."""
+    """The checked table under our names, and the columns that group its rows.
+
+    `constants` are the truth and the value tested, each None unless it is given for every row at once.
+    """
     by = [by] if isinstance(by, str) else list(by)
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, as in 0.95, not {level}")
@@ -66,12 +77,12 @@ def read_estimates(
         found["status"] = replace(status, texts=[t.lower() if t.lower() in STATUSES else t for t in status.texts])
     data = {name: _texts(found[name]) for name in (*keys, "replicate", "status") if name in found}
     data |= {name: _numbers(found[name]) for name in NUMBERS if name in found}
-    if "truth" in found:
-        data["truth"] = found["truth"].numbers()
-    if truth is not None:
-        if "truth" in found or not np.isfinite(truth):
-            raise InputError("give the truth once: as a column, or as one finite number for every row")
-        data["truth"] = np.full(len(data["estimate"]), truth)
+    data |= {name: found[name].numbers() for name in CONSTANTS if name in found}
+    for name, value in constants.items():
+        if value is not None:
+            if name in found or not is_number(value):
+                raise InputError(f"give {CONSTANTS[name]} once: as a column, or as one finite number for every row")
+            data[name] = np.full(len(data["estimate"]), float(value))
     estimates = pa.table(data)
     _check(estimates, found, keys)
     return estimates, keys
@@ -83,7 +94,7 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: s
         if name not in COLUMNS:
             raise InputError(f"'{name}' is not a column of estimates; {suggest(name, COLUMNS)}")
     for name in by:
-        if name in (*COLUMNS, *measures.COLUMNS, measures.GAIN) and name not in KEYS:
+        if name in (*COLUMNS, *measures.COLUMNS, *COMMON_COLUMNS, measures.GAIN) and name not in KEYS:
             raise InputError(f"cannot group by a column called '{name}'; copy it under another name")
     names = {name: renamed.get(name, name) for name in (*COLUMNS, *by)}
     names = {ours: theirs for ours, theirs in names.items() if ours in renamed or ours not in renamed.values()}
@@ -112,9 +123,12 @@ def _numbers(column: Column) -> Array:
 
 
 def _opened(table: Any) -> Any:
-    """A folder is a Parquet dataset, as a study's `estimates` is."""
+    """A folder is a Parquet dataset, as a study's `estimates` is. The study knows what its rows test."""
     if not (isinstance(table, str | os.PathLike) and os.path.isdir(table)):
         return table
+    folder = Path(table).resolve()
+    if (store := Store(folder.parent, writes=False)).estimates == folder and store.is_study():
+        return Reader(store.path).rows()
     try:
         return pq.read_table(table)
     except pa.ArrowException:
@@ -136,7 +150,12 @@ def _check(estimates: pa.Table, found: Mapping[str, Column], keys: Sequence[str]
         crossed := estimates["lower"].to_numpy() > estimates["upper"].to_numpy()
     ).any():
         raise found["lower"].error(crossed, "it is above the upper limit")
-    if "truth" in found:
-        groups, known = measures.Groups.of(estimates, keys), found["truth"].present
+    groups = measures.Groups.of(estimates, keys)
+    for column in (found[name] for name in CONSTANTS if name in found):
+        known = column.present
         if (gaps := ~known & found["estimate"].present & (groups.count(known) > 0)[groups.group]).any():
-            raise found["truth"].error(gaps, "other replicates have one; fill it in")
+            raise column.error(gaps, "other replicates have one; fill it in")
+    if "against" in found:
+        against = estimates["against"].to_numpy()
+        if (differs := found["against"].present & (against != groups.first_known(against)[groups.group])).any():
+            raise found["against"].error(differs, "other replicates test another value; tell them apart with --by")

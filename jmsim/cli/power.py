@@ -17,7 +17,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--parameter", required=True, metavar="NAME", help="The parameter or estimand to test.")
 @click.option("--target", type=float, default=0.9, show_default=True, help="The power to reach.")
-@click.option("--over", metavar="PATH", default="design.N", show_default=True, help="The setting to find.")
+@click.option(
+    "--over", metavar="PATH", help="The setting to find.  [default: the events if the trial stops at some, or design.N]"
+)
 @click.option("--between", type=float, nargs=2, metavar="LOW HIGH", help="The range to search.")
 @click.option(
     "--methods",
@@ -26,7 +28,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     callback=split_names,
     help="Search for each of these.  [default: the file's first that is fit for inference]",
 )
-@click.option("--against", type=float, default=0.0, show_default=True, help="The value to reject.")
+@click.option("--against", type=float, help="The value to reject.  [default: the parameter's own: 0, or 1 for a ratio]")
 @click.option(
     "--null", metavar="PATH=VALUE", multiple=True, help="A further setting for the type I error. May be repeated."
 )

@@ -15,15 +15,14 @@ from jmsim.cli.reporting import Order, report_options
 @click.option("--by", metavar="A,B", callback=split_names, help="Further columns that tell scenarios apart.")
 @click.option("--column", "renamed", metavar="OURS=YOURS", multiple=True, help="Your name for a column.")
 @click.option("--truth", type=float, help="The true value, when the table has no column for it.")
+@click.option("--against", type=float, help="The value tested, when the table has no column for it.  [default: 0]")
 @click.option("--level", default=0.95, show_default=True, help="Of the intervals; sets any missing limits.")
 @report_options
-def command(
-    table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], truth: float | None, level: float, **options: Any
-) -> None:
+def command(table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], level: float, **options: Any) -> None:
     """Bias, SEs and coverage of estimates made by any program.
 
     TABLE is CSV or Parquet, with the columns replicate, method, truth, estimate and se. It may also have
-    scenario, cell, parameter, lower, upper and status.
+    scenario, cell, parameter, against, lower, upper and status.
 
     \b
     Examples:
@@ -33,13 +32,14 @@ def command(
     pairs = [text.partition("=") for text in renamed]
     if not all(all(pair) for pair in pairs):
         raise click.BadParameter("write OURS=YOURS, as in estimate=b", param_hint="--column")
-    from jmsim.api.summarize import read_estimates
+    from jmsim.api.summarize import CONSTANTS, read_estimates
     from jmsim.report.summary import render_summary
     from jmsim.report.view import view_table
 
     order = Order.read(options, table)
     selection, columns = order.selection, {ours.strip(): yours.strip() for ours, _, yours in pairs}
-    estimates, keys = read_estimates(table, by or (), level, truth, columns, options["encoding"])
+    constants = {name: options[name] for name in CONSTANTS}
+    estimates, keys = read_estimates(table, by or (), level, constants, columns, options["encoding"])
     view = view_table(table.stem, estimates, keys, level, selection)
 
     def text() -> str:
@@ -47,7 +47,7 @@ def command(
 
     words = ["jmsim", "summarize", str(table), *(f"--column={pair}" for pair in renamed), f"--level={level}"]
     words += [f"--by={','.join(by)}"] if by else []
-    words += [] if truth is None else [f"--truth={truth}"]
+    words += [f"--{name}={value}" for name, value in constants.items() if value is not None]
     words += [f"--encoding={options['encoding']}"] if options["encoding"] else []
     again = shlex.join([*words, *selection.arguments(), "--out=report.html"])
     order.fill([view], None if order.format == "html" else text, again)

@@ -9,7 +9,7 @@ from jmsim.errors import InputError, suggest
 from jmsim.report.cells import cell_names, full_name, shared_settings
 from jmsim.report.published import Published
 from jmsim.report.summary import SHARES, Record, describe, grouped
-from jmsim.study.measures import MEASURES
+from jmsim.study.measures import DENOMINATORS, MEASURES
 from jmsim.study.results import CellInfo, Results
 
 AGREE = 3  # Two simulations agree when they differ by at most this many Monte Carlo SEs.
@@ -22,13 +22,15 @@ class Difference:
     ours_mcse: float | None
     theirs: float | None
     theirs_mcse: float | None
+    rounding: float = 0.0  # the most by which printing can have moved theirs
 
     @property
     def z(self) -> float | None:
-        """Ours less theirs, over the Monte Carlo SE of that difference."""
+        """Ours less the nearest value that rounds to theirs, over the Monte Carlo SE of that difference."""
         if self.ours is None or self.theirs is None or self.ours_mcse is None or self.theirs_mcse is None:
             return None
-        gap, error = self.ours - self.theirs, math.hypot(self.ours_mcse, self.theirs_mcse)
+        nearest = min(max(self.ours, self.theirs - self.rounding), self.theirs + self.rounding)
+        gap, error = self.ours - nearest, math.hypot(self.ours_mcse, self.theirs_mcse)
         return gap / error if error else math.copysign(math.inf, gap) if gap else 0.0
 
     @property
@@ -60,11 +62,7 @@ def compare(results: Sequence[Results], published: Sequence[Published]) -> list[
         except _NoMatch as reason:
             comparisons.append(Comparison(row, unmatched=str(reason)))
             continue
-        differences = {
-            name: Difference(ours[name], ours[f"{name}_mcse"], row.numbers[name], _their_mcse(name, row, ours))
-            for name in MEASURES
-            if name in row.numbers
-        }
+        differences = {name: _difference(name, row, ours) for name in MEASURES if name in row.numbers}
         comparisons.append(Comparison(row, ours, differences))
     return comparisons
 
@@ -81,18 +79,33 @@ def ignored_settings(study: Results, published: Sequence[Published]) -> dict[str
     return {path: value for path, value in shared.items() if path not in varied}
 
 
+def _difference(measure: str, row: Published, ours: Record) -> Difference:
+    value, theirs = ours[measure], row.numbers[measure]
+    errors = ours[f"{measure}_mcse"], _their_mcse(measure, row, ours)
+    if measure in SHARES and value is not None and {value, theirs} & {0, 1}:
+        # Such a share seems to have no Monte Carlo error, so pool the two, as a test of equal proportions does.
+        counts = ours[DENOMINATORS[measure]], row.replicates
+        pooled = (value * counts[0] + theirs * counts[1]) / sum(counts)
+        errors = _share_mcse(pooled, counts[0]), _share_mcse(pooled, counts[1])
+    return Difference(value, errors[0], theirs, errors[1], row.rounding[measure])
+
+
+def _share_mcse(share: float, count: int) -> float:
+    return math.sqrt(share * (1 - share) / count)
+
+
 def _their_mcse(measure: str, row: Published, ours: Record) -> float | None:
     """As printed; or from what else they print; or else ours, rescaled to their replicates."""
     numbers, n = row.numbers, row.replicates
     if f"{measure}_mcse" in numbers:
-        return numbers[f"{measure}_mcse"]
+        return numbers[f"{measure}_mcse"] or row.rounding[f"{measure}_mcse"]  # 0.00 is small, and not zero.
     if measure in SHARES:
-        return math.sqrt(numbers[measure] * (1 - numbers[measure]) / n)
+        return _share_mcse(numbers[measure], n)
     if measure == "sample_se":
         return numbers[measure] / math.sqrt(2 * (n - 1))
     if measure in ("estimate", "bias") and "sample_se" in numbers:
         return numbers["sample_se"] / math.sqrt(n)
-    error, used = ours[f"{measure}_mcse"], ours["used_se" if measure in ("se", "model_se") else "used"]
+    error, used = ours[f"{measure}_mcse"], ours[DENOMINATORS.get(measure, "used")]
     return None if error is None else error * math.sqrt(used / n)
 
 
@@ -137,7 +150,8 @@ def _record(row: Published, records: Sequence[Record]) -> Record:
     if (name := full_name(row.parameter, parameters)) not in parameters:
         raise _NoMatch(f"{row.method} has no parameter '{name}'; {suggest(name, parameters)}")
     ours, theirs = parameters[name]["truth"], row.numbers.get("truth")
-    # A wrong translation usually shows here. The margin is for a truth printed to two digits.
-    if ours is not None and theirs is not None and not math.isclose(ours, theirs, rel_tol=0.05):
+    # A wrong translation usually shows here. The margin is for a truth that was rounded.
+    margin = row.rounding.get("truth", 0.0) if theirs and theirs % 1 else 0.0
+    if ours is not None and theirs is not None and not math.isclose(ours, theirs, rel_tol=0.05, abs_tol=margin):
         raise _NoMatch(f"their truth is {theirs:g}, but ours of {name} is {ours:g}")
     return parameters[name]

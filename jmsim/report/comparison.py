@@ -11,7 +11,7 @@ from jmsim.report.layout import Block, Element, Entry, Heading, Items, Paragraph
 from jmsim.report.numbers import number
 from jmsim.report.published import Published
 from jmsim.report.study import warnings
-from jmsim.report.summary import LABELS, WRITERS, decimals_for, describe, grouped, on_scale
+from jmsim.report.summary import LABELS, WRITERS, by_label, decimals_for, describe, grouped, on_scale
 from jmsim.study import spans
 from jmsim.study.results import Results
 
@@ -54,8 +54,8 @@ def _overview(comparisons: Sequence[Comparison]) -> str:
     if tested:
         text += (
             f" Of {len(tested)} numbers compared, {sum(not d.disagrees for d in tested)} agree to within"
-            f" {AGREE} Monte Carlo SEs; the others are starred. z is ours less theirs, over the Monte Carlo"
-            " SE of that difference."
+            f" {AGREE} Monte Carlo SEs; the others are starred. z is ours less the nearest value that rounds to"
+            " theirs, over the Monte Carlo SE of that difference."
         )
     if len(tested) < len(differences):
         text += f" For {len(differences) - len(tested)} more we have no value, or no Monte Carlo SE."
@@ -93,7 +93,8 @@ def _table(comparisons: Sequence[Comparison]) -> Table:
     renamed = [pair for pair in grouped(comparisons, lambda c: _names(c, "method")) if pair[0] != pair[1]]
     caption = f"{where or comparisons[0].ours['scenario']}: {ours} replicates used here, {theirs} there."
     caption += "".join(f" Their {theirs} is our {ours}." for theirs, ours in renamed)
-    return Table(caption, [LABELS[name] for name in measures], blocks, parts=("ours", "theirs", "z "))
+    labels = [" or ".join(by_label(name, [c.ours for c in comparisons])) for name in measures]
+    return Table(caption, labels, blocks, parts=("ours", "theirs", "z "))
 
 
 def _decimals(rows: Sequence[Comparison]) -> int:

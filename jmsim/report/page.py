@@ -9,7 +9,16 @@ from jmsim.report.layout import Heading, Paragraph
 from jmsim.report.performance import MARKS, failure_parts, overview, performance_table
 from jmsim.report.selection import Selection
 from jmsim.report.study import warnings
-from jmsim.report.summary import LABELS, Record, grouped
+from jmsim.report.summary import (
+    LABELS,
+    ON_COMMON,
+    REJECTION_RATES,
+    Record,
+    common_measures,
+    common_records,
+    grouped,
+    with_both_rates,
+)
 from jmsim.report.view import View
 
 NOTES = 4  # in plain sight
@@ -42,7 +51,7 @@ def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> It
         yield Heading("Failures", level)
         yield from failure_parts(view)
         yield Heading("Performance", level)
-        yield from map(Paragraph, [*selection.notes, MARKS])
+        yield from map(Paragraph, [*selection.notes, MARKS, REJECTION_RATES])
         yield from _tables(view, gallery, selection)
     if any(gallery.parameters.values()):
         yield Heading("Plots", level)
@@ -66,19 +75,22 @@ def _notes(view: View, selection: Selection) -> Iterator[Part]:
 
 def _tables(view: View, gallery: Gallery, selection: Selection) -> Iterator[Part]:
     """One cell has one table. Otherwise each parameter has its own, and only the first is open."""
-    rest = [name for name in LABELS if name not in selection.shown]
 
     def tables(records: Sequence[Record], more: bool) -> list[Part]:
         def title(record: Record) -> str:
             return record["parameter"] if len(view.cells) == 1 else view.names[record["cell"]]
 
-        known = [name for name in rest if more and any(record.get(name) is not None for record in records)]
+        shown = with_both_rates(selection.shown, records)
+        rest = with_both_rates([name for name in LABELS if name != "power_used"], records) if more else []
+        known = [name for name in rest if name not in shown and any(r.get(name) is not None for r in records)]
         further = [
             performance_table(view, records, known[start : start + FURTHER], title)
             for start in range(0, len(known), FURTHER)
         ]
-        main = performance_table(view, records, selection.shown, title)
-        return [main, Folded("Further measures", further)] if further else [main]
+        parts: list[Part] = [performance_table(view, records, shown, title)]
+        if compared := common_records(records):
+            parts += [Paragraph(ON_COMMON), performance_table(view, compared, common_measures(selection.shown), title)]
+        return [*parts, Folded("Further measures", further)] if further else parts
 
     if len(view.cells) == 1:
         yield from tables([record for records in view.parameters.values() for record in records], True)

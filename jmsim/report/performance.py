@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from scipy.special import bdtr, ndtr, stdtr
+from scipy.special import bdtr, bdtrc, ndtr, stdtr
 
 from jmsim.methods.estimates import STATUSES
 from jmsim.report.agreement import AGREE
@@ -11,22 +11,26 @@ from jmsim.report.html import Facts, Folded, Part
 from jmsim.report.layout import Block, Entry, Marked, Paragraph, Row, Table
 from jmsim.report.numbers import number
 from jmsim.report.summary import (
-    LABELS,
+    REJECTIONS,
     Record,
+    against_entry,
+    by_label,
     decimals_for,
     defined,
     failures,
     grouped,
+    label_of,
     measure_entry,
     replicate_counts,
 )
 from jmsim.report.view import View
+from jmsim.study.measures import DENOMINATORS
 
 TAIL = float(ndtr(-AGREE))
 MARKS = (
-    "Monte Carlo SEs are in parentheses. A bias, or a coverage below the nominal level, is highlighted only "
-    f"when it is beyond Monte Carlo error: as unlikely by chance as {AGREE} SEs, by a t or an exact binomial "
-    "test. With few replicates, an unmarked number may still hide a real fault."
+    "Monte Carlo SEs are in parentheses. A bias, a coverage below the nominal level or a type I error above it is "
+    f"highlighted only when it is beyond Monte Carlo error: as unlikely by chance as {AGREE} SEs, by a t or an "
+    "exact binomial test. With few replicates, an unmarked number may still hide a real fault."
 )
 
 
@@ -43,6 +47,13 @@ def undercovers(record: Record, level: float) -> bool:
     return share is not None and bool(bdtr(round(share * count), count, level) < TAIL)
 
 
+def overrejects(record: Record, level: float) -> bool:
+    """Judged on the larger of the rates among all replicates and among usable fits."""
+    rates = [(record[measure], record[DENOMINATORS.get(measure, "used")]) for measure in REJECTIONS]
+    share, count = max(((share, count) for share, count in rates if share is not None), default=(0.0, 0))
+    return record["null_holds"] and bool(bdtrc(round(share * count) - 1, count, 1 - level) < TAIL)
+
+
 def failure_parts(view: View) -> list[Part]:
     """Each method's fits over all cells, and then the cells in which some failed."""
     series = grouped(view.records, lambda record: (record["cell"], record["method"]))
@@ -51,7 +62,8 @@ def failure_parts(view: View) -> list[Part]:
     run, lost = sum(r["replicates"] for r in fits), sum(sum(failures(r).values()) for r in fits)
     sentence = f"None of the {run:,} fits failed."
     if lost:
-        sentence = f"Of {run:,} fits, {lost:,} failed ({lost / run:.2%}). The measures below leave them out."
+        sentence = f"Of {run:,} fits, {lost:,} failed ({lost / run:.2%}). "
+        sentence += "They count as not rejecting, and the other measures leave them out."
     parts: list[Part] = [Paragraph(sentence), _counts({"": fits})]
     reasons = {reason for record in failed for reason in failures(record)}
     reasons |= {"boundary" for record in fits if record["boundary"]}
@@ -69,6 +81,7 @@ def overview(view: View) -> list[Part]:
 
     def entry(records: Sequence[Record], measure: str) -> Entry:
         scored = [record for record in records if record[measure] is not None]
+        scored = [record for record in scored if measure not in REJECTIONS or record["null_holds"]]
         count = sum(_marked(view, record, measure) for record in scored)
         return ((Marked if count else str)(count), f"(of {len(scored)})") if scored else ()
 
@@ -80,6 +93,7 @@ def overview(view: View) -> list[Part]:
         return Block(title, [row for row in rows if any(row.entries)])
 
     blocks = [block("Cells with bias", "bias"), block("Cells with undercoverage", "coverage")]
+    blocks.append(block("Cells with too many type I errors", "power"))
     table = Table("", view.methods, [block for block in blocks if block.rows])
     return [table] if table.blocks else []
 
@@ -89,24 +103,30 @@ def performance_table(
 ) -> Table:
     """A row for each record, in blocks under `title`."""
     measures = defined(measures, records)
+    columns = [(measure, label) for measure in measures for label in by_label(measure, records)]
+    tested = bool(set(measures) & set(REJECTIONS))
     groups = grouped(records, lambda record: record["parameter"])
     decimals = {name: decimals_for(own) for name, own in groups.items()}
 
     def row(record: Record) -> Row:
         places = decimals[record["parameter"]]
         entries: list[Entry] = [(number(record["truth"], places),)]
-        for measure in measures:
+        entries += [against_entry(record)] * tested
+        for measure, label in columns:
             value, error = measure_entry(record, measure, places)
-            entries.append((Marked(value) if _marked(view, record, measure) else value, error))
+            marked = Marked(value) if _marked(view, record, measure) else value
+            entries.append((marked, error) if label_of(measure, record) == label else ())
         fewest = record["used_se"] or record["used"]  # A method that never gives an SE needs no remark.
         entries.append((f"{record['used']:,}", f"({fewest:,} with SE)" if fewest < record["used"] else ""))
         return Row(record["method"], entries)
 
     blocks = [Block(name, list(map(row, own))) for name, own in grouped(records, title).items()]
-    return Table("", ["Truth", *(LABELS[measure] for measure in measures), "Used"], blocks)
+    return Table("", ["Truth", *["Against"] * tested, *(label for _, label in columns), "Used"], blocks)
 
 
 def _marked(view: View, record: Record, measure: str) -> bool:
+    if measure in REJECTIONS:
+        return overrejects(record, view.cells[record["cell"]].level)
     if measure == "coverage":
         return undercovers(record, view.cells[record["cell"]].level)
     return measure in ("bias", "bias_percent") and record[measure] is not None and biased(record)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from jmsim.numerics.arrays import Array
 from jmsim.report import figures
 from jmsim.report.cells import Cells, brief_values, factors, short_paths, value_in
 from jmsim.report.figures import GREY, INK, PALE, label, look, strokes
-from jmsim.report.summary import LABELS, SHARES, Record, grouped
+from jmsim.report.summary import REJECTIONS, SHARES, Record, by_label, grouped
 from jmsim.report.view import View
 from jmsim.study.measures import Replicates
 
@@ -50,14 +51,14 @@ def lollipop(view: View, records: Sequence[Record], measures: Sequence[str]) -> 
         for method, own in grouped(records, lambda record: record["method"]).items():
             y, style = np.array([heights[record["cell"], method] for record in own]), _look(view, method)
             x, margin = _values(own, measure), Z * _values(own, f"{measure}_mcse")
-            ideal = np.array([_ideal(view, record["cell"], measure) for record in own])
+            ideal = np.array([_ideal(view, record, measure) for record in own])
             low, high = np.clip([x - margin, x + margin], *((0, 100) if measure in SHARES else (-np.inf, np.inf)))
             axes.plot(*strokes(ideal, x, y, y), color=style["color"], linewidth=0.8)
             axes.plot(*strokes(low, high, y, y), color=style["color"], linewidth=6, alpha=0.3, solid_capstyle="butt")
             axes.plot(x, y, **_look(view, method, linestyle="none"))
-        for value in sorted({_ideal(view, record["cell"], measure) for record in records}):
+        for value in sorted({_ideal(view, record, measure) for record in records}):
             axes.axvline(value, color=INK, linewidth=0.8, zorder=1)
-        axes.set_xlabel(LABELS[measure])
+        axes.set_xlabel(_axis_label(measure, records))
         if measure not in SHARES:
             _leave_out_wild(axes, "x")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -74,16 +75,16 @@ def nested_loop(view: View, records: Sequence[Record], measures: Sequence[str]) 
     sizes = [1.25] * len(measures) + [0.1 + 0.36 * min(len(settings), LADDERS)]
     figure = figures.new(height=0.7 + sum(sizes))
     *panels, key = figure.subplots(len(sizes), height_ratios=sizes)
-    methods = grouped(records, lambda record: record["method"])
+    methods, by_cell = (grouped(records, itemgetter(key)) for key in ("method", "cell"))
     for axes, measure in zip(panels, measures, strict=True):
         if measure != "sample_se":
-            ideal = [_ideal(view, cell, measure) for cell in cells]
+            ideal = [max(_ideal(view, record, measure) for record in by_cell[cell]) for cell in cells]
             axes.plot(*_steps(ideal), color=GREY, linewidth=0.6)
         for method, own in methods.items():
             values = dict(zip((record["cell"] for record in own), _values(own, measure), strict=True))
             y = [values.get(cell, np.nan) for cell in cells]
             axes.plot(*_steps(y), **_look(view, method, marker="", linewidth=1.3 if len(cells) < 50 else 0.9))
-        axes.set(ylabel=LABELS[measure], xticks=[], xlim=(0, len(cells)))
+        axes.set(ylabel=_axis_label(measure, records), xticks=[], xlim=(0, len(cells)))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if measure not in SHARES:
             _leave_out_wild(axes, "y")
@@ -177,8 +178,18 @@ def _values(records: Sequence[Record], column: str) -> Array:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _ideal(view: View, cell: str, measure: str) -> float:
-    return 100 * view.cells[cell].level if measure.endswith("coverage") else 0.0
+def _ideal(view: View, record: Record, measure: str) -> float:
+    level = view.cells[record["cell"]].level
+    if measure in REJECTIONS:
+        return 100 * (1 - level) if record["null_holds"] else 0.0
+    return 100 * level if measure in SHARES else 0.0
+
+
+def _axis_label(measure: str, records: Sequence[Record]) -> str:
+    """A rate of rejection may be a power in some cells and a type I error in others."""
+    tested = sorted({record["against"] for record in records} - {None}) if measure in REJECTIONS else []
+    against = f"\nagainst {', '.join(f'{value:g}' for value in tested)}" if tested else ""
+    return " or\n".join(by_label(measure, records)) + against
 
 
 def _steps(values: Sequence[float] | Array) -> tuple[Array, Array]:

@@ -23,11 +23,14 @@ class Point:
     power: float  # the share of all replicates that rejected
     mcse: float
     events: float  # in a data set, on average
+    power_used: float | None  # the share of usable fits that rejected
+    power_used_mcse: float | None
 
     @classmethod
     def of(cls, value: float, tally: Tally) -> "Point":
-        count = tally.replicates
-        return cls(value, count, tally.failures.total(), tally.share, tally.mcse, tally.events / count)
+        count, usable = tally.replicates, tally.usable
+        if_usable = (usable.share, usable.mcse) if usable else (None, None)
+        return cls(value, count, tally.failures.total(), tally.share, tally.mcse, tally.events / count, *if_usable)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Finding(Answer):
     type_1: Point | None = None
     unfit: bool = False  # for inference
     notes: tuple[str, ...] = ()
+    remedy: str | None = None  # if the range does not hold the answer
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Power:
     def to_csv(self) -> str:
         """The curves."""
         rows = [
-            {"method": label, "setting": self.over, **asdict(point), "unfit": finding.unfit}
+            {"method": label, "setting": self.over, **asdict(point), "unfit": finding.unfit, "against": self.against}
             for label, finding in self.methods.items()
             for point in finding.curve
         ]
@@ -84,7 +88,7 @@ class Power:
             lower, upper = ("beyond the range" if x is None else _value(x) for x in (finding.lower, finding.upper))
             return f"{where} ({LEVEL:.0%} Monte Carlo interval: {lower} to {upper})."
         reach = "no value in the range reaches" if finding.verdict == "never" else "the whole range passes"
-        return f"{reach} the target; widen it with --between. The nearest is {where}."
+        return f"{reach} the target; {finding.remedy}. The nearest is {where}."
 
     def _facts(self, finding: Finding) -> Iterator[str]:
         yield f"Power there: {_percent(finding.power, finding.mcse)}."
@@ -94,6 +98,8 @@ class Power:
                 f"Type I error there: {_percent(null.power, null.mcse)} in {null.replicates:,} replicates"
                 f"{failed}, with {', '.join(finding.null)}."
             )
+            if null.failed and null.power_used is not None and null.power_used_mcse is not None:
+                yield f"Type I error among the usable fits: {_percent(null.power_used, null.power_used_mcse)}."
 
     def figure(self, format: str) -> bytes:
         from jmsim.report import figures

@@ -1,6 +1,7 @@
 """A paper's simulation results, and the file that translates the paper's names into a study's."""
 
 from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from pydantic import Field
 from jmsim.data.table_columns import Column
 from jmsim.data.table_files import read_columns
 from jmsim.errors import InputError
+from jmsim.numerics.arrays import Array
 from jmsim.report.summary import SHARES
 from jmsim.spec.fields import Block, Text
 from jmsim.spec.paths import parse_settings, path_text, split
@@ -51,6 +53,7 @@ class Published:
     line: int
     theirs: dict[str, str]  # by NAMES, as printed
     numbers: dict[str, float]  # those of the truth, MEASURES and ERRORS that the row gives
+    rounding: dict[str, float]  # the most by which rounding can have moved each: half a unit in its last place
     replicates: int
     # Our names for it:
     study: str | None
@@ -69,6 +72,7 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
     columns = {SYNONYMS.get(name, name): column for name, column in found.items()}
     _check(columns, path)
     numbers = {name: columns[name].numbers() for name in ("truth", *MEASURES, *ERRORS) if name in columns}
+    rounding = {name: _rounding(columns[name], name in SHARES) for name in numbers}
     rows = []
     for row, replicates in enumerate(columns["replicates"].numbers()):
         theirs = {name: columns[name].text(row) if name in columns else "" for name in NAMES}
@@ -78,6 +82,7 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
                 line=int(columns["method"].rows[row]),
                 theirs=theirs,
                 numbers={name: float(values[row]) for name, values in numbers.items() if not np.isnan(values[row])},
+                rounding={name: float(halves[row]) for name, halves in rounding.items()},
                 replicates=int(replicates),
                 study=ours.study,
                 settings=_settings(theirs["setting"], ours.settings),
@@ -86,6 +91,25 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
             )
         )
     return rows
+
+
+def _rounding(column: Column, share: bool) -> Array:
+    """(row,) half a unit in the last place typed.
+
+    A whole number has usually lost its zeros, so it takes the coarsest decimals in its column, and a share two.
+    """
+    places = column.each(_last_place)
+    decimals = places[places < 0]
+    whole = decimals.max() if len(decimals) else 0.0
+    return 0.5 * 10.0 ** np.where(places == 0, min(whole, -2) if share else whole, places)
+
+
+def _last_place(text: str) -> float:
+    """Its power of ten: -2 for 0.20."""
+    try:
+        return float(Decimal(text.replace(",", ".")).as_tuple().exponent)
+    except (InvalidOperation, ValueError):
+        return np.nan
 
 
 def _read_names(path: Path) -> Names:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jmsim.report import csv
 from jmsim.report.layout import Element, Heading, Paragraph
-from jmsim.report.summary import SHOWN, WRITERS, Record, describe, grouped, legend, summary_table
+from jmsim.report.summary import SHOWN, WRITERS, Record, cell_tables, describe, grouped, legend
 from jmsim.study.results import Results
 
 
@@ -17,7 +17,7 @@ def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN
         rows = study.summary.to_pylist()
         elements += _study(study, rows, shown)
         records += rows
-    return WRITERS[format](elements + legend(records))
+    return WRITERS[format](elements + legend(records, shown))
 
 
 def warnings(results: Sequence[Results]) -> list[Element]:
@@ -43,7 +43,7 @@ def _study(study: Results, records: Sequence[Record], shown: Sequence[str]) -> l
             caption += f", {info.censored:.1%} censored"
         caption += f", {100 * info.level:g}% intervals"
         own = [note for note in info.notes if note not in common]
-        elements.append(summary_table(" ".join([f"{caption}.", *own]), rows, shown))
+        elements += cell_tables(" ".join([f"{caption}.", *own]), rows, shown)
     return elements
 
 

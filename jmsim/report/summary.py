@@ -11,8 +11,8 @@ from jmsim.methods.estimates import STATUSES
 from jmsim.report import csv, latex, markdown, text
 from jmsim.report.layout import Block, Element, Entry, Paragraph, Row, Table
 from jmsim.report.numbers import number, places, uncertainty
-from jmsim.study.measures import COLUMNS, GAIN
-from jmsim.study.paired import LEFT_OUT
+from jmsim.study import common
+from jmsim.study.measures import COLUMNS, GAIN, LEFT_OUT
 
 Record = Mapping[str, Any]  # a row of a summary
 T = TypeVar("T")
@@ -28,6 +28,7 @@ LABELS = {
     "rmse": "RMSE",
     "coverage": "Coverage %",
     "power": "Power %",
+    "power_used": "Power % if usable",
     "mse": "MSE",
     "bias_eliminated_coverage": "Bias-eliminated coverage %",
     "bias_percent": "Bias %",
@@ -37,7 +38,18 @@ LABELS = {
     GAIN: "Precision gain %",
 }
 SHOWN = ("estimate", "bias", "se", "sample_se", "coverage")
-SHARES = ("coverage", "bias_eliminated_coverage", "power")
+TYPE_1_LABELS = {"power": "Type I error %", "power_used": "Type I error % if usable"}
+REJECTIONS = tuple(TYPE_1_LABELS)
+SHARES = ("coverage", "bias_eliminated_coverage", *REJECTIONS)
+ON_COMMON = (
+    "The methods could use different replicates, so here they are compared on those that all of a parameter's "
+    "methods could use."
+)
+REJECTION_RATES = (
+    "Power is the share of all replicates run whose interval excludes the value under Against; a failed fit does "
+    "not reject. It is the type I error when that value is true, and a test is valid only if the rate among usable "
+    "fits is small enough too."
+)
 ASSOCIATION = re.compile(r"(.*)\.coef\..*\b(?:value|slope|area|random|effect)\(")
 
 
@@ -47,16 +59,16 @@ def render_summary(
     """Report a summary that belongs to no stored study: a table for each value of its other keys."""
     if format == "csv":
         return csv.write(summary.column_names, summary.to_pylist())
-    keys = [
-        name for name in summary.column_names if name not in (*COLUMNS, GAIN, f"{GAIN}_mcse", "method", "parameter")
-    ]
+    measured = (*COLUMNS, *common.COLUMNS, GAIN, f"{GAIN}_mcse", "method", "parameter")
+    keys = [name for name in summary.column_names if name not in measured]
     records = [{"parameter": "Parameter"} | record for record in summary.to_pylist()]
     cells = grouped(records, lambda record: describe({key: record[key] for key in keys}))
     tables = [
-        summary_table(f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows, shown)
+        table
         for cell, rows in cells.items()
+        for table in cell_tables(f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows, shown)
     ]
-    return WRITERS[format]([*map(Paragraph, notes), *tables, *legend(records)])
+    return WRITERS[format]([*map(Paragraph, notes), *tables, *legend(records, shown)])
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -105,27 +117,82 @@ def defined(measures: Sequence[str], records: Sequence[Record]) -> list[str]:
     return [name for name in measures if any(r.get(name) is not None for r in records)] or [measures[0]]
 
 
-def summary_table(caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN) -> Table:
-    """The table of one cell, which has one record for each method and parameter."""
+def with_both_rates(measures: Sequence[str], records: Sequence[Record]) -> list[str]:
+    """Where failures make them differ, the rate of rejection among usable fits follows that among all."""
+    differ = any(record["power"] != record["power_used"] and record["power_used"] is not None for record in records)
+    paired = (REJECTIONS if differ and measure == "power" else (measure,) for measure in measures)
+    return list(dict.fromkeys(measure for pair in paired for measure in pair))
+
+
+def label_of(measure: str, record: Record) -> str:
+    """Rejecting a value that is true is a type I error."""
+    return TYPE_1_LABELS[measure] if measure in REJECTIONS and record["null_holds"] else LABELS[measure]
+
+
+def by_label(measure: str, records: Sequence[Record]) -> dict[str, list[Record]]:
+    """The records that have a measure, or else all of them, by what it is called for each."""
+    having = [record for record in records if record.get(measure) is not None]
+    return grouped(having or records, lambda record: label_of(measure, record))
+
+
+def against_entry(record: Record) -> Entry:
+    return ("-" if record["against"] is None else f"{record['against']:g}",)
+
+
+def common_records(records: Sequence[Record]) -> list[Record]:
+    """Those that have measures on common replicates, with these in place of their own."""
+    return [
+        {**record, **{name.removeprefix(common.PREFIX): record[name] for name in common.COLUMNS}}
+        for record in records
+        if record.get(f"{common.PREFIX}used") is not None
+    ]
+
+
+def common_measures(shown: Sequence[str]) -> list[str]:
+    """Those to show on common replicates. The RMSE, which ranks the methods, joins the default ones."""
+    measures = [*shown, "rmse"] if tuple(shown) == SHOWN else shown
+    own = ("power_used" if measure == "power" else measure for measure in measures if measure != GAIN)
+    return list(dict.fromkeys(own)) or ["sample_se"]
+
+
+def cell_tables(caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN) -> list[Table]:
+    """One cell's table, and then any on common replicates. It has one record for each method and parameter."""
+    compared = common_records(records)
+    return [_all_used(caption, records, shown), *([_on_common(compared, shown)] if compared else [])]
+
+
+def _on_common(records: Sequence[Record], shown: Sequence[str]) -> Table:
+    methods, blocks = list(grouped(records, lambda record: record["method"])), []
+    for name, own in _by_parameter(records, methods).items():
+        title, rows = _measure_rows(name, own, common_measures(shown))
+        blocks.append(Block(title, [*rows, _row("Used", own, lambda record: (str(record["used"]),))]))
+    return Table(ON_COMMON, methods, blocks)
+
+
+def _by_parameter(records: Sequence[Record], methods: Iterable[str]) -> dict[str, list[Record | None]]:
+    """Each parameter's record for each method, which is None if the method does not estimate it."""
+    found = {(record["parameter"], record["method"]): record for record in records}
+    return {name: [found.get((name, method)) for method in methods] for name in in_order(name for name, _ in found)}
+
+
+def _all_used(caption: str, records: Sequence[Record], shown: Sequence[str]) -> Table:
     methods = grouped(records, lambda record: record["method"])
     totals = [replicate_counts(max(rows, key=lambda record: record["replicates"])) for rows in methods.values()]
-    parameters = grouped(records, lambda record: record["parameter"])
-    blocks = []
-    for name in in_order(parameters):
-        found = {record["method"]: record for record in parameters[name]}
-        blocks.append(_block(name, [found.get(method) for method in methods], totals, shown))
+    blocks = [_block(name, own, totals, shown) for name, own in _by_parameter(records, methods).items()]
     labels = sorted({label: None for total in totals for label in total}, key=lambda s: s.startswith("Failed"))
     counts = [Row(label, [(str(total.get(label, 0)),) for total in totals]) for label in labels]
     return Table(caption, list(methods), [*blocks, Block("Replicates", counts)])
 
 
-def legend(records: Sequence[Record]) -> list[Element]:
+def legend(records: Sequence[Record], shown: Sequence[str]) -> list[Element]:
     if not records:
         return []
     sentences = [
         "Monte Carlo SEs are in parentheses. Estimate and SE are means over the replicates used;",
         "Sample SE is the SD of the estimates.",
     ]
+    if set(shown) & set(REJECTIONS):
+        sentences.append(REJECTION_RATES)
     if any(record["boundary"] for record in records):
         sentences.append(f"On the boundary: {STATUSES['boundary']}.")
     reasons = sorted({reason for record in records for reason in failures(record)} & set(STATUSES))
@@ -133,38 +200,47 @@ def legend(records: Sequence[Record]) -> list[Element]:
     return [Paragraph(" ".join(sentences))]
 
 
+def _row(label: str, records: Sequence[Record | None], entry: Callable[[Record], Entry]) -> Row:
+    return Row(label, [entry(record) if record else () for record in records])
+
+
+def _measure_rows(name: str, records: Sequence[Record | None], measures: Sequence[str]) -> tuple[str, list[Row]]:
+    """One parameter's title, and its rows of measures."""
+    present = [record for record in records if record]
+    decimals, measures, rows = decimals_for(present), defined(measures, present), []
+    for measure in measures:
+        labels = by_label(measure, present)
+        for label, own in labels.items():
+            entries = [
+                measure_entry(r, measure, decimals) if r and (len(labels) == 1 or r in own) else () for r in records
+            ]
+            rows.append(Row(label, entries))
+    if set(measures) & set(REJECTIONS):
+        rows.append(_row("Against", records, against_entry))
+    if len(truths := {record["truth"] for record in present}) > 1:
+        return name, [_row("Truth", records, lambda record: (number(record["truth"], decimals),)), *rows]
+    return (f"{name} (no true value)" if (truth := truths.pop()) is None else f"{name} = {truth:.6g}"), rows
+
+
 def _block(
     name: str, records: Sequence[Record | None], totals: Sequence[Mapping[str, int]], shown: Sequence[str]
 ) -> Block:
-    """One parameter's rows; a method that does not estimate it has no record."""
+    """One parameter's measures, and their denominators."""
     present = [record for record in records if record]
-    decimals = decimals_for(present)
-
-    def row(label: str, entry: Callable[[Record], Entry]) -> Row:
-        return Row(label, [entry(record) if record else () for record in records])
-
-    def measure(key: str) -> Row:
-        return row(LABELS[key], lambda record: measure_entry(record, key, decimals))
+    title, rows = _measure_rows(name, records, with_both_rates(shown, present))
 
     def count(label: str) -> Row:
-        return row(label, lambda record: (str(replicate_counts(record).get(label, 0)),))
+        return _row(label, records, lambda record: (str(replicate_counts(record).get(label, 0)),))
 
-    rows = list(map(measure, defined(shown, present)))
-    if len(truths := {record["truth"] for record in present}) > 1:
-        rows.insert(0, row("Truth", lambda record: (number(record["truth"], decimals),)))
-    elif (truth := truths.pop()) is None:
-        name = f"{name} (no true value)"
-    else:
-        name = f"{name} = {truth:.6g}"
     # Denominators are repeated here only where they are not those at the foot of the table.
     pairs = [(replicate_counts(record), total) for record, total in zip(records, totals, strict=True) if record]
     unusual = {label: None for own, total in pairs for label in own | dict(total) if own.get(label) != total.get(label)}
     rows += map(count, unusual)
     if any(record["used_se"] != record["used"] for record in present):
-        rows.append(row("With an SE", lambda record: (str(record["used_se"]),)))
+        rows.append(_row("With an SE", records, lambda record: (str(record["used_se"]),)))
     if any(record["used_interval"] != record["used_se"] for record in present):
-        rows.append(row("With limits", lambda record: (str(record["used_interval"]),)))
-    return Block(name, rows)
+        rows.append(_row("With limits", records, lambda record: (str(record["used_interval"]),)))
+    return Block(title, rows)
 
 
 def replicate_counts(record: Record) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,10 @@ from jmsim.errors import InputError, suggest
 from jmsim.report.cells import Cells, cell_names, shared_settings
 from jmsim.report.selection import Selection, chosen_cells, named
 from jmsim.report.summary import Record, describe, grouped, in_order
+from jmsim.study.common import may_differ, on_common, with_common, without_common
 from jmsim.study.measures import Groups, summarize
 from jmsim.study.paired import keep_common, with_gain
-from jmsim.study.pieces import SCHEMA
-from jmsim.study.results import CellInfo, Results
-from jmsim.study.store import Contents, Store, patiently
+from jmsim.study.results import CellInfo, Reader, Results, compared_on_common
 
 UNNAMED = "Parameter"  # of a table that has no such column
 KEYS = ("method", "parameter")
@@ -74,6 +73,8 @@ def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, 
         summary = _among(summary, parameter=parameters)
     if not len(summary):
         raise InputError(NOTHING)
+    if not selection.common and may_differ(summary, by).any():
+        summary = with_common(summary, by, on_common(_among(estimates, method=methods), by, level))
     records = [
         {"parameter": UNNAMED} | record | {"cell": describe({key: record[key] for key in keys})}
         for record in summary.to_pylist()
@@ -88,10 +89,10 @@ def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, 
 def _view_study(
     study: Results, cells: Cells, methods: Collection[str], parameters: Collection[str], selection: Selection
 ) -> View:
-    stored = _reader(study)
+    reader = Reader(study.path)
 
     def rows(cell: str) -> pa.Table:
-        return _prepared(stored(cell), KEYS, methods, selection)
+        return _prepared(reader.rows(cell), KEYS, methods, selection)
 
     summary = _among(study.summary, cell=cells)
     if (selection.common or selection.reference) and len(summary):
@@ -100,27 +101,12 @@ def _view_study(
         heads, body = heads.take(np.repeat(np.arange(len(parts)), list(map(len, parts)))), pa.concat_tables(parts)
         summary = pa.table([*heads.columns, *body.columns], [*heads.column_names, *body.column_names])
     summary = _among(summary, method=methods, parameter=parameters)
+    if not selection.common and (selection.methods or selection.reference):  # What is common depends on the methods.
+        summary = compared_on_common(without_common(summary), study.cells, reader)
     noted = {cell: replace(info, notes=info.notes + selection.notes) for cell, info in cells.items()}
     names = cell_names(study.cells, shared_settings(study.cells))
     selected = replace(study, summary=summary, cells=noted)
     return View(study.name, summary, summary.to_pylist(), noted, names, rows, selected)
-
-
-def _reader(study: Results) -> Callable[[str], pa.Table]:
-    """Read a cell at a time, since a whole study may not fit in memory."""
-    store = Store(study.path, writes=False)
-    listing: Callable[[], Contents] = cache(store.contents)
-
-    def read(cell: str) -> pa.Table:
-        listings = iter([listing])  # List the folder again only if a running job has moved a file.
-
-        def attempt() -> list[pa.Table]:
-            pieces = next(listings, store.contents)().pieces
-            return [b.rows for series, own in pieces.items() if series.cell == cell for b in store.load(own)]
-
-        return pa.concat_tables([SCHEMA.empty_table(), *patiently(attempt)])
-
-    return read
 
 
 def _kept(tables: Sequence[pa.Table], selection: Selection) -> tuple[set[str], set[str]]:

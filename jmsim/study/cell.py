@@ -12,6 +12,7 @@ from jmsim.generate.population import VERSION, Population
 from jmsim.generate.trial import wanted_share
 from jmsim.methods.estimands import check_names
 from jmsim.methods.estimates import Estimates
+from jmsim.methods.hypotheses import reported
 from jmsim.methods.method import Work
 from jmsim.methods.registry import Estimator
 from jmsim.numerics.arrays import Array
@@ -19,6 +20,7 @@ from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
 from jmsim.spec.study import Cell
 from jmsim.study import prediction
+from jmsim.study.omissions import Omissions
 from jmsim.study.scoring import truths
 
 # In one batch of replicates: enough subjects to hide NumPy's overhead, unless their measurements fill the memory.
@@ -34,6 +36,7 @@ PLUGIN_NOTE = (
 class PreparedMethod:
     estimator: Estimator
     truths: tuple[float | None, ...]
+    against: dict[str, float | None]  # the value that each parameter is tested against, if any
     fingerprint: dict[str, Any]  # all that determines its results, beyond the cell
     cost: float  # very roughly, seconds a replicate
     scores: tuple[str, ...] = ()  # the measures of its predictions
@@ -68,6 +71,10 @@ class PreparedCell:
             name = f"{wanted[0]}.rate"
             solved = (f"{name} is {self.population.truth[name]:g}, for an event share of {wanted[1]:g}.",)
         return solved + (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(own))
+
+    def omissions(self, label: str) -> Omissions:
+        generating, known = self.cell.scenario.generating, self.population.sample().known
+        return Omissions(self.methods[label].estimator, generating, self.population, known)
 
     def simulate(self, replicates: Sequence[int]) -> Batch:
         return self.population.draw(self._streams(replicates))[0]
@@ -115,27 +122,8 @@ class PreparedCell:
 def prepare(cell: Cell) -> PreparedCell:
     """Check all that the file's shape could not show, and settle the censoring."""
     scenario, population = cell.scenario, Population.of(cell.scenario)
-    sample, methods = population.sample(), {}
-    for label, spec in scenario.methods.items():
-        estimator = Estimator.build(label, spec, sample, spec.model != scenario.model, population.knots)
-        with under("methods", label):
-            if estimator.method.sees_truth and population.model.kind != "joint":
-                raise InputError(f"a {population.model.kind} model has no true trajectories; remove the method")
-            _check_measurements(estimator, sample)
-            scored = truths(estimator, spec, scenario.generating, population)
-        fingerprint = {
-            "generator": VERSION,
-            "use": spec.use,
-            "version": estimator.method.version,
-            "options": estimator.method.model_dump(mode="json"),
-            "model": spec.model.canonical(),
-            "level": scenario.level,
-            "truths": [None if value is None else float(f"{value:.12g}") for value in scored],
-        }
-        if estimator.estimands:
-            fingerprint["estimands"] = [[name, e.value.source] for name, e in estimator.estimands.items()]
-        cost = (estimator.method.cost(estimator.model) + 1e-6) * _measurements(cell) / 10
-        methods[label] = PreparedMethod(estimator, scored, fingerprint, float(f"{cost:.3g}"))
+    sample = population.sample()
+    methods = {label: prepare_method(cell, label, population, sample) for label in scenario.methods}
     known = dict.fromkeys([*population.truth, *(name for m in methods.values() for name in m.parameters)])
     for spec in scenario.methods.values():
         check_names(spec.estimands, [name for name in known if name not in spec.estimands])
@@ -144,12 +132,37 @@ def prepare(cell: Cell) -> PreparedCell:
     return PreparedCell(cell, population, methods, assessment)
 
 
+def prepare_method(cell: Cell, label: str, population: Population, sample: Batch) -> PreparedMethod:
+    scenario, spec = cell.scenario, cell.scenario.methods[label]
+    estimator = Estimator.build(label, spec, sample, spec.model != scenario.model, population.knots)
+    with under("methods", label):
+        if estimator.method.sees_truth and population.model.kind != "joint":
+            raise InputError(f"a {population.model.kind} model has no true trajectories; remove the method")
+        _check_measurements(estimator, sample)
+        scored = truths(Omissions(estimator, scenario.generating, population, sample.known), spec)
+    fingerprint = {
+        "generator": VERSION,
+        "use": spec.use,
+        "version": estimator.method.version,
+        "options": estimator.method.model_dump(mode="json"),
+        "model": spec.model.canonical(),
+        "level": scenario.level,
+        "truths": [None if value is None else float(f"{value:.12g}") for value in scored],
+    }
+    if estimator.estimands:
+        fingerprint["estimands"] = [[name, e.value.source] for name, e in estimator.estimands.items()]
+    against = {name: p.against for name, p in reported(estimator.method, estimator.model, spec.estimands).items()}
+    cost = (estimator.method.cost(estimator.model) + 1e-6) * _measurements(cell) / 10
+    return PreparedMethod(estimator, scored, against, fingerprint, float(f"{cost:.3g}"))
+
+
 def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> PreparedMethod:
     if not (rows := assessment.rows(method.estimator)):
         return method
     return replace(
         method,
         truths=(*method.truths, *rows.values()),
+        against=method.against | dict.fromkeys(rows),
         fingerprint=method.fingerprint | {"prediction": [prediction.VERSION, assessment.spec.model_dump()]},
         cost=float(f"{method.cost + 0.02 + 5e-5 * assessment.spec.N:.3g}"),
         scores=tuple(rows),

@@ -123,6 +123,10 @@ def _planned(cell: PreparedCell) -> PlannedCell:
         replicates=cell.cell.scenario.replicates,
         level=cell.cell.scenario.level,
         methods={label: series(cell, label).key for label in cell.methods},
+        against={
+            label: {name: value for name, value in method.against.items() if value != 0}
+            for label, method in cell.methods.items()
+        },
     )
 
 

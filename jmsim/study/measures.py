@@ -1,5 +1,6 @@
 """Performance measures and their Monte Carlo standard errors (Morris, White and Crowther 2019)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,17 +15,16 @@ from jmsim.methods.estimates import USABLE
 from jmsim.numerics.arrays import Array, Index, Mask
 
 MEASURES: tuple[str, ...] = ("estimate", "se", "sample_se", "bias", "coverage", "model_se", "rmse", "power")
-MEASURES += ("mse", "bias_eliminated_coverage", "bias_percent", "se_error_percent")
+MEASURES += ("power_used", "mse", "bias_eliminated_coverage", "bias_percent", "se_error_percent")
 MEDIANS = ("median", "median_se")  # They have no Monte Carlo SE.
 GAIN = "precision_gain_percent"  # Only where a reference method is named; see paired.py.
 COUNTS = ("replicates", "used", "used_se", "used_interval", "boundary", "failures")
-COLUMNS = (
-    "truth",
-    *MEASURES,
-    *(f"{name}_mcse" for name in MEASURES),
-    *MEDIANS,
-    *COUNTS,
-)  # of a summary, after its keys
+# The count over which each measure is taken, where that is not `used`.
+DENOMINATORS = {"se": "used_se", "model_se": "used_se", "power": "replicates"}
+DENOMINATORS |= {"coverage": "used_interval", "bias_eliminated_coverage": "used_interval"}
+# Of a summary, after its keys.
+COLUMNS = ("truth", "against", "null_holds", *MEASURES, *(f"{name}_mcse" for name in MEASURES), *MEDIANS, *COUNTS)
+LEFT_OUT = "not_common"  # The status of a usable row whose replicate some other method failed on, or lacks.
 NO_ESTIMATE = "no_estimate"  # The failure of a row that has no finite estimate and gives no reason.
 
 
@@ -60,6 +60,15 @@ class Groups:
     def count(self, rows: Mask) -> Index:
         return np.bincount(self.group[rows], minlength=len(self.first))
 
+    def first_known(self, values: Array) -> Array:
+        """Each group's first value that is not NaN, or NaN if it has none."""
+        first = values[self.first]
+        if np.isnan(first).any():
+            known = np.flatnonzero(~np.isnan(values))
+            groups, places = np.unique(self.group[known], return_index=True)
+            first[groups] = values[known[places]]
+        return first
+
     def moments(self, values: Array, rows: Mask) -> Moments:
         group, values, size = self.group[rows], values[rows], len(self.first)
         count = np.bincount(group, minlength=size)
@@ -86,6 +95,7 @@ class Replicates:
 
     estimate: Array
     truth: Array
+    against: Array  # the value tested
     se: Array
     lower: Array
     upper: Array
@@ -94,14 +104,15 @@ class Replicates:
 
     @classmethod
     def of(cls, table: pa.Table, level: float = 0.95) -> "Replicates":
-        """A missing limit is estimate +- z se at `level`."""
+        """A missing limit is estimate +- z se at `level`. With no column `against`, every row tests zero."""
+        against = _numbers(table, "against") if "against" in table.column_names else np.zeros(len(table))
         names = ("estimate", "truth", "se", "lower", "upper")
         estimate, truth, se, lower, upper = (_numbers(table, name) for name in names)
         with np.errstate(all="ignore"):
             margin = NormalDist().inv_cdf((1 + level) / 2) * np.where(np.isfinite(se), se, np.nan)
             lower = np.where(np.isnan(lower), estimate - margin, lower)
             upper = np.where(np.isnan(upper), estimate + margin, upper)
-        return cls(estimate, truth, se, lower, upper, *_statuses(table, np.isfinite(estimate)))
+        return cls(estimate, truth, against, se, lower, upper, *_statuses(table, np.isfinite(estimate)))
 
     @cached_property
     def used(self) -> Mask:
@@ -113,10 +124,33 @@ class Replicates:
 
     @cached_property
     def with_interval(self) -> Mask:
-        return self.used & ~np.isnan(self.lower) & ~np.isnan(self.upper)
+        return self.used & self._has_limits
+
+    @cached_property
+    def succeeded(self) -> Mask:
+        """Those used, and those left out only because another method failed."""
+        return np.isin(self.statuses, (*USABLE, LEFT_OUT))[self.status]
+
+    @cached_property
+    def tested(self) -> Mask:
+        return self.succeeded & self._has_limits
+
+    @cached_property
+    def _has_limits(self) -> Mask:
+        return ~np.isnan(self.lower) & ~np.isnan(self.upper)
 
     def hold(self, value: Array) -> Mask:
         return (self.lower <= value) & (value <= self.upper)
+
+
+def excludes(lower: Array, upper: Array, value: Array | float) -> Mask:
+    """Whether each interval rejects the value. One that ends at the value does not, and nor does a missing one."""
+    return (lower <= upper) & ((lower > value) | (upper < value))
+
+
+def null_holds(truth: float | None, against: float | None) -> bool:
+    """Whether the truth is the value tested, to round-off, so that a rejection is a type I error."""
+    return truth is not None and against is not None and math.isclose(truth, against, rel_tol=1e-12, abs_tol=1e-14)
 
 
 def summarize(
@@ -125,10 +159,11 @@ def summarize(
     """One row of measures for each group of `estimates`, whose rows are replicates.
 
     Only `estimate` and the `by` columns must be there. A missing limit is estimate +- z se at `level`.
-    The denominators are `used_se` for se and model_se, `used_interval` for coverage and power, and
-    `used` for the rest. A measure that its replicates do not determine is null.
+    The denominators are `used_se` for se and model_se, `used_interval` for coverage, `replicates` for
+    power, and `used` for the rest. A measure that its replicates do not determine is null.
     """
     groups, rows = Groups.of(estimates, by), Replicates.of(estimates, level)
+    against = groups.first_known(rows.against)  # A failed replicate may leave it blank.
     with np.errstate(all="ignore"):  # An empty denominator gives NaN, which is stored as null.
         # Measured from the first, so that a constant truth is reported to the last bit.
         origin = np.nan_to_num(rows.truth[groups.first])
@@ -136,6 +171,7 @@ def summarize(
         measures = _accuracy(groups, rows, truth)
         measures |= _precision(groups, rows, measures["sample_se"])
         measures |= _intervals(groups, rows, measures["bias"][0], measures["estimate"][0])
+        measures |= _rejections(groups, rows, against)
         medians = groups.medians(rows.estimate, rows.used), np.sqrt(groups.medians(rows.se**2, rows.with_se))
     shape = len(groups.first), len(rows.statuses)
     tally = np.bincount(groups.group * shape[1] + rows.status, minlength=shape[0] * shape[1]).reshape(shape)
@@ -143,6 +179,8 @@ def summarize(
         {
             **{name: _plain(estimates[name].take(groups.first)) for name in by},
             "truth": nullable(truth),
+            "against": nullable(against),
+            "null_holds": pa.array(list(map(null_holds, truth, against)), pa.bool_()),
             **{name: nullable(measures[name][0]) for name in MEASURES},
             **{f"{name}_mcse": nullable(measures[name][1]) for name in MEASURES},
             **dict(zip(MEDIANS, map(nullable, medians), strict=True)),
@@ -187,8 +225,18 @@ def _intervals(groups: Groups, rows: Replicates, bias: Array, mean: Array) -> di
     return {
         "coverage": groups.share(rows.hold(rows.truth), rows.with_interval & scored),
         "bias_eliminated_coverage": groups.share(rows.hold(centre), rows.with_interval),
-        "power": groups.share((rows.lower > 0) | (rows.upper < 0), rows.with_interval),
     }
+
+
+def _rejections(groups: Groups, rows: Replicates, against: Array) -> dict[str, tuple[Array, Array]]:
+    """The share that reject, of all replicates and of those used. A fit that fails does not reject.
+
+    There is none where no value is tested, or where a method's fits succeed and it never gives an interval.
+    """
+    testable = (groups.count(rows.tested) > 0) | (groups.count(rows.succeeded) == 0)
+    counted = (testable & ~np.isnan(against))[groups.group]
+    rejects = rows.succeeded & excludes(rows.lower, rows.upper, rows.against)
+    return {"power": groups.share(rejects, counted), "power_used": groups.share(rejects, counted & rows.used)}
 
 
 def _median(values: Array) -> float:

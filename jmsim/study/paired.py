@@ -7,18 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmsim.numerics.arrays import Mask
-from jmsim.study.measures import GAIN, Groups, Replicates, nullable
-
-LEFT_OUT = "not_common"  # The status of a usable row whose replicate some other method failed on, or lacks.
+from jmsim.study.measures import GAIN, LEFT_OUT, Groups, Replicates, nullable
 
 
 def keep_common(estimates: pa.Table, by: Sequence[str]) -> pa.Table:
     """Leave usable only the replicates on which all of a cell's methods succeeded."""
     rows = Replicates.of(estimates)
     cell = [name for name in by if name not in ("method", "parameter")]
-    common = _unanimous(estimates, cell, rows.used)
+    common = unanimous(estimates, cell, rows.used)
     if "parameter" in by:  # A fit can succeed and still lack one estimate.
-        common &= _unanimous(estimates, [*cell, "parameter"], rows.used)
+        common &= unanimous(estimates, [*cell, "parameter"], rows.used)
     codes = np.where(rows.used & ~common, len(rows.statuses), rows.status)
     others = [name for name in estimates.column_names if name != "status"]
     return estimates.select(others).append_column("status", pa.array([*rows.statuses, LEFT_OUT]).take(codes))
@@ -44,7 +42,7 @@ def with_gain(summary: pa.Table, estimates: pa.Table, by: Sequence[str], referen
     return summary.append_column(f"{GAIN}_mcse", nullable(error))
 
 
-def _unanimous(estimates: pa.Table, keys: Sequence[str], used: Mask) -> Mask:
+def unanimous(estimates: pa.Table, keys: Sequence[str], used: Mask) -> Mask:
     """(row,) whether every method that appears with its keys has a usable row for its replicate."""
     wholes, replicates = Groups.of(estimates, keys), Groups.of(estimates, [*keys, "replicate"])
     methods = np.bincount(wholes.group[Groups.of(estimates, [*keys, "method"]).first])

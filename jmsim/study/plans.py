@@ -46,6 +46,8 @@ class PlannedCell(BaseModel):
     replicates: int
     level: float
     methods: dict[str, str]  # Label to key.
+    # By label, the parameters that are not tested against zero, and their values. Release 0.2.0 wrote none.
+    against: dict[str, dict[str, float | None]] = {}
 
 
 class Plan(BaseModel):

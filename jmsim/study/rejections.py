@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from jmsim.errors import JmsimError
 from jmsim.methods.estimates import USABLE
 from jmsim.methods.plugins import Plugins, using
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import load_study
 from jmsim.study.cell import Outcome, PreparedCell, prepare
+from jmsim.study.measures import NO_ESTIMATE, excludes
 from jmsim.study.pieces import message
 from jmsim.study.schedule import Task, cut
 from jmsim.study.search import Tally
@@ -61,12 +64,10 @@ class Experiment:
         found = outcome.estimates[self.label]
         row = found.parameters.index(self.parameter)
         lower, upper = found.lower[row], found.upper[row]
-        failures = Counter(
-            str(status) if status not in USABLE else "no_interval"
-            for status, tested in zip(found.status, lower <= upper, strict=True)
-            if not tested
-        )
+        usable = np.isin(found.status, USABLE) & np.isfinite(found.estimate[row])
+        failures = Counter(NO_ESTIMATE if status in USABLE else str(status) for status in found.status[~usable])
         if first := message(task.replicates, found):
             self.messages.append(first[1])
-        rejections = int(((lower > self.against) | (upper < self.against)).sum())
-        return Tally(len(task.replicates), rejections, float(outcome.events.sum()), failures)
+        rejections = int((usable & excludes(lower, upper, self.against)).sum())
+        without_interval = int((usable & ~(lower <= upper)).sum())
+        return Tally(len(task.replicates), rejections, float(outcome.events.sum()), failures, without_interval)

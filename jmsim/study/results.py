@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +16,8 @@ import pyarrow.parquet as pq
 
 from jmsim.errors import InputError
 from jmsim.study import spans
+from jmsim.study.annotation import annotated, with_against
+from jmsim.study.common import may_differ, on_common, with_common
 from jmsim.study.measures import summarize
 from jmsim.study.pieces import SCHEMA, Footer, Piece, Series, first_message, packages
 from jmsim.study.plans import Wanted
@@ -23,6 +26,8 @@ from jmsim.study.store import BLOCK, Contents, Store, patiently
 
 READERS = 2  # Threads that summarise.
 LOOKS = 3
+KEYS = ("cell", "method", "parameter")
+NO_ROWS = with_against(SCHEMA.empty_table(), pa.array([], pa.float64()))
 
 log = logging.getLogger("jmsim")
 
@@ -51,12 +56,35 @@ class Results:
 
     def estimates(self) -> pa.Table:
         """Every stored row, by cell, method and replicate."""
-        store = Store(self.path, writes=False)
+        return Reader(self.path).rows()
 
-        def tables() -> list[pa.Table]:
-            return [block.rows for pieces in store.contents().pieces.values() for block in store.load(pieces)]
 
-        return pa.concat_tables([SCHEMA.empty_table(), *patiently(tables)])
+class Reader:
+    """Reads a part of a study's estimates at a time, since the whole may not fit in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._store = Store(path, writes=False)
+        self._listing: Callable[[], Contents] = cache(self._store.contents)
+
+    def rows(self, cell: str | None = None, parameters: Collection[str] | None = None) -> pa.Table:
+        """By default of every cell and parameter."""
+        listings = iter([self._listing])  # List the folder again only if a running job has moved a file.
+
+        def attempt() -> list[pa.Table]:
+            contents = next(listings, self._store.contents)()
+            chosen = (series for series in contents.pieces if cell in (None, series.cell))
+            blocks = (rows for s in chosen for rows in _blocks(self._store, contents.wanted[s], contents.pieces[s]))
+            return [rows if parameters is None else _of_parameters(rows, parameters) for rows in blocks]
+
+        return pa.concat_tables([NO_ROWS, *patiently(attempt)])
+
+
+def _blocks(store: Store, wanted: Wanted, pieces: Sequence[Piece]) -> Iterator[pa.Table]:
+    return (annotated(block.rows, wanted) for block in store.load(pieces))
+
+
+def _of_parameters(rows: pa.Table, parameters: Iterable[str]) -> pa.Table:
+    return rows.filter(pc.is_in(rows["parameter"], pa.array(list(parameters), pa.string())))
 
 
 @dataclass(frozen=True)
@@ -71,6 +99,22 @@ class Summarised:
     @property
     def replicates(self) -> list[range]:
         return [piece.replicates for piece in self.pieces]
+
+
+def compared_on_common(summary: pa.Table, cells: dict[str, CellInfo], reader: Reader) -> pa.Table:
+    """With the measures on the replicates common to the summary's methods, where those differ much."""
+    uneven: dict[str, list[dict[str, Any]]] = {}
+    for record in summary.select([*KEYS, "replicates"]).filter(may_differ(summary, KEYS)).to_pylist():
+        uneven.setdefault(record["cell"], []).append(record)
+    records = []
+    for cell, own in uneven.items():
+        parameters = list(dict.fromkeys(record["parameter"] for record in own))
+        methods = pa.array({record["method"] for record in own})
+        short = max(record["replicates"] for record in own) <= BLOCK
+        for part in [parameters] if short else ([name] for name in parameters):
+            rows = reader.rows(cell, part)
+            records += on_common(rows.filter(pc.is_in(rows["method"], methods)), KEYS, cells[cell].level)
+    return with_common(summary, KEYS, records)
 
 
 def find_studies(folder: str | os.PathLike[str]) -> list[Path]:
@@ -151,15 +195,14 @@ def _summarised(store: Store, wanted: Wanted, listed: Sequence[Piece]) -> Summar
     if not pieces:
         return None
 
-    def rows_of(parameter: pa.Scalar) -> list[pa.Table]:
-        blocks = (block.rows.drop_columns(["cell", "method", "censored"]) for block in store.load(pieces))
-        return [rows.filter(pc.equal(rows["parameter"], parameter)) for rows in blocks]
+    def rows_of(parameter: str) -> pa.Table:
+        blocks = (rows.drop_columns(["cell", "method", "censored"]) for rows in _blocks(store, wanted, pieces))
+        return pa.concat_tables([_of_parameters(rows, [parameter]) for rows in blocks])
 
-    parts = [held] if short else map(rows_of, pc.unique(held[0]["parameter"]))
+    parameters = pc.unique(held[0]["parameter"]).to_pylist()
+    parts = [annotated(pa.concat_tables(held), wanted)] if short else map(rows_of, parameters)
     # Grouping by parameter alone is quicker, and a series has one cell and one method.
-    measures = pa.concat_tables(
-        summarize(pa.concat_tables(part), wanted.cell.level, by=("parameter",)) for part in parts
-    )
+    measures = pa.concat_tables(summarize(part, wanted.cell.level, by=("parameter",)) for part in parts)
     for name, value in (("method", wanted.method), ("cell", wanted.series.cell)):
         measures = measures.add_column(0, name, pa.repeat(value, len(measures)))
     return Summarised(pieces, measures, footers, None if None in shares else fmean(shares, weights))
@@ -172,17 +215,18 @@ def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) ->
     for wanted in contents.wanted.values():
         members[wanted.series.cell].append(wanted)
     tables = [known[series].measures for series in contents.wanted if series in known]
-    summary = pa.concat_tables(tables or [summarize(SCHEMA.empty_table())]).combine_chunks()
+    summary = pa.concat_tables(tables or [summarize(NO_ROWS)]).combine_chunks()
     positions = pc.index_in(summary["cell"], pa.array(list(settings), pa.string()))
     for name in reversed(names):
         summary = summary.add_column(1, name, column([own.get(name) for own in settings.values()]).take(positions))
-    latest = contents.latest
+    latest, cells = contents.latest, {cell: _cell_info(settings[cell], study, known) for cell, study in members.items()}
+    summary = compared_on_common(summary, cells, Reader(path))
     return Results(
         name=latest.name,
         path=path,
         summary=summary.add_column(0, "scenario", pa.repeat(latest.name, len(summary))),
         settings=names,
-        cells={cell: _cell_info(settings[cell], study, known) for cell, study in members.items()},
+        cells=cells,
         unfinished=_unfinished(contents, known),
         level=next(iter(latest.cells.values())).level,
     )

@@ -31,6 +31,7 @@ class Tally:
     rejections: int = 0
     events: float = 0.0  # in all the replicates together
     failures: Counter[str] = field(default_factory=Counter)  # by status; none of them rejects
+    without_interval: int = 0  # usable fits that cannot reject
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
@@ -42,6 +43,12 @@ class Tally:
     @property
     def mcse(self) -> float:
         return math.sqrt(self.share * (1 - self.share) / self.replicates)
+
+    @property
+    def usable(self) -> "Tally | None":
+        """Of the usable fits alone, if there are any."""
+        used = self.replicates - self.failures.total()
+        return Tally(used, self.rejections) if used else None
 
 
 Simulate = Callable[[Mapping[float, int]], Mapping[float, Tally]]  # so many new replicates at each value

@@ -65,6 +65,45 @@ def test_the_log_rank_tests_null_removes_the_effect_through_the_marker_and_worke
     assert set(serial.methods["logrank"].null) == {"truth.z.coef.t:arm=0", "truth.death.coef.arm=0"}
 
 
+def test_a_trial_that_stops_at_some_events_is_searched_over_them_and_a_ratio_is_tested_against_one():
+    document = trial(-0.4, analysis={"events": 300}) | {"estimands": {"HR": f"exp(`{ARM}`)"}}
+    result = jmsim.power(document, "HR", **QUIET)
+    assert (result.over, result.against) == ("design.analysis.events", 1)
+    assert result.methods["logrank"].null == (f"truth.{ARM}=0",)
+    assert_agrees(result.methods["logrank"], 4 * Z**2 / 0.4**2)
+
+
+def test_a_search_that_a_fixed_number_holds_back_says_which_number_to_change():
+    document, options = trial(-0.4, N=100, analysis={"events": 50}), {"mcse": 0.05, **QUIET}
+    assert "--set design.N=400" in " ".join(str(jmsim.power(document, ARM, **options)).split())
+    subjects = jmsim.power(document, ARM, over="design.N", between=(100, 200), **options)
+    assert "--over design.analysis.events" in subjects.methods["logrank"].remedy
+
+
+def test_a_cox_model_without_the_marker_has_the_right_size():
+    cox = {"model": {"events": {"death": {"terms": "arm"}}}}
+    settings = {"methods": {"cox": cox}, "truth.z.coef.t:arm": -0.5}
+    found = jmsim.power(TRIAL, ARM, settings=settings, mcse=0.015, **QUIET).methods["cox"]
+    assert found.type_1.power == pytest.approx(0.05, abs=3 * math.sqrt(0.0475 / found.type_1.replicates))
+
+
+def test_failures_cannot_hide_a_test_that_is_not_valid():
+    @jmsim.method(ARM)
+    def fragile(data, rng):
+        """With no effect, 85% of its fits fail and a third of the rest reject: 5% of all."""
+        if data["time"][data["arm"] == 1].mean() > 4.9:
+            return {ARM: (1.0, 0.1)}
+        if rng.random() < 0.85:
+            raise ValueError("no")
+        return {ARM: (float(rng.random() < 1 / 3), 0.1)}
+
+    document = trial(-20, accrual=None, censoring={"type": "administrative", "at": 5})
+    result = jmsim.power(document, ARM, methods=["fragile"], plugins=[fragile], between=(20, 30), **QUIET)
+    null = result.methods["fragile"].type_1
+    assert null.power == pytest.approx(0.05, abs=0.03) and null.power_used == pytest.approx(1 / 3, abs=0.17)
+    assert "among the usable fits" in str(result) and "clearly above 5%" in str(result)
+
+
 def test_a_method_that_is_biased_under_the_null_is_labelled_and_never_the_default():
     file, link = TRIAL.with_name("lme_cox.yaml"), "dropout.coef.value(z)"
     result = jmsim.power(file, link, methods=["nts"], mcse=0.02, **QUIET)
@@ -109,6 +148,8 @@ def test_the_command_prints_saves_and_draws(tmp_path):
         (["--set", f"truth.{ARM}=0"], "nothing to detect"),
         (["--null", f"truth.{ARM}=1"], "--null leaves"),
         (["--set", "vary.design.n_i=[3, 4]"], "choose with --cell"),
+        (["--parameter", "z.sigma"], "has no default test; give the value to reject with --against"),
+        (["--over", f"truth.{ARM}", "--between", -1, 1], "keep --between to one side"),
         (["--methods", "jm,mixed"], "not estimated by mixed"),
     ],
 )

@@ -34,6 +34,18 @@ def test_five_columns_suffice_and_rows_without_an_estimate_are_failures(summariz
     assert "Failed: no_estimate" in summarize(lines).stdout
 
 
+def test_zero_is_tested_unless_a_column_or_an_option_says_otherwise(summarize):
+    lines = [HEADER, "1,a,1,1.1,0.1", "2,a,1,0.5,0.1"]
+    with_column = [f"{HEADER},against", "1,a,1,NA,NA,", "2,a,1,1.1,0.1,1", "3,a,1,0.5,0.1,1", "1,b,1,1,0.1,"]
+    found = [*rows(summarize(lines, "--format=csv")), *rows(summarize(lines, "--against=1", "--format=csv"))]
+    found += rows(summarize(with_column, "--format=csv"))
+    expected = [("0.0", "1.0"), ("1.0", "0.5"), ("1.0", "0.5"), ("", "")]
+    assert [(row["against"], row["power_used"]) for row in found] == expected
+    assert "Type I error %" in summarize(lines, "--against=1", "--measures=power").stdout
+    assert "give the value tested once" in summarize(with_column, "--against=1").stderr
+    assert "other replicates test another value" in summarize([*with_column, "4,a,1,1,1,2"]).stderr
+
+
 def test_other_programs_columns_can_be_named_and_grouped(summarize):
     lines = ["run,n,model,b,se", "1,50,a,1,1", "2,50,a,2,1", "1,100,a,3,1", "2,100,a,5,1"]
     options = ["--column=replicate=run", "--column=method=model", "--column=estimate=b", "--truth=1", "--by=n"]

@@ -24,21 +24,47 @@ def paper(tmp_path):
 
 
 def test_the_difference_counts_both_monte_carlo_errors(study, paper):
-    # Ours, from 4 replicates: estimate -0.9, SD^2 1/15, coverage 3/4.
+    # Ours, from 4 replicates: estimate -0.9, SD^2 1/15, coverage 3/4. Theirs are rounded by up to 0.0005.
     published = paper(
-        "parameter,method,Estimate,Sample SE,coverage,replicates", "death.coef.value(z),jm,-1.5,0.5,0.9,100"
+        "parameter,method,Estimate,Sample SE,coverage,replicates", "death.coef.value(z),jm,-1.500,0.500,0.900,100"
     )
     (found,) = compare([study()], published)
     assert {name: difference.z for name, difference in found.differences.items()} == pytest.approx(
         {
-            "estimate": 0.6 / math.sqrt(1 / 60 + 0.25 / 100),
-            "sample_se": (math.sqrt(1 / 15) - 0.5) / math.sqrt(1 / 90 + 0.25 / 198),
-            "coverage": -0.15 / math.sqrt(3 / 64 + 0.09 / 100),
+            "estimate": 0.5995 / math.sqrt(1 / 60 + 0.25 / 100),
+            "sample_se": (math.sqrt(1 / 15) - 0.4995) / math.sqrt(1 / 90 + 0.25 / 198),
+            "coverage": -0.1495 / math.sqrt(3 / 64 + 0.09 / 100),
         }
     )
     text = render_comparison([study()], published, "text")
     assert "4.3*" in text
     assert "Of 3 numbers compared, 2 agree" in text
+
+
+def precise(row):
+    """Estimates of z.coef.t with mean 2.0401, and a Monte Carlo SE of 0.0001."""
+    return {"estimate": 2.04 + 0.0002 * (row["replicate"] - 2)} if row["parameter"] == "z.coef.t" else None
+
+
+@pytest.mark.parametrize(
+    ("printed", "agrees"),
+    [("2.0", True), ("2.04", True), ("2.00", False), ("2.1", False), ("20e-1", True), ("2.045", False)],
+)
+def test_a_published_figure_stands_for_all_that_round_to_it(study, paper, printed, agrees):
+    (found,) = compare([study(edit=precise)], paper(HEADER, f"base,z.coef.t,jm,{printed},1000"))
+    assert found.differences["estimate"].disagrees != agrees
+
+
+def test_a_whole_number_among_decimals_has_only_lost_its_zeros(study, paper):
+    published = paper(f"{HEADER},coverage", "base,z.coef.t,jm,2,1000,1", "base,z.coef.t,jm,2.04,1000,")
+    assert (published[0].rounding["estimate"], published[0].rounding["coverage"]) == pytest.approx((0.005, 0.005))
+    assert [c.differences["estimate"].disagrees for c in compare([study(edit=precise)], published)] == [True, False]
+
+
+def test_a_share_of_one_still_has_a_monte_carlo_error(study, paper):
+    (found,) = compare([study()], paper("parameter,method,power,replicates", "z.coef.t,jm,0.900,996"))
+    pooled = (4 + 0.9 * 996) / 1000
+    assert found.differences["power"].z == pytest.approx(0.0995 / math.sqrt(pooled * (1 - pooled) * (1 / 4 + 1 / 996)))
 
 
 def test_their_error_is_as_printed_or_else_ours_at_their_replicates(study, paper):

@@ -169,13 +169,13 @@ def test_marks_are_rare_by_chance_even_with_few_replicates_and_find_real_faults(
     assert min(marked(200, 100, 1.2)) > 0.95
 
 
-def test_the_page_marks_exactly_the_biases_and_coverages_that_fall_short(tmp_path):
+def test_the_page_marks_exactly_the_biases_coverages_and_type_1_errors_that_fall_short(tmp_path):
     quantiles = np.linspace(-1.5, 1.5, 100)
     rows = [("fair", 0.05, 1), ("shifted", 0.4, 1), ("narrow", 0, 0.5), ("wide", 0, 9)]
     lines = [f"{name},{r},{x + shift},{se}" for name, shift, se in rows for r, x in enumerate(quantiles)]
     (tmp_path / "t.csv").write_text("\n".join(["method,replicate,estimate,se", *lines]))
     page = cli("summarize", tmp_path / "t.csv", "--truth=0", "--format=html")
-    assert re.findall("<mark>(.*?)</mark>", page) == ["0.400", "64.0"]
+    assert re.findall("<mark>(.*?)</mark>", page) == ["0.400", "64.0", "36.0"]
 
 
 def test_a_zip_has_its_misses_on_top_in_their_true_share_whatever_the_intervals():

@@ -22,5 +22,12 @@ def test_a_folder_of_each_format_version_opens_to_the_summary_that_it_had(versio
     assert "frozen: finished, 16 fits" in jmsim("status", study).stdout
     assert "1 replicate of nts" in jmsim("clean", study).stdout
     assert "no_events" in jmsim("report", study).stdout
-    assert_same(open_results(study).summary.select(expected.column_names), expected)
+    summary, unchanged = open_results(study).summary, expected.drop_columns(["power", "power_mcse"])
+    assert_same(summary.select(unchanged.column_names), unchanged)
+    # Its power was among the fits with an interval, and against zero even for what cannot be zero.
+    for now, then in zip(summary.to_pylist(), expected.to_pylist(), strict=True):
+        if now["parameter"] in ("z.sigma", "death.rate", "death.shape"):
+            assert (now["against"], now["power"]) == (None, None)
+        else:
+            assert (now["against"], now["power"]) == (0, then["power"] * then["used_interval"] / then["replicates"])
     assert rows(study).num_rows == sum(expected["replicates"].to_pylist())

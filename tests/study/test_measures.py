@@ -69,7 +69,29 @@ def test_without_a_truth_nothing_is_scored():
 def test_a_method_that_always_fails_keeps_its_row_and_truth():
     row = one(estimate=pa.nulls(3, pa.float64()), truth=[0.1] * 3, status=["no_events"] * 3)
     assert (row["truth"], row["used"], row["failures"]) == (0.1, 0, "no_events: 3")
-    assert all(row[name] is None and row[f"{name}_mcse"] is None for name in MEASURES)
+    assert {name: row[name] for name in MEASURES if row[name] is not None} == {"power": 0}
+    assert [name for name in MEASURES if row[f"{name}_mcse"] is not None] == ["power"]
+
+
+def test_power_is_over_all_replicates_and_a_failed_fit_does_not_reject():
+    row = one(estimate=[5.0, 0.0, 5.0, 5.0, 5.0], se=[1, 1, None, 1, 1], status=["ok"] * 3 + ["not_converged"] * 2)
+    assert (row["power"], row["power_mcse"]) == pytest.approx((1 / 5, math.sqrt(4 / 125)))
+    assert (row["power_used"], row["power_used_mcse"]) == pytest.approx((1 / 3, math.sqrt(2 / 27)))
+
+
+def test_an_interval_that_ends_at_a_value_holds_it_and_needs_no_standard_error():
+    limits = {"lower": [0.0, 0.0, 0.1, 0.0], "upper": [0.3, 0.4, 0.9, 0.0], "se": [None, 0.1, 0.2, None]}
+    row = one(estimate=[0.0, 0.1, 0.4, 0.0], truth=[0.0] * 4, status=["boundary", "ok", "ok", "boundary"], **limits)
+    assert (row["coverage"], row["power"], row["null_holds"]) == (0.75, 0.25, True)
+    assert (row["used_se"], row["used_interval"]) == (2, 4)
+
+
+def test_there_is_no_power_without_a_value_to_test_or_any_interval():
+    columns = {"estimate": [1.0, 1.1], "truth": [1.0, 1.0]}
+    ratio = one(**columns, se=[0.1, 0.1], against=[1.0, 1.0])
+    assert (ratio["power"], ratio["against"], ratio["null_holds"]) == (0, 1, True)
+    for row in one(**columns, se=[0.1, 0.1], against=pa.nulls(2, pa.float64())), one(**columns):
+        assert (row["power"], row["power_used"], row["null_holds"]) == (None, None, False)
 
 
 def test_one_replicate_has_no_spread():
