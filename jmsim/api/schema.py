@@ -86,7 +86,7 @@ def schema() -> str:
 def _loosen(known: dict[str, Any]) -> None:
     """For the short forms that a block's own validator fills in."""
     del known["Design"]["required"]  # Clusters may imply N.
-    known["Estimand"] = _either({"type": "string"}, known["Estimand"])
+    known["Estimand"]["type"] = ["object", "string"]
     for plan in known["Design"]["properties"], known["VisitPlan"]["properties"]:
         plan["visits"] = _either(plan["visits"], known["Visits"]["properties"]["times"])
 
