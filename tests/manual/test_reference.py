@@ -24,6 +24,7 @@ PLACES = {
         *("Design", "VisitPlan", "Visits", "Clusters", "Pairs", "Accrual", "Analysis", "Pool"),
         *(COVARIATES + CENSORING + ENTRY),
     ],
+    "scenarios#Estimands": ["Estimand"],
     "scenarios#Wrong models": ["Departures", "MarkerDepartures", "Serial", *SHAPES],
     "data#One table": ["Data"],
     "prediction#In a study": ["Prediction"],
