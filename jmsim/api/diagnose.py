@@ -20,6 +20,7 @@ from jmsim.methods.registry import METHODS, read_method
 from jmsim.methods.regression import associations
 from jmsim.methods.state import State
 from jmsim.models.build import build_model
+from jmsim.models.centres import place_centres
 from jmsim.prediction.shared_effects import SharedEffects
 from jmsim.report.diagnosis import Diagnosis
 from jmsim.report.fit import Fit
@@ -109,9 +110,10 @@ def _regressions(fit: Fit, batch: Batch, seed: int) -> list[CoxRegression]:
     if not any(event.form == "ph" and event.terms.terms for event in fit.model.events.values()):
         return []
     method = read_method(fit.method, method_of(fit))
-    estimates = {name: parameter.estimate or 0.0 for name, parameter in fit.parameters.items()}
-    model = build_model(fit.model, batch.known, fit.model.knots)
-    return cox_regressions(method, Fitted(model, batch, estimates, _state(fit), seed))
+    state, model = _state(fit), build_model(fit.model, batch.known, fit.model.knots)
+    if centres := state.centres if state else place_centres(model, batch):
+        model = build_model(fit.model, batch.known, fit.model.knots, centres)
+    return cox_regressions(method, Fitted(model, batch, state, seed))
 
 
 def _state(fit: Fit) -> State | None:

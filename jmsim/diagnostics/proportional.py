@@ -20,6 +20,7 @@ from jmsim.data.batch import Batch
 from jmsim.diagnostics.bands import cuts, group_means
 from jmsim.diagnostics.regressions import CoxRegression
 from jmsim.diagnostics.schoenfeld import Residuals, Schoenfeld
+from jmsim.models.columns import Column
 from jmsim.models.episodes import as_episodes
 from jmsim.models.risk_sets import RiskSets
 from jmsim.numerics.arrays import Array, Index
@@ -80,14 +81,20 @@ def proportionality(regression: CoxRegression, formula: Formula, efron: bool) ->
     coefficients = np.append(_maximum(partial, regression), np.ones(regression.offsets))
     every = partial.at(coefficients)
     residuals = Residuals(every.time, every.schoenfeld[:size], lambda w: every.information(w)[:size, :size])
-    names = [column.name for column in event.terms.columns[:size]]
-    terms: dict[str | None, list[int]] = {}
-    for position, name in enumerate(names):
-        terms.setdefault(_term_of(name, formula), []).append(position)
+    columns = event.terms.columns[:size]
+    centring, names = _centring(columns), [column.name for column in columns]
+    written, owners = np.linalg.inv(centring), np.array([_term_of(name, formula) for name in names])
+    terms: dict[str | None, Array] = {term: written[owners == term] for term in owners.tolist()}
     for g in _transforms(batch.take(np.arange(1)), event.name, residuals.time):
-        if tests := _tests(residuals, g - g.mean(), terms | {None: list(range(size))}):
-            return Proportionality(event.name, tests, _courses(residuals, names, coefficients))
+        if tests := _tests(residuals, g - g.mean(), terms | {None: np.eye(size)}):
+            return Proportionality(event.name, tests, _courses(residuals, names, coefficients[:size], centring))
     return None
+
+
+def _centring(columns: Sequence[Column]) -> Array:
+    """A, such that the model's columns are A times those that the user wrote, plus a constant."""
+    margins = [{column.name: 1.0, **dict(column.margins)} for column in columns]
+    return np.array([[own.get(column.name, 0.0) for column in columns] for own in margins])
 
 
 def _since_origin(regression: CoxRegression) -> Batch:
@@ -124,7 +131,8 @@ def _transforms(batch: Batch, event: str, time: Array) -> tuple[Array, Array]:
     return 1 - np.append(1, np.cumprod(1 - hazard))[earlier], -np.expm1(-np.append(0, np.cumsum(hazard)))[earlier]
 
 
-def _tests(residuals: Residuals, g: Array, terms: dict[str | None, list[int]]) -> list[ScoreTest]:
+def _tests(residuals: Residuals, g: Array, terms: dict[str | None, Array]) -> list[ScoreTest]:
+    """Each term is given as rows of multiples of the model's columns."""
     plain, cross, squared = (residuals.information(g**power) for power in range(3))
     if not (np.isfinite([plain, cross, squared]).all() and (np.diag(plain) > 0).all()):
         return []
@@ -133,15 +141,16 @@ def _tests(residuals: Residuals, g: Array, terms: dict[str | None, list[int]]) -
     scaled, slopes = residuals.schoenfeld / units[:, None], cross @ np.linalg.pinv(plain, hermitian=True)
     score, information = scaled @ g - slopes @ scaled.sum(axis=1), squared - slopes @ cross
     tests = []
-    for term, columns in terms.items():
-        sizes, axes = np.linalg.eigh(information[np.ix_(columns, columns)])
+    for term, rows in terms.items():
+        basis = np.linalg.qr((rows * units).T)[0]
+        sizes, axes = np.linalg.eigh(basis.T @ information @ basis)
         if (kept := sizes > _LEAST * np.mean(g**2) + 1e-20).any():
-            statistic, df = float(np.sum((score[columns] @ axes[:, kept]) ** 2 / sizes[kept])), int(kept.sum())
+            statistic, df = float(np.sum((score @ basis @ axes[:, kept]) ** 2 / sizes[kept])), int(kept.sum())
             tests.append(ScoreTest(term, statistic, df, float(chdtrc(df, statistic))))
     return tests
 
 
-def _courses(residuals: Residuals, names: Sequence[str], coefficients: Array) -> list[Course]:
+def _courses(residuals: Residuals, names: Sequence[str], coefficients: Array, centring: Array) -> list[Course]:
     """A residual is scaled by the inverse of the mean of V, which is also its variance then."""
     time, events = residuals.time, len(residuals.time)
     if (periods := min(_PERIODS, events // _EVENTS)) < 2:
@@ -150,11 +159,10 @@ def _courses(residuals: Residuals, names: Sequence[str], coefficients: Array) ->
     units = np.sqrt(np.outer(np.diag(information), np.diag(information)))
     variance = events * np.linalg.pinv(information / units, hermitian=True) / units
     share = 1 / np.bincount(period) - 1 / events  # since the residuals sum to zero
+    scaled, variances = centring.T @ variance @ residuals.schoenfeld, np.diag(centring.T @ variance @ centring)
     return [
         Course(name, group_means(period, time), beta + group_means(period, row), np.sqrt(v * share), float(beta))
-        for name, beta, row, v in zip(
-            names, coefficients, variance @ residuals.schoenfeld, np.diag(variance), strict=False
-        )
+        for name, beta, row, v in zip(names, centring.T @ coefficients, scaled, variances, strict=True)
     ]
 
 

@@ -4,7 +4,6 @@ A subject's random effects are drawn from their posterior, in several copies of 
 offset, the log of the posterior mean of the factor by which they multiply the hazard.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import singledispatch
 
@@ -60,7 +59,6 @@ class Fitted:
 
     model: JointModel
     batch: Batch
-    estimates: Mapping[str, float]
     state: State | None  # None if the method saves none
     seed: int
 
@@ -69,7 +67,9 @@ class Fitted:
         return Work(self.batch, Streams(self.seed, [(1,)], [self.batch.size]), 0.95)
 
     def coefficients(self, event: EventModel) -> Array:
-        return np.array([self.estimates[f"{event.name}.coef.{column.name}"] for column in event.terms.columns])
+        """Zeros if there is no state, which the test then starts from."""
+        estimates = dict(zip(self.state.names, self.state.theta, strict=True)) if self.state else {}
+        return np.array([estimates.get(f"{event.name}.coef.{column.name}", 0.0) for column in event.terms.columns])
 
 
 @singledispatch
@@ -121,8 +121,7 @@ def _by_joint_model(method: Rrc | ConditionalScore, fitted: Fitted) -> list[CoxR
     joint = Jm().fit(fitted.model, fitted.work)
     if joint.state is None:
         return []
-    estimates = dict(zip(joint.parameters, joint.estimate[:, 0].tolist(), strict=True))
-    regressions = _over_draws(fitted.model, fitted.batch, replace(fitted, estimates=estimates, state=joint.state))
+    regressions = _over_draws(fitted.model, fitted.batch, replace(fitted, state=joint.state))
     note = "Proportional hazards are tested in the joint model with the same terms, fitted by jm."
     return [replace(regression, note=note) for regression in regressions]
 

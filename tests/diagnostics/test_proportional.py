@@ -43,6 +43,7 @@ CASES = [
     ("no ties", "cox", death("arm * site", time="exact"), {}, {}),
     ("no ties", "two_stage", death("arm * site", time="exact"), {}, {}),
     ("no ties", "jm", death("arm * site", time="exact", baseline="weibull"), {}, {}),
+    ("far from zero", "cox", death("arm * I(id + 2000)"), {}, {}),
     ("spline", "cox", death("arm + ns(id, df=3)"), {}, {}),
     ("strata and entry", "cox", death("arm + value(z)", strata="site"), ENTRY, {}),
     ("changing", "cox", death("arm + dose"), VARYING, {}),
@@ -125,9 +126,13 @@ def test_each_outcome_of_twins_is_tested(tmp_path, method):
     assert ("b", "proportional_hazards") in found.flagged
 
 
-def test_a_covariate_far_from_zero_gives_the_same_test():
-    near, far = (score_tests(jmsim.diagnose(fit("locf", death(f"I(id + {x}) + value(z)"), ENTRY))) for x in (0, 1e6))
-    assert [row["statistic"] for row in far] == pytest.approx([row["statistic"] for row in near])
+@pytest.mark.parametrize(
+    ("use", "more"), [("locf", {}), ("jm", {}), ("phmm", WARD), ("gamma_frailty", WARD), ("cox_stratified", WARD)]
+)
+def test_a_covariate_far_from_zero_gives_the_same_test(use, more):
+    events = (death(f"I(id + {x}) + {'arm' if more else 'value(z)'}", time="exact", **more) for x in (0, 1e6))
+    near, far = (score_tests(jmsim.diagnose(fit(use, own), imputations=0)) for own in events)
+    assert [row["statistic"] for row in far] == pytest.approx([row["statistic"] for row in near], rel=1e-3)
 
 
 def test_a_risk_set_that_empties_at_the_first_event_still_gives_a_test():

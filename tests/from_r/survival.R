@@ -46,6 +46,7 @@ write.csv(row.names = FALSE, file = "zph.csv", rbind(
   zph("efron", coxph(Surv(time, dead) ~ arm + site + z, first)),
   zph("breslow", coxph(Surv(time, dead) ~ arm + site + z, first, ties = "breslow")),
   zph("no ties", coxph(Surv(exact, dead) ~ arm * site, first)),
+  zph("far from zero", coxph(Surv(time, dead) ~ arm * I(id + 2000), first)),
   zph("spline", coxph(Surv(time, dead) ~ arm + splines::ns(id, df = 3), first)),
   zph("strata and entry", coxph(Surv(entry, time, dead) ~ arm + z + strata(site), first)),
   zph("changing", coxph(Surv(t, stop, dead) ~ arm + dose, long)),
