@@ -31,7 +31,6 @@ def fit_linear(
         aliased = np.where(aliased >= 0, aliased, taus[effect])
     else:
         start = warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
-    # A very precise marker's sums of squares lose digits.
     found = maximise(steadied(mixed, model.loadings), start, noise=1e-3)
     lower = mixed.factor(found.x)
     profile = mixed.profile(lower, np.arange(batch.datasets))
@@ -62,9 +61,7 @@ def linear_likelihood(fit: Fit, batch: Batch, reml: bool) -> LogLikelihood:
 
 
 def _mixed_model(model: JointModel, batch: Batch, reml: bool, near: Array) -> LinearMixed:
-    (marker,) = model.markers
-    counts = batch.total(batch.markers[marker.name].counts())
-    return LinearMixed(model, marker.squares(batch, _padded(model, batch.spread(near))), counts, batch.size, reml)
+    return LinearMixed(model, batch, _padded(model, batch.spread(near)), reml)
 
 
 def _padded(model: JointModel, fixed: Array) -> list[Array]:

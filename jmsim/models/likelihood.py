@@ -23,6 +23,7 @@ POINTS = (6, 10, 18, 32, 56, 100, 180)  # in each piece of follow-up
 _NUMBERS = 160_000  # of points times subjects in hand at once, so that memory does not grow with the data
 _NODES = 24_000  # likewise of nodes times subjects
 _LARGEST = 4_000_000  # numbers in a table of derivatives
+_NARROWEST = 1e-7  # posterior SD, over the prior's, below which the information is lost to rounding
 
 
 class Likelihood:
@@ -84,7 +85,7 @@ class Likelihood:
         """Give each subject nodes whose log-likelihood is within `tolerance` of the next rule's.
 
         Returns, for each data set, what those next rules would add, and the doubt left by subjects for
-        whom even the finest rule differed from the one before.
+        whom even the finest rule differed from the one before. It is infinite if rounding spoils the derivatives.
         """
         subjects = members(datasets, self.batch.size)
         lowest = sum(rung.nodes < self.fewest_nodes for rung in self.ladder)
@@ -105,6 +106,7 @@ class Likelihood:
                 doubt[places[unsure[topped]]] = change[topped]
                 unsure = unsure[rising & ~topped]
             self.rung[who] = rung
+            doubt[places[posterior.narrowest < _NARROWEST]] = np.inf
         return gain.reshape(len(datasets), -1).sum(axis=1), doubt.reshape(len(datasets), -1).sum(axis=1)
 
     def groups(self, theta: Array, datasets: Index) -> Iterator[tuple[Index, Rung, Posterior]]:

@@ -1,16 +1,18 @@
 """The likelihood of a linear mixed model in closed form, by ML or REML.
 
-The effects' covariance is sigma^2 R, with R = F F'. The coefficients and sigma are profiled out, which
-leaves the entries of F. For a subject with slopes C (the columns of X and Z), residuals r and
-V = I + Z R Z', everything follows from W = C' V^-1 C and s = C' V^-1 r.
+The effects' covariance is sigma^2 D, with D = F F'. The coefficients and sigma are profiled out, which leaves the
+entries of F. A subject's measurements have covariance sigma^2 V, where V = I + Z D Z'. With Z = Q R as in
+within_between.py, V is M = I + R D R' between subjects and the identity within them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jmsim.data.batch import Batch
 from jmsim.models.joint import JointModel
-from jmsim.models.marker import Squares
+from jmsim.models.within_between import WithinBetween
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act, cholesky, diagonal, inner, invert, product, transpose
 
@@ -23,7 +25,7 @@ class Profile:
     coefficients: Array  # (fixed, dataset), measured from where the residuals were taken
     covariance: Array  # (fixed, fixed, dataset) theirs, (X' V^-1 X)^-1 sigma^2
     variance: Array  # sigma^2
-    scores: Array  # (effect, dataset, subject) Z' V^-1 r: R times this predicts the effects
+    scores: Array  # (effect, dataset, subject) Z' V^-1 r: D times this predicts the effects
     seen: Array  # (effect, effect, dataset) the scores' cross-products over sigma^2
     wzx: Array  # (effect, fixed, dataset, subject) Z' V^-1 X
     wzz: Array  # (effect, effect, dataset, subject) Z' V^-1 Z
@@ -31,18 +33,14 @@ class Profile:
 
 
 class LinearMixed:
-    def __init__(self, model: JointModel, squares: Squares, counts: Array, size: int, reml: bool) -> None:
-        """For one marker with `counts` (dataset,) of measurements, on `size` subjects each."""
+    def __init__(self, model: JointModel, batch: Batch, coefficients: Sequence[Array], reml: bool) -> None:
+        """For one marker, with residuals taken from these coefficients, each (subject,)."""
         (marker,) = model.markers
-        self.fixed = slice(0, sum(c.parameter is not None for c in marker.coefficients))
-        self.random = [j for j, c in enumerate(marker.coefficients) if c.effect]
-        self.model, self.size, self.reml = model, size, reml
+        self.model, self.size, self.reml = model, batch.size, reml
         self.scaled = bool(marker.family.dispersion)
-        self.freedom = counts - reml * self.fixed.stop
-        shared = squares.xx.shape[-1] == 1
-        self.xx = squares.xx[..., None] if shared else squares.xx.reshape(*squares.xx.shape[:2], -1, size)
-        self.xr = squares.xr.reshape(len(squares.xr), -1, size)
-        self.rr = squares.rr.reshape(-1, size).sum(axis=-1)
+        self.sums = WithinBetween.of(marker, batch, coefficients)
+        self.counts = batch.total(batch.markers[marker.name].counts())
+        self.freedom = self.counts - reml * len(self.sums.xr)
 
     def __call__(self, entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
         """The value, gradient and Hessian in the entries of F."""
@@ -54,7 +52,7 @@ class LinearMixed:
         return self.model.factor(np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries]))
 
     def directions(self, lower: Array) -> Array:
-        """(entry, effect, effect, dataset) the slope of R in each entry of F."""
+        """(entry, effect, effect, dataset) the slope of D in each entry of F."""
         slopes = np.zeros((len(self.model.loadings), *lower.shape))
         for slope, (j, k) in zip(slopes, self.model.loadings, strict=True):
             slope[j] += lower[:, k]
@@ -85,13 +83,18 @@ class LinearMixed:
         return best.value - n * (ratio - 1 - np.log(ratio)) / 2, np.vstack([n * (ratio - 1), gradient]), hessian
 
     def start(self) -> tuple[Array, Index]:
-        """Entries of F from one scoring step in R and sigma^2, which is exact in balanced data.
+        """Entries of F from one scoring step in D and sigma^2, which is exact in balanced data.
 
         Also the first effect whose variance the visits cannot tell from the others' and sigma, or -1.
         """
         rows, columns = self._entries()
-        datasets, identity = np.arange(len(self.rr)), np.eye(len(self.random))[..., None] * np.ones(len(self.rr))
-        unit = self.size / self._total(diagonal(self.xx)[self.random]) * np.ones(len(datasets))
+        datasets, identity = (
+            np.arange(len(self.counts)),
+            np.eye(len(self.sums.r))[..., None] * np.ones(len(self.counts)),
+        )
+        unit = self.size / self._total((self.sums.r**2).sum(axis=0)) * np.ones(len(datasets))
+        if self.sums.precise.any():
+            unit *= np.where(self.sums.precise, self._variance_ratio(identity * np.sqrt(unit), datasets), 1)
         profile = self.profile(identity * np.sqrt(unit), datasets)
         directions = self.directions(identity)[rows >= columns]
         traces = _along(directions, self._total(profile.wzz)) * self.scaled
@@ -107,39 +110,41 @@ class LinearMixed:
         return factor[rows, columns], np.append(rows[rows >= columns], -1)[aliased.argmax(axis=0)]
 
     def profile(self, lower: Array, datasets: Index) -> Profile:
-        whole = len(datasets) == len(self.rr)
-        xx = self.xx if whole or self.xx.shape[-2] == 1 else self.xx[:, :, datasets]
-        xr, freedom = self.xr if whole else self.xr[:, datasets], self.freedom[datasets]
-        x, z, back = self.fixed, self.random, transpose(lower)[..., None]
-        loaded = product(back, xx[z])
-        precision = product(loaded[:, z], transpose(back))
-        diagonal(precision)[:] += 1
-        inverse, pivots = invert(precision)
-        w = xx - product(transpose(loaded), product(inverse, loaded))
-        projected = act(back, xr[z])
-        solved = act(inverse, projected)
-        s = xr - act(transpose(loaded), solved)
-        spread, fixed_pivots = invert(self._total(w[x, x]))
-        sums = self._total(s[x])
-        coefficients = act(spread, sums)
-        squares = self.rr[datasets] - np.einsum("ids,ids->d", projected, solved) - inner(coefficients, sums)
+        sums, freedom = self.sums, self.freedom[datasets]
+        whole = len(datasets) == len(self.counts)
+        r, qx, qr = (x if whole or x.shape[-2] == 1 else x[..., datasets, :] for x in (sums.r, sums.qx, sums.qr))
+        loaded = product(r, lower[..., None])
+        between = product(loaded, transpose(loaded))
+        diagonal(between)[:] += 1
+        inverse, pivots = invert(between)
+        solved_x, solved_r = product(inverse, qx), act(inverse, qr)
+        spread, fixed_pivots = invert(sums.xx[..., datasets] + self._total(product(transpose(qx), solved_x)))
+        xr = sums.xr[:, datasets] + np.einsum("jjkd->kd", self._pooled(solved_x, qr).swapaxes(1, 2))
+        coefficients = act(spread, xr)
+        squares = sums.rr[datasets] + np.einsum("ids,ids->d", qr, solved_r) - inner(coefficients, xr)
         variance = squares / freedom if self.scaled else np.ones(len(datasets))
         logs = self._total(np.log(pivots).sum(axis=0)) + (np.log(fixed_pivots).sum(axis=0) if self.reml else 0)
         value = -0.5 * (freedom * np.log(2 * np.pi * variance) + squares / variance + logs)
-        wzx, wzz = w[z][:, x], w[z][:, z]
-        scores = s[z] - act(wzx, coefficients[..., None])
+        wzx, wzz = product(transpose(r), solved_x), product(transpose(r), product(inverse, r))
+        scores = act(transpose(r), solved_r) - act(wzx, coefficients[..., None])
         seen = self._pooled(scores, scores) / variance
         return Profile(value, coefficients, spread * variance, variance, scores, seen, wzx, wzz, freedom)
 
+    def _variance_ratio(self, lower: Array, datasets: Index) -> Array:
+        """Roughly the residuals' whole variance over sigma^2, which a very large F leaves by itself."""
+        within = self.counts - self._total((diagonal(self.sums.r) > 0).sum(axis=0) * 1.0)
+        variance = self.profile(1e8 * lower, datasets).variance * self.freedom / within if self.scaled else 1.0
+        return np.fmax(np.where(within > len(self.sums.xr), self.sums.total / self.counts / variance, 1), 1)
+
     def _slope(self, at: Profile) -> Array:
-        """(effect, effect, dataset) of the value in R."""
+        """(effect, effect, dataset) of the value in D."""
         slope = at.seen - self._total(at.wzz)
         return 0.5 * (slope + self._total(self._leverage(at)) if self.reml else slope)
 
     def _curvature(self, at: Profile) -> Array:
-        """(effect, effect, effect, effect, dataset) of the value in R."""
+        """(effect, effect, effect, effect, dataset) of the value in D."""
         spread = at.covariance / at.variance
-        shift = self._pooled(at.wzx, at.scores)  # how the coefficients' equations move with R
+        shift = self._pooled(at.wzx, at.scores)  # how the coefficients' equations move with D
         moved = np.einsum("kn...,lnm...->klm...", spread / at.variance, shift)
         curvature = np.einsum("ikj...,klm...->ijlm...", shift, moved) + 0.5 * self._traces(at.wzz, at.wzz)
         curvature -= self._traces(at.wzz, at.scores * at.scores[:, None]) / at.variance

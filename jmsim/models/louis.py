@@ -192,8 +192,10 @@ def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Ar
     turned = product(leading[:, :count], transpose(left))
     turned[:, count:] += leading[:, count:]
     np.subtract(product(left[:count], turned), product(back[:count], transpose(back)), out=leading)
-    gain = -product(along[count:], curvature[:, count:])  # of its four terms, three cancel by the definition of K
-    return drift, along, np.where(still[count:, None, None], transpose(gain), gain)
+    # Three of these four terms would cancel if K were exact. With a tiny sigma, its rounding error matters.
+    share, rest = along[count:], drift[:, count:]
+    cross = product(share, curvature[:, count:] + product(curvature[:, :count], transpose(share)) / 2)
+    return drift, along, -cross - transpose(cross) - product(transpose(rest), rest)
 
 
 def _expected(table: Table, moments: Array, pair: Index, datasets: Segments) -> Array:

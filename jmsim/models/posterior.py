@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Literal, Self
 
@@ -13,7 +13,7 @@ from jmsim.models.joint import JointModel
 from jmsim.models.ladder import Rung
 from jmsim.models.louis import Averaging, Derivatives, Links, Table, louis
 from jmsim.models.parameters import Component, Conditional, Values
-from jmsim.numerics.arrays import Array, Index, compact, select
+from jmsim.numerics.arrays import Array, Index, compact, pick, select
 from jmsim.numerics.jet import Quantity, as_jet
 from jmsim.numerics.matrices import (
     act,
@@ -28,6 +28,7 @@ from jmsim.numerics.matrices import (
 )
 from jmsim.numerics.newton import maximise
 from jmsim.numerics.normal_rules import adapted_rule
+from jmsim.numerics.ridges import along_ridge, outer_axes
 from jmsim.numerics.segments import Segments
 
 _NUMBERS = 100_000  # in the largest array: enough to hide NumPy's overhead, and few enough to stay in the cache
@@ -68,6 +69,12 @@ class Posterior:
     @cached_property
     def _parts(self) -> dict[str, Conditional]:
         return {part.name: part.bind(self.batch, self.near, self.points) for part in self.model.factors}
+
+    @property
+    def narrowest(self) -> Array:
+        """(subject,) the length of the shortest axis of the posterior at its mode."""
+        assert self.frame is not None
+        return np.sqrt(inner(self.frame, self.frame).min(axis=0))
 
     def take(self, positions: Index) -> Self:
         """The subjects at these rising positions."""
@@ -110,7 +117,37 @@ class Posterior:
             return adapted_rule(rung.rule, self.u, self._turned(self.frame), self.log_density, int(rung.nodes > 7))
         # Four nodes or fewer cannot follow a bend in their own spacing.
         leaning = rung.hard * (rung.nodes > 1) if rung.hard else rung.effects * (self.model.skewed and rung.nodes > 4)
-        return adapted_rule(rung.rule, self.u, self.frame, self.log_density, leaning)
+        u, log_weights = adapted_rule(rung.rule, self.u, self.frame, self.log_density, leaning)
+        z, weights = rung.rule
+        for subjects, points, log_jacobians in self.on_ridges(z[..., None]):
+            u[..., subjects], log_weights[:, subjects] = (
+                points,
+                log_jacobians + (np.log(weights) + inner(z, z) / 2)[:, None],
+            )
+        return u, log_weights
+
+    def on_ridges(self, z: Array) -> Iterator[tuple[Index, Array, Array]]:
+        """Subjects whose posterior is a curved ridge, with what `along_ridge` makes of z (axis, node, subject or 1)."""
+        if (
+            len(self.u) < 2
+            or all(marker.trajectory.linear for marker in self.model.markers)
+            or self.model.survival_only
+        ):
+            return
+        assert self.frame is not None
+        axes = principal_axes(product(self.frame, transpose(self.frame)))
+        outer = outer_axes(self.u, axes, self.log_density)
+
+        def log_density(some: Index, u: Array, owners: Index) -> Derivatives:
+            who = some[owners]
+            copies = Posterior(
+                self.model, self.batch.subset(who, 1, len(who)), self.theta[:, who], self.u[:, who], self.points
+            )
+            return copies._climb(copies.conditional, u)
+
+        for count in np.unique(outer[outer > 0]).tolist():
+            some = np.flatnonzero(outer == count)
+            yield some, *along_ridge(pick(z, some), self.u[:, some], axes[..., some], count, partial(log_density, some))
 
     def log_mass(self, rung: Rung) -> Array:
         """(subject,) the marginal log-likelihood, without its constant."""

@@ -25,6 +25,8 @@ def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) ->
     near = inner(shift, act(precision[:, :, None], shift)) + np.log(pivots).sum(axis=0)
     proposal = log_add(np.log(wide) - inner(shift, shift) / 2, np.log(1 - wide) - near / 2)
     u, chosen, every = posterior.u[:, None] + shift, np.zeros(subjects, np.intp), np.arange(subjects)
+    for some, points, log_jacobians in posterior.on_ridges(z):
+        u[..., some], proposal[:, some] = points, -inner(z, z)[:, some] / 2 - log_jacobians
     ratios = np.fmax(posterior.log_density(u) - proposal, -np.inf)
     for step, margin in enumerate(rng.standard_exponential(shape)[:, draw]):
         chosen[ratios[step] + margin > ratios[chosen, every]] = step

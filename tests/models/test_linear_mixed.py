@@ -65,10 +65,12 @@ def test_its_derivatives_equal_finite_differences(subjects, random, correlated, 
     def function(entries):
         every = np.arange(entries.shape[1])
         batch = one.take(0 * every)
-        squares = marker.squares(batch, [np.zeros(1)] * len(marker.coefficients))
-        mixed = LinearMixed(model, squares, batch.total(batch.markers["z"].counts()), batch.size, reml)
-        lower = mixed.factor(entries)
-        profile = mixed.profile(lower, every)
-        return profile.value, *mixed.derivatives(lower, profile)
+        return LinearMixed(model, batch, [np.zeros(1)] * len(marker.coefficients), reml)(entries, every)
 
+    def given_sigma(x):
+        every = np.arange(x.shape[1])
+        mixed = LinearMixed(model, one.take(0 * every), [np.zeros(1)] * len(marker.coefficients), reml)
+        return mixed.given_sigma(x[0], x[1:], every)
+
+    core.assert_derivatives(given_sigma, np.random.default_rng(1).uniform(0.3, 1.5, 1 + len(model.loadings)))
     core.assert_derivatives(function, np.random.default_rng(1).uniform(0.3, 1.5, len(model.loadings)))

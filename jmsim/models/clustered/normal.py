@@ -60,7 +60,8 @@ class NormalFrailty(Frailty):
             values = self.likelihood.found[name]
             return values.reshape(*values.shape[:-1], -1, clusters)[..., datasets, :]
 
-        return Integral(*totals, chosen("mean"), chosen("spread"), chosen("cross"), groups > _DENSE)
+        value = totals[0] + Poisson().saturated(self.events[:, datasets], hazard).sum(axis=(0, 2))
+        return Integral(value, *totals[1:], chosen("mean"), chosen("spread"), chosen("cross"), groups > _DENSE)
 
     def refine(self, own: Array, hazard: Array, datasets: Index) -> Array:
         """More strictly than for subjects: a cluster is cheap to integrate, beside all its members' rows."""

@@ -12,6 +12,10 @@ from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import Quantity
 from jmsim.numerics.streams import Streams
 
+# A count beyond this has a log-likelihood that is a small difference of huge terms. It is then measured from that of
+# the saturated model, which fits each count exactly, and the constant takes up the rest.
+LARGE_COUNT = 1e4
+
 
 @dataclass(frozen=True)
 class Observed:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jmsim.models.families.base import Family, Observed, between, log_factorial, not_counts, special
+from jmsim.models.families.base import LARGE_COUNT, Family, Observed, between, log_factorial, not_counts, special
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.expansion import Expansion, PointSums
-from jmsim.numerics.jet import Quantity, softplus, times
+from jmsim.numerics.jet import Derivatives, Quantity, softplus, times
 from jmsim.numerics.streams import Streams
 
 
@@ -21,10 +21,27 @@ class Binomial(Family):
 
     def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         sums = PointSums(m)
-        return sums.finish(sums.linear(data.seen * data.y) + sums.of(softplus, -times(data.seen, data.size)))
+        if not np.any(large := data.size > LARGE_COUNT):
+            return sums.finish(sums.linear(data.seen * data.y) + sums.of(softplus, -times(data.seen, data.size)))
+        centre = self.rough(data)
+        chance = self.mean(centre)
+
+        def each(m: Array) -> Derivatives:
+            value, first, second = softplus(m)
+            # y m - n softplus(m), less its value at the centre
+            relative = data.y * (m - centre) - data.size * np.log1p(chance * np.expm1(m - centre))
+            return (
+                np.where(large, relative, data.y * m - data.size * value),
+                data.y - data.size * first,
+                -data.size * second,
+            )
+
+        return sums.finish(sums.of(each, data.seen))
 
     def constant(self, data: Observed) -> Quantity:
-        return log_factorial(data.size) - log_factorial(data.y) - log_factorial(data.size - data.y)
+        centre = self.rough(data)
+        saturated = (data.y * centre - data.size * softplus(centre)[0]) * (data.size > LARGE_COUNT)
+        return saturated + log_factorial(data.size) - log_factorial(data.y) - log_factorial(data.size - data.y)
 
     def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
         chance, trials = self.mean(m).T, np.broadcast_to(size, m.shape).astype(int).T

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jmsim.models.families.base import Family, Observed, between, log_factorial, not_counts, special
+from jmsim.models.families.base import LARGE_COUNT, Family, Observed, between, log_factorial, not_counts, special
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.expansion import Expansion, PointSums
-from jmsim.numerics.jet import Quantity, times
+from jmsim.numerics.jet import Derivatives, Quantity, times
 from jmsim.numerics.streams import Streams
 
 
@@ -20,10 +20,23 @@ class Poisson(Family):
 
     def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
         sums = PointSums(m)
-        return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-times(data.seen, data.size)))
+        if not (large := data.y > LARGE_COUNT).any():
+            return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-times(data.seen, data.size)))
+        y = np.where(large, data.y, 1.0)
+
+        def each(m: Array) -> Derivatives:
+            mean, gap = data.size * np.exp(m), m + np.log(data.size / y)
+            return np.where(large, y * (gap - np.expm1(gap)), data.y * m - mean), data.y - mean, -mean
+
+        return sums.finish(sums.of(each, data.seen))
 
     def constant(self, data: Observed) -> Quantity:
-        return -log_factorial(data.y)
+        return self.saturated(data.y, data.size) - log_factorial(data.y)
+
+    def saturated(self, y: Array, size: Quantity) -> Array:
+        """What `loglik` leaves out for a large count: the greatest value of y m - size exp(m)."""
+        large = y > LARGE_COUNT
+        return y * (np.log(np.where(large, y / size, 1.0)) - large)
 
     def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
         mean = np.exp(np.minimum(m, 36.0)).T  # beyond which counts are not exact in floating point
