@@ -4,6 +4,7 @@ from jmsim.errors import InputError, suggest
 from jmsim.methods.estimands import true_value
 from jmsim.models.columns import Scope, columns
 from jmsim.models.event import EventModel
+from jmsim.spec.event import Event
 from jmsim.spec.marker import Marker
 from jmsim.spec.methods import MethodSpec
 from jmsim.study.omissions import Omissions
@@ -47,13 +48,20 @@ def _on_other_scales(omissions: Omissions) -> set[str]:
         shifted = not estimator.method.sees_truth and any(term.marker in rescaled for term in event.terms.features)
         if event.baseline.form != true.form or shifted:
             found |= own
-        elif event.baseline != true:
+        elif event.baseline != true or _anchor(estimator.spec.events[event.name]) != _anchor(
+            generating.events[event.name]
+        ):
             found |= _baseline_parameters(event)
     return found
 
 
 def _scale(marker: Marker) -> tuple[object, ...]:
     return marker.family.replace("bernoulli", "binomial"), marker.offset, bool(marker.revival)
+
+
+def _anchor(event: Event) -> tuple[float, dict[str, float]]:
+    """The time from which its baseline runs, and the values of the terms at which it holds."""
+    return event.origin, {term: value for term, value in (event.reference or {}).items() if value}
 
 
 def _baseline_parameters(event: EventModel) -> set[str]:

@@ -154,7 +154,7 @@ def test_the_tutorial_quotes_what_its_first_steps_print():
     Path("model.yaml").write_text(files(page)["model.yaml"])
     printed = "".join(shell(text) for _, text in examples(page)[:3])
     quoted = re.findall(r"\| `(\S+)` \| (\S+) \((\S+)\) \|", page.read_text(encoding="utf-8"))
-    assert len(quoted) == 3 and "None of 8 checks is flagged" in printed
+    assert len(quoted) == 3 and "None of 9 checks is flagged" in printed
     for name, *figures in quoted:
         row = re.search(rf"^{re.escape(name)} +(\S+) +(\S+)", printed, re.MULTILINE)
         assert list(map(float, row.groups())) == pytest.approx(list(map(float, figures)), abs=0.001)

@@ -74,6 +74,7 @@ UNSCORED = {
         generating_marker("I(t^2)", 0.1),
         {"z.coef.Intercept", "z.coef.t", "z.tau.Intercept", "z.tau.t", "z.sigma", RHO},
     ),
+    "another reference": (JM, {"generate.events.death.reference": {"age": 2}}, BASELINE),
     "a random slope": (marker(random="1"), {}, {"z.tau.Intercept", "z.sigma"}),
     "a frailty": (JM, {"generate.events.death.random": "1", "truth.death.tau.Intercept": 1}, BASELINE),
     "the log-rank test": ({"use": "logrank", "by": "arm"}, {f"truth.{ARM}": 0}, {ARM, "HR"}),
