@@ -85,7 +85,8 @@ def command(
         written = pilot_files(first, pool.name)
         outputs.save(pool, (written.pool or "").encode())
         outputs.save(scenario, written.scenario.encode())
-        click.echo(f"Wrote {scenario}, which can be shared, and {pool}, which holds subjects' own values.", err=True)
+        private = "holds subjects' own covariates and times"
+        click.echo(f"Wrote {scenario}, which can be shared, and {pool}, which {private}.", err=True)
     for label, fit in fits.items():
         if not fit.ok:
             raise JmsimError(f"the fit{f' by {label}' * (len(fits) > 1)} failed: {fit.message}")
