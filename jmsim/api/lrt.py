@@ -76,7 +76,7 @@ def _unlike_methods(small: Fit, large: Fit, joint: bool) -> Iterator[str]:
         fit.diagnostics.get("ties") or fit.options.get("ties", "breslow" if fit.use == "jm" else "efron")
         for fit in (small, large)
     }
-    if len(ties) > 1 and small.baselines:
+    if len(ties) > 1 and (small.baselines or "grouped" in ties):
         yield "treat ties differently; give both the same method and `ties`"
     if small.diagnostics.get("dropped", 0) != large.diagnostics.get("dropped", 0):
         yield "left out different subjects; remove those without a measurement from the table"

@@ -132,10 +132,17 @@ class FollowUp:
     time: Array  # (subject,)
     observed: Mask  # (subject,) False when censored, and always for a recurrent event
     recurrences: Measurements | None = None  # their times, for a recurrent event
+    # (subject,) if times are grouped: follow-up ended after this and by `time`. It equals `time` for the censored.
+    left: Array | None = None
 
     def take(self, subjects: Selection) -> Self:
         recurrences = self.recurrences and self.recurrences.take(subjects)
-        return type(self)(self.time[subjects], self.observed[subjects], recurrences)
+        return type(self)(
+            self.time[subjects],
+            self.observed[subjects],
+            recurrences,
+            None if self.left is None else self.left[subjects],
+        )
 
     def occurrences(self) -> tuple[Index, Array]:
         """The subject and time of every event."""
@@ -177,6 +184,10 @@ class Batch:
         if np.array_equal(datasets, np.arange(self.datasets)):
             return self
         return self.subset(members(datasets, self.size), len(datasets), self.size)
+
+    def each(self) -> list[Self]:
+        """Its data sets, one at a time."""
+        return [self.take(np.array([dataset])) for dataset in range(self.datasets)]
 
     def subset(self, subjects: Selection, datasets: int, size: int) -> Self:
         """These subjects, regarded as `datasets` data sets of `size`."""

@@ -49,7 +49,7 @@ class Rrc(Regressing):
         return 300 * marker_cost(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        each = [self._fit(model, work.batch.take(np.array([dataset])), work) for dataset in range(work.batch.datasets)]
+        each = [self._fit(model, one, work) for one in work.batch.each()]
         return summarise([Fit.join(fits) for fits in zip(*each, strict=True)], work.level)
 
     def _fit(self, model: JointModel, batch: Batch, work: Work) -> list[Fit]:

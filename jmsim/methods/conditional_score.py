@@ -55,7 +55,7 @@ class ConditionalScore(Method):
         return 4e-5
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        fits = [_fit(model, work.batch.take(np.array([dataset]))) for dataset in range(work.batch.datasets)]
+        fits = [_fit(model, one) for one in work.batch.each()]
         return summarise([Fit.join(fits)], work.level)
 
 

@@ -1,18 +1,19 @@
 """`jm` and `jm_linear`: the joint likelihood, exact or after linearising the markers."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, assemble
-from jmsim.methods.joint_fit import fit_events, fit_joint, unspecified
+from jmsim.methods.joint_fit import Settings, fit_events, fit_joint, unspecified
 from jmsim.methods.linearised import check_linearisable, fit_linearised, working_batch, working_marker
 from jmsim.methods.marker_fit import check_effects, fit_marker, rough_marker_fit
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
 from jmsim.methods.summary import summarise
+from jmsim.models.grouping import tie_rules
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
 
@@ -22,6 +23,7 @@ class Jm(WithRandomEffects):
     version: ClassVar[int] = 3
 
     nodes: Nodes = None
+    ties: Literal["grouped", "breslow"] | None = None  # by default grouped, if most events tie
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False, events=not model.selections)
@@ -33,13 +35,14 @@ class Jm(WithRandomEffects):
         return each * model.width(8) / 8 + 1e-3 * unspecified(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        if not model.markers:
-            return summarise(
-                fit_events(model, (model.events, work.batch), efron=False, level=self.profile_level(work)), work.level
-            )
+        if not (model.markers or "grouped" in tie_rules(model.events, work.batch, self.ties) or model.effects):
+            return summarise(fit_events(model, (model.events, work.batch), efron=False), work.level)
         starts = [self._start(model.only([marker]), work) for marker in model.markers]
-        markers = assemble(model.only(model.markers), starts)
-        return summarise([fit_joint(model, work.batch, markers, self.nodes, self.profile_level(work))], work.level)
+        markers = assemble(model.only(model.markers), starts) if starts else None
+        return summarise([fit_joint(model, work.batch, markers, self._settings(work))], work.level)
+
+    def _settings(self, work: Work) -> Settings:
+        return Settings(self.nodes, self.ties, self.profile_level(work))
 
     def _start(self, alone: JointModel, work: Work) -> Fit:
         linear = alone.markers[0].trajectory.linear
@@ -71,9 +74,7 @@ class JmLinear(Jm):
             start, anchors = work.shared(fit_linearised, model.only([marker]), self.dispersion == "estimated", False)
             batch = working_batch(marker, batch, anchors)
             starts.append(start)
-        fit = fit_joint(
-            working, batch, assemble(working.only(working.markers), starts), self.nodes, self.profile_level(work)
-        )
+        fit = fit_joint(working, batch, assemble(working.only(working.markers), starts), self._settings(work))
         if not all(marker.family.normal for marker in model.markers):
             fit.loglik[:] = np.nan
         return summarise([fit], work.level)

@@ -1,7 +1,7 @@
 """Maximum likelihood for models whose events involve random effects, started from fits of their parts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from jmsim.methods.regression import Regression, following, regress
 from jmsim.methods.runaway import without_runaways
 from jmsim.methods.variance_intervals import with_subject_intervals
 from jmsim.models.baselines.unspecified import Unspecified
+from jmsim.models.grouping import grouped, tie_rules, with_recorded_times
 from jmsim.models.joint import JointModel
 from jmsim.models.terms import Terms
 from jmsim.numerics.arrays import Array
@@ -23,34 +24,48 @@ def unspecified(model: JointModel) -> bool:
     return any(isinstance(event.baseline, Unspecified) for event in model.events)
 
 
+@dataclass(frozen=True)
+class Settings:
+    """Of a fit by the joint likelihood."""
+
+    nodes: int | None = None  # a dimension; None chooses them for each subject
+    ties: str | None = None  # None chooses by the data
+    level: float | None = None  # of profile intervals; None leaves Wald's
+
+
 def fit_events(
     model: JointModel, regression: Regression, efron: bool, near: Sequence[Fit] = (), level: float | None = None
 ) -> list[Fit]:
     """Each event by itself, or all together if there are frailties."""
     events, batch = regression
     if any(event.frailty for event in events):
-        return [fit_joint(model.only(events=events), batch, None, level=level)]
-    return [regress(event, batch, efron, near[number] if near else None) for number, event in enumerate(events)]
+        settings = Settings(ties=None if efron else "breslow", level=level)
+        return [fit_joint(model.only(events=events), batch, None, settings)]
+    fits = [regress(event, batch, efron, near[number] if near else None) for number, event in enumerate(events)]
+    if batch.datasets == 1:
+        fits[-1].diagnostics["ties"] = tie_rules(events, batch, "efron" if efron else "breslow")
+    return fits
 
 
-def fit_joint(
-    model: JointModel, batch: Batch, markers: Fit | None, nodes: int | None = None, level: float | None = None
-) -> Fit:
+def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, settings: Settings) -> Fit:
     """Start from a fit of the markers alone, and the two-stage fit of each event without its frailty."""
-    if unspecified(model) and batch.datasets > 1:  # each data set has its own number of jumps
-        ones = (np.array([dataset]) for dataset in range(batch.datasets))
-        return Fit.join(
-            [fit_joint(model, batch.take(one), markers and markers.take(one), nodes, level) for one in ones]
-        )
-    fit = _from_parts(model, batch, markers, nodes, cautious=False)
+    rules = tie_rules(model.events, batch, settings.ties)
+    if batch.datasets > 1 and (unspecified(model) or "grouped" in rules):  # Each has its own jumps or intervals.
+        starts = [markers and markers.take(np.array([dataset])) for dataset in range(batch.datasets)]
+        return Fit.join([fit_joint(model, *one, settings) for one in zip(batch.each(), starts, strict=True)])
+    data, nodes = grouped(model.events, batch) if "grouped" in rules else batch, settings.nodes
+    fit = _from_parts(model, data, markers, nodes, cautious=False)
     again = np.flatnonzero(np.isin(fit.status, ("not_converged", "unidentified")) & (markers.ok if markers else False))
     if markers and len(again):
-        second = _from_parts(model, batch.take(again), _spread_out(markers.take(again)), nodes, cautious=True)
+        second = _from_parts(model, data.take(again), _spread_out(markers.take(again)), nodes, cautious=True)
         if batch.datasets == 1 and second.ok.all():
             fit = second
         else:
             fit.put(again[second.ok], second.take(np.flatnonzero(second.ok)))
-    return with_subject_intervals(without_runaways(fit, batch), batch, level, partial(marginal_likelihood, nodes=nodes))
+    likelihood = partial(marginal_likelihood, nodes=nodes)
+    fit = with_subject_intervals(without_runaways(fit, data), data, settings.level, likelihood)
+    baselines = with_recorded_times(fit.baselines, batch) if "grouped" in rules else fit.baselines
+    return replace(fit, baselines=baselines, diagnostics=fit.diagnostics | {"ties": rules})
 
 
 def _spread_out(markers: Fit) -> Fit:

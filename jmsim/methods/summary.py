@@ -98,5 +98,5 @@ def _baselines(fits: Sequence[Fit]) -> dict[str, tuple[Array, Array]]:
             steps, stored = fit.baselines[event.name], dict(zip(fit.model.labels, fit.theta[:, 0], strict=True))
             jumps = np.exp(steps.log_jumps + event.baseline_shift(stored))
             for number, name in enumerate(event.baselines):
-                found[name] = (steps.times[steps.strata == number], jumps[steps.strata == number])
+                found[name] = (steps.ends[steps.strata == number], jumps[steps.strata == number])
     return found

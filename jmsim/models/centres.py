@@ -11,6 +11,7 @@ from jmsim.numerics.arrays import Array
 _FAR = 20  # standard deviations from zero. Nearer than that, centring would gain under three digits.
 
 
+@np.errstate(all="ignore")  # A sample may hold values that the family cannot have, which is refused elsewhere.
 def place_centres(model: JointModel, batch: Batch) -> Centres:
     """For a model with none yet. Each is the mean, rounded to the power of ten nearest the standard deviation."""
     samples = {f"value({marker.name})": _measurements(marker, batch) for marker in model.markers}

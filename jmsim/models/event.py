@@ -14,12 +14,13 @@ from jmsim.models.baselines.base import Baseline, Own
 from jmsim.models.baselines.unspecified import DRAW, Steps, Unspecified
 from jmsim.models.centring import Margin, centred, margins
 from jmsim.models.columns import INTERCEPT, Column, Scope, columns, levels_of
+from jmsim.models.interval_censoring import log_chance
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
 from jmsim.models.terms import Terms
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.expansion import Expansion, PointSums, combine
-from jmsim.numerics.jet import Quantity
+from jmsim.numerics.jet import Quantity, apply
 from jmsim.numerics.time_rules import pieces, time_rule
 from jmsim.spec.event import Event
 
@@ -169,6 +170,8 @@ class EventModel:
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
         follow_up, covariates, base = self.follow_up(batch), batch.covariates, self.baseline
         end, observed = follow_up.time, follow_up.observed.astype(float)
+        if follow_up.left is not None:
+            return self._bind_grouped(batch, near, points)
         if self.closed:
             logs = self.steady_clock(end, covariates)
 
@@ -189,6 +192,36 @@ class EventModel:
             return integrated
         recurrences = self._recurrences(follow_up.recurrences, end, covariates)
         return lambda values: integrated(values) + recurrences(values)
+
+    def survival_until(self, batch: Batch, time: Array) -> Batch:
+        """The data as if everybody had been censored at these times."""
+        time = np.maximum(time, INSTANT * batch.events[self.name].time)
+        return replace(batch, events={self.name: FollowUp(time, np.zeros(len(time), bool))})
+
+    def interval_hazards(
+        self, batch: Batch, near: Values, points: int
+    ) -> Callable[[Values], tuple[Quantity, Quantity]]:
+        """For grouped times, the cumulative hazards up to each subject's last interval and over it."""
+        own = batch.events[self.name]
+        assert own.left is not None
+        before = self.bind(self.survival_until(batch, own.left), near, points)
+        if self.closed or self.origin or self.baseline.form != "ph":  # These are integrated from the start only.
+            whole = self.bind(self.survival_until(batch, own.time), near, points)
+            return lambda values: (-(earlier := before(values)), earlier - whole(values))
+        last = replace(self.survival_until(batch, own.time), entry=own.left)
+        within = replace(self, from_entry=True).bind(last, near, points)
+        return lambda values: (-before(values), -within(values))
+
+    def _bind_grouped(self, batch: Batch, near: Values, points: int) -> Conditional:
+        """-H + log(1 - exp(-x)) for the event. A competing event leaves a subject exposed to half of x."""
+        hazards, observed = self.interval_hazards(batch, near, points), batch.events[self.name].observed.astype(float)
+
+        def loglik(values: Values) -> Quantity:
+            before, within = hazards(values)
+            log_x = np.log(within * observed + (1 - observed))
+            return apply(log_chance, log_x) * observed + within * ((observed - 1) / 2) - before
+
+        return loglik
 
     def constant(self, batch: Batch) -> Array:
         return np.zeros(1)

@@ -12,6 +12,7 @@ from jmsim.data.batch import Batch
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.event import EventModel
+from jmsim.models.interval_censoring import exposed_shares
 from jmsim.models.joint import JointModel
 from jmsim.models.ladder import Rung
 from jmsim.models.likelihood import POINTS, Likelihood
@@ -35,7 +36,7 @@ class _Tally:
 
     blocks: Blocks
     rows: Index  # of its points among all jumps
-    moments: Array  # (station, 1 + link) sums of the mean relative hazard, and of its slopes
+    moments: Array  # (station, 2 + link) sums of the mean relative hazard, its slopes, and its information
 
 
 _Met = tuple[_Tally, Index]  # and the stations (subject, slot) that some subjects meet
@@ -76,7 +77,7 @@ class ProfiledJumps(Conditioned):
         value, gradient, hessian = super().__call__(theta, datasets)
         parts = [(sign, part) for sign, part in self.parts if isinstance(part, JumpLikelihood)]
         sides = -sum((sign * part.expected() for sign, part in parts), np.zeros(1))
-        expected = -sides[0]
+        sides, expected = sides[:-1], -sides[-1]
         sides[0] += self.counts
 
         def variance_times(v: Array) -> Array:
@@ -88,7 +89,13 @@ class ProfiledJumps(Conditioned):
             return expected * v - (variance_times(v[:, 0])[:, None] if whole is None else v @ whole)
 
         # Each event's log hazard already has its baseline's level.
-        rest = np.concatenate([log_jumps[0, rows] - steps[name].level for name, rows in self.rows.items()])
+        # With grouped times it has the whole jump.
+        rest = np.concatenate(
+            [
+                (log_jumps[0, rows] - steps[name].level) * (self.whole.batch.events[name].left is None)
+                for name, rows in self.rows.items()
+            ]
+        )
         own = value + self.counts @ rest, gradient, hessian
         return Bordered(own, sides[:, None], information, np.maximum(expected, self.counts)[None])
 
@@ -118,9 +125,9 @@ class JumpLikelihood(Likelihood):
         return super().__call__(theta, datasets)
 
     def expected(self) -> Array:
-        """(1 + parameter, jump) the events expected at each jump, and their slopes in theta."""
-        total = self._at_jumps({tally: tally.moments for tally in self._tallies.values()}, 1 + len(self._links.input))
-        return np.vstack([total[0], self._links.gather(total[1:])])
+        """(2 + parameter, jump) the events expected at each jump, their slopes in theta, and those in its own log."""
+        total = self._at_jumps({tally: tally.moments for tally in self._tallies.values()}, 2 + len(self._links.input))
+        return np.vstack([total[0], self._links.gather(total[1:-1]), total[-1]])
 
     def variance_times(self, v: Array) -> Array:
         """For vectors (vector, jump)."""
@@ -162,16 +169,34 @@ class JumpLikelihood(Likelihood):
         assert isinstance(steps, Steps)
         if (key := (event.name, points)) not in self._tallies:
             blocks, rows = steps.blocks(points), _rows(self.model)[event.name].start + steps.ranking
-            self._tallies[key] = _Tally(blocks, rows, np.zeros((len(blocks.times), 1 + len(self._links.input))))
-        t, stations = steps.stations(event.cuts(at.batch), event.stratum(at.batch), points)
+            self._tallies[key] = _Tally(blocks, rows, np.zeros((len(blocks.times), 2 + len(self._links.input))))
+        left = at.batch.events[event.name].left
+        cuts, stratum = (
+            event.cuts(at.batch if left is None else event.survival_until(at.batch, left)),
+            event.stratum(at.batch),
+        )
+        t, stations = steps.stations(cuts, stratum, points)
+        if left is not None:  # The stations of each subject's last interval come after the others.
+            interval, earlier = np.array([left, at.batch.events[event.name].time]), len(t)
+            t, stations = (
+                np.vstack(pair) for pair in zip((t, stations), steps.stations(interval, stratum, points), strict=True)
+            )
         sums = PointSums(event.log_speed(t[:, None], at.batch.covariates)(values))
         hazards = np.zeros((len(t), *weights.shape))
         np.exp(sums.values(t[:, None]), out=hazards, where=(weights > 0) & (stations[:, None] >= 0))
-        hazards = np.ascontiguousarray(hazards.transpose(2, 0, 1))
-        moments = hazards @ np.concatenate([weights[None], averaging.scores * weights]).T
+        curved = hazards = np.ascontiguousarray(hazards.transpose(2, 0, 1))  # in the information, and in the score
+        if left is not None:
+            jumps = _by_subject(steps.rule(interval, stratum, points, None)[1][:-1])
+            observed, curved = at.batch.events[event.name].observed[:, None, None], hazards.copy()
+            shares = exposed_shares((hazards[:, earlier:] * jumps).sum(axis=1, keepdims=True))
+            for each, share in zip((hazards, curved), shares, strict=True):
+                each[:, earlier:] *= np.where(observed, share, 0.5)
+        moments = hazards @ np.concatenate([weights[None], averaging.scores * weights, weights[None]]).T
+        if left is not None:
+            moments[..., -1:] = curved @ weights[None].T
         for basis, slopes in sums.slopes():
             links, by_link = self._by_link(slopes, averaging)
-            moments[..., 1 + links] += (hazards if basis is ONE else hazards * _by_subject(basis)) @ by_link.T
+            moments[..., 1 + links] += (curved if basis is ONE else curved * _by_subject(basis)) @ by_link.T
         stations = np.maximum(stations.T, 0)  # an unused slot adds nothing, wherever it points
         _scatter(self._tallies[key].moments, stations, moments)
         return (self._tallies[key], stations), (hazards - moments[..., :1]) * np.sqrt(weights.T)[:, None]

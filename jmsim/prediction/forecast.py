@@ -109,7 +109,7 @@ class Predictor:
     def _supports(self) -> Iterator[tuple[str, float]]:
         for event in self.model.events:
             if event.name in self.state.steps:
-                yield f"the estimated baseline of '{event.name}'", self.state.steps[event.name].times[-1]
+                yield f"the estimated baseline of '{event.name}'", self.state.steps[event.name].ends[-1]
             elif isinstance(event.baseline, BSpline):
                 yield f"the spline baseline of '{event.name}'", event.baseline.knots[-1] + event.origin
         for marker in self.model.markers:

@@ -26,6 +26,16 @@ _ASSOCIATIONS = {
 _UNMEASURED = dict.fromkeys(
     ("two_stage", "nts", "mts", "rrc"), "are kept, with the path that the mixed model predicts without one"
 ) | {"conditional_score": "are never in a risk set", "mixed": "add nothing to its fit"}
+_TIES = {
+    "grouped": (
+        "Event times are grouped: with so many ties, each event is taken to lie between its recorded time and the "
+        "time before it on the grid (Prentice and Gloeckler's likelihood)."
+    ),
+    "breslow": "Tied event times follow Breslow's rule.",
+    "efron": "Tied event times follow Efron's rule.",
+    "midpoint": "Tied event times follow the midpoint rule.",
+    "exact": "Tied event times are taken as exact.",
+}
 _LIKELIHOODS = {
     "full": ("Log-likelihood", ""),
     "restricted": ("Restricted log-likelihood", " Compare them only between fits with the same fixed part."),
@@ -176,7 +186,9 @@ def outcome(fit: Fit) -> Iterator[str]:
     yield from _likelihood(fit)
     if dropped := fit.diagnostics.get("dropped"):
         yield f"This method left out {dropped:,} subject{'s' * (dropped > 1)} with no measurement that it can use."
-    told = ("unidentified", "dropped")
+    if rule := fit.diagnostics.get("ties"):
+        yield _TIES[rule]
+    told = ("unidentified", "dropped", "ties")
     known = {name: value for name, value in fit.diagnostics.items() if value and name not in told}
     if shown := [f"{name.replace('_', ' ')} {value}" for name, value in known.items()]:
         yield f"Computation: {', '.join(shown)}."

@@ -26,6 +26,12 @@ class Steps(Unspecified):
     log_jumps: Array  # (jump,), or (jump, draw) for subjects who have a covariate DRAW
     events: Array | None = None  # (jump,) their number
     slopes: Array | None = None  # (parameter, jump) how the log jumps' estimates move with the fit's theta
+    recorded: Array | None = None  # (jump,) for grouped times, the end of the interval in whose middle it lies
+
+    @property
+    def ends(self) -> Array:
+        """(jump,) the times by which the cumulative hazard has taken them."""
+        return self.times if self.recorded is None else self.recorded
 
     @cached_property
     def level(self) -> float:

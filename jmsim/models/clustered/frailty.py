@@ -24,6 +24,11 @@ class Integral:
     cross: Array  # (parameter, group, ...) the slope of F in a parameter and in H
     factored: bool = False
 
+    @property
+    def variance(self) -> Array:
+        """Of r given the data."""
+        return (self.spread**2).sum(axis=1) if self.factored else np.einsum("gg...->g...", self.spread)
+
     def covariance_times(self, v: Array) -> Array:
         """For vectors (vector, group, dataset, cluster)."""
         if self.factored:
@@ -54,6 +59,10 @@ class Frailty:
             np.add.at(total, slots.ravel(), vector.ravel())
         return sums.reshape(len(values), *shape)
 
+    def count(self, events: Array) -> None:
+        """Take these (group, dataset, cluster) as the numbers of events, which need not be whole."""
+        self.events[:] = events
+
     def start(self) -> Array:
         """(parameter, dataset)."""
         raise NotImplementedError
@@ -72,6 +81,10 @@ class Frailty:
     def effects(self) -> dict[str, tuple[Array, Array]]:
         """Posterior means and SDs (cluster,) in the first data set, as of the last integration."""
         return {}
+
+    def posteriors(self, own: Array) -> tuple[Array, Array] | None:
+        """The first data set's effects at nodes (effect, node, cluster) and their weights, if prediction uses them."""
+        return None
 
 
 def unpool(values: Array, slots: Index) -> Array:

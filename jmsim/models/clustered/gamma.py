@@ -30,19 +30,24 @@ class GammaFrailty(Frailty):
         cluster = model.clusters(batch)
         observed = batch.events[model.events[0].name].observed.reshape(cluster.shape).astype(float)
         super().__init__(np.zeros_like(cluster), cluster, observed)
-        self.steps = np.arange(self.events.max() + 1)[:, None]
-        tallies = [np.bincount(row.astype(np.intp), minlength=len(self.steps)) for row in self.events[0]]
-        self.beyond = self.shape[1] - np.cumsum(tallies, axis=1).T  # (step, dataset) clusters with more events
+        self.count(self.events)
+
+    def count(self, events: Array) -> None:
+        super().count(events)
+        self.counts, place = np.unique(events[0], return_inverse=True)
+        self.tallies = np.array(
+            [np.bincount(row, minlength=len(self.counts)) for row in place.reshape(events[0].shape)]
+        )
 
     def start(self) -> Array:
         return np.full((1, self.events.shape[1]), 0.5)
 
     def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
-        """F = sum over k < d of log(1 + k v), less (d + 1 / v) log(1 + v H)."""
+        """F = log(v^d Gamma(1 / v + d) / Gamma(1 / v)), less (d + 1 / v) log(1 + v H)."""
         root, total = Jet.variable(own[0, :, None], 0), Jet.variable(hazard[0], 1)
         v = root * root
         each = apply(_log_ratio, v * total) * total * -(1 + v * self.events[0, datasets])
-        rising = np.log1p(v * self.steps.T) * self.beyond[:, datasets].T
+        rising = _log_rising(v, self.counts) * self.tallies[datasets]
         value, slope, bend = (
             a.sum(-1) + b.sum(-1)
             for a, b in zip(*((j.value, j.grad[0], j.hess[0, 0]) for j in (each, rising)), strict=True)
@@ -55,6 +60,23 @@ class GammaFrailty(Frailty):
             each.hess[1, 1][None, None],
             each.hess[0, 1][None, None],
         )
+
+
+def _log_rising(v: Jet, d: Array) -> Jet:
+    """log(v^d Gamma(1 / v + d) / Gamma(1 / v)), which for a whole d is the sum over k < d of log(1 + k v).
+
+    Both arguments are raised by eight, where Stirling's series is good to nine digits. It is smooth at v = 0.
+    """
+    k = np.arange(8.0)[:, None, None]
+    raised = (np.log1p(v * k) - np.log1p(v * (k + d))).map(lambda terms: terms.sum(axis=0))
+    w = v / (1 + 8 * v)  # one over the raised argument
+
+    def series(x: Jet) -> Jet:
+        square = x * x
+        return x * (1 / 12 - square * (1 / 360 - square / 1260))
+
+    leading = (apply(_log_ratio, w * d) - 1 + np.log1p(8 * v)) * d + np.log1p(w * d) * (d - 0.5)
+    return raised + leading + series(w / (1 + w * d)) - series(w)
 
 
 def _log_ratio(x: Array) -> Derivatives:

@@ -5,18 +5,19 @@ events' own and then the frailty's.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.clustered.frailty import Frailty, Integral, unpool
+from jmsim.models.clustered.working_counts import working_counts
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.louis import Derivatives
+from jmsim.models.parameters import Values
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.jet import as_jet
+from jmsim.numerics.jet import Jet, as_jet, value_of
 from jmsim.numerics.matrices import transpose
 
 _POINTS = 32  # a piece of follow-up, where a baseline has no closed form
@@ -26,12 +27,30 @@ class ClusterLikelihood:
     def __init__(self, events: Sequence[EventModel], batch: Batch, frailty: Frailty) -> None:
         self.model, self.batch, self.frailty = JointModel(events=tuple(events)), batch, frailty
         self.hazard = np.zeros(frailty.events.shape)  # H as last evaluated
+        self.group, self.cluster = frailty.group, frailty.cluster  # (dataset, row), as are the next two
+        # Each row's events, and the share of its last interval's hazard to which it is exposed.
+        self.observed: Array = np.hstack(
+            [batch.events[e.name].observed.reshape(batch.datasets, -1) for e in events], dtype=float
+        )
+        self.exposed = np.where(self.observed > 0, 0.5, 1.0)
+        self.within = np.zeros(self.observed.shape)  # that hazard as last evaluated, if times are grouped
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         raise NotImplementedError
 
     def baselines(self, theta: Array) -> dict[str, Steps]:
         return {}
+
+    def rework(self, theta: Array) -> Array:
+        """For grouped times, choose the working counts and exposures at theta. Returns what the value then lacks."""
+        every, slots = np.arange(self.batch.datasets), self.frailty.slots(self.group, self.cluster)
+        self(theta, every)
+        at, cases = self.frailty.integrate(theta[self.model.size :], self.hazard, every), self.observed > 0
+        mean, variance = unpool(np.array([at.mean, at.variance]), slots)[:, cases]
+        lacking = np.zeros(cases.shape)
+        self.observed[cases], self.exposed[cases], lacking[cases] = working_counts(self.within[cases], mean, variance)
+        self.frailty.count(self.frailty.pool(self.observed[None], slots)[0])
+        return lacking.sum(axis=1)
 
     def _integrate(self, theta: Array, datasets: Index, hazard: Array, slots: Index) -> Integral:
         self.hazard[:, datasets] = pooled = self.frailty.pool(hazard[None], slots)[0]
@@ -55,9 +74,8 @@ class Parametric(ClusterLikelihood):
         batch, size = self.batch.take(datasets), self.model.size
         own, shape = batch.spread(theta[:size]), (len(datasets), batch.size)
         near, values = self.model.values(own), self.model.values(own, vary="all")
-        unseen = replace(batch, events={n: replace(f, observed=f.observed & False) for n, f in batch.events.items()})
-        whole, hazards = (
-            [as_jet(e.bind(data, near, _POINTS)(values)) for e in self.model.events] for data in (batch, unseen)
+        whole, hazards = zip(
+            *(self._given_one(n, batch, near, values, datasets) for n in range(len(self.model.events))), strict=True
         )
 
         def rows(entries: Sequence[Array | float]) -> Array:
@@ -77,3 +95,15 @@ class Parametric(ClusterLikelihood):
         return self._combine(
             given, np.array([rows([j.grad.get(i, 0.0) for j in hazards]) for i in range(size)]), at, slots
         )[0]
+
+    def _given_one(self, number: int, batch: Batch, near: Values, values: Values, datasets: Index) -> tuple[Jet, Jet]:
+        """One outcome's log-likelihood at r = 1, and the part of it that is minus the cumulative hazard."""
+        event, rows = self.model.events[number], slice(number * batch.size, (number + 1) * batch.size)
+        if batch.events[event.name].left is None:
+            unseen = event.survival_until(batch, batch.events[event.name].time)
+            return as_jet(event.bind(batch, near, _POINTS)(values)), as_jet(event.bind(unseen, near, _POINTS)(values))
+        before, within = event.interval_hazards(batch, near, _POINTS)(values)
+        self.within[datasets, rows] = np.reshape(value_of(within), (len(datasets), -1))
+        counts, exposed = (part[datasets, rows].ravel() for part in (self.observed, self.exposed))
+        survival = as_jet(-before - within * exposed)
+        return survival + np.log(within + (counts == 0)) * counts, survival

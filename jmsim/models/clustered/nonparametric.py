@@ -5,9 +5,8 @@ The baseline has a jump at each event time, and the jumps are profiled out.
 Their information is never formed: with rows in time order it acts on a vector through two running sums,
 so conjugate gradients solve with it in linear time and memory. A jump sits on the first row at its time.
 
-Breslow's rule exposes everyone who ties to the whole jump. When times are coarse, such as ages in years,
-that looks like too little spread and shrinks the variances. The midpoint rule exposes each to their mean
-share of it, which matches the likelihood of grouped times to second order.
+Breslow's rule exposes everyone who ties to the whole jump, and the midpoint rule exposes each of d to (d + 1) / 2d of
+it. Grouped times have the working counts and exposures of working_counts.py.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,9 +26,7 @@ from jmsim.numerics.nuisance import Bordered, Profiled
 class Nonparametric(ClusterLikelihood):
     """Its rows are sorted by stratum and time within each data set."""
 
-    def __init__(
-        self, events: Sequence[EventModel], batch: Batch, frailty: Frailty, theta: Array, ties: str | None = None
-    ) -> None:
+    def __init__(self, events: Sequence[EventModel], batch: Batch, frailty: Frailty, theta: Array, ties: str) -> None:
         super().__init__(events, batch, frailty)
         shape, strata = (batch.datasets, batch.size), np.cumsum([0, *(len(e.baselines) for e in events)])
         stratum = np.hstack(
@@ -44,22 +41,30 @@ class Nonparametric(ClusterLikelihood):
         self.keys, self.strata = arranged(keys), strata
         self.group = np.take_along_axis(frailty.group, order, 1)
         self.cluster = np.take_along_axis(frailty.cluster, order, 1)
-        self.observed = arranged(
-            np.hstack([batch.events[e.name].observed.reshape(shape) for e in events]).astype(float)
-        )
+        self.observed = arranged(self.observed)
         x, self.centre = _design(events, batch)
         self.x, self.edges = arranged(x), _runs(self.keys.real) if strata[-1] > 1 else None
         self.first = _runs(self.keys)[0]
-        first = self.first + np.arange(batch.datasets)[:, None] * order.shape[1]
-        self.deaths = np.bincount(first.ravel(), self.observed.ravel(), first.size).reshape(order.shape)
-        coarse = 2 * (self.deaths > 0).sum(axis=1) < self.observed.sum(axis=1)
-        self.midpoint = coarse if ties is None else np.full(batch.datasets, ties == "midpoint")
-        self.unexposed = self.midpoint[:, None] * self.observed * (0.5 - 0.5 / np.maximum(self.deaths.take(first), 1))
+        self.deaths, tied = self._tied_events()
+        unexposed = 0.5 - 0.5 / np.maximum(tied, 1) if ties == "midpoint" else 0.5 * (ties == "grouped")
+        self.exposed = 1 - self.observed * unexposed
         risk = self._sums(np.arange(batch.datasets))[1](np.exp(np.einsum("pd,pdr->dr", theta[: len(x)], self.x)))
         self.jumps = Profiled(self._bordered, theta, np.log(np.where(self.deaths > 0, self.deaths / risk, 1.0)))
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         return self.jumps(theta, datasets)
+
+    def rework(self, theta: Array) -> Array:
+        lacking = super().rework(theta)
+        self.deaths = self._tied_events()[0]
+        self.jumps.best[:] = -np.inf  # Values under other working counts cannot be compared.
+        return lacking
+
+    def _tied_events(self) -> tuple[Array, Array]:
+        """(dataset, row) the events at each time: on its first row alone, and on all of its rows."""
+        first = self.first + np.arange(len(self.first))[:, None] * self.first.shape[1]
+        deaths = np.bincount(first.ravel(), self.observed.ravel(), first.size).reshape(first.shape).astype(float)
+        return deaths, deaths.take(first)
 
     def baselines(self, theta: Array) -> dict[str, Steps]:
         """Of a batch of one data set, at covariates and effects of zero."""
@@ -81,6 +86,8 @@ class Nonparametric(ClusterLikelihood):
         eta, jumps = np.einsum("pd,pdr->dr", theta[: len(x)], x), np.exp(log_jumps) * (deaths > 0)
         relative = np.exp(eta)
         hazard = so_far(jumps) * relative
+        if self.batch.events[self.model.events[0].name].left is not None:
+            self.within[datasets] = np.take_along_axis(jumps, self.first[datasets], axis=1) * relative
         at = self._integrate(theta, datasets, hazard, slots)
         mean = unpool(at.mean[None], slots)[0]
         value = (observed * eta + deaths * log_jumps).sum(axis=-1)
@@ -104,7 +111,7 @@ class Nonparametric(ClusterLikelihood):
 
     def _sums(self, datasets: Index) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """From jumps to each row's cumulative hazard, and from rows to their sum at risk at each jump."""
-        edges, unexposed = self.edges and [edge[datasets] for edge in self.edges], self.unexposed[datasets]
+        edges, unexposed = self.edges and [edge[datasets] for edge in self.edges], 1 - self.exposed[datasets]
         tied = unexposed.any()
         first = self.first[datasets] + np.arange(len(datasets))[:, None] * unexposed.shape[1]
 

@@ -79,7 +79,6 @@ class NormalFrailty(Frailty):
         }
 
     def posteriors(self, own: Array) -> tuple[Array, Array]:
-        """The first data set's effects at nodes (effect, node, cluster) and their weights, as last exposed."""
         rule = Rung(len(self.scale), {1: 9, 2: 5}.get(len(self.scale), 3))
         b, weights = np.empty((rule.effects, rule.size, self.shape[1])), np.empty((rule.size, self.shape[1]))
         for places, _, posterior in self.likelihood.groups(own, np.arange(1)):
