@@ -1,9 +1,10 @@
 """`jm` and `jm_linear`: the joint likelihood, exact or after linearising the markers."""
 
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
@@ -12,10 +13,13 @@ from jmsim.methods.joint_fit import Settings, fit_events, fit_joint, unspecified
 from jmsim.methods.linearised import check_linearisable, fit_linearised, working_batch, working_marker
 from jmsim.methods.marker_fit import check_effects, fit_marker, rough_marker_fit
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
+from jmsim.methods.starting_values import check_start
 from jmsim.methods.summary import summarise
 from jmsim.models.grouping import tie_rules
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
+from jmsim.spec.fields import Invalid
+from jmsim.spec.truth import flatten, read_rho
 
 
 class Jm(WithRandomEffects):
@@ -24,10 +28,12 @@ class Jm(WithRandomEffects):
 
     nodes: Nodes = None
     ties: Literal["grouped", "breslow"] | None = None  # by default grouped, if most events tie
+    start: Annotated[dict[str, float] | None, BeforeValidator(lambda values: _flattened(values))] = None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False, events=not model.selections)
         check_effects(model)
+        check_start(model, self.start or {})
         return model.reported
 
     def cost(self, model: JointModel) -> float:
@@ -42,7 +48,7 @@ class Jm(WithRandomEffects):
         return summarise([fit_joint(model, work.batch, markers, self._settings(work))], work.level)
 
     def _settings(self, work: Work) -> Settings:
-        return Settings(self.nodes, self.ties, self.profile_level(work))
+        return Settings(self.nodes, self.ties, self.profile_level(work), self.start)
 
     def _start(self, alone: JointModel, work: Work) -> Fit:
         linear = alone.markers[0].trajectory.linear
@@ -82,3 +88,16 @@ class JmLinear(Jm):
     def _working(self, model: JointModel) -> JointModel:
         markers = tuple(working_marker(marker, self.dispersion == "estimated") for marker in model.markers)
         return replace(model, markers=markers, events=model.events_following(markers))
+
+
+def _flattened(values: Any) -> dict[str, float] | None:
+    """Starting values are written as those under `truth` are, with correlations by pair under `rho`."""
+    try:
+        pairs = values.get("rho") if isinstance(values, dict) else None
+        if not isinstance(pairs, dict):
+            return flatten(values, ())[0] or None
+        correlations = read_rho(pairs, ("rho",))
+        assert isinstance(correlations, dict)
+        return flatten(values | {"rho": None}, ())[0] | {f"rho({a}, {b})": x for (a, b), x in correlations.items()}
+    except InputError as error:
+        raise Invalid(error.message, *error.key) from None

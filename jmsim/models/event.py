@@ -74,9 +74,14 @@ class EventModel:
         return [f"{self.name}.{stratum.name}" for stratum in self.strata] or [self.name]
 
     @property
+    def levels(self) -> list[str]:
+        """The parameters that take up a constant added to its terms. An unspecified baseline has none."""
+        own = [f"{key}.{parameter.name}" for key in self.baselines for parameter in self.baseline.levels]
+        return [f"{self.name}.coef.{INTERCEPT}"] if self.baseline.intercept else own
+
+    @property
     def margins(self) -> list[Margin]:
-        levels = [f"{key}.{parameter.name}" for key in self.baselines for parameter in self.baseline.levels]
-        return list(margins(f"{self.name}.coef.", self.terms.columns, levels))
+        return list(margins(f"{self.name}.coef.", self.terms.columns, self.levels))
 
     def baseline_shift(self, estimates: Mapping[str, float]) -> float:
         """The log of the baseline hazard that is reported, less that at the centres of the terms."""

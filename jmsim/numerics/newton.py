@@ -19,6 +19,7 @@ Objective = Callable[[Array, Index], tuple[Array, Array, Array]]
 
 _SINGULAR = 1e-12  # the smallest pivot or eigenvalue, relative to the diagonal, that is not rounding
 _FLAT = 1e-8  # a decrement below which curvature that is still vanishing means a maximum at infinity
+_OVERSHOT = 10.0  # a fall in value that shows only that a step was too long, and so costs no patience
 
 
 class Outcome(IntEnum):
@@ -121,14 +122,18 @@ def maximise(
             idle, highest, nearest = idle[rest], highest[rest], nearest[rest]
         if longest_step is not None:
             length = np.minimum(length, 1 / (np.abs(point.step) / longest_step).max(axis=0))
-        point, length = _advance(objective, point, length, active, noise)
-        idle = np.where((point.value > highest + noise) | (point.decrement < 0.9 * nearest), 0, idle + 1)
+        point, length, gain = _advance(objective, point, length, active, noise)
+        idle = np.where(
+            (point.value > highest + noise) | (point.decrement < 0.9 * nearest), 0, idle + ~(gain < -_OVERSHOT)
+        )
         highest, nearest = np.fmax(highest, point.value), np.fmin(nearest, point.decrement)
     return result
 
 
-def _advance(objective: Objective, point: _Point, length: Array, active: Index, noise: float) -> tuple[_Point, Array]:
-    """Try each step; where it fails, stay and shorten it."""
+def _advance(
+    objective: Objective, point: _Point, length: Array, active: Index, noise: float
+) -> tuple[_Point, Array, Array]:
+    """Try each step; where it fails, stay and shorten it. Also returns the change in value that each trial made."""
     x = point.x + length * point.step
     trial = _propose(x, *objective(x, active))
     gain = trial.value - point.value
@@ -137,12 +142,12 @@ def _advance(objective: Objective, point: _Point, length: Array, active: Index, 
     trial.growth = diagonal(trial.covariance) / diagonal(point.covariance)
     trial.stalled = (trial.decrement < noise) & (2 * trial.decrement > point.decrement)
     if accepted.all():
-        return trial, np.ones_like(length)
+        return trial, np.ones_like(length), gain
     # The peak of the parabola through the old value, the old slope and the new value.
     promised = length * point.decrement
     shrink = np.clip(np.nan_to_num(0.5 * promised / (promised - gain)), 0.1, 0.5)
     trial.keep(np.flatnonzero(~accepted), point)
-    return trial, np.where(accepted, 1.0, length * shrink)
+    return trial, np.where(accepted, 1.0, length * shrink), gain
 
 
 def _propose(x: Array, value: Array, gradient: Array, hessian: Array) -> _Point:

@@ -8,7 +8,7 @@ import pytest
 from jmsim.methods.estimates import USABLE
 from jmsim.methods.joint_fit import fit_joint
 from jmsim.methods.marker_fit import fit_marker
-from jmsim.methods.runaway import without_runaways
+from jmsim.methods.weak_associations import without_runaways
 from tests.models import support as core
 
 

@@ -38,7 +38,7 @@ class Baseline:
     @property
     def levels(self) -> tuple[Parameter, ...]:
         """The parameters that all rise by c, on their stored scales, when the log hazard does."""
-        return () if self.intercept else self.parameters[:1]
+        return self.parameters[:1]
 
     def log_rate(self, t: Array) -> LogRate:
         return lambda _: Expansion()
