@@ -9,8 +9,9 @@ from scipy.special import chdtrc
 
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, suggest
+from jmsim.methods.hypotheses import two_sided
 from jmsim.numerics.arrays import Array
-from jmsim.report.fit import Fit, Parameter, exponentiated, two_sided
+from jmsim.report.fit import Fit, Parameter, exponentiated
 from jmsim.report.fit_tests import Contrasts, Wald
 from jmsim.spec.calls import spelling
 from jmsim.spec.expression import Expression
@@ -116,7 +117,7 @@ def _respelled(quoted: str, names: list[str]) -> str:
 def _wald(estimate: float, se: float, level: float, tested: bool) -> Parameter:
     half = NormalDist().inv_cdf(0.5 + level / 2) * se
     p = two_sided(estimate / se) if tested and se else None
-    return Parameter(estimate, se, estimate - half, estimate + half, p)
+    return Parameter(estimate, se, estimate - half, estimate + half, p, 0.0 if tested else None)
 
 
 def _joint(values: Array, covariance: Array) -> Wald:

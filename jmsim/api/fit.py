@@ -93,7 +93,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
     model, covariance = _as_fitted(adapted, file), estimates.covariance
     knots = {name: tuple(map(float, places)) for name, places in estimates.knots.items()}
     described = reported(method.settle(batch), build_model(adapted, batch.known, knots), file.method.estimands)
-    rows = {name: _parameter(described[name], estimates, i) for i, name in enumerate(estimates.parameters)}
+    rows = {name: _parameter(described[name], estimates, i, file.level) for i, name in enumerate(estimates.parameters)}
     own = [name for name in rows if name not in file.method.estimands]
     result = Fit(
         method=file.label,
@@ -153,11 +153,13 @@ def _clusters(estimates: Estimates, labels: Sequence[str], level: float) -> dict
     }
 
 
-def _parameter(parameter: parameters.Parameter, estimates: Estimates, row: int) -> Parameter:
+def _parameter(parameter: parameters.Parameter, estimates: Estimates, row: int, level: float) -> Parameter:
     columns = estimates.estimate, estimates.se, estimates.lower, estimates.upper
     estimate, se, lower, upper = (_known(values.item(row, 0)) for values in columns)
     against = parameter.against
     p = wald_p_value(estimate, se, against, parameter.scale) if se and against is not None else None
+    if p is not None and None not in (lower, upper) and (p < 1 - level) == (lower <= against <= upper):
+        p = None  # Wald's test fails near a boundary, where it can contradict the interval that took its place.
     return Parameter(estimate, se, lower, upper, p, against)
 
 

@@ -57,6 +57,9 @@ def extended(found: Estimates, estimands: Estimands, level: float) -> Estimates:
     estimate, se = np.stack([_delta(found, estimand.value) for estimand in estimands.values()], axis=1)
     scales = [Parameter(name, interval_scale(estimand)) for name, estimand in estimands.items()]
     extra = with_intervals(scales, estimate, se, found.status, found.loglik, {}, level)
+    for row, estimand in enumerate(estimands.values()):
+        if found.skewed is not None and (skewed := found.skewed[_rows(found, estimand.value)].any(axis=0)).any():
+            extra.lower[row, skewed], extra.upper[row, skewed] = _from_limits(found, estimand.value)[:, skewed]
     rows = {
         name: np.concatenate([getattr(found, name), getattr(extra, name)])
         for name in ("estimate", "se", "lower", "upper")
@@ -64,9 +67,39 @@ def extended(found: Estimates, estimands: Estimands, level: float) -> Estimates:
     return replace(found, parameters=found.parameters + extra.parameters, **rows)  # type: ignore[arg-type]
 
 
+def _rows(found: Estimates, expression: Expression) -> list[int]:
+    return [found.parameters.index(name) for name in sorted(expression.names)]
+
+
+def _from_limits(found: Estimates, expression: Expression) -> Array:
+    """(2, dataset) limits built from those of its parameters, for when some of them are not Wald's.
+
+    Moving parameter i to one of its limits changes the function by d_i. Each limit lies sqrt(sum of r_ij d_i d_j) from
+    the estimate, over the moves in its direction, with r the estimates' correlations: the method of variance estimates
+    recovery (Zou and Donner 2008). It goes no further than all of those moves together.
+    """
+    rows = _rows(found, expression)
+
+    def at(values: Array) -> Array:
+        return expression.evaluate(dict(zip(sorted(expression.names), values, strict=True)))
+
+    estimate, ends, one = found.estimate[rows], (found.lower[rows], found.upper[rows]), np.eye(len(rows), dtype=bool)
+    changes = np.array([[at(np.where(row[:, None], end, estimate)) for row in one] for end in ends]) - at(estimate)
+    rising = changes[1] >= changes[0]
+    known = np.nan if found.correlation is None else found.correlation[np.ix_(rows, rows)]
+    correlation, limits = np.where(one[..., None], 1.0, np.nan_to_num(known)), []
+    for side, nearer in (-1, np.fmax), (1, np.fmin):
+        upper = rising == (side > 0)
+        moves = np.maximum(side * np.where(upper, changes[1], changes[0]), 0) * np.where(rising, 1, -1)
+        distance = np.sqrt(np.einsum("id,ijd,jd->d", moves, correlation, moves))
+        corner = at(np.where(moves == 0, estimate, np.where(upper, ends[1], ends[0])))
+        limits.append(nearer(at(estimate) + side * distance, corner))
+    return np.array(limits)
+
+
 def _delta(found: Estimates, expression: Expression) -> Array:
     """(2, dataset) its estimate and SE, which is missing if an SE or a correlation that it needs is."""
-    rows = {name: found.parameters.index(name) for name in sorted(expression.names)}
+    rows = dict(zip(sorted(expression.names), _rows(found, expression), strict=True))
     jet = expression.evaluate({name: Jet.variable(found.estimate[row], row) for name, row in rows.items()})
     spread = {row: slope * found.se[row] for row, slope in jet.grad.items()}
     variance = np.zeros(len(found.status))

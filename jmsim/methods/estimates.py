@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Array, Mask
 
 if TYPE_CHECKING:  # Readers of results import this module, and need none of the models.
     from jmsim.methods.state import State
@@ -43,6 +43,7 @@ class Estimates:
     # Each (dataset,): iterations, nodes, failed bootstraps, the unidentified parameter, and so on.
     diagnostics: Mapping[str, NDArray[np.generic]] = field(default_factory=dict)
     correlation: Array | None = None  # (parameter, parameter, dataset) of the estimates; `join` drops it
+    skewed: Mask | None = None  # (parameter, dataset) where the interval is not Wald's; `join` drops it
     notes: tuple[str, ...] = ()  # sentences that the output must show
     # For a batch of one only, since a study has no use for them:
     covariance: Array | None = None  # (parameter, parameter) of the estimates; NaN where there is no SE

@@ -50,6 +50,10 @@ class LogRank(Method):
             raise InputError(f"'{event.name}' recurs, and the test is for first events; use `cox`")
         return tuple(Parameter(f"{event.name}.coef.{self._column}") for event in model.events)
 
+    @property
+    def compared_groups(self) -> str | None:
+        return self.by
+
     def incomparable(self, model: JointModel) -> set[str]:
         return {parameter.name for parameter in self.parameters(model)}
 

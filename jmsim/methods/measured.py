@@ -98,6 +98,7 @@ class Locf(Measured):
 
 
 class EventAlone(Measured):
+    follows_markers: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
 
     def adapt(self, spec: Model) -> Model:

@@ -54,6 +54,7 @@ class Method(Block):
     sees_truth: ClassVar[bool] = False
     predicts: ClassVar[bool] = True  # whether its estimates make a model for new subjects
     kinds: ClassVar[tuple[str, ...]] = ("joint",)  # of the models that it fits
+    follows_markers: ClassVar[bool] = True  # false if it takes only each subject's first measurement
 
     def adapt(self, spec: Model) -> Model:
         """The model that it fits when asked for this one."""
@@ -70,6 +71,11 @@ class Method(Block):
     def notes(self, model: JointModel) -> tuple[str, ...]:
         """Sentences to show with its results."""
         return ()
+
+    @property
+    def compared_groups(self) -> str | None:
+        """The covariate whose groups it compares as they are, whatever the model's terms; None for a regression."""
+        return None
 
     def incomparable(self, model: JointModel) -> set[str]:
         """Names that it reports with another meaning than the model gives them."""

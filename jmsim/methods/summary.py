@@ -58,14 +58,16 @@ def with_intervals(
     usable = (status == "ok") | (status == "boundary")
     estimate, se, loglik = (np.where(usable, values, np.nan) for values in (estimate, se, loglik))
     lower, upper, z = np.empty_like(se), np.empty_like(se), NormalDist().inv_cdf(0.5 + level / 2)
+    skewed = np.zeros(se.shape, bool)
     for row, parameter in enumerate(parameters):
         scale = parameter.scale
         centre, half = scale.forward(estimate[row]), z * se[row] * scale.slope(estimate[row])
         lower[row], upper[row] = scale.back(centre - half), scale.back(centre + half)
         if limits and parameter.name in limits:
-            others = usable & ~np.isnan(limits[parameter.name][0])
+            others = skewed[row] = usable & ~np.isnan(limits[parameter.name][0])
             lower[row, others], upper[row, others] = limits[parameter.name][:, others]
-    return Estimates(tuple(p.name for p in parameters), estimate, se, lower, upper, status, loglik, diagnostics)
+    names = tuple(parameter.name for parameter in parameters)
+    return Estimates(names, estimate, se, lower, upper, status, loglik, diagnostics, skewed=skewed)
 
 
 def delta_method(fit: Fit) -> tuple[Array, Array, Array, Mask]:

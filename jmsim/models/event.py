@@ -63,9 +63,7 @@ class EventModel:
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
         coefficients = [Parameter(f"{self.name}.coef.{column.name}") for column in self.terms.columns]
-        own = [
-            Parameter(f"{key}.{p.name}", p.scale, p.stored) for key in self.baselines for p in self.baseline.parameters
-        ]
+        own = [replace(p, name=f"{key}.{p.name}") for key in self.baselines for p in self.baseline.parameters]
         return tuple(Input(parameter) for parameter in (*coefficients, *own))
 
     @property

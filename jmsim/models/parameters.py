@@ -52,11 +52,12 @@ class Parameter:
     variance_component: bool = False  # whether it is an SD, variance, share or correlation of random effects
     smooth_power: int = 1  # 2 for an SD: only its square, the variance, is smooth at zero
     between: tuple["Parameter", ...] = ()  # for a correlation, the SDs or variances of its two effects
+    tested: bool = True  # false where zero is no hypothesis, as for a log hazard
 
     @property
     def against(self) -> float | None:
         """The value that it is tested against; None if it cannot be zero, as a rate, a shape or sigma cannot."""
-        return 0.0 if self.variance_component or self.scale in (Scale.PLAIN, Scale.FISHER) else None
+        return 0.0 if self.tested and (self.variance_component or self.scale in (Scale.PLAIN, Scale.FISHER)) else None
 
 
 def positive(name: str) -> Parameter:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from jmsim.data.table_layout import Reading
 from jmsim.methods.estimates import STATUSES, USABLE
-from jmsim.methods.hypotheses import two_sided as two_sided
 from jmsim.spec.columns import Data
 from jmsim.spec.model import Model
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from jmsim.generate.population import Population
-from jmsim.methods.logrank import LogRank
-from jmsim.methods.measured import EventAlone
 from jmsim.methods.registry import Estimator
 from jmsim.models.columns import Column, Knots, Known, Scope, columns
 from jmsim.spec.covariates import Normal
@@ -84,8 +82,8 @@ class Omissions:
     @cached_property
     def fitted(self) -> dict[str, Coefficient]:
         spec, method = self.estimator.spec, self.estimator.method
-        if isinstance(method, LogRank):  # It compares the groups as they are, whatever the model's terms.
-            terms = Formula.parse(Expression.named(str(method.by)).source)
+        if method.compared_groups:
+            terms = Formula.parse(Expression.named(method.compared_groups).source)
             events = {name: event.model_copy(update={"terms": terms}) for name, event in spec.events.items()}
             spec = spec.model_copy(update={"events": events})
         return _coefficients(spec, self.known, self.estimator.knots)
@@ -133,7 +131,7 @@ class Omissions:
         """An association may keep its name and follow only a part of what the true one does, or more."""
         if not (association := term.column.association):
             return
-        if isinstance(self.estimator.method, EventAlone):  # The first measurement holds no later change.
+        if not self.estimator.method.follows_markers:  # The first measurement holds no later change.
             causes = [cause for cause in self._causes(association) if cause.varies]
         elif association.kind in LAGGED:
             causes = []

@@ -50,7 +50,7 @@ class BSpline(Piecewise):
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return tuple(Parameter(f"spline[{number}]") for number in range(1, len(self.spline) + 1))
+        return tuple(Parameter(f"spline[{number}]", tested=False) for number in range(1, len(self.spline) + 1))
 
     @property
     def breaks(self) -> tuple[float, ...]:
