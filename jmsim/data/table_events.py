@@ -11,6 +11,7 @@ from jmsim.data.table_rows import ROUNDING, Rows
 from jmsim.data.table_subjects import evaluate, repeated
 from jmsim.errors import InputError, under
 from jmsim.numerics.arrays import Array, Mask
+from jmsim.numerics.rounding import rough_range
 
 
 def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
@@ -82,7 +83,7 @@ def _entry(rows: Rows, end: Array) -> Array:
     _refuse(~(entry >= 0), f"{derived.text} is less than zero", rows)
     _refuse(entry >= end, f"{derived.text} is not before the end of follow-up", rows, "count both from one origin")
     late = f"{np.count_nonzero(entry):,} subjects enter after time zero"
-    rows.reading.notes.append(f"{late}; {derived.text} runs from {entry.min():g} to {entry.max():g}.")
+    rows.reading.notes.append(f"{late}; {derived.text} is {rough_range(entry.min(), entry.max())}.")
     return entry
 
 

@@ -95,5 +95,6 @@ def _check_event(event: EventModel, batch: Batch) -> None:
 def _finite(values: Quantity, t: Array, what: str, remedy: str, *key: str) -> None:
     bad, times = np.broadcast_arrays(~np.isfinite(values), t)
     if bad.any():
-        where = "for some subjects" if bad.all(axis=0).any() else f"at t = {times[bad][0]:g}"
+        when = float(f"{times[bad][0]:.2g}")  # In full it may be the time of a pilot subject's visit.
+        where = "for some subjects" if bad.all(axis=0).any() else f"at t = {when:g}"
         raise InputError(f"{what} is not finite {where}; {remedy}", key)

@@ -18,9 +18,9 @@ from jmsim.report.summary import Record, typed
 from jmsim.report.view import View
 from jmsim.spec.dumper import as_yaml
 from jmsim.spec.methods import method_entries
-from jmsim.spec.subject_data import withheld, withheld_setting
+from jmsim.spec.subject_data import withheld
 from jmsim.study.compute import versions
-from jmsim.study.plans import Request, current
+from jmsim.study.plans import current
 from jmsim.study.results import Results
 from jmsim.study.store import Store
 
@@ -69,7 +69,7 @@ def reproduction(study: Results, selection: Selection) -> Iterator[Part]:
     plans = current(store.read_plans())
     file = f"./{study.name}.yaml" if study.name.startswith("-") else f"{study.name}.yaml"
     report = ["jmsim", "report", f"results/{study.name}", *selection.arguments(), "--out=report.html"]
-    commands = [*(["jmsim", "run", file, *_arguments(plan.request)] for plan in plans), report]
+    commands = [*(["jmsim", "run", file, *plan.request.shown.arguments()] for plan in plans), report]
     yield Paragraph(f"Save the scenario below as {file}, and run:")
     yield Code("\n".join(map(shlex.join, commands)))
     if any(withheld((), plan.document) != plan.document for plan in plans):
@@ -81,10 +81,6 @@ def reproduction(study: Results, selection: Selection) -> Iterator[Part]:
     except (OSError, ValueError, KeyError):  # A read-only folder's manifest cannot be mended.
         computed = "not recorded"
     yield Facts([("Computed with", computed), reported_with()])
-
-
-def _arguments(request: Request) -> list[str]:
-    return request.model_copy(update={"settings": tuple(map(withheld_setting, request.settings))}).arguments()
 
 
 def _stored_scenario(path: Path) -> Any:

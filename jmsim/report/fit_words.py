@@ -5,6 +5,7 @@ from math import inf
 
 from jmsim.data.batch import Batch
 from jmsim.data.table_layout import Reading
+from jmsim.numerics.rounding import rough_range
 from jmsim.report.fit import Fit, Parameter
 from jmsim.spec.event import Event
 from jmsim.spec.formula import Formula
@@ -50,7 +51,7 @@ _LIKELIHOODS = {
 
 def facts(reading: Reading, model: Model) -> Iterator[str]:
     def span(name: str) -> str:
-        return "from {:.4g} to {:.4g}".format(*reading.times[name])
+        return rough_range(*reading.times[name])
 
     for name, count in reading.measurements.items():
         coding = f"; 1 stands for {reading.codings[name]}" if name in reading.codings else ""

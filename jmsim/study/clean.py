@@ -63,7 +63,7 @@ def delete(entries: Iterable[Unused]) -> None:
 def requests(folder: Path) -> dict[str, list[str]]:
     """The options of each request that adds to the study, by its id."""
     plans = current(Store(folder, writes=False).read_plans())
-    return {plan.request.id: plan.request.arguments() for plan in plans}
+    return {plan.request.id: plan.request.shown.arguments() for plan in plans}
 
 
 def forget(folder: Path, ids: Sequence[str]) -> None:

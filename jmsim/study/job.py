@@ -13,6 +13,7 @@ from jmsim.errors import InputError
 from jmsim.methods.plugins import Plugins, Script, Sources, load, using
 from jmsim.spec.document import plain
 from jmsim.spec.dumper import Dumper
+from jmsim.spec.pool_file import anchored
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings, Study, load_study
 from jmsim.study import files
@@ -54,7 +55,10 @@ class Job:
             edition=edition(study.source.data),
             file=str(file.absolute()) if file else None,
             request=Request(
-                settings=typed(settings), methods=tuple(methods or ()), replicates=replicates, plugins=tuple(scripts)
+                settings=anchored(typed(settings), file),
+                methods=tuple(methods or ()),
+                replicates=replicates,
+                plugins=tuple(scripts),
             ),
             document=study.document,
             cells={cell.cell.id: _planned(cell) for cell in cells},

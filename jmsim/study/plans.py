@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from jmsim.spec.subject_data import withheld_setting
 from jmsim.study.files import digest
 from jmsim.study.pieces import Series
 
@@ -30,6 +31,11 @@ class Request(BaseModel):
     def id(self) -> str:
         """Leaves out the replicates: asking for another number revises the request."""
         return digest([self.settings, self.methods])[:8]
+
+    @property
+    def shown(self) -> "Request":
+        """Without any subject-level data that were typed after --set."""
+        return self.model_copy(update={"settings": tuple(map(withheld_setting, self.settings))})
 
     def arguments(self) -> list[str]:
         return [

@@ -7,13 +7,17 @@ from typing import Any
 import pyarrow as pa
 
 from jmsim.spec.paths import parse_path
+from jmsim.spec.subject_data import withheld
 from jmsim.study.plans import Plan, Wanted
 
 RENAMED = {"truth": "truth.*"}  # The summary has its own column of this name.
 
 
 def cell_settings(study: Iterable[Wanted]) -> dict[str, dict[str, Any]]:
-    """Each cell's value of every setting that any cell was given, where its scenario states one."""
+    """Each cell's value of every setting that any cell was given, where its scenario states one.
+
+    Subject-level data are withheld here too, since a scenario, or an older plan, holds them in full.
+    """
     given: dict[str, dict[str, Any]] = {}
     plans: dict[str, Plan] = {}
     for wanted in study:
@@ -25,7 +29,7 @@ def cell_settings(study: Iterable[Wanted]) -> dict[str, dict[str, Any]]:
         for path in paths:
             value = own[path] if path in own else _implied(path, own, plans[cell].document)
             if path in own or value is not None:
-                found[cell][RENAMED.get(path, path)] = value
+                found[cell][RENAMED.get(path, path)] = withheld(parse_path(path), value)
     return found
 
 

@@ -80,7 +80,7 @@ def test_fit_writes_the_pool_beside_the_scenario_and_replaces_no_file(folder, pi
     Path("plan/new.pool.yaml").write_text("mine")
     assert "new.pool.yaml: is already in use" in jm(*command, code=2)
     assert (Path("plan/new.pool.yaml").read_text(), Path("plan/new.yaml").exists()) == ("mine", False)
-    jm(*command, "--force")
+    assert not leaked(jm(*command, "--force"))
     assert not leaked(Path("plan/new.yaml").read_text())
     assert len(leaked(Path("plan/new.pool.yaml").read_text())) > 3 * 80
 
@@ -143,6 +143,27 @@ def test_a_pool_given_as_a_setting_is_not_in_the_commands_that_repeat_a_study(fo
     shown = "".join(jm(f"report results/p --format {style}") for style in ("text", "markdown", "latex", "csv", "html"))
     assert "--set=design.pool=" in shown
     assert not leaked(shown)
+
+
+def test_a_cell_that_was_not_given_a_setting_does_not_show_the_scenarios_own_values(folder, leaked):
+    older = yaml.safe_load(Path("plan/inline.yaml").read_text())
+    older["design"]["censoring"] = older["design"]["pool"].pop("censoring")
+    Path("plan/older.yaml").write_text(yaml.safe_dump(older, sort_keys=False))
+    settings = ["design.N=80", "design.pool=p.pool.yaml", "design.censoring={type: administrative, at: 3}"]
+    settings.append(f"design.pool.entry={pool()['entry'][::-1]}")
+    shown = "".join(jm(f"run plan/older.yaml {QUICK} --set", setting) for setting in settings)
+    shown += jm("status results/older") + jm("clean results/older")
+    shown += "".join(jm(f"report results/older --format {style}") for style in ("markdown", "latex", "csv", "html"))
+    assert "withheld-" in shown
+    assert not leaked(shown)
+
+
+def test_a_stored_copy_finds_a_pool_that_a_setting_names(folder):
+    Path("plan/other.yaml").write_text(yaml.safe_dump(pool() | {"entry": [0] * 80}))
+    job = Job.load("plan/p.yaml", Path("results"), ["design.pool=other.yaml"])
+    job.record()
+    queued = Job.load(job.store.source_path(job.plan), Path("results"), job.plan.request.settings)
+    assert (queued.plan.request, queued.plan.cells.keys()) == (job.plan.request, job.plan.cells.keys())
 
 
 def test_the_example_figure_draws_nothing_at_a_subjects_own_time(folder):
