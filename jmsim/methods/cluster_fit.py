@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.methods.fitted import Fit, assemble, distance
+from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.joint_fit import unspecified
 from jmsim.methods.marker_fit import inheriting
 from jmsim.methods.profile import LogLikelihood
@@ -16,11 +16,9 @@ from jmsim.models.clustered.likelihood import ClusterLikelihood, Parametric
 from jmsim.models.clustered.nonparametric import Nonparametric
 from jmsim.models.joint import JointModel
 from jmsim.models.rotation import steadied
-from jmsim.numerics.arrays import Index
-from jmsim.numerics.newton import Maximum, Objective, Outcome, maximise
-
-_ROUNDS = 40  # of working counts
-_SETTLED = 2e-3  # standard errors by which one more may move an estimate
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.matrices import diagonal, transpose
+from jmsim.numerics.newton import Objective, Outcome, maximise
 
 
 def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty, ties: str) -> tuple[Fit, Objective]:
@@ -31,27 +29,36 @@ def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty, ties: str) 
     likelihood: ClusterLikelihood = (
         Nonparametric(events, batch, frailty, start, ties) if unspecified(model) else Parametric(events, batch, frailty)
     )
-    objective = steadied(likelihood, model.loadings)
-
-    def refined(rough: Maximum) -> Maximum:
-        theta = np.where(rough.outcome == Outcome.CONVERGED, rough.x, start)
-        gain = frailty.refine(theta[len(plain.theta) :], likelihood.hazard, every)
-        found = maximise(objective, theta, tolerance=1e-6, noise=1e-3, limit=40)
-        return replace(found, value=found.value + gain, evaluations=found.evaluations + rough.evaluations)
-
-    found = refined(maximise(objective, start, tolerance=0.1, noise=0.01, limit=20))
-    for round_ in range(_ROUNDS if ties == "grouped" else 0):  # There is then one data set.
-        if found.outcome[0] != Outcome.CONVERGED:
-            break
-        before, lacking, found = found.x, likelihood.rework(found.x), refined(found)
-        found.value += lacking
-        if round_ and distance(found.x, before, found.covariance)[0] < _SETTLED:
-            break
-        if round_ == _ROUNDS - 1:
-            found.outcome[0] = Outcome.UNFINISHED
+    unsteadied = likelihood.grouped if ties == "grouped" else likelihood
+    objective = steadied(unsteadied, model.loadings)
+    rough = maximise(objective, start, tolerance=0.1, noise=0.01, limit=20)
+    theta = np.where(rough.outcome == Outcome.CONVERGED, rough.x, start)
+    gain = frailty.refine(theta[len(plain.theta) :], likelihood.hazard, every)
+    found = maximise(objective, theta, tolerance=1e-6, noise=1e-3, limit=40)
+    found = replace(found, value=found.value + gain, evaluations=found.evaluations + rough.evaluations)
+    if ties == "grouped" and found.outcome[0] == Outcome.CONVERGED:
+        differenced = maximise(steadied(_differenced(unsteadied), model.loadings), found.x, np.inf, limit=1)
+        found = (
+            replace(found, covariance=differenced.covariance) if differenced.outcome[0] == Outcome.CONVERGED else found
+        )
     fit = Fit.at(model, found, np.zeros((0, batch.datasets * batch.size)))
     fit = replace(fit, baselines=likelihood.baselines(fit.theta) if batch.datasets == 1 else {})
     return inheriting(fit, plain), objective
+
+
+def _differenced(objective: Objective) -> Objective:
+    """For one data set, with the Hessian from central differences of the score, a quarter of a standard error apart."""
+
+    def evaluate(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
+        steps = np.minimum(0.25 / np.sqrt(np.abs(diagonal(objective(theta, datasets)[2])[:, 0])), 0.25)
+        ahead, behind = (
+            np.array([objective(theta + move[:, None], datasets)[1] for move in side * np.diag(steps)])
+            for side in (1, -1)
+        )
+        hessian = (ahead - behind) / (2 * steps[:, None, None])
+        return *objective(theta, datasets)[:2], (hessian + transpose(hessian)) / 2
+
+    return evaluate
 
 
 def with_cluster_intervals(fit: Fit, objective: Objective, frailty: Frailty, level: float | None) -> Fit:

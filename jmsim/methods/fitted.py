@@ -59,6 +59,11 @@ class Fit:
         return self.status == "ok"
 
     @property
+    def stranded(self) -> Mask:
+        """Where the search found no finite maximum, which another start might."""
+        return np.isin(self.status, ("not_converged", "unidentified"))
+
+    @property
     def usable_theta(self) -> Array:
         """NaN where the fit failed, so that whatever builds on it stops at once."""
         return np.where(self.ok, self.theta, np.nan)

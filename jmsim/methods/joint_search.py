@@ -35,13 +35,13 @@ def highest_maximum(
         else:
             fit.put(datasets[better], found.take(better))
 
-    failed = np.flatnonzero(np.isin(fit.status, ("not_converged", "unidentified")) & (markers.ok if markers else False))
+    failed = np.flatnonzero(fit.stranded & (markers.ok if markers else False))
     if markers and len(failed):
         try_from(failed, _two_stage(model, batch.take(failed), _spread_out(markers.take(failed)), associations=False))
     for event in model.events:
-        datasets, theta = mirrored(fit, event, batch)
+        datasets, theta = mirrored(fit, start, event, batch)
         if len(datasets):
-            try_from(datasets, replace(fit.take(datasets), theta=theta, status=start.status[datasets]))
+            try_from(datasets, replace(start.take(datasets), theta=theta, u=fit.take(datasets).u))
     if given:
         try_from(np.arange(batch.datasets), replace(start, theta=with_start(model, start.theta, given)))
     return fit

@@ -31,14 +31,16 @@ def without_runaways(fit: Fit, batch: Batch) -> Fit:
     return fit
 
 
-def mirrored(fit: Fit, event: EventModel, batch: Batch) -> tuple[Index, Array]:
+def mirrored(fit: Fit, start: Fit, event: EventModel, batch: Batch) -> tuple[Index, Array]:
     """The data sets in which some combination of this event's associations is barely measured; and for those, theta
     with the sign of that combination's coefficient reversed.
 
     With T the covariance of the terms between subjects and S that of their predictions, the combination is the v that
-    minimises the reliability v'Sv / v'Tv.
+    minimises the reliability v'Sv / v'Tv. Where the fit has run away it is the direction in which it ran, and theta
+    goes back to that of its `start`.
     """
-    rows, loadings, means = _associations(fit, event, batch)
+    theta = np.where(fit.ok, fit.theta, start.theta)
+    rows, loadings, means = _associations(replace(fit, theta=theta), event, batch)
     if not rows:
         return np.zeros(0, np.intp), fit.theta[:, :0]
     predicted = act(loadings, fit.u)
@@ -47,13 +49,16 @@ def mirrored(fit: Fit, event: EventModel, batch: Batch) -> tuple[Index, Array]:
     whitening = _whitening(total)
     shown = batch.total(predicted * predicted[:, None]) / batch.size
     reliabilities, axes = eigenvectors(product(transpose(whitening), product(shown, whitening)))
-    combination = act(whitening, axes[:, 0])
-    coefficient = inner(combination, act(total, fit.theta[rows]))  # a log hazard ratio for one SD of it
-    change = -combination * (coefficient + np.copysign(np.clip(np.abs(coefficient), 0.5, 1), coefficient))
-    theta = fit.theta.copy()
+    ran = fit.theta[rows] / np.sqrt(inner(fit.theta[rows], act(total, fit.theta[rows])))
+    combination = np.where(fit.ok, act(whitening, axes[:, 0]), ran)
+    # Log hazard ratios for one SD of the combination.
+    found, present = (inner(combination, act(total, each[rows])) for each in (fit.theta, theta))
+    change = -combination * (present + np.copysign(np.clip(np.abs(found), 0.5, 1), found))
     theta[rows] += change
     theta[[fit.model.labels.index(name) for name in event.levels]] -= inner(change, means)
-    datasets = np.flatnonzero((reliabilities[0] < _RELIABLE) & np.isfinite(theta).all(axis=0))
+    datasets = np.flatnonzero(
+        np.where(fit.ok, reliabilities[0] < _RELIABLE, fit.stranded) & np.isfinite(theta).all(axis=0)
+    )
     return datasets, theta[:, datasets]
 
 

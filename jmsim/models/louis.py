@@ -135,7 +135,9 @@ def louis(
     turned = pull + 0.5 * transpose(padded[:, :count])
     cross = datasets.gram(*(x.reshape(-1, 1, x.shape[-1]) for x in (turned, padded)))
     bend = np.zeros_like(hessian)
-    bend[moved] = cross.reshape(*turned.shape[:2], *padded.shape[:2], -1)[i[moved, None], m, m[moved, None], i]
+    bend[moved] = cross.reshape(*turned.shape[:2], *padded.shape[:2], cross.shape[-1])[
+        i[moved, None], m, m[moved, None], i
+    ]
     hessian -= bend + transpose(bend)
     return (datasets.total(log_mass), gradient, hessian), Averaging(nodes, weights, scores, along)
 

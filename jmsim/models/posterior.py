@@ -112,6 +112,8 @@ class Posterior:
 
     def rule(self, rung: Rung) -> tuple[Array, Array]:
         """Points and log weights."""
+        if not len(self.u):
+            return self.u[:, None], np.zeros((1, self.u.shape[-1]))
         assert self.frame is not None
         if rung.graded:  # a slight lean is better left to nodes that are exact for polynomials
             return adapted_rule(rung.rule, self.u, self._turned(self.frame), self.log_density, int(rung.nodes > 7))

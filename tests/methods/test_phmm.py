@@ -19,6 +19,13 @@ def model(**event):
     return {"model": {"events": {"e": {"baseline": "unspecified", "cluster": "c"} | event}}}
 
 
+def midpoint(file, data, method="phmm", settings=None):
+    """These data's times are whole. test_grouped_times.py has the default for such times."""
+    return jmsim.fit(
+        file, table(data), method=method, settings={f"methods.{method}.ties": "midpoint"} | (settings or {})
+    )
+
+
 def table(columns):
     """From arrays (cluster, member), in an order that scatters the clusters."""
     shape = columns["x"].shape
@@ -94,7 +101,7 @@ def normal_likelihood(data, origin=0.0, ties="midpoint"):
 )
 def test_phmm_maximises_the_likelihood_and_its_errors_allow_for_the_jumps(event, correlated):
     data = centres()
-    fit = jmsim.fit(model(terms="x", **event), table(data), settings={"model.correlated": correlated})
+    fit = midpoint(model(terms="x", **event), data, settings={"model.correlated": correlated})
     assert ("rho(e.Intercept, e.x)" in fit.parameters) == ("random" in event and correlated is None)
     assert_maximum(fit, normal_likelihood(data, event.get("origin", 0.0)))
 
@@ -106,7 +113,7 @@ def test_breslows_rule_exposes_all_who_tie_to_the_whole_jump():
 
 def test_cluster_effects_are_posterior_means_and_deviations():
     data = centres()
-    fit = jmsim.fit(model(terms="x"), table(data))
+    fit = midpoint(model(terms="x"), data)
     values = {name: parameter.estimate for name, parameter in fit.parameters.items()}
     status, _, cumulative = hazards(data, values, {"e": fit.baselines["e"].jumps})
     b = np.linspace(-8, 8, 2001)[:, None]
@@ -126,7 +133,7 @@ def test_gamma_frailty_maximises_its_closed_form_likelihood():
         each = gammaln(k + d) - gammaln(k) + k * np.log(k) - (k + d) * np.log(k + cumulative.sum(1))
         return np.sum(status * log_hazard) + each.sum()
 
-    assert_maximum(jmsim.fit(model(terms="x"), table(data), method="gamma_frailty"), loglik)
+    assert_maximum(midpoint(model(terms="x"), data, "gamma_frailty"), loglik)
 
 
 def twins(count, genetic, common, prefixes=("",)):
@@ -162,7 +169,7 @@ def twin_likelihood(data, unique=0.0, by=False, events=("e",), nodes=30):
 @pytest.mark.parametrize("options", [{}, {"unique": 0.3}, {"by": "x"}], ids=["plain", "unique", "by"])
 def test_twin_fits_maximise_the_likelihood(options):
     data = twins(8000, 1.5, 0.8)
-    fit = jmsim.fit(model(twins=options), table(data), settings=["methods.phmm.intervals=wald"])
+    fit = midpoint(model(twins=options), data, settings={"methods.phmm.intervals": "wald"})
     assert_maximum(fit, twin_likelihood(data, options.get("unique", 0.0), "by" in options))
 
 
@@ -195,7 +202,7 @@ def fall(fit, loglik, held, limit, free):
 @pytest.mark.parametrize(("genetic", "common"), [(0.5, 0.5), (3.0, 0.5)])
 def test_twin_intervals_near_zero_are_where_the_profile_likelihood_falls(genetic, common):
     data = twins(1500, genetic, common)
-    fit, loglik, checked = jmsim.fit(model(twins={}), table(data)), twin_likelihood(data, nodes=26), 0
+    fit, loglik, checked = midpoint(model(twins={}), data), twin_likelihood(data, nodes=26), 0
     for name, other in ("e.genetic", "e.common"), ("e.common", "e.genetic"):
         found = fit.parameters[name]
         if found.se is None or found.estimate < 3 * found.se:
@@ -213,9 +220,9 @@ def test_with_no_sign_of_shared_risk_the_unique_share_may_be_the_whole():
     assert found.lower < found.estimate == found.upper == 1
 
 
-def test_a_deviation_near_zero_has_a_profile_interval_on_request():
+def test_a_deviation_near_zero_has_a_profile_interval():
     data = centres(15, 3)
-    fit = jmsim.fit(model(), table(data), settings=["methods.phmm={intervals: profile}"])
+    fit = midpoint(model(), data)
     limit = fit.parameters["e.tau.Intercept"].upper
     assert fall(fit, normal_likelihood(data), "e.tau.Intercept", limit, []) == pytest.approx(CHI_SQUARE, abs=0.05)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jmsim.methods.estimates import USABLE
-from jmsim.methods.joint_fit import fit_joint
+from jmsim.methods.joint_fit import Settings, fit_joint
 from jmsim.methods.marker_fit import fit_marker
 from jmsim.methods.weak_associations import without_runaways
 from tests.models import support as core
@@ -16,7 +16,7 @@ from tests.models import support as core
 def test_its_error_is_judged_for_one_sd_of_its_term_between_subjects(error, status):
     cell = core.prepared(core.shipped("trial"), methods=["jm"])
     model, batch = cell.methods["jm"].estimator.model, cell.simulate([1])
-    fit = fit_joint(model, batch, fit_marker(model.only(model.markers), batch))
+    fit = fit_joint(model, batch, fit_marker(model.only(model.markers), batch), Settings())
     p = dict(zip((parameter.name for parameter in model.reported), fit.natural()[:, 0], strict=True))
     first, slope = p["z.tau.Intercept"], p["z.tau.t"] * batch.end
     variance = np.mean(first**2 + 2 * p["rho(z.Intercept, z.t)"] * first * slope + slope**2)

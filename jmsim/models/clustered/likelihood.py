@@ -21,6 +21,8 @@ from jmsim.numerics.jet import Jet, as_jet, value_of
 from jmsim.numerics.matrices import transpose
 
 _POINTS = 32  # a piece of follow-up, where a baseline has no closed form
+_ROUNDS = 30  # of working counts
+_SETTLED = 1e-4  # the most by which one more may change a count
 
 
 class ClusterLikelihood:
@@ -41,20 +43,27 @@ class ClusterLikelihood:
     def baselines(self, theta: Array) -> dict[str, Steps]:
         return {}
 
-    def rework(self, theta: Array) -> Array:
-        """For grouped times, choose the working counts and exposures at theta. Returns what the value then lacks."""
-        every, slots = np.arange(self.batch.datasets), self.frailty.slots(self.group, self.cluster)
-        self(theta, every)
-        at, cases = self.frailty.integrate(theta[self.model.size :], self.hazard, every), self.observed > 0
-        mean, variance = unpool(np.array([at.mean, at.variance]), slots)[:, cases]
-        lacking = np.zeros(cases.shape)
-        self.observed[cases], self.exposed[cases], lacking[cases] = working_counts(self.within[cases], mean, variance)
+    def grouped(self, theta: Array, datasets: Index) -> Derivatives:
+        """For one data set whose times are grouped, with the working counts and exposures that suit theta."""
+        cases, slots = self.observed > 0, self.frailty.slots(self.group, self.cluster)
+        for _ in range(_ROUNDS):
+            value, score, hessian = self(theta, datasets)
+            mean, variance = unpool(np.array([self._last.mean, self._last.variance]), slots)[:, cases]
+            present = self.observed[cases], self.exposed[cases]
+            counts, exposed, lacking = working_counts(self.within[cases], mean, variance, *present)
+            if not (np.isfinite(value + lacking.sum()) and np.abs(counts - present[0]).max(initial=0) > _SETTLED):
+                break
+            self.observed[cases], self.exposed[cases] = counts, exposed
+            self._recount(slots)
+        return value + lacking.sum(), score, hessian
+
+    def _recount(self, slots: Index) -> None:
         self.frailty.count(self.frailty.pool(self.observed[None], slots)[0])
-        return lacking.sum(axis=1)
 
     def _integrate(self, theta: Array, datasets: Index, hazard: Array, slots: Index) -> Integral:
         self.hazard[:, datasets] = pooled = self.frailty.pool(hazard[None], slots)[0]
-        return self.frailty.integrate(theta[self.model.size :], pooled, datasets)
+        self._last = self.frailty.integrate(theta[self.model.size :], pooled, datasets)
+        return self._last
 
     def _combine(self, given: Derivatives, slopes: Array, at: Integral, slots: Index) -> tuple[Derivatives, Array]:
         """Add F to derivatives that take r as known. `slopes` (parameter, dataset, row) are the hazards'.

@@ -54,11 +54,10 @@ class Nonparametric(ClusterLikelihood):
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         return self.jumps(theta, datasets)
 
-    def rework(self, theta: Array) -> Array:
-        lacking = super().rework(theta)
+    def _recount(self, slots: Index) -> None:
+        super()._recount(slots)
         self.deaths = self._tied_events()[0]
         self.jumps.best[:] = -np.inf  # Values under other working counts cannot be compared.
-        return lacking
 
     def _tied_events(self) -> tuple[Array, Array]:
         """(dataset, row) the events at each time: on its first row alone, and on all of its rows."""
