@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jmsim
+from benchmarks.hard_fits import starts_from_the_truth, yearly_grids
 from benchmarks.process import ROOT
 
 CONFIGS = ROOT / "configs"
@@ -30,6 +31,10 @@ TWINS = {
     "onset.share.genetic": (0.3429, 0.0818),
     "onset.share.common": (0.1015, 0.0698),
 }
+
+NOISY = {"truth.z.sigma": 1.2, "design.visits": {"rate": 2.5, "to": 5}, "departures.effects": {"type": "normal"}}
+FEW_CENTRES = {"model.events.relapse.random": "1", "truth.rho": None, "design.N": 200, "design.clusters.count": 20}
+FURTHER = ("yearly_grids", "two_maxima")  # checks in hard_fits.py
 
 Row = dict[str, Any]  # of a study's summary
 
@@ -54,6 +59,17 @@ STUDIES = (
     Study("revival", "revival", methods=("revival", "revival_uncensored")),
     Study("robustness", "robustness", 500, {"design.N": 1000}, ("conditional_score",), bias=0.25),
     Study("robustness_locf", "robustness", 100, {"design.N": 1000}, ("locf",)),  # It is meant to miss.
+    Study("noisy_score", "robustness", 500, NOISY, ("conditional_score",)),
+    *(
+        Study(f"slope_sd_{sd}", "models/exponential", 1000, {"design.N": 100, "truth.z.tau.t": sd}, ("jm", "mixed"))
+        for sd in (0, 0.03, 0.06, 0.1)
+    ),
+    *(
+        Study(
+            f"centre_sd_{sd}", "phmm_centres", 1000, FEW_CENTRES | {"truth.relapse.tau": {"Intercept": sd}}, ("phmm",)
+        )
+        for sd in (0, 0.1, 0.3)
+    ),
     Study(LAST, f"models/{LAST}"),
 )
 
@@ -144,12 +160,13 @@ def comparison(row: Row) -> str:
 
 
 def main() -> None:
+    names = [*(study.name for study in STUDIES), *FURTHER]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="STUDY", help=", ".join(s.name for s in STUDIES))
+    parser.add_argument("names", nargs="*", metavar="STUDY", help=", ".join(names))
     parser.add_argument("--out", type=Path, default=ROOT / "results" / "validate")
     parser.add_argument("-j", "--jobs", type=int, help="workers (default: one for each CPU)")
     options = parser.parse_args()
-    if unknown := set(options.names) - {study.name for study in STUDIES}:
+    if unknown := set(options.names) - set(names):
         parser.error(f"no study {', '.join(sorted(unknown))}; --help lists them")
     done = [
         (study, title, rows)
@@ -165,6 +182,11 @@ def main() -> None:
     for rows in (rows for study, _, rows in done if study.name == "phmm_twins"):
         print("\n" + header("Twins", "Truth", "Mean / SD", "Separate program", "Gap in MC SEs"))
         print(*(twin_comparison(row) for row in rows if row["parameter"] in TWINS), sep="\n")
+    if "yearly_grids" in (options.names or names):
+        print("\n" + header("Fit", "Parameter", "Truth", "Exact times", "Yearly grid", "Yearly grid, `ties: breslow`"))
+        print(*(line(*cells) for cells in yearly_grids()), sep="\n")
+    if "two_maxima" in (options.names or names):
+        print("\n" + starts_from_the_truth())
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def _differenced(objective: Objective) -> Objective:
 
 def with_cluster_intervals(fit: Fit, objective: Objective, frailty: Frailty, level: float | None) -> Fit:
     def likelihood_of(datasets: Index) -> LogLikelihood:
-        frailty.widen()
+        frailty.prepare_limits()
         longest = np.where(np.arange(fit.model.size) < len(fit.model.parameters), np.inf, frailty.longest_step)
         estimate = fit.theta[:, datasets]
         return LogLikelihood(lambda x, active: objective(x, datasets[active]), estimate, longest_step=longest[:, None])

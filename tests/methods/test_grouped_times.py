@@ -1,4 +1,4 @@
-"""Event times on a coarse grid, against slow versions of Prentice and Gloeckler's likelihood and against exact times."""
+"""Event times on a coarse grid, against slow versions of the grouped likelihood and against exact times."""
 
 import numpy as np
 import pyarrow as pa

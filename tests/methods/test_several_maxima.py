@@ -9,30 +9,8 @@ from jmsim.methods import weak_associations
 from jmsim.methods.starting_values import with_start
 from tests.models import support as core
 
-# A binary marker that is nearly always one says little about its own effect, which then acts as a frailty does.
 ASSOCIATIONS = {"effect(B.Intercept)": 1, "effect(Y.Intercept)": 1, "effect(Y.t)": 1}
-WEAK = {
-    "model": {
-        "markers": {
-            "B": {"family": "bernoulli", "fixed": "t*trt", "random": "1"},
-            "Y": {"fixed": "t*trt", "random": "1 + t"},
-        },
-        "events": {"death": {"baseline": "exponential", "terms": " + ".join(["trt", *ASSOCIATIONS])}},
-    },
-    "truth": {
-        "B": {"coef": {"Intercept": 4, "t": -0.5, "trt": -0.5, "t:trt": 0.5}},
-        "Y": {"coef": {"Intercept": 2, "t": -0.3, "trt": -0.3, "t:trt": 0.3}, "sigma": 0.3},
-        "covariance": [[1, 0.25, 0.25], [0.25, 0.25, -0.05], [0.25, -0.05, 0.25]],
-        "death": {"rate": 0.2, "coef": {"trt": 0.2} | ASSOCIATIONS},
-    },
-    "design": {
-        "N": 200,
-        "n_i": 11,
-        "visits": {"from": 0, "to": 4},
-        "covariates": {"trt": {"type": "balanced"}},
-        "censoring": {"type": "administrative", "at": 4},
-    },
-}
+WEAK = core.shipped("two_maxima")
 
 
 def test_the_higher_of_two_maxima_is_found_by_default_and_from_a_given_start(monkeypatch):

@@ -75,8 +75,8 @@ class Frailty:
         """Settle how finely to integrate near here, and return what finer rules would add to the value."""
         return np.zeros(len(datasets))
 
-    def widen(self) -> None:
-        """Integrate finely enough for variances well above those at which it was refined."""
+    def prepare_limits(self) -> None:
+        """Choose rules that suit the search for an interval's limits, away from where it was refined."""
 
     def effects(self) -> dict[str, tuple[Array, Array]]:
         """Posterior means and SDs (cluster,) in the first data set, as of the last integration."""

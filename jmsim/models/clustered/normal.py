@@ -68,8 +68,11 @@ class NormalFrailty(Frailty):
         self._expose(hazard, datasets)
         return self.likelihood.refine_nodes(own, datasets, allowance(self.likelihood.model, self.shape[1]) / 20)[0]
 
-    def widen(self) -> None:
-        self.likelihood.rung[:] = np.minimum(self.likelihood.rung + 2, len(self.likelihood.ladder) - 1)
+    def prepare_limits(self) -> None:
+        """The rules were refined for the estimates, which need more digits than limits do; but at a variance of
+        zero any rule is exact, so the coarsest was chosen."""
+        least = min(1, len(self.likelihood.ladder) - 1)
+        self.likelihood.rung[:] = np.maximum(self.likelihood.rung - 1, least)
 
     def effects(self) -> dict[str, tuple[Array, Array]]:
         first, second = self.likelihood.found["moments"][..., : self.shape[1]]
