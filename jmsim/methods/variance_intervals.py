@@ -123,6 +123,6 @@ def _profile(
     chi-squares on k and k + 1 degrees of freedom (Stram and Lee 1994). The lower limit allows for that."""
     model, power, critical = fit.model, parameter.smooth_power, NormalDist().inv_cdf(0.5 + level / 2)
     if end == 0 and (correlations := sum(parameter in other.between for other in model.reported)):
-        critical = max(critical, np.sqrt(mixture_quantile(correlations, level)))
+        critical = np.sqrt(mixture_quantile(correlations, 0.5 + level / 2))
     function = partial(model.smooth_component, parameter)
     return profile_limit(likelihood, lambda x: function(likelihood.theta(x)), datasets, critical, end) ** (1 / power)

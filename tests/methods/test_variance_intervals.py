@@ -9,7 +9,7 @@ import jmsim
 from tests.models import support as core
 
 CHI_SQUARE = 3.841459  # the 95% point on one degree of freedom
-MIXTURE = 5.138381  # and that of an even mixture of one and two
+MIXTURE = 6.482856  # the 97.5% point of an even mixture of one and two, as that is of none and one
 VISITS, SUBJECTS = np.arange(5.0), 60
 LINE = {"markers": {"z": {"fixed": "1 + t", "random": "1 + t"}}}
 
