@@ -22,7 +22,7 @@ STATUSES = {
     "no_measurements": "too few measurements to fit the marker",
     "not_converged": "the optimiser did not reach a maximum",
     "unidentified": "the data do not determine a parameter: collinearity, separation or a flat likelihood",
-    "inaccurate": "the finest quadrature rule still moved the estimates",
+    "inaccurate": "the finest quadrature rule still moved the estimates, or a marker is too precise for the arithmetic",
     "labels_swapped": "exchangeable parameters of a curve changed places",
     "bootstrap_failed": "over 10% of the bootstrap fits failed",
     "error": "the user's method raised an exception, or returned no valid estimates",

@@ -1,5 +1,6 @@
 """A paper's simulation results, and the file that translates the paper's names into a study's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -72,7 +73,8 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
     columns = {SYNONYMS.get(name, name): column for name, column in found.items()}
     _check(columns, path)
     numbers = {name: columns[name].numbers() for name in ("truth", *MEASURES, *ERRORS) if name in columns}
-    rounding = {name: _rounding(columns[name], name in SHARES) for name in numbers}
+    trimmed = _lost_zeros([columns[name] for name in numbers])
+    rounding = {name: _rounding(columns[name], name in SHARES, trimmed) for name in numbers}
     rows = []
     for row, replicates in enumerate(columns["replicates"].numbers()):
         theirs = {name: columns[name].text(row) if name in columns else "" for name in NAMES}
@@ -93,12 +95,23 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
     return rows
 
 
-def _rounding(column: Column, share: bool) -> Array:
+def _lost_zeros(columns: Sequence[Column]) -> bool:
+    """Whether so many decimals end in another digit, and none in zero, that a spreadsheet must have dropped them."""
+    decimals = {text for column in columns for text in column.texts if _last_place(text) < 0}
+    return len(decimals) >= 30 and not any(text.endswith("0") for text in decimals)
+
+
+def _rounding(column: Column, share: bool, trimmed: bool) -> Array:
     """(row,) half a unit in the last place typed.
 
-    A whole number has usually lost its zeros, so it takes the coarsest decimals in its column, and a share two.
+    A whole number has usually lost its zeros, so it takes the coarsest decimals in its column, and a share two. If the
+    table is `trimmed` of all its zeros, a figure has at least the usual decimals of those of its size in its column.
     """
     places = column.each(_last_place)
+    if trimmed:
+        sizes = np.ceil(np.log10(np.maximum(np.abs(column.numbers()), 0.5)))
+        for alike in (sizes == size for size in np.unique(sizes[np.isfinite(sizes)])):
+            places[alike] = np.minimum(places[alike], np.floor(np.median(places[alike])))
     decimals = places[places < 0]
     whole = decimals.max() if len(decimals) else 0.0
     return 0.5 * 10.0 ** np.where(places == 0, min(whole, -2) if share else whole, places)

@@ -61,6 +61,13 @@ def test_a_whole_number_among_decimals_has_only_lost_its_zeros(study, paper):
     assert [c.differences["estimate"].disagrees for c in compare([study(edit=precise)], published)] == [True, False]
 
 
+@pytest.mark.parametrize(("other", "rounding"), [("0.301", 0.0005), ("0.310", 0.05)])
+def test_a_table_with_no_trailing_zero_at_all_has_lost_them(paper, other, rounding):
+    figures = ["0.2", other, *(f"0.{number}" for number in range(401, 465, 2))]
+    published = paper(HEADER, *(f"base,z.coef.t,jm,{figure},1000" for figure in figures))
+    assert published[0].rounding["estimate"] == pytest.approx(rounding)
+
+
 def test_a_share_of_one_still_has_a_monte_carlo_error(study, paper):
     (found,) = compare([study()], paper("parameter,method,power,replicates", "z.coef.t,jm,0.900,996"))
     pooled = (4 + 0.9 * 996) / 1000
