@@ -13,6 +13,7 @@ from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
 from jmsim.data.table_layout import Reading
 from jmsim.diagnostics.findings import Findings, examine, proportional_hazards
+from jmsim.diagnostics.imputed_times import with_imputed_times
 from jmsim.diagnostics.regressions import CoxRegression, Fitted, cox_regressions
 from jmsim.errors import InputError
 from jmsim.methods.cluster_cox import CoxStratified
@@ -59,9 +60,13 @@ def diagnose(
 
 def _findings(fit: Fit, batch: Batch, imputations: int, level: float, seed: int) -> Findings:
     efron = fit.diagnostics.get("ties", fit.options.get("ties")) != "breslow"
+    whole, imputed = _whole_model(fit), []
+    if whole and fit.diagnostics.get("ties") == "grouped":
+        batch = with_imputed_times(whole, batch, seed)
+        imputed = ["The event times are grouped, so each was drawn within its interval from the fitted model."]
     tests, notes = proportional_hazards(_regressions(fit, batch, seed), fit.model.events, efron)
-    if whole := _whole_model(fit):
-        return examine(whole, batch, imputations, level, seed, len(tests)).with_tests(tests, notes)
+    if whole:
+        return examine(whole, batch, imputations, level, seed, len(tests)).with_tests(tests, [*imputed, *notes])
     if not tests:
         raise InputError(_no_residuals(fit))
     return Findings(level).with_tests(tests, [*notes, f"Nothing else is checked, since {_no_residuals(fit)}."])

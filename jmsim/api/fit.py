@@ -24,10 +24,11 @@ from jmsim.models.build import build_model
 from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter
 from jmsim.report.fit_words import estimated_parts, out_of_range, unmeasured
 from jmsim.spec.formula import Formula
+from jmsim.spec.methods import MethodSpec
 from jmsim.spec.model import Model
 from jmsim.spec.model_file import ModelFile, load_model
 from jmsim.spec.size import check_widths
-from jmsim.spec.source import FileOrMapping
+from jmsim.spec.source import FileOrMapping, Source
 from jmsim.spec.study import Settings
 
 
@@ -76,6 +77,15 @@ def fit_methods(
             estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
             fits[file.label] = _result(file, batch, reading, estimates)
     return fits
+
+
+def refit(earlier: Fit, model: Model) -> Fit:
+    """The same method and data with another model, which reads the same columns."""
+    method = MethodSpec(earlier.use, model, options=earlier.options)
+    file = ModelFile((), earlier.method, method, earlier.columns, 1, earlier.level, Source.open({}), ())
+    with threadpool_limits(1):
+        estimates = fit_data(method, earlier.batch, seed=file.seed, level=file.level, label=file.label)
+    return _result(file, earlier.batch, earlier.reading, estimates)
 
 
 def _layout(file: ModelFile, files: Sequence[ModelFile]) -> Layout:
@@ -173,7 +183,7 @@ def _likelihood(fit: Fit) -> Likelihood:
     kind: Kind = "restricted" if markers and fit.options.get("reml") else "full"
     frailty = any(event.random or (event.twins and fit.use == "phmm") for event in events.values())
     if any(event.baseline == "unspecified" for event in events.values()):
-        kind = "nonparametric" if markers or frailty else "partial"
+        kind = "nonparametric" if markers or frailty or fit.diagnostics.get("ties") == "grouped" else "partial"
     # Neither that of a linearised model nor one with a covariate from the outcome's time is the data's.
     # Nor is one that takes a cluster's members for independent, when its own errors do not.
     if fit.use in ("naive", "cox_robust") or (

@@ -5,7 +5,8 @@ import textwrap
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jmsim.api.pilot_design import MAX_POOL, pilot_design
+from jmsim.api.fit import refit
+from jmsim.api.pilot_design import MAX_POOL, pilot_design, rounded
 from jmsim.api.pilot_truth import coarse_knots, correlations, nested, piecewise
 from jmsim.errors import InputError, JmsimError
 from jmsim.models.build import build_model
@@ -54,6 +55,7 @@ def pilot_files(fit: Fit, pool_name: str | None) -> PilotFiles:
     if fit.model.cluster:
         remedy = "put the estimates in a copy of configs/phmm_centres.yaml or phmm_twins.yaml"
         raise InputError(f"no scenario can be written from a fit with `cluster`; {remedy}")
+    fit = _with_coarse_knots(fit)
     if problem := out_of_range(fit.model, fit.parameters):
         raise InputError(f"no scenario can be written: {problem}")
     design, model = (
@@ -69,6 +71,17 @@ def pilot_files(fit: Fit, pool_name: str | None) -> PilotFiles:
         sharing = f"This file holds no subject's own values. They are in {pool_name}, which it needs in order to run."
         design = design | {"pool": pool_name}
     return PilotFiles("\n".join([_opening(fit, sharing), model, *truth, _section({"design": design}, *comments)]), pool)
+
+
+def _with_coarse_knots(fit: Fit) -> Fit:
+    """Knots placed by the data are subjects' own values, so the truth comes from a fit with rounded ones."""
+    knots = coarse_knots(fit.model)
+    if all(knots[name] == tuple(rounded(list(placed))) for name, placed in fit.model.knots.items()):
+        return fit
+    again = refit(fit, fit.model.model_copy(update={"knots": knots}))
+    if not again.ok:
+        raise InputError(f"the fit with rounded knots failed ({again.message}); give `knots` and `bounds` yourself")
+    return again
 
 
 def _check_runs(scenario: dict[str, Any]) -> None:
@@ -100,7 +113,7 @@ def _model(fit: Fit) -> dict[str, Any]:
         model["events"][name] = {"form": event.form, "baseline": event.baseline} | model["events"][name]
     for name, marker in fit.model.markers.items():
         model["markers"][name] |= {} if marker.revival else {"random": marker.random.text}
-    return model | ({"knots": coarse_knots(fit.model)} if fit.model.knots else {})
+    return model
 
 
 def _truth(fit: Fit) -> list[str]:

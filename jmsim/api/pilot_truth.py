@@ -43,14 +43,23 @@ def correlations(fit: Fit) -> tuple[dict[str, float], bool]:
     return {f"{names[j]}, {names[k]}": rounded(factor * matrix[j, k]) for j, k in pairs}, bool(factor < 1)
 
 
-def coarse_knots(model: Model) -> dict[str, list[float]]:
-    """`model.knots`, with those that were placed at the data's quantiles and extremes rounded."""
+def coarse_knots(model: Model) -> dict[str, tuple[float, ...]]:
+    """`model.knots`, with those that were placed at the data's quantiles rounded, and at its extremes moved out."""
     written = {}
     for name, knots in model.knots.items():
         part = model.splines.get(name) or model.events.get(name)
         given = [x for own in ((part.knots, part.bounds) if part else ()) if isinstance(own, tuple) for x in own]
-        written[name] = [rounded(x) if x in given else near for x, near in zip(knots, _coarse(knots), strict=True)]
+        low, high = _outer_bounds(knots[0], knots[-1])
+        coarse = [low, *_coarse(knots)[1:-1], high]
+        written[name] = tuple(rounded(x if x in given else near) for x, near in zip(knots, coarse, strict=True))
     return written
+
+
+def _outer_bounds(low: float, high: float) -> tuple[float, float]:
+    """To the leading digit of half their range. A positive bound stays positive, as a spline in log time needs."""
+    step = 10.0 ** math.floor(math.log10((high - low) / 2))
+    lower_step = 10.0 ** math.floor(math.log10(low)) if 0 < low < step else step
+    return math.floor(low / lower_step) * lower_step, math.ceil(high / step) * step
 
 
 def _coarse(knots: Sequence[float]) -> list[float]:
@@ -66,13 +75,16 @@ def piecewise(fit: Fit, event: str) -> tuple[list[float], dict[str, list[float]]
     """Knots and rates whose cumulative hazard meets an unspecified baseline's at each knot and at the end."""
     jumps = {key: part for key, part in fit.baselines.items() if f"{key}.".startswith(f"{event}.")}
     times = np.concatenate([part.times for part in jumps.values()])
-    count = int(np.clip(min(len(part.times) for part in jumps.values()) // EVENTS_A_PIECE, 2, MAX_PIECES))
-    end = fit.reading.times[event][1]
-    knots = [knot for knot in np.unique(rounded(np.quantile(times, np.arange(1, count) / count))) if knot < end]
-    edges, rates = np.array([*_coarse([0, *(knots or [end / 2]), end])[:-1], end]), {}
+    grouped, end = fit.diagnostics.get("ties") == "grouped", fit.reading.times[event][1]
+    events = fit.reading.events[event] // len(jumps) if grouped else min(len(part.times) for part in jumps.values())
+    count = int(np.clip(events // EVENTS_A_PIECE, 2, MAX_PIECES))
+    # A grouped baseline is known only at the ends of its intervals, which are no one subject's.
+    quantiles = np.quantile(times, np.arange(1, count) / count, method="lower" if grouped else "linear")
+    knots = [knot for knot in np.unique(rounded(quantiles)) if knot < end] or [end / 2]
+    edges, rates = np.array([*([0, *knots] if grouped else _coarse([0, *knots, end])[:-1]), end]), {}
     for key, part in jumps.items():
-        cumulative = np.append(0, np.cumsum(part.jumps))[np.searchsorted(part.times, edges, side="right")]
-        # A rate must be positive, even where a stratum had no event.
-        floor = 1e-6 * max(sum(other.jumps) for other in jumps.values()) / end
+        cumulative = np.append(0, np.cumsum(part.jumps))[np.searchsorted(part.times, edges * (1 + 1e-12), side="right")]
+        # A rate must be positive, even in a piece or a stratum that had no event.
+        floor = 1e-6 * (sum(part.jumps) or min(sum(other.jumps) for other in jumps.values() if other.jumps)) / end
         rates[f"{key}.rates"] = np.maximum(np.diff(cumulative) / np.diff(edges), floor).tolist()
     return rounded(edges[1:-1]), rates

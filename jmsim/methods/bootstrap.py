@@ -90,7 +90,7 @@ class Mts(Nts):
         """`nts` on each sample, started from the estimates that generated it."""
         first = fit_marker(parents[0].model, data, self.reml, parents[0])
         regression = at_own_end(model, data, first.values(data))
-        fits = [first, *fit_events(model, regression, self.ties == "efron", parents[1:])]
+        fits = [first, *fit_events(model, regression, self.ties, parents[1:])]
         return np.where(np.all([fit.ok for fit in fits], axis=0), np.vstack([fit.natural() for fit in fits]), np.nan)
 
 

@@ -16,6 +16,7 @@ from jmsim.methods.regression import StandIn, associations, standing_in
 from jmsim.methods.summary import summarise
 from jmsim.methods.two_step import Regressing, predicted_at_end
 from jmsim.models.associations import Feature
+from jmsim.models.grouping import Grouping, tie_rules
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Values
 from jmsim.models.posterior import Posterior
@@ -53,8 +54,7 @@ class Rrc(Regressing):
         return summarise([Fit.join(fits) for fits in zip(*each, strict=True)], work.level)
 
     def _fit(self, model: JointModel, batch: Batch, work: Work) -> list[Fit]:
-        times = np.unique(np.concatenate([event.occurrences()[1] for event in batch.events.values()]))
-        times = times if len(times) else batch.end[:1]
+        times = _risk_set_times(model, batch, self.ties)
         if len(times) * batch.size > _MOST_PAIRS:
             raise InputError(f"`rrc` takes at most {_MOST_PAIRS:,} event times x subjects; use `two_stage` or `jm`")
         tables, identified = _calibrate(model, batch, times)
@@ -64,6 +64,13 @@ class Rrc(Regressing):
 
         fits = self.regress(model, standing_in(model.events, batch, table), work)
         return [screened(fit.failing(np.array([not identified]), "no_measurements"), batch) for fit in fits]
+
+
+def _risk_set_times(model: JointModel, batch: Batch, ties: str | None) -> Array:
+    """Those of the events, or the middles of their intervals if they are grouped."""
+    data = Grouping.of(model.events, batch).data() if "grouped" in tie_rules(model.events, batch, ties) else batch
+    times = np.unique(np.concatenate([event.occurrences()[1] for event in data.events.values()]))
+    return times if len(times) else batch.end[:1]
 
 
 @dataclass(frozen=True, eq=False)

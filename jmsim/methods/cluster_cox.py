@@ -1,7 +1,7 @@
 """`cox_robust` and `cox_stratified`: Cox regression that allows for clusters without modelling them."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class CoxRobust(Cox):
     summary: ClassVar[str] = "Cox regression with cluster-robust standard errors"
     caution: ClassVar[str | None] = "Its coefficients are population averages, nearer zero than those within a cluster."
     kinds: ClassVar[tuple[str, ...]] = ("clustered",)
+
+    ties: Literal["efron", "breslow"] = "efron"  # Its residuals are those of a partial likelihood.
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         if not all(event.terms.steady for event in model.events):

@@ -20,7 +20,7 @@ from jmsim.models.clustered.gamma import GammaFrailty, GammaModel
 from jmsim.models.clustered.normal import NormalFrailty
 from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.clustered.twins import TwinFrailty
-from jmsim.models.grouping import grouped, tie_rules, with_recorded_times
+from jmsim.models.grouping import Grouping, tie_rules
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter
 from jmsim.numerics.arrays import Array
@@ -66,13 +66,14 @@ class Clustered(WithRandomEffects):
         """With, for one data set, the clusters' effects and posteriors."""
         rules = tie_rules(model.events, batch, self.ties)
         ties = "grouped" if "grouped" in rules else self.ties or "breslow"
-        data = grouped(model.events, batch, competing=False) if ties == "grouped" else batch
+        grouping = Grouping.of(model.events, batch) if ties == "grouped" else None
+        data = grouping.data(competing=False) if grouping else batch
         frailty, effects, posteriors = self.frailty(model, data), {}, None
         fit, objective = fit_clustered(model, data, frailty, ties)
         if batch.datasets == 1 and fit.ok.all():
             objective(fit.theta, np.arange(1))
             effects, posteriors = frailty.effects(), frailty.posteriors(fit.theta[len(model.parameters) :])
-        baselines = with_recorded_times(fit.baselines, batch) if ties == "grouped" else fit.baselines
+        baselines = grouping.with_intervals(fit.baselines) if grouping else fit.baselines
         fit = screened(replace(fit, baselines=baselines, diagnostics=fit.diagnostics | {"ties": rules}), batch)
         return with_cluster_intervals(fit, objective, frailty, level), effects, posteriors
 

@@ -15,6 +15,7 @@ from jmsim.methods.marker_fit import screened
 from jmsim.methods.method import Method, Work, with_unspecified_baselines
 from jmsim.methods.summary import summarise
 from jmsim.models.event import EventModel
+from jmsim.models.grouping import tie_rules
 from jmsim.models.joint import JointModel
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Parameter
@@ -86,6 +87,7 @@ def _fit(model: JointModel, batch: Batch) -> Fit:
         flat=np.insert(found.flat, 0, False, axis=0),
     )
     fit = Fit.at(_reported(model), found, np.zeros((0, batch.size)))
+    fit.diagnostics["ties"] = tie_rules(model.events, batch, "efron")
     return screened(fit.failing(np.array([not lines.freedom.sum()]), "no_measurements"), batch)
 
 
@@ -158,6 +160,11 @@ class _Score:
         self.batch, self.lines, self.stratum = batch, lines, event.stratum(batch)
         follow_up = batch.events[event.name]
         self.observed, (self.cases, self.times) = follow_up.observed, follow_up.occurrences()
+        # By Efron's rule the k-th of d who tie, from zero, meets the others after k / d of each has left.
+        keys, self.left_early = self.stratum[self.cases] + 1j * self.times, np.zeros(batch.size)
+        order = np.argsort(keys, kind="stable")
+        first, past = (np.searchsorted(keys[order], keys[order], side) for side in ("left", "right"))
+        self.left_early[self.cases[order]] = (np.arange(len(keys)) - first) / (past - first)
         self.marker = next(place for place, column in enumerate(event.terms.columns) if column.association)
         self.centre = event.terms.columns[self.marker].association_centre
         self.z = np.array(
@@ -180,6 +187,8 @@ class _Score:
             rows, lean, z = np.arange(len(cases)), spread * (failing - 0.5), self.z[:, -spread.shape[1] :]
             log_weights = np.where(at_risk, x @ z + gamma * fitted + gamma**2 * variance * lean, -np.inf)
             weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+            if self.left_early.any():
+                weights *= 1 - failing * self.left_early[cases, None]
             weights /= weights.sum(axis=1, keepdims=True)
             v = np.repeat(z[:, None], len(cases), axis=1)
             v[m] = fitted + gamma * variance * spread * failing

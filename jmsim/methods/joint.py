@@ -42,7 +42,7 @@ class Jm(WithRandomEffects):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         if not (model.markers or "grouped" in tie_rules(model.events, work.batch, self.ties) or model.effects):
-            return summarise(fit_events(model, (model.events, work.batch), efron=False), work.level)
+            return summarise(fit_events(model, (model.events, work.batch), "breslow"), work.level)
         starts = [self._start(model.only([marker]), work) for marker in model.markers]
         markers = assemble(model.only(model.markers), starts) if starts else None
         return summarise([fit_joint(model, work.batch, markers, self._settings(work))], work.level)

@@ -13,7 +13,7 @@ from jmsim.methods.maximum_likelihood import marginal_likelihood
 from jmsim.methods.regression import Regression, regress
 from jmsim.methods.variance_intervals import with_subject_intervals
 from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.grouping import grouped, tie_rules, with_recorded_times
+from jmsim.models.grouping import Grouping, tie_rules
 from jmsim.models.joint import JointModel
 
 
@@ -32,16 +32,20 @@ class Settings:
 
 
 def fit_events(
-    model: JointModel, regression: Regression, efron: bool, near: Sequence[Fit] = (), level: float | None = None
+    model: JointModel, regression: Regression, ties: str | None, near: Sequence[Fit] = (), level: float | None = None
 ) -> list[Fit]:
-    """Each event by itself, or all together if there are frailties."""
+    """Each event by itself, or all together if there are frailties or the times are grouped.
+
+    With no rule for `ties`, coarse times are grouped and others follow Efron's.
+    """
     events, batch = regression
-    if any(event.frailty for event in events):
-        settings = Settings(ties=None if efron else "breslow", level=level)
+    grouped = ties == "grouped" or (ties is None and "grouped" in tie_rules(events, batch, None))
+    if grouped or any(event.frailty for event in events):
+        settings = Settings(ties=None if ties == "efron" else ties, level=level)
         return [fit_joint(model.only(events=events), batch, None, settings)]
-    fits = [regress(event, batch, efron, near[number] if near else None) for number, event in enumerate(events)]
+    fits = [regress(event, batch, ties != "breslow", near[n] if near else None) for n, event in enumerate(events)]
     if batch.datasets == 1:
-        fits[-1].diagnostics["ties"] = tie_rules(events, batch, "efron" if efron else "breslow")
+        fits[-1].diagnostics["ties"] = tie_rules(events, batch, ties or "efron")
     return fits
 
 
@@ -51,9 +55,10 @@ def fit_joint(model: JointModel, batch: Batch, markers: Fit | None, settings: Se
     if batch.datasets > 1 and (unspecified(model) or "grouped" in rules):  # Each has its own jumps or intervals.
         starts = [markers and markers.take(np.array([dataset])) for dataset in range(batch.datasets)]
         return Fit.join([fit_joint(model, *one, settings) for one in zip(batch.each(), starts, strict=True)])
-    data = grouped(model.events, batch) if "grouped" in rules else batch
+    grouping = Grouping.of(model.events, batch) if "grouped" in rules else None
+    data = grouping.data() if grouping else batch
     fit = highest_maximum(model, data, markers, settings.nodes, settings.start)
     likelihood = partial(marginal_likelihood, nodes=settings.nodes)
     fit = with_subject_intervals(fit, data, settings.level, likelihood)
-    baselines = with_recorded_times(fit.baselines, batch) if "grouped" in rules else fit.baselines
+    baselines = grouping.with_intervals(fit.baselines) if grouping else fit.baselines
     return replace(fit, baselines=baselines, diagnostics=fit.diagnostics | {"ties": rules})

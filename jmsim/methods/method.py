@@ -18,7 +18,7 @@ from jmsim.spec.model import Model
 T = TypeVar("T")
 
 Nodes = Annotated[Whole, Field(ge=3, le=200)] | None  # a dimension; None chooses them for each data set
-Ties = Literal["efron", "breslow"]
+Ties = Literal["efron", "breslow", "grouped"]
 Dispersion = Literal["estimated", "fixed"]
 
 

@@ -15,7 +15,7 @@ Function = Callable[[Sequence[Quantity]], Quantity]  # of the entries of a param
 
 _PENALTY = 4.0  # its curvature, relative to that of the profile
 _ROUNDS = 10
-_CLOSE = 0.2  # in the likelihood root. The last step is by Newton's method, and leaves about a tenth of its square.
+_CLOSE = 0.1  # in the likelihood root. A last step by Newton's method then leaves a quarter of that or less.
 
 
 @dataclass(frozen=True)

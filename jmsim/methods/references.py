@@ -3,7 +3,8 @@
 import numpy as np
 
 from jmsim.methods.estimates import Estimates
-from jmsim.models.centring import Centres
+from jmsim.models.baselines.unspecified import Unspecified
+from jmsim.models.centring import Centres, times_time
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Scale
@@ -15,10 +16,26 @@ def needed_references(model: JointModel, centres: Centres, estimates: Estimates)
     """For each event whose fitted baseline is out of range, the centres of its terms that lie far from zero."""
     references = {}
     for event in model.events:
-        far = {column.name: centres[column.label] for column in event.terms.columns if column.label in centres}
+        timed = _times_time(event)  # A reference for one of these would change a parametric model.
+        far = {c.name: centres[c.label] for c in event.terms.columns if c.label in centres and c.label not in timed}
         if far and _out_of_range(event, estimates):
             references[event.name] = far
     return references
+
+
+def references_in_time(model: JointModel, centres: Centres) -> dict[str, dict[str, float]]:
+    """The centres of far terms that multiply a function of time, for each event with an unspecified baseline.
+
+    At zero such a baseline would have to undo a steep trend, which no arithmetic holds. At a reference the fit is the
+    same.
+    """
+    events = [event for event in model.events if isinstance(event.baseline, Unspecified)]
+    far = {event.name: {label: centres[label] for label in _times_time(event) if label in centres} for event in events}
+    return {name: values for name, values in far.items() if values}
+
+
+def _times_time(event: EventModel) -> list[str]:
+    return [timed[1] for timed in map(times_time, event.terms.columns) if timed]
 
 
 def _out_of_range(event: EventModel, estimates: Estimates) -> bool:

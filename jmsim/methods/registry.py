@@ -1,5 +1,6 @@
 """The methods by name, and the way from a file's description of one to its estimates."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -22,7 +23,7 @@ from jmsim.methods.measured import Cox, Locf, Naive, Parametric
 from jmsim.methods.method import Method, Work
 from jmsim.methods.mixed import Mixed
 from jmsim.methods.own import Own
-from jmsim.methods.references import needed_references
+from jmsim.methods.references import needed_references, references_in_time
 from jmsim.methods.revival import Revival, RevivalImputed, RevivalUncensored
 from jmsim.methods.two_step import Nts, Oracle, TwoStage
 from jmsim.models.build import build_model
@@ -86,6 +87,7 @@ class Estimator:
     parameters: tuple[str, ...]  # the estimands come last
     estimands: Estimands
     centres: Centres
+    references: Mapping[str, Mapping[str, float]]  # by event, those that it has added to `spec`
 
     @classmethod
     def build(
@@ -100,7 +102,10 @@ class Estimator:
             knots = place_knots(fitted, sample, knots or {})
             model = build_model(fitted, sample.known, knots)
             check_model(model, sample)
-            if centres := place_centres(model, sample):
+            centres = place_centres(model, sample)
+            references = references_in_time(model, centres)
+            if centres:
+                fitted = fitted.with_references(references)
                 model = build_model(fitted, sample.known, knots, centres)
         with under("methods", label):
             if model.kind not in method.kinds:
@@ -109,13 +114,14 @@ class Estimator:
             method = method.settle(sample)
             names = [parameter.name for parameter in method.parameters(model)]
         estimands = within_reach(spec.estimands, names)
-        return cls(method, fitted, knots, model, (*names, *estimands), estimands, centres)
+        return cls(method, fitted, knots, model, (*names, *estimands), estimands, centres, references)
 
     def fit(self, work: Work) -> Estimates:
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
             found = replace(self.method.fit(self.model, work), knots=self.knots, notes=self.method.notes(self.model))
-            found = replace(found, state=found.state and replace(found.state, centres=self.centres))
+            state = found.state and replace(found.state, centres=self.centres)
+            found = replace(found, state=state, references=self.references)
             return extended(found, self.estimands, work.level)
 
 
@@ -141,5 +147,9 @@ def fit_data(spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: 
     estimates = estimator.fit(Work(batch, streams, level))
     if not (references := needed_references(estimator.model, estimator.centres, estimates)):
         return estimates
+    references = {
+        name: {**estimator.references.get(name, {}), **references.get(name, {})}
+        for name in {*references, *estimator.references}
+    }
     moved = Estimator.build(label or spec.use, replace(spec, model=spec.model.with_references(references)), batch)
     return replace(moved.fit(Work(batch, streams, level)), references=references)

@@ -34,7 +34,7 @@ class State:
                 slopes = np.zeros((len(names), len(found.times)))
                 if found.slopes is not None:  # They may be in the event's parameters only, which come first.
                     slopes[own][: len(found.slopes)] = found.slopes
-                steps[name] = replace(found, slopes=slopes)
+                steps[name] = replace(found, slopes=slopes).spread_out()
         return cls(names, np.concatenate([fit.theta[:, 0] for fit in fits]), covariance, steps)
 
     def rows(self, model: JointModel) -> list[int]:

@@ -1,6 +1,6 @@
 """`two_stage`, `nts` and `oracle`: the event models on predicted or true trajectories."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -29,8 +29,9 @@ class Regressing(Method):
     """A method that fits the events with something known in each association's place."""
 
     version: ClassVar[int] = 3
+    always_partial: ClassVar[bool] = False  # whether its unspecified baseline is by definition a Cox regression's
 
-    ties: Ties = "efron"
+    ties: Ties | None = None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False)
@@ -45,7 +46,8 @@ class Regressing(Method):
         return 4e-7 * model.width(8) * (1 + 4 * frail) + 1e-3 * (frail and unspecified(model))
 
     def regress(self, model: JointModel, regression: Regression, work: Work) -> list[Fit]:
-        return fit_events(model, regression, self.ties == "efron", level=self.profile_level(work))
+        ties = self.ties or ("efron" if self.always_partial and unspecified(model) else None)
+        return fit_events(model, regression, ties, level=self.profile_level(work))
 
 
 class TwoStep(Regressing, WithRandomEffects):
@@ -80,6 +82,8 @@ class TwoStage(TwoStep):
 class Nts(TwoStep):
     summary: ClassVar[str] = "the mixed model, then the event model on the prediction at the end of follow-up"
     caution: ClassVar[str | None] = OWN_TIME
+
+    ties: Literal["efron", "breslow"] = "efron"  # Its covariate is taken at the recorded time, so that is not grouped.
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model)

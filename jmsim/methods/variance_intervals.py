@@ -74,7 +74,7 @@ def with_subject_intervals(
 
 def with_robust_covariance(fit: Fit, covariance: Array) -> Fit:
     """With a robust covariance. Its `limits` move out from the estimate in the ratio by which its errors grow."""
-    robust, limits = replace(fit, covariance=covariance), {}
+    robust, limits = replace(fit, theta=fit.model.snap(fit.theta, fit.covariance)[0], covariance=covariance), {}
     estimates, errors = delta_method(fit)[:2]
     for parameter, estimate, ratio in zip(fit.model.reported, estimates, delta_method(robust)[1] / errors, strict=True):
         if parameter.name in fit.limits:

@@ -26,7 +26,7 @@ def centred(
     """With each factor less its centre, in every column whose margins are there to take up the difference.
 
     `constant` says that something other than an intercept column, such as a baseline hazard, can take up a constant.
-    `reference` holds the values from which the user measures some columns of one factor, by their names.
+    `reference` holds the values from which the user measures some terms, by themselves or times a function of time.
     """
     names = {frozenset(_parts(column)): column.name for column in columns}
     names |= {frozenset(): INTERCEPT} if constant else {}
@@ -45,8 +45,10 @@ def _centred(
     column: Column, names: Mapping[frozenset[Part], str], centres: Centres, reference: Mapping[str, float]
 ) -> Column:
     parts = _parts(column)
+    if (timed := times_time(column)) and timed[1] in reference:
+        return _shifted(column, {timed[0]: reference[timed[1]]})
     shifts = {part: centres[_label(part)] for part in parts if _label(part) in centres}
-    if column.name in reference and not shifts:
+    if column.name in reference and column.label and not shifts:
         shifts = {parts[0]: reference[column.name]}
     subsets = [chosen for size in range(len(shifts)) for chosen in combinations(shifts, size + 1)]
     multiples = {frozenset(parts).difference(chosen): prod(-shifts[part] for part in chosen) for chosen in subsets}
@@ -56,17 +58,28 @@ def _centred(
     # The user's own column is the raw one less its reference.
     level = sum(multiple * reference.get(name, 0.0) for name, multiple in [(column.name, 1.0), *found.items()])
     found |= {INTERCEPT: found.get(INTERCEPT, 0.0) + level} if level else {}
+    return replace(_shifted(column, shifts), margins=tuple(found.items()))
 
-    def shifted(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
+
+def times_time(column: Column) -> tuple[Part, str] | None:
+    """If the column is one term times a function of time alone, as `year:t` and `area(z)` are: it, and its label.
+
+    Measuring that term from another value adds a function of time to the log hazard, which belongs to the baseline.
+    """
+    others = [part for part in _parts(column) if isinstance(part, Association) or part.expression.names != {"t"}]
+    if len(others) != 1:
+        return None
+    if isinstance(part := others[0], Association) and part.kind == "area":
+        return part, f"value({part.marker})"
+    return (part, _label(part)) if len(_parts(column)) > 1 else None
+
+
+def _shifted(column: Column, shifts: Mapping[Part, float]) -> Column:
+    def centre(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
         return tuple(Centred(f.expression, f, shifts[f]) if f in shifts else f for f in factors)
 
-    return replace(
-        column,
-        steady=shifted(column.steady),
-        varying=shifted(column.varying),
-        association_centre=shifts.get(column.association, 0.0) if column.association else 0.0,
-        margins=tuple(found.items()),
-    )
+    shift = shifts.get(column.association, 0.0) if column.association else 0.0
+    return replace(column, steady=centre(column.steady), varying=centre(column.varying), association_centre=shift)
 
 
 def _parts(column: Column) -> list[Part]:

@@ -72,14 +72,18 @@ class Terms:
         def evaluate(values: Values) -> list[Expansion]:
             found = {term: path(self.features[term].coefficients(values)) for term, path in paths.items()}
             return [
-                column.multiply(_association(column, found).scaled(weight), shape) for column, weight, shape in parts
+                column.multiply(_association(column, found, t).scaled(weight), shape) for column, weight, shape in parts
             ]
 
         return evaluate
 
 
-def _association(column: Column, paths: Mapping[Association, Expansion]) -> Expansion:
+def _association(column: Column, paths: Mapping[Association, Expansion], t: Array) -> Expansion:
     if not column.association:
         return _UNIT
     path = paths[column.association]
-    return path.less(column.association_centre) if column.association_centre else path
+    if not column.association_centre:
+        return path
+    if column.association.kind == "area":  # The area under a constant is that constant times t.
+        return path + Expansion(terms={"area of the centre": (-column.association_centre, t)})
+    return path.less(column.association_centre)

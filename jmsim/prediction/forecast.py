@@ -14,7 +14,7 @@ from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.event import INSTANT
 from jmsim.models.factors import Piece
 from jmsim.models.joint import JointModel
-from jmsim.numerics.arrays import Array, central
+from jmsim.numerics.arrays import Array, Mask, central
 from jmsim.numerics.matrices import cholesky
 from jmsim.numerics.memory import retain_heap
 
@@ -98,8 +98,8 @@ class Predictor:
             steps[name] = replace(found, log_jumps=found.log_jumps[:, None] + moved + np.log(own))
         return Draws(state.theta[:, None] + shift, steps, seed)
 
-    def reaches(self, time: float) -> bool:
-        return all(time <= last for _, last in self._supports())
+    def reaches(self, time: Array | float) -> Mask:
+        return np.less_equal(time, min((last for _, last in self._supports()), default=np.inf))
 
     def check_horizon(self, time: float) -> None:
         for what, last in self._supports():

@@ -29,8 +29,8 @@ _UNMEASURED = dict.fromkeys(
 ) | {"conditional_score": "are never in a risk set", "mixed": "add nothing to its fit"}
 _TIES = {
     "grouped": (
-        "Event times are grouped: with so many ties, each event is taken to lie between its recorded time and the "
-        "time before it on the grid (Prentice and Gloeckler's likelihood)."
+        "Event times are grouped: each event on a coarse grid is taken to lie within the interval since the last "
+        "time at which one was recorded (Prentice and Gloeckler's likelihood)."
     ),
     "breslow": "Tied event times follow Breslow's rule.",
     "efron": "Tied event times follow Efron's rule.",

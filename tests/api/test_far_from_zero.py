@@ -151,3 +151,17 @@ def test_a_value_beyond_single_precision_raises_no_warning():
     fit = jmsim.fit(TRIAL, table, method="mixed", settings={"model.markers.z.response": "z * 1e40"})
     plain = jmsim.fit(TRIAL, table, method="mixed")
     assert fit.parameters["z.sigma"].estimate == pytest.approx(1e40 * plain.parameters["z.sigma"].estimate)
+
+
+@pytest.mark.parametrize(
+    ("terms", "shift"),
+    [("x + x:t + value(z)", {"x": 2020}), ("area(z)", {"z": 1e3}), ("value(z) + value(z):t", {"z": 1e3})],
+)
+def test_a_far_term_times_time_leaves_an_unspecified_baseline_in_range(terms, shift):
+    settings = BASELINES["unspecified"] | {"model.events.death.terms": terms}
+    tame, far = (
+        jmsim.fit({"model": SCENARIO["model"]}, table, settings=settings) for table in (TABLE, shifted(**shift))
+    )
+    names = [name for name in tame.parameters if name.startswith("death.")]
+    assert numbers(far, names) == pytest.approx(numbers(tame, names), rel=1e-3)
+    assert far.model.events["death"].reference and max(far.baselines["death"].jumps) < 1

@@ -90,7 +90,15 @@ def test_knots_are_not_subjects_values(folder, fit, leaked):
     assert not leaked(Path("plan/p.yaml").read_text())
     (written,) = load_study("plan/p.yaml").cells[0].scenario.model.knots.values()
     (placed,) = fit.model.knots.values()
-    assert written == pytest.approx(placed, abs=0.005 * np.diff(placed).min())
+    assert written[1:-1] == pytest.approx(placed[1:-1], abs=0.005 * np.diff(placed).min())
+    assert (written[0], written[-1]) == (10 * (placed[0] // 10), 10 * (placed[-1] // 10 + 1))
+
+
+def test_the_truth_belongs_to_the_rounded_knots(folder, pilot):
+    written = yaml.safe_load(Path("plan/p.yaml").read_text())
+    again = jmsim.fit("plan/p.yaml", pilot)
+    coefficients = {name: again.parameters[f"death.coef.{name}"].estimate for name in written["truth"]["death"]["coef"]}
+    assert written["truth"]["death"]["coef"] == pytest.approx(coefficients, rel=1e-4)
 
 
 def test_python_keeps_a_file_that_is_not_the_same_pool(folder, fit):

@@ -49,7 +49,7 @@ CASES = [
     ("changing", "cox", death("arm + dose"), VARYING, {}),
     ("locf", "locf", death("arm + value(z)"), ENTRY, {}),
     ("naive", "naive", death("arm + value(z)"), ENTRY, {}),
-    ("two_stage", "two_stage", death("arm + value(z)"), ENTRY, {}),
+    ("two_stage", "two_stage", death("arm + value(z)"), ENTRY, {"ties": "efron"}),
     ("nts", "nts", death("arm + value(z)"), ENTRY, {}),
     ("competing", "cox", death("arm + site") | {"transplant": {"terms": "arm", "code": 2}}, {}, {}),
     ("recurrent", "cox", RELAPSE, VARYING, {}),

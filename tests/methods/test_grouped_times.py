@@ -53,14 +53,19 @@ def long_table(data):
 
 def joint_likelihood(data, events):
     """Each interval has its own cumulative hazard. The marker is a + b t, with a random."""
+    grid = np.unique(np.append(0, data["time"][data["status"] > 0]))
+
+    def start(ends):
+        return grid[np.searchsorted(grid, ends) - 1]
 
     def cumulative(values, jumps, name, level, until):
         event, slope = events[name], values.get("z.coef.t", 0.0)
         eta = values[f"{name}.coef.x"] * data["x"] + values[f"{name}.coef.value(z)"] * level
         if name in jumps:
             ends = np.unique(data["time"][data["status"] == 1 + list(events).index(name)])
-            each = jumps[name] * np.exp(values[f"{name}.coef.value(z)"] * slope * (ends - 0.5))
-            return np.exp(eta) * ((ends <= until[:, None]) @ each)
+            middles = (start(ends) + ends) / 2
+            each = jumps[name] * np.exp(values[f"{name}.coef.value(z)"] * slope * middles)
+            return np.exp(eta) * ((middles <= until[:, None]) @ each)
         if event.get("form") == "aft":
             error = (np.log(np.maximum(until, 1e-99)) - values[f"{name}.coef.Intercept"] - eta) / values[
                 f"{name}.scale"
@@ -75,9 +80,8 @@ def joint_likelihood(data, events):
         total = -(((data["z"][:, None] - means) / sigma) ** 2 + np.log(2 * np.pi * sigma**2)).sum(axis=0) / 2
         entered = 0.0
         for code, name in enumerate(events, 1):
-            before, after = (
-                cumulative(values, jumps, name, level, data["time"] - (data["status"] > 0) * k) for k in (1, 0)
-            )
+            left = np.where(data["status"] > 0, start(data["time"]), data["time"])
+            before, after = (cumulative(values, jumps, name, level, until) for until in (left, data["time"]))
             own = data["status"] == code
             total = total - before + np.where(own, np.log(-np.expm1(before - after - ~own)), (before - after) / 2)
             entered = entered - cumulative(values, jumps, name, level, data["entry"])

@@ -51,6 +51,7 @@ RELAPSE = {"relapse": {"terms": "arm + dose", "recurrent": True, "baseline": "un
 WEIBULL = {"baseline": "weibull", "form": "aft"}
 
 # The arguments of `fit`; then estimates, standard errors and the log-likelihood.
+AS_EXACT = {"ties": "efron"}  # The times are whole numbers, which survreg does not take as intervals.
 FROZEN = {
     "coxph(Surv(time, status == 1) ~ arm + z, s)": (
         ("cox", death("arm + value(z)"), {}, {}),
@@ -107,13 +108,13 @@ FROZEN = {
         -99.098461,
     ),
     "survreg(Surv(time, status == 1) ~ arm + z, s)": (
-        ("parametric", death("arm + value(z)", **WEIBULL), {}, {}),
+        ("parametric", death("arm + value(z)", **WEIBULL), {}, AS_EXACT),
         [2.469798, 0.397589, -0.185453],
         [0.115663, 0.169473, 0.097002],
         -147.709164,
     ),
     "survreg(Surv(time, status == 1) ~ arm, s, dist = 'lognormal')": (
-        ("parametric", death("arm", form="aft", baseline="lognormal"), {}, {}),
+        ("parametric", death("arm", form="aft", baseline="lognormal"), {}, AS_EXACT),
         [2.117623, 0.585314],
         [0.140238, 0.195962],
         -151.103107,
@@ -162,7 +163,7 @@ def test_locf_worked_by_hand():
 
 
 def test_an_exponential_rate_with_delayed_entry_is_events_over_exposure_in_each_stratum():
-    result = fit("parametric", {"death": {"code": 1, "baseline": "exponential", "strata": "site"}}, ENTRY)
+    result = fit("parametric", {"death": {"code": 1, "baseline": "exponential", "strata": "site"}}, ENTRY, **AS_EXACT)
     people = {row["id"]: row for row in rows().to_pylist()}.values()
     for site in "abc":
         own = [row for row in people if row["site"] == site]

@@ -1,7 +1,8 @@
 """The baseline that is left unspecified, and the estimates of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from jmsim.numerics.blocks import FEW, Blocks, stations_needed
 from jmsim.numerics.expansion import Expansion
 
 DRAW = "`draw"
+_MOST_PARTS = 1000  # into which the jumps of a grouped baseline are spread
 
 
 class Unspecified(Baseline):
@@ -26,12 +28,31 @@ class Steps(Unspecified):
     log_jumps: Array  # (jump,), or (jump, draw) for subjects who have a covariate DRAW
     events: Array | None = None  # (jump,) their number
     slopes: Array | None = None  # (parameter, jump) how the log jumps' estimates move with the fit's theta
-    recorded: Array | None = None  # (jump,) for grouped times, the end of the interval in whose middle it lies
+    intervals: Array | None = None  # (2, jump) for grouped times, the ends of the interval in whose middle it lies
 
     @property
     def ends(self) -> Array:
         """(jump,) the times by which the cumulative hazard has taken them."""
-        return self.times if self.recorded is None else self.recorded
+        return self.times if self.intervals is None else self.intervals[1]
+
+    def spread_out(self) -> Self:
+        """For prediction between the points of a grid: with each jump in equal parts over its interval."""
+        if self.intervals is None:
+            return self
+        parts = int(np.clip(_MOST_PARTS // len(self.times), 1, 20))
+        edges = np.linspace(self.intervals[0], self.intervals[1], parts + 1, axis=-1)
+        starts, ends = edges[:, :-1].ravel(), edges[:, 1:].ravel()
+        order = np.argsort(ends, kind="stable")
+        source = order // parts
+        return replace(
+            self,
+            times=(starts + ends)[order] / 2,
+            strata=self.strata[source],
+            log_jumps=self.log_jumps[source] - np.log(parts),
+            events=None if self.events is None else np.maximum(self.events[source], 1) / parts,
+            slopes=None if self.slopes is None else self.slopes[:, source],
+            intervals=np.array([starts[order], ends[order]]),
+        )
 
     @cached_property
     def level(self) -> float:

@@ -34,7 +34,9 @@ class ClusterLikelihood:
         self.observed: Array = np.hstack(
             [batch.events[e.name].observed.reshape(batch.datasets, -1) for e in events], dtype=float
         )
-        self.exposed = np.where(self.observed > 0, 0.5, 1.0)
+        grouped = np.repeat([batch.events[event.name].left is not None for event in events], batch.size)
+        self.in_interval = (self.observed > 0) & grouped
+        self.exposed = np.where(self.in_interval, 0.5, 1.0)
         self.within = np.zeros(self.observed.shape)  # that hazard as last evaluated, if times are grouped
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
@@ -45,7 +47,7 @@ class ClusterLikelihood:
 
     def grouped(self, theta: Array, datasets: Index) -> Derivatives:
         """For one data set whose times are grouped, with the working counts and exposures that suit theta."""
-        cases, slots = self.observed > 0, self.frailty.slots(self.group, self.cluster)
+        cases, slots = self.in_interval, self.frailty.slots(self.group, self.cluster)
         for _ in range(_ROUNDS):
             value, score, hessian = self(theta, datasets)
             mean, variance = unpool(np.array([self._last.mean, self._last.variance]), slots)[:, cases]

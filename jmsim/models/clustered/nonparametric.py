@@ -46,8 +46,10 @@ class Nonparametric(ClusterLikelihood):
         self.x, self.edges = arranged(x), _runs(self.keys.real) if strata[-1] > 1 else None
         self.first = _runs(self.keys)[0]
         self.deaths, tied = self._tied_events()
-        unexposed = 0.5 - 0.5 / np.maximum(tied, 1) if ties == "midpoint" else 0.5 * (ties == "grouped")
-        self.exposed = 1 - self.observed * unexposed
+        self.exposed = arranged(self.exposed)
+        self.in_interval = self.exposed < 1
+        if ties == "midpoint":
+            self.exposed = 1 - self.observed * (0.5 - 0.5 / np.maximum(tied, 1))
         risk = self._sums(np.arange(batch.datasets))[1](np.exp(np.einsum("pd,pdr->dr", theta[: len(x)], self.x)))
         self.jumps = Profiled(self._bordered, theta, np.log(np.where(self.deaths > 0, self.deaths / risk, 1.0)))
 
@@ -85,7 +87,7 @@ class Nonparametric(ClusterLikelihood):
         eta, jumps = np.einsum("pd,pdr->dr", theta[: len(x)], x), np.exp(log_jumps) * (deaths > 0)
         relative = np.exp(eta)
         hazard = so_far(jumps) * relative
-        if self.batch.events[self.model.events[0].name].left is not None:
+        if self.in_interval.any():
             self.within[datasets] = np.take_along_axis(jumps, self.first[datasets], axis=1) * relative
         at = self._integrate(theta, datasets, hazard, slots)
         mean = unpool(at.mean[None], slots)[0]
