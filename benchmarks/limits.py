@@ -83,6 +83,27 @@ def twins(folder: Path) -> list[list[str]]:
     ]
 
 
+def intervals(folder: Path) -> list[list[str]]:
+    """From a study in which no variance is near its boundary to one in which most are."""
+    rows = []
+    for name, method, replicates, settings in (
+        ("lme_cox", "jm", 2000, []),
+        ("bernoulli_aft", "jm", 1000, []),
+        ("models/exponential", "jm", 500, ["design.N=100", "truth.z.tau.t=0"]),
+        ("phmm_centres", "phmm", 300, []),
+        ("nlme_aft", "jm", 30, []),
+    ):
+        times = []
+        for kind in "profile", "wald":
+            options = {"methods": [method], "settings": [*settings, f"methods.{method}.intervals={kind}"]}
+            out = str(folder / f"{len(rows)}{kind}")
+            api = in_process("study", scenario=f"configs/{name}.yaml", out=out, replicates=replicates, **options)
+            times.append(duration(api["seconds"] / replicates))
+        work = ", ".join([f"`{method}` in `{name}`", *(f"`{setting}`" for setting in settings)])
+        rows.append([work, "{} by default, {} with Wald intervals".format(*times), ""])
+    return rows
+
+
 def all_records(folder: Path) -> list[list[str]]:
     work = "`revival`, all 488 prothrombin records"
     try:
@@ -155,4 +176,10 @@ ROWS = {
     "three-markers": three_markers,
     "large": large,
 }
-ROWS |= {"twins": twins, "all-records": all_records, "events": many_events, "long-subject": long_subject}
+ROWS |= {
+    "twins": twins,
+    "intervals": intervals,
+    "all-records": all_records,
+    "events": many_events,
+    "long-subject": long_subject,
+}
