@@ -27,6 +27,10 @@ def number(value: float | None, decimals: int) -> str:
     return f"{mantissa}e{int(exponent)}"
 
 
+def in_full(value: float | None, decimals: int) -> str:
+    return "-" if value is None else f"{value:z.{max(decimals, 0)}f}"
+
+
 def uncertainty(value: float | None, decimals: int) -> str:
     """A Monte Carlo SE in parentheses, with more places if it would otherwise read as zero."""
     if value is None:

@@ -9,7 +9,7 @@ from jmsim.data.batch import Batch
 from jmsim.numerics.arrays import Array
 from jmsim.prediction.forecast import SURVIVAL, Forecast, Key, Predictor
 from jmsim.report.fit_text import grid
-from jmsim.report.numbers import number, places
+from jmsim.report.numbers import in_full, number, places
 from jmsim.study.measures import nullable
 
 
@@ -61,8 +61,12 @@ class Predictions:
 
     def _entries(self, key: Key) -> list[str]:
         values = self._values(key)
-        decimals = places(values[0].tolist()) if key[0] == "marker" else 3
-        texts = ([number(None if np.isnan(x) else x, decimals) for x in side.tolist()] for side in values)
+        decimals, write = (places(values[0].tolist()) if key[0] == "marker" else 3), number
+        # A marker far from zero needs the places that show its spread, however many digits come before them.
+        spread = np.ptp(known) if len(known := np.extract(np.isfinite(values), values)) else 0
+        if key[0] == "marker" and 1e-9 * np.abs(known).max(initial=0) < spread < 10.0 ** (1 - decimals):
+            decimals, write = places([spread]), in_full
+        texts = ([write(None if np.isnan(x) else x, decimals) for x in side.tolist()] for side in values)
         return [f"{x} ({low}, {high})" if self.draws else x for x, low, high in zip(*texts, strict=True)]
 
 

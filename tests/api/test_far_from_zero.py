@@ -165,3 +165,9 @@ def test_a_far_term_times_time_leaves_an_unspecified_baseline_in_range(terms, sh
     names = [name for name in tame.parameters if name.startswith("death.")]
     assert numbers(far, names) == pytest.approx(numbers(tame, names), rel=1e-3)
     assert far.model.events["death"].reference and max(far.baselines["death"].jumps) < 1
+
+
+def test_the_printed_prediction_of_a_far_marker_shows_its_spread():
+    table = shifted(z=1e6)
+    found = jmsim.predict(jmsim.fit({"model": SCENARIO["model"]}, table), table.slice(0, 1), 0, [1], draws=50)
+    assert f"{found.table['z.value'][0].as_py():.2f} (" in str(found)
