@@ -9,6 +9,7 @@ import numpy as np
 
 from jmsim.api.nesting import effects
 from jmsim.api.pilot_design import rounded
+from jmsim.models.time_grid import is_coarse
 from jmsim.report.fit import Fit
 from jmsim.spec.model import Model
 
@@ -75,7 +76,8 @@ def piecewise(fit: Fit, event: str) -> tuple[list[float], dict[str, list[float]]
     """Knots and rates whose cumulative hazard meets an unspecified baseline's at each knot and at the end."""
     jumps = {key: part for key, part in fit.baselines.items() if f"{key}.".startswith(f"{event}.")}
     times = np.concatenate([part.times for part in jumps.values()])
-    grouped, end = fit.diagnostics.get("ties") == "grouped", fit.reading.times[event][1]
+    recorded, end = fit.batch.events[event].occurrences()[1], fit.reading.times[event][1]
+    grouped = fit.diagnostics.get("ties") == "grouped" and is_coarse(recorded, fit.batch.size)
     events = fit.reading.events[event] // len(jumps) if grouped else min(len(part.times) for part in jumps.values())
     count = int(np.clip(events // EVENTS_A_PIECE, 2, MAX_PIECES))
     # A grouped baseline is known only at the ends of its intervals, which are no one subject's.

@@ -69,6 +69,7 @@ class Grouping:
         """With those intervals. Unless the events are `competing` each has its own follow-up, as twins' outcomes do."""
         batch, follow_ups = self.batch, dict(self.batch.events)
         entry = np.zeros(batch.size) if batch.entry is None else batch.entry
+        follow_ups |= {name: self._recurrent(own, entry) for name, own in batch.events.items() if own.recurrences}
         for event in self.events:
             follow_ups[event.name] = own = self._follow_up(event, competing)
             entry = np.minimum(entry, np.nextafter(own.time, 0))
@@ -88,6 +89,15 @@ class Grouping:
             else steps
             for name, steps in baselines.items()
         }
+
+    def _recurrent(self, own: FollowUp, entry: Array) -> FollowUp:
+        """Exactly timed recurrences can go on until halfway through what is left of the last interval."""
+        subjects, times = own.occurrences()
+        if not len(times) or is_coarse(times, self.batch.size):
+            return own
+        alive = np.maximum(entry, np.min([self.intervals(event.name)[0] for event in self.events], axis=0))
+        np.maximum.at(alive, subjects, times)
+        return replace(own, time=(alive + own.time) / 2)
 
     def _follow_up(self, event: EventModel, competing: bool) -> FollowUp:
         grid, own = self.grids.get(event.name), self.batch.events[event.name]

@@ -1,5 +1,7 @@
 """Grids as studies really record them, and what follows from a fit of grouped times."""
 
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -109,3 +111,13 @@ def test_a_pilot_scenario_has_the_cumulative_hazard_of_each_interval(grouped):
     scenario = yaml.safe_load(jmsim.pilot_scenario(grouped))
     assert scenario["generate"]["events"]["death"]["knots"] == [1, 2, 3, 4]
     assert scenario["truth"]["death"]["rates"] == pytest.approx(grouped.baselines["death"].jumps)
+
+
+def test_recurrences_do_not_go_on_until_the_recorded_time_of_death():
+    file = Path(__file__).parents[2] / "configs/models/recurrent_terminal.yaml"
+    table = jmsim.simulate(file, settings={"design.N": 400})
+    coarse = recorded(table, lambda time: np.ceil(2 * time) / 2)
+    wanted, found = (jmsim.fit(file, each, settings={"methods.jm.intervals": "wald"}) for each in (table, coarse))
+    for name in "relapse.coef.value(z)", "relapse.shape":
+        exact = wanted.parameters[name]
+        assert found.parameters[name].estimate == pytest.approx(exact.estimate, abs=0.4 * exact.se)
