@@ -25,10 +25,6 @@ from jmsim.methods.two_step import Nts, TwoStage, at_own_end
 from jmsim.models import trajectories
 from jmsim.models.associations import Feature
 from jmsim.models.clustered.frailty import Frailty, unpool
-from jmsim.models.clustered.gamma import GammaFrailty
-from jmsim.models.clustered.normal import NormalFrailty
-from jmsim.models.clustered.twin_model import TwinModel
-from jmsim.models.clustered.twins import TwinFrailty
 from jmsim.models.columns import Column, levels_of
 from jmsim.models.event import EventModel
 from jmsim.models.factors import Factor
@@ -128,16 +124,14 @@ def _by_joint_model(method: Rrc | ConditionalScore, fitted: Fitted) -> list[CoxR
 
 @cox_regressions.register
 def _normal_frailty(method: Phmm, fitted: Fitted) -> list[CoxRegression]:
-    model, batch = fitted.model, fitted.batch
-    frailty = TwinFrailty(model, batch) if isinstance(model, TwinModel) else NormalFrailty(model, batch, method.nodes)
-    return _given_clusters(frailty, fitted)
+    return _given_clusters(method.frailty(fitted.model, fitted.batch), fitted)
 
 
 @cox_regressions.register
 def _gamma_frailty(method: Gamma, fitted: Fitted) -> list[CoxRegression]:
     model = JointModel(events=tuple(replace(e, frailty=()) for e in fitted.model.events), cluster=fitted.model.cluster)
     state = method.fit(model, fitted.work).state  # It does not predict, so its fit keeps none.
-    return _given_clusters(GammaFrailty(model, fitted.batch), replace(fitted, state=state))
+    return _given_clusters(method.frailty(model, fitted.batch), replace(fitted, state=state))
 
 
 def _second_step(regression: Regression, fitted: Fitted) -> list[CoxRegression]:

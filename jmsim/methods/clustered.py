@@ -31,7 +31,7 @@ class Clustered(WithRandomEffects):
     version: ClassVar[int] = 3
     kinds: ClassVar[tuple[str, ...]] = ("clustered",)
 
-    ties: Literal["grouped", "breslow", "midpoint"] | None = None  # by default grouped, if most events tie
+    ties: Literal["grouped", "breslow", "midpoint"] | None = None  # by default grouped, if the times are coarse
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         if len({isinstance(event.baseline, Unspecified) for event in model.events}) > 1:

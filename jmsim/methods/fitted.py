@@ -59,7 +59,7 @@ class Fit:
         return self.status == "ok"
 
     @property
-    def stranded(self) -> Mask:
+    def without_maximum(self) -> Mask:
         """Where the search found no finite maximum, which another start might."""
         return np.isin(self.status, ("not_converged", "unidentified"))
 
@@ -129,9 +129,8 @@ def _places(part: JointModel, whole: JointModel) -> tuple[list[int], list[int]]:
     """Where a part's theta and random effects lie among those of the whole model."""
     effects = [whole.effects.index(effect) for effect in part.effects]
     rows = [whole.parameters.index(parameter) for parameter in part.parameters]
-    return rows + [
-        len(whole.parameters) + whole.loadings.index((effects[j], effects[k])) for j, k in part.loadings
-    ], effects
+    rows += [len(whole.parameters) + whole.loadings.index((effects[j], effects[k])) for j, k in part.loadings]
+    return rows, effects
 
 
 def distance(theta: Array, other: Array, covariance: Array) -> Array:

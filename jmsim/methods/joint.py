@@ -27,7 +27,7 @@ class Jm(WithRandomEffects):
     version: ClassVar[int] = 3
 
     nodes: Nodes = None
-    ties: Literal["grouped", "breslow"] | None = None  # by default grouped, if most events tie
+    ties: Literal["grouped", "breslow"] | None = None  # by default grouped, if the times are coarse
     start: Annotated[dict[str, float] | None, BeforeValidator(lambda values: _flattened(values))] = None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:

@@ -24,18 +24,18 @@ def highest_maximum(
 ) -> Fit:
     """From the two-stage fit; again where that fails or a second maximum is likely; and from a `given` start."""
     start = _two_stage(model, batch, markers, associations=True)
-    fit = _climb(start, batch, nodes)
+    fit = _maximum_from(start, batch, nodes)
 
     def try_from(datasets: Index, other: Fit) -> None:
         nonlocal fit
-        found = _climb(other, batch.take(datasets), nodes)
+        found = _maximum_from(other, batch.take(datasets), nodes)
         better = np.flatnonzero(found.ok & ~(fit.ok[datasets] & (found.loglik < fit.loglik[datasets] + _HIGHER)))
         if batch.datasets == 1 and len(better):
             fit = found
         else:
             fit.put(datasets[better], found.take(better))
 
-    failed = np.flatnonzero(fit.stranded & (markers.ok if markers else False))
+    failed = np.flatnonzero(fit.without_maximum & (markers.ok if markers else False))
     if markers and len(failed):
         try_from(failed, _two_stage(model, batch.take(failed), _spread_out(markers.take(failed)), associations=False))
     for event in model.events:
@@ -58,7 +58,7 @@ def _two_stage(model: JointModel, batch: Batch, markers: Fit | None, association
     return start
 
 
-def _climb(start: Fit, batch: Batch, nodes: int | None) -> Fit:
+def _maximum_from(start: Fit, batch: Batch, nodes: int | None) -> Fit:
     model, theta = start.model, start.usable_theta
     if start.baselines:  # subjects who are evaluated together then meet about the same jumps
         order = np.argsort(batch.end, kind="stable")

@@ -28,7 +28,7 @@ from jmsim.spec.model import Model
 class Measured(Regressing):
     """Subjects without the measurement that it needs are left out, and counted."""
 
-    always_partial: ClassVar[bool] = True
+    efron_by_default: ClassVar[bool] = True
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         for term in (term for term in associations(model.events) if term.kind != "value" or term.lag):

@@ -4,7 +4,7 @@ import numpy as np
 
 from jmsim.methods.estimates import Estimates
 from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.centring import Centres, times_time
+from jmsim.models.centring import Centres, interaction_with_time
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Scale
@@ -16,7 +16,7 @@ def needed_references(model: JointModel, centres: Centres, estimates: Estimates)
     """For each event whose fitted baseline is out of range, the centres of its terms that lie far from zero."""
     references = {}
     for event in model.events:
-        timed = _times_time(event)  # A reference for one of these would change a parametric model.
+        timed = _terms_interacting_with_time(event)  # A reference for one of these would change a parametric model.
         far = {c.name: centres[c.label] for c in event.terms.columns if c.label in centres and c.label not in timed}
         if far and _out_of_range(event, estimates):
             references[event.name] = far
@@ -30,12 +30,15 @@ def references_in_time(model: JointModel, centres: Centres) -> dict[str, dict[st
     same.
     """
     events = [event for event in model.events if isinstance(event.baseline, Unspecified)]
-    far = {event.name: {label: centres[label] for label in _times_time(event) if label in centres} for event in events}
+    far = {
+        event.name: {label: centres[label] for label in _terms_interacting_with_time(event) if label in centres}
+        for event in events
+    }
     return {name: values for name, values in far.items() if values}
 
 
-def _times_time(event: EventModel) -> list[str]:
-    return [timed[1] for timed in map(times_time, event.terms.columns) if timed]
+def _terms_interacting_with_time(event: EventModel) -> list[str]:
+    return [timed[1] for timed in map(interaction_with_time, event.terms.columns) if timed]
 
 
 def _out_of_range(event: EventModel, estimates: Estimates) -> bool:

@@ -29,7 +29,7 @@ class Regressing(Method):
     """A method that fits the events with something known in each association's place."""
 
     version: ClassVar[int] = 3
-    always_partial: ClassVar[bool] = False  # whether its unspecified baseline is by definition a Cox regression's
+    efron_by_default: ClassVar[bool] = False  # whether an unspecified baseline keeps Efron's rule on coarse times
 
     ties: Ties | None = None
 
@@ -46,7 +46,7 @@ class Regressing(Method):
         return 4e-7 * model.width(8) * (1 + 4 * frail) + 1e-3 * (frail and unspecified(model))
 
     def regress(self, model: JointModel, regression: Regression, work: Work) -> list[Fit]:
-        ties = self.ties or ("efron" if self.always_partial and unspecified(model) else None)
+        ties = self.ties or ("efron" if self.efron_by_default and unspecified(model) else None)
         return fit_events(model, regression, ties, level=self.profile_level(work))
 
 

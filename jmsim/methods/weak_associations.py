@@ -57,7 +57,7 @@ def mirrored(fit: Fit, start: Fit, event: EventModel, batch: Batch) -> tuple[Ind
     theta[rows] += change
     theta[[fit.model.labels.index(name) for name in event.levels]] -= inner(change, means)
     datasets = np.flatnonzero(
-        np.where(fit.ok, reliabilities[0] < _RELIABLE, fit.stranded) & np.isfinite(theta).all(axis=0)
+        np.where(fit.ok, reliabilities[0] < _RELIABLE, fit.without_maximum) & np.isfinite(theta).all(axis=0)
     )
     return datasets, theta[:, datasets]
 

@@ -45,7 +45,7 @@ def _centred(
     column: Column, names: Mapping[frozenset[Part], str], centres: Centres, reference: Mapping[str, float]
 ) -> Column:
     parts = _parts(column)
-    if (timed := times_time(column)) and timed[1] in reference:
+    if (timed := interaction_with_time(column)) and timed[1] in reference:
         return _shifted(column, {timed[0]: reference[timed[1]]})
     shifts = {part: centres[_label(part)] for part in parts if _label(part) in centres}
     if column.name in reference and column.label and not shifts:
@@ -61,7 +61,7 @@ def _centred(
     return replace(_shifted(column, shifts), margins=tuple(found.items()))
 
 
-def times_time(column: Column) -> tuple[Part, str] | None:
+def interaction_with_time(column: Column) -> tuple[Part, str] | None:
     """If the column is one term times a function of time alone, as `year:t` and `area(z)` are: it, and its label.
 
     Measuring that term from another value adds a function of time to the log hazard, which belongs to the baseline.

@@ -12,7 +12,7 @@ from jmsim.errors import InputError, suggest, under
 from jmsim.models.baselines import baseline
 from jmsim.models.baselines.base import Baseline, Own
 from jmsim.models.baselines.unspecified import DRAW, Steps, Unspecified
-from jmsim.models.centring import Margin, centred, margins, times_time
+from jmsim.models.centring import Margin, centred, interaction_with_time, margins
 from jmsim.models.columns import INTERCEPT, Column, Scope, columns, levels_of
 from jmsim.models.interval_censoring import log_chance
 from jmsim.models.marker import MarkerModel
@@ -255,7 +255,7 @@ class EventModel:
 def _reference(spec: Event, written: Sequence[Column], others: Sequence[str]) -> dict[str, float]:
     """It may name `others` too, since a method's own model may drop a term and keep the rest of the event."""
     names = [column.name for column in written if column.label]
-    others = [*others, *(timed[1] for timed in map(times_time, written) if timed)]
+    others = [*others, *(timed[1] for timed in map(interaction_with_time, written) if timed)]
     for name in spec.reference or ():
         if name not in names and name not in others:
             raise InputError(f"'{name}' is not a numeric term by itself; {suggest(name, names)}")

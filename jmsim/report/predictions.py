@@ -1,6 +1,8 @@
 """The result of predicting for some subjects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -61,13 +63,18 @@ class Predictions:
 
     def _entries(self, key: Key) -> list[str]:
         values = self._values(key)
-        decimals, write = (places(values[0].tolist()) if key[0] == "marker" else 3), number
-        # A marker far from zero needs the places that show its spread, however many digits come before them.
-        spread = np.ptp(known) if len(known := np.extract(np.isfinite(values), values)) else 0
-        if key[0] == "marker" and 1e-9 * np.abs(known).max(initial=0) < spread < 10.0 ** (1 - decimals):
-            decimals, write = places([spread]), in_full
-        texts = ([write(None if np.isnan(x) else x, decimals) for x in side.tolist()] for side in values)
+        write = _marker_writer(values) if key[0] == "marker" else partial(number, decimals=3)
+        texts = ([write(None if np.isnan(x) else x) for x in side.tolist()] for side in values)
         return [f"{x} ({low}, {high})" if self.draws else x for x, low, high in zip(*texts, strict=True)]
+
+
+def _marker_writer(values: list[Array]) -> Callable[[float | None], str]:
+    """To three digits; but a marker far from zero is written in full, with the decimals that show its spread."""
+    decimals, known = places(values[0].tolist()), np.extract(np.isfinite(values), values)
+    spread = np.ptp(known) if len(known) else 0
+    if 1e-9 * np.abs(known).max(initial=0) < spread < 10.0 ** (1 - decimals):
+        return partial(in_full, decimals=places([spread]))
+    return partial(number, decimals=decimals)
 
 
 def _name(key: Key) -> str:

@@ -57,9 +57,8 @@ class Pool(Block):
     visits: dict[str, PerVisit] = Field(default_factory=dict)
     columns: dict[str, dict[str, PerVisit]] = Field(default_factory=dict)  # by marker, then name
     censoring: EmpiricalCensoring | None = None
-    file: SkipJsonSchema[str | None] = Field(
-        default=None, exclude=True
-    )  # where it was read from, which changes no data
+    # Where it was read from, which changes no data.
+    file: SkipJsonSchema[str | None] = Field(default=None, exclude=True)
 
     @classmethod
     def may_quote(cls, key: Key, value: Any) -> bool:

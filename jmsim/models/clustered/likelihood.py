@@ -86,7 +86,8 @@ class Parametric(ClusterLikelihood):
         own, shape = batch.spread(theta[:size]), (len(datasets), batch.size)
         near, values = self.model.values(own), self.model.values(own, vary="all")
         whole, hazards = zip(
-            *(self._given_one(n, batch, near, values, datasets) for n in range(len(self.model.events))), strict=True
+            *(self._at_unit_frailty(n, batch, near, values, datasets) for n in range(len(self.model.events))),
+            strict=True,
         )
 
         def rows(entries: Sequence[Array | float]) -> Array:
@@ -107,7 +108,9 @@ class Parametric(ClusterLikelihood):
             given, np.array([rows([j.grad.get(i, 0.0) for j in hazards]) for i in range(size)]), at, slots
         )[0]
 
-    def _given_one(self, number: int, batch: Batch, near: Values, values: Values, datasets: Index) -> tuple[Jet, Jet]:
+    def _at_unit_frailty(
+        self, number: int, batch: Batch, near: Values, values: Values, datasets: Index
+    ) -> tuple[Jet, Jet]:
         """One outcome's log-likelihood at r = 1, and the part of it that is minus the cumulative hazard."""
         event, rows = self.model.events[number], slice(number * batch.size, (number + 1) * batch.size)
         if batch.events[event.name].left is None:
