@@ -11,7 +11,7 @@ from jmsim.api.fingerprint import fingerprint
 from jmsim.api.fitted import method_of, predictor_of, read_for
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
-from jmsim.data.table_layout import Reading
+from jmsim.data.reading.layout import Reading
 from jmsim.diagnostics.findings import Findings, examine, proportional_hazards
 from jmsim.diagnostics.imputed_times import with_imputed_times
 from jmsim.diagnostics.regressions import CoxRegression, Fitted, cox_regressions

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from jmsim.api.layout import table_layout
-from jmsim.data.table import read_table
+from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError, suggest
 from jmsim.methods.alignment import Means, analysis_of_variance, before_death, round_width
 from jmsim.report.exploration import Exploration

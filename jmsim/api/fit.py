@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from jmsim.api.fingerprint import fingerprint
 from jmsim.api.layout import table_layout
 from jmsim.data.batch import Batch
-from jmsim.data.table import read_table
-from jmsim.data.table_layout import Layout, Reading
+from jmsim.data.reading.layout import Layout, Reading
+from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.methods.estimands import unreached
 from jmsim.methods.estimates import Estimates

@@ -7,8 +7,8 @@ from typing import Any
 from jmsim.api.layout import table_layout
 from jmsim.data.batch import Batch
 from jmsim.data.histories import changes
-from jmsim.data.table import read_table
-from jmsim.data.table_layout import Pinned, Reading
+from jmsim.data.reading.layout import Pinned, Reading
+from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.methods.registry import METHODS, read_method
 from jmsim.methods.state import State

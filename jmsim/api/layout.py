@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jmsim.data.table_layout import ClusterLayout, EventLayout, Layout, MarkerLayout
+from jmsim.data.reading.layout import ClusterLayout, EventLayout, Layout, MarkerLayout
 from jmsim.errors import InputError, Key, under
 from jmsim.models.families import family
 from jmsim.spec.columns import Data, check_varying, column_or_expression

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from jmsim.api.fitted import predictor_of, read_for
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
-from jmsim.data.table_columns import listing
-from jmsim.data.table_layout import Reading
+from jmsim.data.io.columns import listing
+from jmsim.data.reading.layout import Reading
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index, Mask
 from jmsim.prediction.risks import among, endings

@@ -8,9 +8,9 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from jmsim.data.batch import Batch
-from jmsim.data.table_endings import FORMATS, UNREADABLE, is_parquet
-from jmsim.data.table_export import to_table
-from jmsim.data.table_header import MAX_ROWS
+from jmsim.data.export import to_table
+from jmsim.data.io.endings import FORMATS, UNREADABLE, is_parquet
+from jmsim.data.io.header import MAX_ROWS
 from jmsim.errors import InputError
 from jmsim.report import csv
 from jmsim.spec.columns import column_or_expression

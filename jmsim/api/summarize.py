@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jmsim.data.table_columns import Column
-from jmsim.data.table_files import read_columns
+from jmsim.data.io.columns import Column
+from jmsim.data.io.files import read_columns
 from jmsim.errors import InputError, suggest
 from jmsim.methods.estimates import STATUSES
 from jmsim.numerics.arrays import Array

@@ -144,7 +144,7 @@ def _numbers(name: str, entry: Any) -> list[float]:
 
 def _columns(batch: Batch) -> dict[str, Any]:
     """The table that `jmsim simulate` writes, as arrays that the function is free to change."""
-    from jmsim.data.table_export import to_table  # Arrow is slow to import, and no other method needs it.
+    from jmsim.data.export import to_table  # Arrow is slow to import, and no other method needs it.
 
     table = to_table(batch)
     return {name: np.array(table[name].to_numpy()) for name in table.column_names}

@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from jmsim.data.table_layout import Reading
+from jmsim.data.reading.layout import Reading
 from jmsim.methods.estimates import STATUSES, USABLE
 from jmsim.spec.columns import Data
 from jmsim.spec.model import Model

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import inf
 
 from jmsim.data.batch import Batch
-from jmsim.data.table_layout import Reading
+from jmsim.data.reading.layout import Reading
 from jmsim.numerics.rounding import rough_range
 from jmsim.report.fit import Fit, Parameter
 from jmsim.spec.event import Event

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from jmsim.data.table_columns import Column
-from jmsim.data.table_files import read_columns
+from jmsim.data.io.columns import Column
+from jmsim.data.io.files import read_columns
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
 from jmsim.report.summary import SHARES

@@ -8,7 +8,7 @@ import pytest
 from jmsim.api.layout import table_layout
 from jmsim.api.simulate import simulate, table_bytes
 from jmsim.data.histories import current
-from jmsim.data.table import read_table
+from jmsim.data.reading.table import read_table
 from jmsim.spec.model_file import load_model
 from jmsim.spec.study import load_study
 from jmsim.study.cell import prepare

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.api.layout import table_layout
-from jmsim.data.table import read_table
-from jmsim.data.table_export import to_table
+from jmsim.data.export import to_table
+from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.spec.model_file import load_model
 

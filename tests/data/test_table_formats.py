@@ -7,7 +7,7 @@ from datetime import date
 
 import pytest
 
-from jmsim.data.table_files import read_columns
+from jmsim.data.io.files import read_columns
 from jmsim.errors import InputError
 
 TABLE = {"id": ["007", "7", "A7"], "z": [0.0, None, 0.1], "arm": [2.0, 1.0, 2.0]}

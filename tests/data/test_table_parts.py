@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.api.layout import table_layout
+from jmsim.data.export import to_table
 from jmsim.data.histories import changes
-from jmsim.data.table import read_table
-from jmsim.data.table_export import to_table
+from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.spec.model import Model
 from jmsim.spec.model_file import load_model

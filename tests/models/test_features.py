@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from jmsim.api.layout import table_layout
-from jmsim.data.table import read_table
+from jmsim.data.reading.table import read_table
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.models.entry import Conditioned
 from jmsim.models.joint import JointModel

@@ -4,17 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 from jmsim.data.batch import Batch, FollowUp
-from jmsim.data.table_clusters import Clusters
-from jmsim.data.table_columns import Column
-from jmsim.data.table_covariates import read_covariate
-from jmsim.data.table_events import read_events
-from jmsim.data.table_files import describe, read_request
-from jmsim.data.table_header import Request
-from jmsim.data.table_join import read_joined
-from jmsim.data.table_layout import Layout, Reading
-from jmsim.data.table_markers import MarkerReader
-from jmsim.data.table_rows import Rows
-from jmsim.data.table_subjects import row_numbers
+from jmsim.data.io.columns import Column
+from jmsim.data.io.files import describe, read_request
+from jmsim.data.io.header import Request
+from jmsim.data.reading.clusters import Clusters
+from jmsim.data.reading.covariates import read_covariate
+from jmsim.data.reading.events import read_events
+from jmsim.data.reading.join import read_joined
+from jmsim.data.reading.layout import Layout, Reading
+from jmsim.data.reading.markers import MarkerReader
+from jmsim.data.reading.rows import Rows
+from jmsim.data.reading.subjects import row_numbers
 from jmsim.errors import InputError
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jmsim.data.table_columns import Column, cell
-from jmsim.data.table_header import Request
+from jmsim.data.io.columns import Column, cell
+from jmsim.data.io.header import Request
 from jmsim.errors import InputError
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from jmsim.data.batch import FollowUp
-from jmsim.data.table_columns import Column, listing, natural_order
-from jmsim.data.table_layout import ClusterLayout
-from jmsim.data.table_rows import Rows
+from jmsim.data.io.columns import Column, listing, natural_order
+from jmsim.data.reading.layout import ClusterLayout
+from jmsim.data.reading.rows import Rows
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from jmsim.data.table_columns import clean, listing
+from jmsim.data.io.columns import clean, listing
 from jmsim.errors import InputError, Key, suggest
 
 MAX_ROWS = 20_000_000

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from jmsim.data.table_columns import Column, cell
-from jmsim.data.table_header import MAX_ROWS, MAX_TITLE_ROWS, Request
+from jmsim.data.io.columns import Column, cell
+from jmsim.data.io.header import MAX_ROWS, MAX_TITLE_ROWS, Request
 from jmsim.errors import InputError
 
 SEPARATORS = ",;\t| "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from jmsim.data.table_header import Wanted
+from jmsim.data.io.header import Wanted
 from jmsim.errors import Key
 from jmsim.numerics.arrays import Array, Mask
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.histories import history
-from jmsim.data.table_columns import Column
-from jmsim.data.table_layout import Pinned
-from jmsim.data.table_rows import Rows
-from jmsim.data.table_subjects import repeated
+from jmsim.data.io.columns import Column
+from jmsim.data.reading.layout import Pinned
+from jmsim.data.reading.rows import Rows
+from jmsim.data.reading.subjects import repeated
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jmsim.data.table_columns import Column, listing, natural_order
-from jmsim.data.table_layout import Derived
+from jmsim.data.io.columns import Column, listing, natural_order
+from jmsim.data.reading.layout import Derived
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jmsim.data.table_columns import Column, listing
-from jmsim.data.table_files import describe, read_request
-from jmsim.data.table_header import Request
-from jmsim.data.table_layout import Layout
-from jmsim.data.table_subjects import check_ids
+from jmsim.data.io.columns import Column, listing
+from jmsim.data.io.files import describe, read_request
+from jmsim.data.io.header import Request
+from jmsim.data.reading.layout import Layout
+from jmsim.data.reading.subjects import check_ids
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index
 

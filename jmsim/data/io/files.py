@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jmsim.data.table_columns import Column
-from jmsim.data.table_endings import EXCEL, FORMATS, UNREADABLE, R, is_parquet
-from jmsim.data.table_header import Request, Wanted
-from jmsim.data.table_text import from_text
+from jmsim.data.io.columns import Column
+from jmsim.data.io.endings import EXCEL, FORMATS, UNREADABLE, R, is_parquet
+from jmsim.data.io.header import Request, Wanted
+from jmsim.data.io.text import from_text
 from jmsim.errors import InputError
 
 
@@ -26,7 +26,7 @@ def read_columns(
 def read_request(source: Any, request: Request, encoding: str | None) -> dict[str, Column]:
     """Arrow is slow to import, and text does without it."""
     if not isinstance(source, str | os.PathLike):
-        from jmsim.data.table_arrow import from_memory
+        from jmsim.data.io.arrow import from_memory
 
         return from_memory(source, request)
     path, part = _with_part(Path(source))
@@ -34,11 +34,11 @@ def read_request(source: Any, request: Request, encoding: str | None) -> dict[st
         raise InputError(f"{path}: {path.suffix} files cannot be read; save the table as .csv or .xlsx")
     try:
         if path.suffix.lower() in FORMATS:
-            from jmsim.data.table_formats import from_format
+            from jmsim.data.io.formats import from_format
 
             return from_format(path, part, request, encoding)
         if is_parquet(path):
-            from jmsim.data.table_arrow import from_parquet
+            from jmsim.data.io.arrow import from_parquet
 
             return from_parquet(path, request)
         return from_text(path, request, encoding)

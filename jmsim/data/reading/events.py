@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 
 from jmsim.data.batch import FollowUp, Measurements
-from jmsim.data.table_columns import Column, listing
-from jmsim.data.table_layout import Derived, EventLayout
-from jmsim.data.table_rows import ROUNDING, Rows
-from jmsim.data.table_subjects import evaluate, repeated
+from jmsim.data.io.columns import Column, listing
+from jmsim.data.reading.layout import Derived, EventLayout
+from jmsim.data.reading.rows import ROUNDING, Rows
+from jmsim.data.reading.subjects import evaluate, repeated
 from jmsim.errors import InputError, under
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.rounding import rough_range

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import FollowUp, Measurements
-from jmsim.data.table_columns import Column, listing
-from jmsim.data.table_events import recurrence_rows
-from jmsim.data.table_layout import Derived
-from jmsim.data.table_rows import ROUNDING, Rows
-from jmsim.data.table_subjects import repeated
+from jmsim.data.io.columns import Column, listing
+from jmsim.data.reading.events import recurrence_rows
+from jmsim.data.reading.layout import Derived
+from jmsim.data.reading.rows import ROUNDING, Rows
+from jmsim.data.reading.subjects import repeated
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Mask
 

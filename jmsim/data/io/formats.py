@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jmsim.data.table_arrow import as_text, from_arrays
-from jmsim.data.table_columns import Column, listing
-from jmsim.data.table_endings import EXCEL, STATISTICAL, R
-from jmsim.data.table_header import MAX_ROWS, MAX_TITLE_ROWS, Request
-from jmsim.data.table_text import collect
+from jmsim.data.io.arrow import as_text, from_arrays
+from jmsim.data.io.columns import Column, listing
+from jmsim.data.io.endings import EXCEL, STATISTICAL, R
+from jmsim.data.io.header import MAX_ROWS, MAX_TITLE_ROWS, Request
+from jmsim.data.io.text import collect
 from jmsim.errors import InputError, suggest
 
 

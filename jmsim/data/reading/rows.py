@@ -3,9 +3,9 @@
 import numpy as np
 
 from jmsim.data.histories import changes, current
-from jmsim.data.table_columns import Column
-from jmsim.data.table_layout import Derived, Layout, Reading
-from jmsim.data.table_subjects import Subjects, evaluate
+from jmsim.data.io.columns import Column
+from jmsim.data.reading.layout import Derived, Layout, Reading
+from jmsim.data.reading.subjects import Subjects, evaluate
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Mask
 

@@ -1,0 +1,1 @@
+"""Named columns from files of any format, and from tables in memory."""
