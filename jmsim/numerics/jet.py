@@ -215,6 +215,15 @@ def log_add(a: Quantity, b: Quantity) -> Quantity:
     return np.maximum(a, b) + np.log1p(np.exp(-np.abs(gap)))
 
 
+def larger(a: Quantity, b: Quantity) -> Quantity:
+    """The maximum, with the derivatives of whichever is the larger."""
+    value = np.maximum(value_of(a), value_of(b))
+    if not isinstance(a, Jet) and not isinstance(b, Jet):
+        return value
+    first = np.greater(value_of(a), value_of(b)).astype(float)
+    return as_jet(a)._scaled(value, first)._joined(value, as_jet(b)._scaled(value, 1 - first))
+
+
 def _exp(x: Array) -> Derivatives:
     value = np.exp(x)
     return value, value, value

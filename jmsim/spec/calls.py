@@ -21,19 +21,23 @@ class CallParser(Parser):
     """Each rule starts after the opening parenthesis."""
 
     def association(self, kind: str) -> Association:
+        if kind == "effect":
+            return self.effect()
         owner = self.atom()
-        if not owner.name or self.peek() not in ((".",) if kind == "effect" else (",", ")", "")):
-            example = "effect(z.Intercept)" if kind == "effect" else f"{kind}(z)"
-            what = "random effect" if kind == "effect" else "marker"
-            raise self.error(f"cannot read {kind}()", f"it names one {what}, as in {example}")
-        if self.accept("."):
-            if not (column := spelling(self.enclosed())):
-                raise self.error("effect() names no column", "write one, as in effect(z.Intercept)")
-            return Association(kind, owner.name, column=column)
+        if not owner.name or self.peek() not in (",", ")", ""):
+            raise self.error(f"cannot read {kind}()", f"it names one marker, as in {kind}(z)")
         (lag,) = self.options(kind, ["lag"] * (kind in LAGGED)).get("lag", (0.0,))
         if lag < 0:
             raise self.error("a hazard cannot depend on the future", "give a lag of zero or more")
         return Association(kind, owner.name, lag)
+
+    def effect(self) -> Association:
+        owner, *column = split(self.enclosed(), ".")
+        if not (owner.strip(" `") and column):
+            raise self.error("cannot read effect()", "it names one random effect, as in effect(z.Intercept)")
+        if not (name := spelling(".".join(column))):
+            raise self.error("effect() names no column", "write one, as in effect(z.Intercept)")
+        return Association("effect", owner.strip().strip("`"), column=name)
 
     def spline(self, kind: str) -> Spline:
         argument = Expression(self.nested(self.expression))

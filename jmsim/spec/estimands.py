@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, TypeAdapter, model_validat
 from jmsim.spec.calls import spelling
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import Block, ExpressionField, Invalid, Number
-from jmsim.spec.syntax import Node
+from jmsim.spec.syntax import CONDITIONS, EXTREMES, Node
 
 MAX_ESTIMANDS = 100
 
@@ -23,6 +23,8 @@ def _quoted(text: Any) -> Any:
 def _of_parameters(expression: Expression) -> Expression:
     if not expression.names:
         raise Invalid("uses no parameter; name one in backticks")
+    if any(node.op in (*CONDITIONS, *EXTREMES, "abs") for node in expression.tree.walk()):
+        raise Invalid("a standard error needs a smooth function; remove the comparison, min, max or abs")
     return Expression(_respelled(expression.tree))
 
 

@@ -1,16 +1,17 @@
 """Arithmetic in named values: curves, transformed terms, offsets and responses."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
-from jmsim.numerics.jet import log_add
+from jmsim.numerics.jet import larger, log_add, value_of
+from jmsim.spec.levels import coded, compared_texts
 from jmsim.spec.slopes import LOG_BASES, exponents, slope
-from jmsim.spec.syntax import COMPARISONS, Node, Parser
+from jmsim.spec.syntax import CONDITIONS, Node, Parser
 
 # Values may be objects that carry derivatives, so these use only operators and a few ufuncs.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -26,6 +27,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cos": np.cos,
     "tanh": np.tanh,
     "expit": lambda x: np.exp(-log_add(np.float64(0), -x)),
+    "abs": lambda x: larger(x, -x),
+    "max": lambda *values: reduce(larger, values),
+    "min": lambda *values: -reduce(larger, (-x for x in values)),
 }
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **FUNCTIONS,
@@ -42,6 +46,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     ">=": operator.ge,
     "==": operator.eq,
     "!=": operator.ne,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
 }
 
 
@@ -51,8 +58,8 @@ class Expression:
 
     @classmethod
     def parse(cls, text: str, *, data: bool = False) -> Self:
-        """Expressions in `data` may also round and compare, which have no derivatives."""
-        parser = Parser(text, [*FUNCTIONS, "round"] if data else FUNCTIONS, compare=data)
+        """Expressions in `data` may also round."""
+        parser = Parser(text, [*FUNCTIONS, "round"] if data else FUNCTIONS)
         tree = parser.expression()
         parser.expect("")
         return cls(tree)
@@ -82,7 +89,20 @@ class Expression:
 
     @property
     def compares(self) -> bool:
-        return self.tree.op in COMPARISONS
+        """Whether it is a condition, whose value is 1 for true and 0 for false."""
+        return self.tree.op in CONDITIONS
+
+    @property
+    def texts(self) -> dict[str, tuple[str, ...]]:
+        """Each name that is compared with text, and those texts."""
+        return compared_texts(self.tree)
+
+    def coded(self, levels: Mapping[str, Sequence[str] | None]) -> Self:
+        """Ready to evaluate where each factor is given as positions among its `levels`."""
+        return type(self)(coded(self.tree, levels))
+
+    def renamed(self, old: str, new: str) -> Self:
+        return type(self)(self.tree.renamed(old, new))
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         return _evaluate(self.tree, values)
@@ -96,7 +116,7 @@ class Expression:
 
 
 def _evaluate(node: Node, values: Mapping[str, Any]) -> Any:
-    if node.op == "number":
+    if node.op in ("number", "level"):
         return np.float64(node.number)
     if node.op == "name":
         return values[node.name]
@@ -104,7 +124,15 @@ def _evaluate(node: Node, values: Mapping[str, Any]) -> Any:
         total = reduce(log_add, (_evaluate(power, values) for power in powers))
         return total / np.float64(LOG_BASES[node.op])
     args = [_evaluate(arg, values) for arg in node.args]
-    if node.op in COMPARISONS:
-        undefined = np.isnan(args[0]) | np.isnan(args[1])
-        return np.where(undefined, np.nan, _OPERATIONS[node.op](*args))
+    if node.op in CONDITIONS:
+        return _truth(node.op, [value_of(arg) for arg in args])
     return _OPERATIONS[node.op](*args)
+
+
+def _truth(op: str, args: Sequence[Any]) -> Any:
+    """1 or 0, or NaN where a missing value leaves it open. As in R, one true side settles `or`, and a false `and`."""
+    unknown = reduce(np.logical_or, map(np.isnan, args))
+    if op in ("and", "or"):
+        settling = (arg == 0 if op == "and" else np.abs(arg) > 0 for arg in args)
+        unknown = unknown & ~reduce(np.logical_or, settling)
+    return np.where(unknown, np.nan, _OPERATIONS[op](*args))

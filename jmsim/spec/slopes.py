@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
-from jmsim.spec.syntax import Node
+from jmsim.spec.syntax import CONDITIONS, EXTREMES, Node
 
 LOG_BASES = {"log": 1.0, "log10": math.log(10), "log2": math.log(2)}
 
@@ -28,8 +28,19 @@ def exponents(node: Node) -> list[Node]:
     return []
 
 
+def alternatives(node: Node) -> tuple[Node, Node, Node] | None:
+    """For `abs`, `min` and `max`: a comparison, the node's value where that holds, and its value elsewhere."""
+    if node.op == "abs":
+        return Node(">", (node.args[0], ZERO)), node.args[0], _negated(node.args[0])
+    if node.op not in EXTREMES:
+        return None
+    a, b = node.args[0], node.args[1] if len(node.args) == 2 else Node(node.op, node.args[1:])
+    return (Node(">", (a, b)), a, b) if node.op == "max" else (Node(">", (a, b)), b, a)
+
+
 def slope(node: Node, name: str) -> Node:
-    if name not in node.names:
+    """At a step or a bend, that of the side which the value comes from."""
+    if name not in node.names or node.op in CONDITIONS:
         return ZERO
     if node.op == "name":
         return ONE
@@ -37,6 +48,9 @@ def slope(node: Node, name: str) -> Node:
         total = _call("log", node.args[0])
         terms = (_times(_call("exp", _minus(x, total)), slope(x, name)) for x in powers)
         return _over(reduce(_plus, terms), _number(LOG_BASES[node.op]))
+    if choice := alternatives(node):
+        condition, a, b = choice
+        return _plus(_times(condition, slope(a, name)), _times(Node("not", (condition,)), slope(b, name)))
     if len(node.args) == 1:
         return _CHAIN[node.op](node.args[0], slope(node.args[0], name))
     a, b = node.args

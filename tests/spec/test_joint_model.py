@@ -39,7 +39,12 @@ def test_a_factor_has_one_spelling_which_reads_back(written, text):
 
 
 @pytest.mark.parametrize(
-    "text", [*(f"{name}(t^2/3)" for name in FUNCTIONS), "t^t - 1/t", "-t^0.5*t", "log2(0.5 + exp(-t) + exp(t))"]
+    "text",
+    [
+        *(f"{name}(t^2/3, 0.5)" if name in ("min", "max") else f"{name}(t^2/3)" for name in FUNCTIONS),
+        *("t^t - 1/t", "-t^0.5*t", "log2(0.5 + exp(-t) + exp(t))"),
+        *("abs(t^2 - 1)", "max(2*t, 1 - t, t^3)", "min(t, 1)*t", "t^2*(t > 1 and t < 3) + t"),
+    ],
 )
 def test_a_slope_agrees_with_central_differences(text):
     curve, t = Expression.parse(text), np.array([0.3, 1.7])
