@@ -29,6 +29,11 @@ class Data(Block):
     after_event: Literal["error", "keep", "drop"] | None = None
     incomplete: Literal["error", "drop"] = "error"
 
+    @property
+    def conditions(self) -> tuple[Expression, ...]:
+        """All those of `keep`, whichever table they are for."""
+        return self.keep
+
 
 def column_or_expression(text: str) -> Expression:
     """A time may be arithmetic, as in `day / 60`; any other text is a column's name as it stands."""

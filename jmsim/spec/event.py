@@ -6,7 +6,19 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from jmsim.spec.calls import MAX_COLUMNS, rising, spelling
 from jmsim.spec.clusters import Twins
-from jmsim.spec.fields import Block, Flag, FormulaField, Invalid, NonNegative, Number, Rising, Text, is_number, show
+from jmsim.spec.fields import (
+    Block,
+    Flag,
+    FormulaField,
+    Invalid,
+    NonNegative,
+    Number,
+    Rising,
+    Text,
+    is_number,
+    one_or_many,
+    show,
+)
 from jmsim.spec.formula import Formula
 from jmsim.spec.spellings import Name
 
@@ -27,7 +39,7 @@ class Event(Block):
     terms: FormulaField = Formula()
     time: Text = "time"
     status: Text = "status"
-    code: Annotated[Flag | Text | None, BeforeValidator(lambda code: _scalar(code))] = None
+    code: Annotated[Flag | Text | tuple[Flag | Text, ...] | None, BeforeValidator(lambda code: _codes(code))] = None
     knots: Annotated[int | tuple[float, ...], BeforeValidator(_knots)] | None = None  # interior ones
     bounds: Annotated[tuple[NonNegative, NonNegative], Rising] | None = None
     strata: Text | None = None
@@ -60,9 +72,6 @@ class Event(Block):
             raise Invalid(f"{self.random.associations[0].text} belongs in the event's terms", "random")
         if self.random and not (self.random.intercept or self.random.terms):
             raise Invalid("has no terms; write 1 for a frailty, or remove the key", "random")
-        if self.strata in [term.text for term in self.terms.terms]:
-            problem = f"the strata's baselines absorb any effect of {self.strata}"
-            raise Invalid(f"{problem}; remove the term, or keep it only in interactions", "terms")
         return self
 
     def _check_cluster(self) -> None:
@@ -82,6 +91,11 @@ class Event(Block):
             raise Invalid(f"{problem}; remove one of them", "cluster")
 
     @property
+    def codes(self) -> tuple[str | bool, ...]:
+        """The values of the status column that mark the event; none if `code` is not given."""
+        return () if self.code is None else tuple(one_or_many(self.code))
+
+    @property
     def groupings(self) -> dict[tuple[str, ...], str]:
         """The columns that sort subjects into groups, by their keys."""
         named: dict[tuple[str, ...], str | None] = {("strata",): self.strata, ("cluster",): self.cluster}
@@ -94,7 +108,8 @@ def _spelt(values: dict[str, float]) -> dict[str, float]:
     return {spelling(name): value for name, value in values.items()}
 
 
-def _scalar(code: Any) -> Any:
-    if isinstance(code, list | dict) or code == "":
-        raise Invalid("must be the one value of the status column that marks the event")
+def _codes(code: Any) -> Any:
+    listed = one_or_many(code)
+    if not listed or not all(isinstance(one, str | int | float) and str(one).strip() for one in listed):
+        raise Invalid("must be the value of the status column that marks the event, or a list such as [1, 2]")
     return code

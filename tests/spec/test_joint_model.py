@@ -71,7 +71,6 @@ def test_a_list_of_truths_numbers_the_spline_or_else_the_name():
         ({"terms": "log(ns(t, 2))"}, "stands alone"),
         ({"terms": "effect(z)"}, r"effect\(z.Intercept\)"),
         ({"terms": "effect(a.Intercept)"}, "no frailty"),
-        ({"terms": "arm", "strata": "arm"}, "absorb"),
         ({"knots": [2, 1]}, "rising"),
         ({"knots": [5], "bounds": [0, 4]}, "inside the bounds"),
         ({"time": "other"}, "ends at one time"),

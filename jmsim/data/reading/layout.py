@@ -41,7 +41,7 @@ class MarkerLayout:
 class EventLayout:
     time: Derived
     status: str
-    code: str | bool | None
+    code: Any
     recurrent: bool = False
     origin: float = 0.0
 
