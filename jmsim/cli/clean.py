@@ -1,11 +1,11 @@
 """`jmsim clean`."""
 
-import shlex
 from pathlib import Path
 
 import click
 
 from jmsim.errors import InputError
+from jmsim.study.shell import quoted
 
 
 @click.command(short_help="List, or delete, results that are no longer used.")
@@ -46,4 +46,4 @@ def command(folder: Path, delete: bool, forget: tuple[str, ...]) -> None:
         if len(requests := clean.requests(study)) > 1:
             click.echo(f"{study}: requests in use (--forget withdraws one)")
             for request, options in requests.items():
-                click.echo(f"  {request}  {shlex.join(options) or 'the scenario as it is written'}")
+                click.echo(f"  {request}  {' '.join(map(quoted, options)) or 'the scenario as it is written'}")

@@ -9,6 +9,7 @@ import click
 
 from jmsim.cli.options import methods_option, plugin_option, replicates_option, set_option
 from jmsim.errors import JmsimError
+from jmsim.study.shell import command_line
 
 results_option = click.option(
     "--out",
@@ -66,7 +67,8 @@ def command(
         if results:
             click.echo(render(results, "text").rstrip("\n"))
         if len(results) < len(queue):
-            click.echo(f"Shard {shard} is done. When all are, `jmsim report` on {out} gives the table.", err=True)
+            report = command_line(["jmsim", "report", out])
+            click.echo(f"Shard {shard} is done. When all are, this gives the table:\n  {report}", err=True)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A study's design in the order of Morris, White and Crowther, and what it takes to repeat it."""
 
 import json
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from jmsim.spec.subject_data import withheld
 from jmsim.study.compute import versions
 from jmsim.study.plans import current
 from jmsim.study.results import Results
+from jmsim.study.shell import command_line
 from jmsim.study.store import Store
 
 LONGEST = 400  # characters of a setting
@@ -71,7 +71,7 @@ def reproduction(study: Results, selection: Selection) -> Iterator[Part]:
     report = ["jmsim", "report", f"results/{study.name}", *selection.arguments(), "--out=report.html"]
     commands = [*(["jmsim", "run", file, *plan.request.shown.arguments()] for plan in plans), report]
     yield Paragraph(f"Save the scenario below as {file}, and run:")
-    yield Code("\n".join(map(shlex.join, commands)))
+    yield Code("\n".join(map(command_line, commands)))
     if any(withheld((), plan.document) != plan.document for plan in plans):
         yield Paragraph(WITHHELD)
     if scenario := _stored_scenario(store.source_path(plans[-1])):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from jmsim.study import spans
 from jmsim.study.pieces import Piece
 from jmsim.study.plans import Plan, Wanted, current
 from jmsim.study.settings import cell_settings
+from jmsim.study.shell import command_line
 from jmsim.study.store import Store, patiently
 
 
@@ -72,7 +72,7 @@ def _command(store: Store, plan: Plan) -> str:
     words = ["jmsim", "run", _scenario(store, plan), "--out", str(folder.parent), *plan.request.arguments()]
     if folder.name != plan.name:  # The folder was renamed.
         words.append(f"--set=name={json.dumps(folder.name, ensure_ascii=False)}")
-    return shlex.join(words)
+    return command_line(words)
 
 
 def _scenario(store: Store, plan: Plan) -> str:

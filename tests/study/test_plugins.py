@@ -152,7 +152,7 @@ def test_a_submitted_array_runs_the_plugin_as_it_was(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))  # Only the stand-in can be found.
     file, code = scenario(tmp_path, methods=["first"]), plugin(tmp_path / "my code")
     jmsim("submit", file, "--out", tmp_path, "--shards", 1, "--plugin", code)
-    assert "my code/mine.py'" in jmsim("status", tmp_path / "study").stdout
+    assert 'my code/mine.py"' in jmsim("status", tmp_path / "study").stdout
     shutil.rmtree(code.parent)
     (script,) = tmp_path.glob("study/slurm/*/array.sh")
     subprocess.run(["/bin/sh", script], env=os.environ | {"SLURM_ARRAY_TASK_ID": "1"}, check=True)

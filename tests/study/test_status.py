@@ -26,7 +26,7 @@ def test_the_commands_shown_finish_the_study(tmp_path):
     file = scenario(tmp_path / "Ann's study")
     run(file, "--shard", "1/3", "--replicates", 7, "--set", "truth.death.coef.value(z)=0")
     run(file, "--shard", "2/3", "--methods", "nts,oracle")
-    assert shlex.quote(str(file)) in jmsim("status", file.parent).stdout
+    assert f'"{file}"' in jmsim("status", file.parent).stdout
     finish(file.parent / "study")
     assert sorted(counts(file.parent / "study").values()) == [7, 7, 12, 12]
 
