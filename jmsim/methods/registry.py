@@ -37,6 +37,7 @@ from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
 from jmsim.spec.methods import MethodSpec
 from jmsim.spec.model import Model
+from jmsim.spec.unavailable import unknown
 
 METHODS: dict[str, type[Method]] = {
     "jm": Jm,
@@ -72,8 +73,8 @@ def read_method(label: str, spec: MethodSpec) -> Method:
             return METHODS[spec.use].read(spec.options)
         if plugin := plugins.find(spec.use):
             return Own.of(plugin, spec.options)
-        remedy = suggest(spec.use, [*plugins.names(), *METHODS])
-        raise InputError(f"unknown method '{spec.use}'; {remedy} (your own needs --plugin FILE)")
+        problem = unknown("method", spec.use, [*plugins.names(), *METHODS])
+        raise InputError(f"{problem} (your own needs --plugin FILE)", ("use",) if spec.use != label else ())
 
 
 @dataclass(frozen=True)

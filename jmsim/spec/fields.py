@@ -19,10 +19,11 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from jmsim.errors import InputError, Key, suggest
+from jmsim.errors import InputError, Key, meant, suggest
 from jmsim.spec.calls import rising
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import Formula
+from jmsim.spec.unavailable import unavailable, unknown
 
 
 class Invalid(ValueError):
@@ -59,11 +60,14 @@ class Block(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in value:
             if key not in known:
-                raise Invalid(unknown_key(key, known), key)
+                raise Invalid(unknown_key(key, known, cls), key)
         return {key: entry for key, entry in value.items() if entry is not None}
 
 
-def unknown_key(key: str, known: Iterable[str]) -> str:
+def unknown_key(key: str, known: Iterable[str], block: type[Block]) -> str:
+    if problem := unavailable(key, (kind.__name__ for kind in block.__mro__)):
+        similar = meant(key, known)  # Such as `form` for `from`.
+        return f"{problem}; remove this key" + (f", or write '{similar}' if that was intended" if similar else "")
     return f"unknown key; {'put a space after the colon' if ':' in key else suggest(key, known)}"
 
 
@@ -125,7 +129,7 @@ def tagged(*kinds: type[Block]) -> BeforeValidator:
         if not isinstance(value, dict) or "type" not in value:
             raise Invalid(f"needs a type, as in {{type: ...}}; use one of {', '.join(by_type)}")
         if (name := str(value["type"])) not in by_type:
-            raise Invalid(f"unknown type {show(value['type'])}; {suggest(name, by_type)}", "type")
+            raise Invalid(unknown("type", name[:60], by_type), "type")
         return by_type[name].model_validate(value)
 
     return BeforeValidator(choose)

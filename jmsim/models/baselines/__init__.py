@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jmsim.errors import InputError, suggest
+from jmsim.errors import InputError, meant
 from jmsim.models.baselines import accelerated
 from jmsim.models.baselines.base import Baseline
 from jmsim.models.baselines.exponential import Exponential, Gompertz
@@ -11,6 +11,7 @@ from jmsim.models.baselines.harmonic import Harmonic
 from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.baselines.weibull import Weibull
 from jmsim.spec.event import Event
+from jmsim.spec.unavailable import unknown
 
 # Each is made from its knots, if it has any.
 BASELINES: dict[str, dict[str, Callable[[tuple[float, ...]], Baseline]]] = {
@@ -41,11 +42,13 @@ def baseline(spec: Event, knots: tuple[float, ...]) -> Baseline:
 
 def maker(spec: Event) -> Callable[[tuple[float, ...]], Baseline]:
     if spec.form not in BASELINES:
-        raise InputError(f"unknown form '{spec.form}'; {suggest(spec.form, BASELINES)}", ("form",))
+        raise InputError(unknown("form", spec.form, BASELINES), ("form",))
     name, choices = spec.baseline.replace("log-", "log"), BASELINES[spec.form]
     if name in choices:
         return choices[name]
     for form, others in BASELINES.items():
         if name in others:
             raise InputError(f"baseline '{spec.baseline}' needs `form: {form}`", ("baseline",))
-    raise InputError(f"unknown baseline '{spec.baseline}'; {suggest(name, choices)}", ("baseline",))
+    everywhere = [known for baselines in BASELINES.values() for known in baselines]
+    offered = everywhere if meant(name, everywhere) else choices
+    raise InputError(unknown("baseline", spec.baseline, offered), ("baseline",))

@@ -1,10 +1,11 @@
 """The registry of families."""
 
-from jmsim.errors import InputError, suggest
+from jmsim.errors import InputError
 from jmsim.models.families.base import Family
 from jmsim.models.families.binomial import Bernoulli, Binomial
 from jmsim.models.families.gaussian import Gaussian
 from jmsim.models.families.poisson import Poisson
+from jmsim.spec.unavailable import unknown
 
 FAMILIES: dict[str, Family] = {
     "gaussian": Gaussian(),
@@ -16,8 +17,5 @@ FAMILIES: dict[str, Family] = {
 
 def family(name: str) -> Family:
     if name not in FAMILIES:
-        # A longer name, such as negative binomial, is another family and no slip of the pen.
-        other = len(name) > max(map(len, FAMILIES)) + 2
-        remedy = f"use one of {', '.join(FAMILIES)}" if other else suggest(name, FAMILIES)
-        raise InputError(f"unknown family '{name}'; {remedy}", ("family",))
+        raise InputError(unknown("family", name, FAMILIES), ("family",))
     return FAMILIES[name]
