@@ -49,13 +49,13 @@ def command(
       jmsim submit study.yaml --shards 50 --cpus 4 --time 2:00:00 --sbatch=--account=lab
     """
     from jmsim.study.job import Job
-    from jmsim.study.slurm import Resources, scripts, submit
+    from jmsim.study.slurm import Resources, report_path, scripts, submit
 
     resources = Resources(shards, cpus, at_once, partition, time, memory, extra)
     job = Job.load(file, out, settings, methods, replicates, plugins)
     if dry_run:
-        array, report = scripts(job, resources, file).values()
-        click.echo(f"{array}\n{report}", nl=False)
+        array, report = scripts(job, resources, file)
+        click.echo(f"{array.text}\n{report.text}", nl=False)
         click.echo(
             "Nothing was submitted. A real submission runs a stored copy of the scenario, "
             "and gives the second script --dependency=afterany:<the array's id>.",
@@ -65,5 +65,5 @@ def command(
     submission = submit(job, resources)
     click.echo(f"Submitted array {submission.array} of {shards} shards, and report job {submission.report}.")
     click.echo(f"Scripts and logs: {submission.folder}")
-    click.echo(f"Report, when done: {job.store.path / 'report.txt'}")
+    click.echo(f"Report, when done: {report_path(job)}")
     click.echo(f"Progress: jmsim status {shlex.quote(str(job.store.path))}")

@@ -37,12 +37,28 @@ def test_the_scripts_finish_the_study_as_it_was_submitted(tmp_path, sbatch):
     assert "unfinished" in jmsim("report", study).stdout
     array, report = sorted(study.glob("slurm/*/*.sh"))
     calls = (sbatch.parent / "calls").read_text().splitlines()
-    assert calls == [f"--parsable {array}", f"--parsable --dependency=afterany:41 {report}"]
+    assert len(calls) == 2 and calls[0].endswith(f" {array}") and calls[1].endswith(f"afterany:41 {report}")
     for script, index in ((array, "2"), (array, "1"), (report, "")):
         environment = os.environ | {"SLURM_ARRAY_TASK_ID": index}
         subprocess.run(["/bin/sh", script], env=environment, cwd=script.parent, check=True)
     assert list(counts(study).values()) == [12, 12] and {0.25, 0.4} <= set(summary(study)["truth"].to_pylist())
     assert "Coverage" in (study / "report.txt").read_text()
+
+
+def test_every_option_is_on_the_command_line_where_no_variable_overrides_it(file, sbatch, monkeypatch):
+    sbatch.write_text(SBATCH.replace('echo "$*"', 'echo "$(printf "%s|" "$@")$SBATCH_ARRAY_INX|$SBATCH_QOS"'))
+    for name, value in {"PARTITION": "short", "TIMELIMIT": "1", "ARRAY_INX": "1-9", "QOS": "normal"}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    options = "--partition", "long", "--time", "2:00:00", "--memory", "4G", "--sbatch", "--comment 'a b'"
+    submit(file, "--cpus", 4, "--at-once", 1, *options)
+    array, report = (call.split("|") for call in (sbatch.parent / "calls").read_text().splitlines())
+    first = ["--parsable", "--nodes=1", "--ntasks=1"]
+    shared = ["--partition=long", "--time=2:00:00", "--mem=4G", "--comment", "a b"]
+    own = ["--job-name=study", "--array=1-2%1", "--cpus-per-task=4", "--output=shard-%a.log"]
+    assert array[:-3] == [*first, *own, *shared]
+    own = ["--job-name=study-report", "--output=report.log"]
+    assert report[:-3] == [*first, *own, *shared, "--dependency=afterany:41"]
+    assert report[-2:] == ["", "normal"]  # The report is no array, and a default that was not replaced still holds.
 
 
 def test_a_dry_run_prints_both_scripts_and_does_nothing(file, study, sbatch):
