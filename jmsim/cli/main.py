@@ -1,5 +1,7 @@
 """The `jmsim` command: finds the subcommands and turns errors into exit codes."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -34,7 +36,25 @@ class BadInput(click.ClickException):
     exit_code = 2
 
 
+def _print_any_character() -> None:
+    """Redirected output is UTF-8 with plain line feeds on every platform, as are the files that jmsim writes.
+
+    A terminal keeps its own encoding, and shows an escape for a character that it lacks.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if not isinstance(stream, io.TextIOWrapper):
+            continue
+        if stream.isatty():
+            stream.reconfigure(errors="backslashreplace")
+        else:
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
 class Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        _print_any_character()
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
