@@ -5,17 +5,26 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jmsim.errors import JmsimError
 
-TEMPORARY = ".jmsim-*.tmp"  # Readers of a Parquet folder skip names that start with a dot.
+TEMPORARY = ".jmsim-*.tmp"
+PAUSES = (0.01, 0.05, 0.2, 0.5)  # Seconds between tries at a file that is held open, as by a virus scanner.
 
 
 class WriteError(JmsimError):
     """The folder cannot be changed. What it held is untouched."""
+
+
+class FileInUse(WriteError):
+    """Windows lets no file be replaced, moved or deleted while another program has it open."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is open in another program, or is read-only; close it there and run again")
 
 
 class Damaged(Exception):
@@ -32,7 +41,7 @@ def digest(value: object) -> str:
 
 
 def visible(folder: Path) -> list[str]:
-    """The names in a folder that a Parquet reader would see. A missing folder is empty."""
+    """The names in a folder that Arrow would read. A missing folder is empty."""
     try:
         return sorted(name for name in os.listdir(folder) if not name.startswith((".", "_")))
     except FileNotFoundError:
@@ -56,7 +65,16 @@ def reading() -> Iterator[None]:
 
 def write(path: Path, content: bytes) -> None:
     """Make `path` hold all of `content`, or else leave it as it was."""
-    temporary = path.with_name(TEMPORARY.replace("*", secrets.token_hex(8)))
+    _write(path, content, path.parent)
+
+
+def write_in_data_set(path: Path, content: bytes) -> None:
+    """Likewise, with the temporary file one folder up, since polars reads every file in a Parquet folder."""
+    _write(path, content, path.parent.parent)
+
+
+def _write(path: Path, content: bytes, temporary_folder: Path) -> None:
+    temporary = temporary_folder / TEMPORARY.replace("*", secrets.token_hex(8))
     with _changing(path.parent):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -64,7 +82,7 @@ def write(path: Path, content: bytes) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(temporary, path)
+            _once_closed(lambda: os.replace(temporary, path), path)
         finally:
             with suppress(OSError):
                 temporary.unlink()
@@ -74,12 +92,36 @@ def move(path: Path, target: Path) -> None:
     """Move a file, unless another job has already dealt with it."""
     with _changing(target.parent), suppress(FileNotFoundError):
         target.parent.mkdir(exist_ok=True)
-        os.replace(path, target)
+        _once_closed(lambda: os.replace(path, target), path, target.parent)
 
 
 def remove(path: Path) -> None:
     with _changing(path.parent):
-        path.unlink(missing_ok=True)
+        _once_closed(lambda: path.unlink(missing_ok=True), path)
+
+
+def remove_temporaries(data_set: Path) -> None:
+    """Delete what a killed job of release 0.2.0 or earlier left half written in a Parquet folder."""
+    for path in data_set.glob(TEMPORARY):
+        remove(path)
+
+
+def _once_closed(change: Callable[[], None], path: Path, *other_folders: Path) -> None:
+    """Make a change to `path`, waiting a moment for any program that has it open."""
+    for pause in (*PAUSES, None):
+        try:
+            return change()
+        except PermissionError:
+            # Windows reports an open file as it does a protected folder, so the folders must be ruled out.
+            if not (path.is_file() and all(map(_writable, (path.parent, *other_folders)))):
+                raise
+            if pause is None:
+                raise FileInUse(path) from None
+            time.sleep(pause)
+
+
+def _writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)
 
 
 def sync(folder: Path) -> None:
