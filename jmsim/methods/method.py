@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
+import numpy as np
 from pydantic import Field
 
 from jmsim.data.batch import Batch
@@ -11,6 +12,7 @@ from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Values
+from jmsim.numerics.arrays import Index, members, pick
 from jmsim.numerics.streams import Streams
 from jmsim.spec.fields import Block, Whole
 from jmsim.spec.model import Model
@@ -32,6 +34,15 @@ class Work:
     truth: tuple[JointModel, Values] | None = None  # given only to a method that `sees_truth`
     done: list[tuple[object, Any]] = field(default_factory=list)
 
+    def take(self, datasets: Index) -> "Work":
+        """For some of its data sets."""
+        keys, truth = [self.streams.keys[dataset] for dataset in datasets], self.truth
+        if truth:
+            subjects = members(datasets, self.batch.size)
+            truth = truth[0], {name: [pick(np.asarray(x), subjects) for x in row] for name, row in truth[1].items()}
+        streams = Streams(self.streams.seed, keys, [self.batch.size] * len(keys))
+        return Work(self.batch.take(datasets), streams, self.level, truth)
+
     def once(self, key: object, compute: Callable[[], T]) -> T:
         for known, result in self.done:
             if known == key:
@@ -52,6 +63,7 @@ class Method(Block):
     caution: ClassVar[str | None] = None
     version: ClassVar[int] = 1  # rises whenever the same data would give other results
     sees_truth: ClassVar[bool] = False
+    runs_users_code: ClassVar[bool] = False  # which can crash its process, so a study runs it in a worker
     predicts: ClassVar[bool] = True  # whether its estimates make a model for new subjects
     kinds: ClassVar[tuple[str, ...]] = ("joint",)  # of the models that it fits
     follows_markers: ClassVar[bool] = True  # false if it takes only each subject's first measurement
@@ -67,6 +79,9 @@ class Method(Block):
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         """What it will report. Raises InputError if it cannot fit this model."""
         raise NotImplementedError
+
+    def check_data(self, model: JointModel, batch: Batch) -> None:
+        """Raise InputError if it cannot be run on this data set, such as one that is too large for it."""
 
     def notes(self, model: JointModel) -> tuple[str, ...]:
         """Sentences to show with its results."""

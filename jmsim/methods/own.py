@@ -31,6 +31,7 @@ class Own(Method):
     """Its fields, like any method's options, are what its stored results depend on."""
 
     predicts: ClassVar[bool] = False
+    runs_users_code: ClassVar[bool] = True
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered", "revival")
 
     digest: str

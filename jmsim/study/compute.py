@@ -2,11 +2,14 @@
 
 import os
 import platform
+import signal
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from multiprocessing.connection import Connection
 
 from threadpoolctl import ThreadpoolController
 
@@ -47,12 +50,17 @@ def release() -> str:
     return versions()["jmsim"][0]
 
 
-def follow(parent: int) -> None:
-    """End this worker when its parent ends, even by a signal that the parent cannot catch."""
+def follow(parent: Connection) -> None:
+    """End this worker when its parent ends, however that happens, and leave Ctrl-C to the parent.
+
+    `parent` is a pipe on which nothing is ever sent. Every operating system closes the other end when the
+    process that holds it dies, whereas a process on Windows keeps the id of a dead parent.
+    """
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with suppress(EOFError, OSError):
+            parent.recv_bytes()
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

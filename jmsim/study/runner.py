@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -78,7 +79,7 @@ def _work(store: Store, tasks: Sequence[Task], backend: Backend, name: str | Non
         miniters=1,
         mininterval=0.1 if sys.stderr.isatty() else 30,  # Keeps a cluster job's log short.
     )
-    with bar, closing(backend(tasks)) as finished:
+    with bar, closing(_isolating_failures(backend, tasks)) as finished:
         for task, result in finished:
             if isinstance(result, BaseException):
                 lost.append((task, result.with_traceback(None)))  # Its frames would keep their arrays alive.
@@ -88,10 +89,29 @@ def _work(store: Store, tasks: Sequence[Task], backend: Backend, name: str | Non
     if lost:
         task, error = lost[0]
         reason = error if isinstance(error, JmsimError) else f"{type(error).__name__}: {error}"
+        fits = sum(len(failed.replicates) for failed, _ in lost)
         raise JmsimError(
-            f"{len(lost)} of {len(tasks)} tasks could not be computed, first {task}: {reason}. "
+            f"{fits:,} fit{'s' * (fits > 1)} could not be computed, first {task.labels[0]} on {task}: {reason}. "
             f"All other work is kept in {store.path}; the same command tries these again"
         ) from error
+
+
+def _isolating_failures(backend: Backend, tasks: Sequence[Task]) -> Finished:
+    """Yield results as the backend does, but errors only of tasks that have one method.
+
+    Once a task of several methods fails, each method runs by itself for the rest of the work, so that the one
+    at fault costs the others nothing.
+    """
+    unfinished = {id(task): task for task in tasks}
+    with closing(backend(tasks)) as finished:
+        for task, result in finished:
+            if isinstance(result, BaseException) and len(task.labels) > 1:
+                result.with_traceback(None)  # Its frames would keep their arrays alive.
+                break
+            del unfinished[id(task)]
+            yield task, result
+    if unfinished:
+        yield from backend([replace(task, labels=(label,)) for task in unfinished.values() for label in task.labels])
 
 
 def save(store: Store, task: Task, computed: Computed) -> None:

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
+from multiprocessing import Pipe
 from typing import Any
 
 from jmsim.errors import JmsimError
@@ -17,6 +18,7 @@ Finished = Generator[tuple[Task, Computed | BaseException], None, None]
 
 SMALL = 2_000_000  # Microseconds of work below which starting workers costs more than it saves.
 TRIES = 3
+WAKE_SECONDS = 0.5  # On Windows, Ctrl-C does not interrupt a wait, but takes effect after it.
 # Where SLURM, PBS Pro, Torque, SGE and LSF state a job's CPUs. The first that is set counts.
 ALLOTMENTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -28,7 +30,11 @@ def locally(tasks: Sequence[Task], jobs: int | None = None) -> Finished:
     """Yield each task as it finishes, with its result or its error. Closing this ends the workers."""
     worthwhile = jobs != 1 and len(tasks) > 1 and sum(task.microseconds for task in tasks) > SMALL
     workers = min(worker_count(jobs), len(tasks)) if worthwhile else 1
-    return _in_workers(tasks, workers) if workers > 1 else _here(tasks)
+    return _in_workers(tasks, workers) if workers > 1 or any(map(_may_end_its_process, tasks)) else _here(tasks)
+
+
+def _may_end_its_process(task: Task) -> bool:
+    return any(task.cell.methods[label].estimator.method.runs_users_code for label in task.labels)
 
 
 def worker_count(jobs: int | None) -> int:
@@ -62,7 +68,7 @@ def _in_workers(tasks: Sequence[Task], count: int) -> Finished:
         for worker in workers:
             feed(worker)
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in wait(running, WAKE_SECONDS, FIRST_COMPLETED).done:
                 worker, task = running.pop(future)
                 error = future.exception()
                 if isinstance(error, BrokenExecutor):
@@ -72,7 +78,9 @@ def _in_workers(tasks: Sequence[Task], count: int) -> Finished:
                         waiting.appendleft(task)
                         feed(worker)
                         continue
-                    error = JmsimError(f"its worker died {TRIES} times; if memory is short, lower --jobs")
+                    error = JmsimError(
+                        f"its worker died {TRIES} times; mend the method, or lower --jobs if memory is short"
+                    )
                 feed(worker)  # Before the result is stored, so that the worker does not wait for the disk.
                 yield task, error or future.result()
     finally:
@@ -84,6 +92,7 @@ class Worker:
     """One process with an executor to itself, because a death breaks everything that shares an executor."""
 
     def __init__(self) -> None:
+        self._watched, self._held = Pipe(duplex=False)  # The worker ends when the end held here is closed.
         self._executor = self._new()
 
     def start(self, task: Task) -> Future[Computed]:
@@ -91,25 +100,26 @@ class Worker:
             with _deaf_to_ctrl_c():
                 return self._executor.submit(compute, task, release())
         except BrokenExecutor:
-            self.stop()
+            self._executor.shutdown(kill_workers=True)
             self._executor = self._new()
             return self.start(task)
 
     def stop(self) -> None:
         self._executor.shutdown(kill_workers=True)
+        self._watched.close()
+        self._held.close()
 
-    @staticmethod
-    def _new() -> Any:
+    def _new(self) -> Any:
         from joblib.externals.loky import ProcessPoolExecutor
 
         # Set before BLAS loads, these also spare each worker a pool of idle threads.
         one_thread = dict.fromkeys(THREADS, "1")
-        return ProcessPoolExecutor(1, initializer=follow, initargs=(os.getpid(),), env=one_thread)
+        return ProcessPoolExecutor(1, initializer=follow, initargs=(self._watched,), env=one_thread)
 
 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Processes started inside never see Ctrl-C, which a terminal sends to all: their parent ends them."""
+    """Processes started inside never see Ctrl-C, not even during their imports: their parent ends them."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

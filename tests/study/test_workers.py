@@ -20,7 +20,8 @@ class Probe:
     cell = SimpleNamespace(id="probe")
 
     def __init__(self, cost=1.0, fatal=(), once=None):
-        self.methods, self.fatal, self.once = {"m": SimpleNamespace(cost=cost)}, fatal, once
+        built_in = SimpleNamespace(method=SimpleNamespace(runs_users_code=False))
+        self.methods, self.fatal, self.once = {"m": SimpleNamespace(cost=cost, estimator=built_in)}, fatal, once
 
     def run(self, replicates, labels):
         if replicates[0] in self.fatal and not (self.once and self.once.exists()):
