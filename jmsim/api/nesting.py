@@ -1,16 +1,15 @@
 """Whether one fitted model is a special case of another, judged from their formulas."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import permutations
 
+from jmsim.models.coding import coded_by_contrasts
 from jmsim.report.fit import Fit
 from jmsim.spec.clusters import Twins
 from jmsim.spec.event import Event
-from jmsim.spec.expression import Expression
-from jmsim.spec.formula import Association, Formula, Spline, Term
+from jmsim.spec.formula import AsFactor, Association, Factor, Formula, Spline, Term
 from jmsim.spec.marker import Marker
 
-Factor = Expression | Association | Spline
 Knots = tuple[Mapping[str, Sequence[float]], Mapping[str, Sequence[float]]]  # the smaller's, the larger's
 
 _SPECIAL_CASE_OF = {"exponential": ("weibull", "gompertz", "piecewise", "bspline", "rcs"), "weibull": ("rcs",)}
@@ -25,6 +24,14 @@ def obstacles(small: Fit, large: Fit, parts: Sequence[str]) -> Iterator[str]:
         else:
             found = _event(name, small.model.events[name], large.model.events[name], knots)
         yield from (f"{what} in {name}" for what in found)
+    for key, factor in small.model.as_factors.items():
+        if key in knots[1] and not set(knots[0].get(key, ())) <= set(knots[1][key]):
+            yield f"other levels of {factor.text}"
+    for place, formula in small.model.formulas.items():
+        if place[1] in parts and isinstance(formula, Formula):
+            other = large.model.formulas.get(place)
+            terms = _without_reference(formula, other, small.reading.levels) if isinstance(other, Formula) else ()
+            yield from (f"every level in the term {term} of {place[1]}" for term in terms)
     if large.model.correlated is not None:
         for a, b in permutations(effects(small), 2):
             both = {f"rho({a}, {b})", f"rho({b}, {a})"}
@@ -110,14 +117,32 @@ def _lacking(small: Formula | None, large: Formula | None, knots: Knots) -> Iter
             yield term.text
 
 
+def _without_reference(small: Formula, large: Formula, factors: Collection[str]) -> Iterator[str]:
+    """The terms whose reference level loses its column in the larger formula, and nothing makes up for it.
+
+    In `t:age + t:drug`, R's rules code drug by contrasts although there is no term in t alone.
+    """
+    categorical = {*factors, *(factor.text for factor in large.as_factors)}
+    ours = {term.variables: names for term, names in coded_by_contrasts(small.terms, categorical, True).items()}
+    for term, theirs in coded_by_contrasts(large.terms, categorical, True).items():
+        others = [{factor.text for factor in other.factors} for other in large.terms if other != term]
+        for name in theirs - ours.get(term.variables, theirs):
+            rest = {factor.text for factor in term.factors} - {name}
+            if not any(rest <= other and other - rest <= categorical for other in others):
+                yield term.text
+
+
 def _term_within(term: Term, other: Term, formula: Formula, knots: Knots) -> bool:
-    """The same product, but that one factor may have become a richer spline."""
+    """The same product, but that one variable may have become a richer spline, or a factor of its values."""
     same = [f for f in term.factors if f in other.factors and knots[0].get(f.text) == knots[1].get(f.text)]
     ours, theirs = ([f for f in t.factors if f not in same] for t in (term, other))
-    if len(ours) != 1 or len(theirs) != 1 or not isinstance(spline := theirs[0], Spline):
+    if len(ours) != 1 or len(theirs) != 1 or not isinstance(spline := theirs[0], Spline | AsFactor):
         return not ours and not theirs
     # A basis is zero at its lower bound, so it spans x itself only from zero or beside a constant.
     constant = any(set(t.factors) == set(same) for t in formula.terms) if same else formula.intercept
+    if isinstance(spline, AsFactor):  # A factor of time is constant between visits, where a line is not.
+        column = spline.argument.column
+        return column != "t" and not isinstance(ours[0], Association) and ours[0].names == {column}
     anchored = spline.kind == "poly" or knots[1].get(spline.text, (1,))[0] == 0
     return (constant or anchored) and _spans(spline, ours[0], knots)
 

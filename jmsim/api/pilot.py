@@ -10,6 +10,8 @@ from jmsim.api.pilot_design import MAX_POOL, pilot_design, rounded
 from jmsim.api.pilot_truth import coarse_knots, correlations, nested, piecewise
 from jmsim.errors import InputError, JmsimError
 from jmsim.models.build import build_model
+from jmsim.models.columns import Scope
+from jmsim.models.design_matrix import event_columns
 from jmsim.report.fit import Fit
 from jmsim.report.fit_words import out_of_range
 from jmsim.report.layout import one_line
@@ -126,6 +128,9 @@ def _truth(fit: Fit) -> list[str]:
         if event.baseline == "unspecified":
             knots, rates = piecewise(fit, name)
             generated[name], values = {"baseline": "piecewise", "knots": knots}, values | rates
+            stepped = event.model_copy(update={"baseline": "piecewise"})  # It absorbs no term in time alone.
+            for column in event_columns(stepped, Scope(fit.batch.known, fit.model.knots, owner=name)):
+                values.setdefault(f"{name}.coef.{column.name}", 0.0)
     if generated:
         comment = "Fits leave the baseline unspecified; data come from steps with the fit's cumulative hazard."
         sections.append(_section({"generate": {"events": generated}}, comment))

@@ -48,6 +48,9 @@ def coarse_knots(model: Model) -> dict[str, tuple[float, ...]]:
     """`model.knots`, with those that were placed at the data's quantiles rounded, and at its extremes moved out."""
     written = {}
     for name, knots in model.knots.items():
+        if name in model.as_factors:  # Its levels name its coefficients.
+            written[name] = tuple(rounded(list(knots)))
+            continue
         part = model.splines.get(name) or model.events.get(name)
         given = [x for own in ((part.knots, part.bounds) if part else ()) if isinstance(own, tuple) for x in own]
         low, high = _outer_bounds(knots[0], knots[-1])

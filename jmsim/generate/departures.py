@@ -12,6 +12,7 @@ from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.streams import Streams
 from jmsim.spec.departures import Departures, HeavyTailed, MarkerDepartures, Mixture, Shape, Skewed
 from jmsim.spec.expression import Expression
+from jmsim.spec.levels import Levels
 
 
 def standardised(shape: Shape, streams: Streams, purpose: str, *each: int) -> Array:
@@ -39,6 +40,7 @@ class Visits:
     planned: Measurements
     value: Array
     covariates: Covariates
+    levels: Levels
 
     @property
     def held(self) -> Mask:
@@ -53,7 +55,7 @@ class Visits:
     def evaluate(self, expression: Expression, visit: int | slice = slice(None), **more: Array) -> Array:
         own = {"t": self.planned.t, "value": self.value, **self.planned.columns}
         values = {**self.covariates, **{name: x[visit] for name, x in own.items()}, **more}
-        return np.broadcast_to(expression.evaluate(values), self.value[visit].shape)
+        return np.broadcast_to(expression.coded(self.levels).evaluate(values), self.value[visit].shape)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:
         covariates = {name: values.take(drawn, -1) for name, values in _pooled_covariates(pool).items()}
         entry = np.array(pool.entry)[drawn] if pool.entry else entry
     for name, covariate in design.covariates.items():
+        if isinstance(covariate, Normal) and covariate.mean.names:
+            covariate = covariate.model_copy(update={"mean": covariate.mean.coded(design.levels)})
         covariates |= _steps(name, covariate, per(covariate.per, covariates, streams), covariates)
     visits = {}
     for number, name in enumerate(markers):

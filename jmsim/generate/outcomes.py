@@ -129,7 +129,7 @@ class Cohort:
         planned, (t, context, offset, observed) = self.plan.markers[marker.name], marker.observe(self.plan)
         own = [planned.spread(value) for value in self.values[marker.name][: len(marker.coefficients)]]
         m = (marker.trajectory.bind(t, context)(own) + offset).evaluate()
-        return Visits(planned, np.broadcast_to(m, observed.y.shape)[:, 0], self.plan.covariates)
+        return Visits(planned, np.broadcast_to(m, observed.y.shape)[:, 0], self.plan.covariates, self.plan.levels)
 
     def _measure(self, number: int, marker: MarkerModel, end: Array) -> Measurements:
         visits, observed, purpose = self.visits(marker), marker.observe(self.plan)[3], f"marker {number}"

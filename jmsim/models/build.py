@@ -1,14 +1,18 @@
 """From a file's description of a model to the model, of whichever kind."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from jmsim.errors import InputError, under
+from jmsim.models.baselines import KNOTS
 from jmsim.models.baselines.harmonic import Harmonic
 from jmsim.models.centring import Centres, centred
 from jmsim.models.clustered.twin_model import TwinModel
-from jmsim.models.columns import Knots, Known, Scope, columns, levels_of
+from jmsim.models.columns import Knots, Known, Scope, levels_of
+from jmsim.models.design_matrix import columns
 from jmsim.models.joint import JointModel
 from jmsim.models.revival.model import RESERVED, RevivalModel
+from jmsim.spec.formula import Formula
 from jmsim.spec.model import Model
 
 
@@ -18,9 +22,8 @@ def build_model(spec: Model, known: Known, knots: Knots, centres: Centres | None
         if marker.revival:
             events = JointModel.build(spec.model_copy(update={"markers": {}}), known, knots, centres).events
             with under("markers", name, "revival"):
-                mean = centred(
-                    columns(marker.revival, Scope({**known, **dict.fromkeys(RESERVED)}, knots)), centres or {}
-                )
+                scope = Scope({**known, **dict.fromkeys(RESERVED)}, knots, owner=name)
+                mean = centred(columns(marker.revival, scope), centres or {})
             return RevivalModel(events=events, marker=name, columns=mean, parts=marker.parts, range=marker.range)
     model = JointModel.build(spec, known, knots, centres)
     for event in (event for event in model.events if isinstance(event.baseline, Harmonic)):
@@ -37,3 +40,17 @@ def build_model(spec: Model, known: Known, knots: Knots, centres: Centres | None
             events=model.events, cluster=first.cluster, zygosity=first.twins.zygosity, unique=unique, by=by
         )
     return model
+
+
+def build_without_data(spec: Model, names: Iterable[str]) -> JointModel:
+    """For checking a model file. Each column is a number unless it is compared with text, and knots are made up."""
+    expressions = [part for marker in spec.markers.values() for part in (marker.offset, marker.trials, marker.limit)]
+    for formula in spec.formulas.values():
+        expressions += formula.expressions if isinstance(formula, Formula) else [formula]
+    known: dict[str, tuple[str, ...] | None] = dict.fromkeys(names)
+    for name, texts in (pair for expression in filter(None, expressions) for pair in expression.texts.items()):
+        known[name] = tuple(dict.fromkeys([*(known.get(name) or [""]), *texts]))
+    counts = {text: spline.knot_count for text, spline in spec.splines.items()} | dict.fromkeys(spec.as_factors, 2)
+    counts |= {name: 2 + KNOTS[event.baseline] for name, event in spec.events.items() if event.baseline in KNOTS}
+    knots = {name: tuple(map(float, range(1, count + 1))) for name, count in counts.items()}
+    return build_model(spec, known, knots | spec.knots)

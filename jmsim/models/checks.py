@@ -59,6 +59,8 @@ def _check_revival(model: RevivalModel, batch: Batch) -> None:
         if not np.isfinite(x).all():
             problem = f"'{column.name}' is not finite at some visits; shift its argument, as in log(s + 0.003)"
             raise InputError(problem, ("markers", model.marker, "revival"))
+    with under("markers", model.marker, "revival"):
+        model.breaks_in_death(t[None], covariates)  # It refuses a step whose time it cannot find.
 
 
 def _check_marker(marker: MarkerModel, batch: Batch) -> None:
@@ -90,6 +92,7 @@ def _check_event(event: EventModel, batch: Batch) -> None:
         shape = column.shape(t, batch.covariates)
         values = column.weight(batch.covariates) * (1.0 if shape is None else shape)
         _finite(values, t, f"'{column.name}'", _REMEDY)
+    event.edges(batch.covariates, len(end))  # It refuses a step whose time it cannot find.
 
 
 def _finite(values: Quantity, t: Array, what: str, remedy: str, *key: str) -> None:

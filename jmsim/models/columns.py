@@ -1,26 +1,26 @@
-"""A formula's columns: factors coded, and what varies in time set apart from what does not."""
+"""A column of a linear predictor, with what varies in time set apart from what does not."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import product
+from typing import Self
 
 import numpy as np
 
 from jmsim.data.batch import Covariates
 from jmsim.data.histories import changes, current
 from jmsim.errors import InputError, suggest
-from jmsim.models.factors import Factor, Level, Piece, Power
+from jmsim.models.factors import Factor, Level
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import ONE, Quantity, times
-from jmsim.numerics.splines import SplineBasis
 from jmsim.spec.expression import Expression
-from jmsim.spec.formula import Association, Formula, Spline, Term
+from jmsim.spec.formula import Association
+from jmsim.spec.switches import is_step_function, switch_times, switches
 
 # The covariates that exist, each with its levels if it is a factor and None if it is a number.
 Known = Mapping[str, tuple[str, ...] | None]
-Knots = Mapping[str, tuple[float, ...]]  # with their bounds, by spline or event
+Knots = Mapping[str, tuple[float, ...]]  # with their bounds, by spline or event; and each factor()'s levels
 
 INTERCEPT = "Intercept"
 
@@ -32,18 +32,23 @@ class Scope:
     known: Known
     knots: Knots = field(default_factory=dict)
     centres: Mapping[str, float] = field(default_factory=dict)  # see centring.py
+    owner: str = ""  # the marker or event that the formulas belong to
+
+    def of(self, owner: str) -> Self:
+        return replace(self, owner=owner)
 
     def varies(self, names: Iterable[str]) -> bool:
         return any(name == "t" or changes(name) in self.known for name in names)
 
-    def check(self, expression: Expression, also: tuple[str, ...] = ("t",)) -> None:
-        """Refuse an expression that does arithmetic on anything but numbers."""
+    def resolve(self, expression: Expression, also: tuple[str, ...] = ("t",)) -> Expression:
+        """Ready to evaluate. Refuse it if it does arithmetic on anything but numbers."""
         for name in sorted(expression.names.difference(also)):
             if name not in self.known:
+                if any(name in (self.known.get(other) or ()) for other in expression.names):
+                    raise InputError(f"'{name}' is a level, not a name; put it in quotes, as in == \"{name}\"")
                 options = [*also, *(other for other in self.known if "`" not in other)]
                 raise InputError(f"'{name}' is not a known name; {suggest(name, options)}")
-            if self.known[name]:
-                raise InputError(f"'{name}' is a factor, but '{expression.text}' needs a number; code it 0/1")
+        return expression.numerical(self.known)
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,11 @@ class Column:
         labels += [self.association.text] if self.association else []
         return labels[0] if len(labels) == 1 else ""
 
+    @property
+    def stepwise(self) -> bool:
+        """Whether it is constant in time between its breaks."""
+        return all(is_step_function(factor.expression.tree) for factor in self.varying)
+
     def weight(self, covariates: Covariates) -> Quantity:
         """(subject,) the part that is constant in time."""
         return reduce(times, (factor.evaluate(covariates) for factor in self.steady), ONE)
@@ -85,7 +95,8 @@ class Column:
         return total
 
     def breaks(self, covariates: Covariates) -> list[Array]:
-        return [np.array([knot]) for factor in self.varying for knot in factor.knots] + steps(covariates, self.names)
+        knots = [np.array([knot]) for factor in self.varying for knot in factor.knots]
+        return knots + [t for factor in self.varying for t in breaks_of(factor.expression, covariates)]
 
     def multiply(self, function: Expansion, shape: Array | None) -> Expansion:
         return function if shape is None else function.shaped(self.varying, shape)
@@ -100,17 +111,17 @@ def steps(covariates: Covariates, names: Iterable[str]) -> list[Array]:
     return [t for name in sorted(names) if changes(name) in covariates for t in covariates[changes(name)][1:]]
 
 
-def columns(formula: Formula, scope: Scope, intercept: bool | None = None) -> tuple[Column, ...]:
-    """Treatment coding as in R. With `intercept` given, the model settles it and the formula does not."""
-    present: set[frozenset[str]] = {frozenset(f.text for f in term.factors) for term in formula.terms}
-    if formula.intercept or intercept is not None:
-        present.add(frozenset())
-    result = [Column(INTERCEPT)] if (formula.intercept if intercept is None else intercept) else []
-    for term in formula.terms:
-        result += _expand(term, scope, present)
-        if len(term.factors) == 1 and scope.known.get(term.factors[0].text):
-            present.add(frozenset())  # a factor coded in full stands in for the intercept
-    return tuple(result)
+def between_steps(covariates: Covariates, names: Collection[str]) -> list[Covariates]:
+    """The covariates as they are at first, and after each change in any of these."""
+    starts = [np.array([-np.inf]), *steps(covariates, names)]
+    return [{**covariates, **current(covariates, names, start, before=False)} for start in starts]
+
+
+def breaks_of(expression: Expression, covariates: Covariates, parameters: Collection[str] = ()) -> list[Array]:
+    """The times at which it steps or bends, but for those that depend on the `parameters`."""
+    periods = between_steps(covariates, expression.names) if switches(expression.tree) else []
+    switching = [t for values in periods for t in switch_times(expression, values, parameters)]
+    return steps(covariates, expression.names) + switching
 
 
 def levels_of(name: str, known: Known) -> tuple[Column, ...]:
@@ -131,32 +142,3 @@ def indicator(text: str, known: Known) -> Column:
     if text not in options:
         raise InputError(f"'{text}' is no covariate or factor level; {suggest(text, options)}")
     return options[text]
-
-
-def _expand(term: Term, scope: Scope, present: set[frozenset[str]]) -> list[Column]:
-    associations = [factor for factor in term.factors if isinstance(factor, Association)]
-    if len(associations) > 1:
-        raise InputError(f"'{associations[0].text}' multiplies '{associations[1].text}'; keep one a term")
-    texts, found = frozenset(factor.text for factor in term.factors), []
-    for choice in product(*(_coded(factor, scope, texts - {factor.text} in present) for factor in term.factors)):
-        factors = [factor for _, factor in choice if factor]
-        varying = tuple(sorted((f for f in factors if scope.varies(f.expression.names)), key=repr))
-        steady = tuple(factor for factor in factors if factor not in varying)
-        found.append(Column(":".join(name for name, _ in choice), steady, varying, next(iter(associations), None)))
-    return found
-
-
-def _coded(factor: Expression | Association | Spline, scope: Scope, contrast: bool) -> list[tuple[str, Factor | None]]:
-    """The named factors that one of a term's parts stands for."""
-    if isinstance(factor, Association):
-        return [(factor.text, None)]
-    if isinstance(factor, Expression):
-        if levels := scope.known.get(factor.text):
-            return [(f"{factor.text}[{name}]", Level(factor, n)) for n, name in enumerate(levels) if n or not contrast]
-        scope.check(factor)
-        return [(factor.text, Factor(factor))]
-    scope.check(factor.argument)
-    if factor.kind == "poly":
-        return [(f"{factor.text}[{n}]", Power(factor.argument, n)) for n in range(1, factor.degree + 1)]
-    basis = SplineBasis(scope.knots[factor.text], factor.degree, natural=factor.kind == "ns")
-    return [(f"{factor.text}[{n}]", Piece(factor.argument, basis, n)) for n in range(1, len(basis))]

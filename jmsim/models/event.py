@@ -13,7 +13,8 @@ from jmsim.models.baselines import baseline
 from jmsim.models.baselines.base import Baseline, Own
 from jmsim.models.baselines.unspecified import DRAW, Steps, Unspecified
 from jmsim.models.centring import Margin, centred, interaction_with_time, margins
-from jmsim.models.columns import INTERCEPT, Column, Scope, columns, levels_of
+from jmsim.models.columns import INTERCEPT, Column, Scope, levels_of
+from jmsim.models.design_matrix import columns, event_columns
 from jmsim.models.interval_censoring import log_chance
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
@@ -51,7 +52,7 @@ class EventModel:
             raise InputError("a recurrent event starts at zero; remove it", ("origin",))
         origin = 0.0 if isinstance(base, Unspecified) else spec.origin
         with under("terms"):
-            written = columns(spec.terms, scope, intercept=base.intercept)
+            written = (Column(INTERCEPT),) * base.intercept + event_columns(spec, scope)
         with under("reference"):
             reference = _reference(spec, written, [*scope.known, *(f"value({marker})" for marker in markers)])
         with under("terms"):

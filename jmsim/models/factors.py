@@ -5,9 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from jmsim.data.batch import Covariates
+from jmsim.errors import InputError
 from jmsim.numerics.jet import Quantity
 from jmsim.numerics.splines import SplineBasis
 from jmsim.spec.expression import Expression
+from jmsim.spec.slopes import number
+from jmsim.spec.switches import is_step_function
+from jmsim.spec.syntax import Node
+
+ROUND_OFF = 1e-10  # Values this close, relative to the largest, are one level.
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,11 @@ class Factor:
     def label(self) -> str:
         """A name for its values; empty if they lie between zero and one, and so are never centred."""
         return self.expression.text
+
+    @property
+    def polynomial(self) -> bool:
+        """Whether it is known to be a polynomial in time between its knots and switches."""
+        return is_step_function(self.expression.slope("t").tree)
 
     def evaluate(self, values: Covariates) -> Quantity:
         return self.expression.evaluate(values)
@@ -46,6 +57,33 @@ class Level(Factor):
 
     def evaluate(self, values: Covariates) -> Quantity:
         return (super().evaluate(values) == self.position).astype(float)
+
+
+@dataclass(frozen=True)
+class NumericLevel(Level):
+    """The indicator of one of the values that a number takes, as in `factor(dose)`."""
+
+    levels: tuple[float, ...]
+
+    def evaluate(self, values: Covariates) -> Quantity:
+        x, levels = np.asarray(self.expression.evaluate(values)), np.array(self.levels)
+        nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, x)
+        if (unmet := np.abs(x - levels[nearest]) > ROUND_OFF * np.abs(levels).max()).any():
+            problem = f"factor({self.expression.source}) has no level {x[unmet][0]:g}"
+            raise InputError(f"{problem}; use one of {', '.join(map(level_name, self.levels[:20]))}")
+        return (nearest == self.position).astype(float)
+
+
+def period(expression: Expression, levels: tuple[float, ...], position: int) -> Level:
+    """A level of `factor(t)`, which holds from that time until the next. The first also holds before it."""
+    starts = [number(level - ROUND_OFF * max(map(abs, levels))) for level in levels]
+    limits = [Node(">=", (expression.tree, start)) for start in starts[position : position + 1] if position]
+    limits += [Node("<", (expression.tree, end)) for end in starts[position + 1 : position + 2]]
+    return Level(Expression(Node("and", tuple(limits)) if len(limits) > 1 else limits[0]), 1)
+
+
+def level_name(value: float) -> str:
+    return f"{value:.12g}"
 
 
 @dataclass(frozen=True)
@@ -77,6 +115,10 @@ class Piece(Factor):
     @property
     def knots(self) -> tuple[float, ...]:
         return self.basis.knots if self.expression.column == "t" else ()
+
+    @property
+    def polynomial(self) -> bool:
+        return bool(self.expression.column)
 
     def evaluate(self, values: Covariates) -> Quantity:
         return self.basis(np.asarray(super().evaluate(values)), which=self.number)

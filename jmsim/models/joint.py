@@ -43,17 +43,17 @@ class JointModel:
         scope, markers, selections, events = Scope(known, knots or {}, centres or {}), {}, [], []
         for name, marker in spec.markers.items():
             with under("markers", name):
-                markers[name] = MarkerModel.build(name, marker, scope)
+                markers[name] = MarkerModel.build(name, marker, scope.of(name))
         for name, formula in ((name, marker.missing) for name, marker in spec.markers.items() if marker.missing):
             with under("markers", name, "missing"):
-                selections.append(Selection.build(name, formula, markers, scope))
+                selections.append(Selection.build(name, formula, markers, scope.of(name)))
         frailties: list[Effect] = []
         for name, event in spec.events.items():
             with under("events", name):
-                frailties += [Effect(name, column.name) for column in frailty_columns(event, scope)]
+                frailties += [Effect(name, column.name) for column in frailty_columns(event, scope.of(name))]
         for name, event in spec.events.items():
             with under("events", name):
-                events.append(EventModel.build(name, event, markers, frailties, scope))
+                events.append(EventModel.build(name, event, markers, frailties, scope.of(name)))
         model = cls(tuple(markers.values()), tuple(events), selections=tuple(selections))
         if spec.correlated is None:
             return model

@@ -1,4 +1,4 @@
-"""Knots that a file gives only by number, placed at quantiles of the data."""
+"""What a file leaves to the data: knots that it gives only by number, and the levels of each `factor()`."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,13 @@ from jmsim.data.batch import Batch
 from jmsim.data.histories import current
 from jmsim.errors import InputError, under
 from jmsim.models.baselines import KNOTS, maker
-from jmsim.models.columns import Knots, Scope
-from jmsim.numerics.arrays import Array
+from jmsim.models.columns import Knots, Scope, between_steps
+from jmsim.models.factors import ROUND_OFF, level_name
+from jmsim.numerics.arrays import Array, Index
+from jmsim.spec.covariates import MAX_LEVELS
 from jmsim.spec.event import Event
-from jmsim.spec.formula import Formula, Spline
+from jmsim.spec.expression import Expression
+from jmsim.spec.formula import AsFactor, Formula, Spline
 from jmsim.spec.model import Model
 
 
@@ -19,10 +22,15 @@ def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[fl
     """For every spline and every baseline that has knots, unless the model or `settled` has them already."""
     given, knots = {**settled, **spec.knots}, {}
     for key, formula in _formulas(spec):
-        for spline in (f for term in formula.terms for f in term.factors if isinstance(f, Spline) and f.kind != "poly"):
+        for spline in (spline for spline in formula.splines if spline.kind != "poly"):
             with under(*key):
                 if spline.text not in knots:
                     knots[spline.text] = given.get(spline.text) or _for_spline(spline, key[1], batch)
+        for factor in (factor for factor in formula.as_factors if not batch.known.get(factor.argument.text)):
+            with under(*key):
+                name = factor.key(key[1])
+                pinned = spec.knots.get(name) or spec.knots.get(factor.text) or settled.get(name)
+                knots[name] = pinned or _levels(factor, key[1], batch)
     for name, event in spec.events.items():
         with under("events", name):
             maker(event)
@@ -45,7 +53,7 @@ def _for_spline(spline: Spline, owner: str, batch: Batch) -> tuple[float, ...]:
         return _rising((spline.bounds[0], *spline.knots, spline.bounds[1]))
     if spline.names & {"s", "T"} - batch.known.keys():
         raise InputError(f"{spline.text} involves the time of death, so needs its own `knots` and `bounds`")
-    Scope(batch.known).check(spline.argument)
+    argument = Scope(batch.known).resolve(spline.argument)
     if owner in batch.markers:
         subject, t, _, _ = batch.markers[owner].rows()
     elif owner in batch.events:
@@ -54,13 +62,42 @@ def _for_spline(spline: Spline, owner: str, batch: Batch) -> tuple[float, ...]:
         raise InputError(f"to generate from, {spline.text} needs its own `knots` and `bounds`; add them")
     else:
         subject, t = np.arange(batch.datasets * batch.size), np.zeros(1)
-    covariates = {name: values[..., subject] for name, values in batch.covariates.items()}
-    x = spline.argument.evaluate({**covariates, "t": t, **current(covariates, spline.names, t, before=False)})
+    x = _at(argument, batch, subject, t)
     if not np.size(x) or not np.isfinite(x).all():
         raise InputError(f"the argument of {spline.text} is not always finite; shift it, as in log(t + 1)")
     low, high = spline.bounds or (x.min(), x.max())
     count = (spline.df or 0) - (1 if spline.kind == "ns" else spline.degree)
     return _rising((low, *(_quantiles(x, count, low, high) if spline.knots is None else spline.knots), high))
+
+
+def _at(expression: Expression, batch: Batch, subject: Index, t: Array) -> Array:
+    covariates = {name: values[..., subject] for name, values in batch.covariates.items()}
+    return expression.evaluate({**covariates, "t": t, **current(covariates, expression.names, t, before=False)})
+
+
+def _levels(factor: AsFactor, owner: str, batch: Batch) -> tuple[float, ...]:
+    """Its distinct values. Those of a time are a marker's own visits or, for an event, those of all the markers."""
+    pin = f'list where its periods start under model.knots, as in {{"{factor.text}": [0, 1, 2]}}'
+    if factor.names & {"s", "T"} - batch.known.keys():
+        raise InputError(f"{factor.text} involves the time of death; write its periods as in I(s > 1 and s <= 2)")
+    argument = Scope(batch.known).resolve(factor.argument)
+    if "t" in factor.names:
+        visits = [data.rows() for name, data in batch.markers.items() if name == owner or owner not in batch.markers]
+        samples = [_at(argument, batch, subject, t) for subject, t, _, _ in visits]
+    else:
+        samples = [np.ravel(argument.evaluate(values)) for values in between_steps(batch.covariates, factor.names)]
+    if not samples:
+        raise InputError(f"there are no visits to give {factor.text} its levels; {pin}")
+    values = np.unique(np.concatenate(samples))
+    if not np.isfinite(values).all():
+        raise InputError(f"the argument of {factor.text} is not always finite; shift it, as in log(t + 1)")
+    levels = values[np.diff(values, prepend=-np.inf) > ROUND_OFF * np.abs(values).max(initial=0)]
+    if len(levels) > MAX_LEVELS:
+        remedy = pin if "t" in factor.names else "use the number itself, or a spline"
+        raise InputError(f"{factor.text} has {len(levels):,} different values, and the limit is {MAX_LEVELS}; {remedy}")
+    if len(levels) < 2:
+        raise InputError(f"{factor.text} has only one level; remove its terms")
+    return tuple(float(level_name(level)) for level in levels)
 
 
 def _for_baseline(name: str, event: Event, batch: Batch) -> tuple[float, ...]:

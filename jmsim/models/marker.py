@@ -11,7 +11,8 @@ from jmsim.data.batch import Batch, Covariates, Measurements
 from jmsim.data.histories import changes, current
 from jmsim.errors import InputError, under
 from jmsim.models.centring import Margin, centred, margins
-from jmsim.models.columns import Column, Scope, columns
+from jmsim.models.columns import Column, Scope
+from jmsim.models.design_matrix import columns
 from jmsim.models.families import family
 from jmsim.models.families.base import Family, Observed
 from jmsim.models.families.gaussian import Censored, from_squares
@@ -23,6 +24,7 @@ from jmsim.numerics.jet import ONE, Jet, Quantity, times, value_of
 from jmsim.numerics.matrices import inner
 from jmsim.spec.expression import Expression
 from jmsim.spec.marker import Marker
+from jmsim.spec.syntax import CONDITIONS
 
 WEIGHT = "`weight"  # the column of a working response that holds its weights
 
@@ -73,17 +75,17 @@ class MarkerModel:
             distribution = Censored()
         if (spec.trials is None) == (spec.family == "binomial"):
             raise InputError("`family: binomial` and `trials` go together; give both or neither", ("family",))
+        expressions = {}
         for key, expression in (("offset", spec.offset), ("trials", spec.trials), ("limit", spec.limit)):
-            if expression is not None:
-                with under(key):
-                    scope.check(expression)
+            with under(key):
+                expressions[key] = expression and scope.resolve(expression)
         trajectory, names, fixed, random = _linear(spec, scope) if spec.curve is None else _curve(spec, scope)
         coefficients = tuple(
             Input(Parameter(f"{name}.coef.{c}") if c in fixed else None, Effect(name, c) if c in random else None)
             for c in names
         )
         starts = None if spec.curve is None else tuple(spec.parameters.values())
-        return cls(name, distribution, trajectory, coefficients, starts, spec.offset, spec.trials, spec.limit)
+        return cls(name, distribution, trajectory, coefficients, starts, **expressions)
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -191,8 +193,12 @@ def _curve(spec: Marker, scope: Scope) -> _Layout:
     assert spec.curve is not None
     names, random = list(spec.parameters), [term.factors[0].text for term in spec.random.terms]
     with under("curve"):
-        scope.check(spec.curve, also=("t", *names))
+        curve = scope.resolve(spec.curve, also=("t", *names))
+        for node in curve.tree.walk():
+            if node.op in CONDITIONS and not node.names.isdisjoint(names):
+                problem = f"a parameter cannot be estimated through the comparison {node.source}"
+                raise InputError(f"{problem}; write a change of slope with min or max, as in max(t - change, 0)")
     for name in names:
         if name in scope.known:
             raise InputError(f"'{name}' is also the name of data; rename the parameter", ("parameters", name))
-    return Curve(spec.curve, tuple(names)), names, names, random
+    return Curve(curve, tuple(names)), names, names, random

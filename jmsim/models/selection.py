@@ -11,7 +11,8 @@ import numpy as np
 from jmsim.data.batch import Batch, Measurements
 from jmsim.errors import InputError
 from jmsim.models.centring import Margin, centred, margins
-from jmsim.models.columns import INTERCEPT, Scope, columns
+from jmsim.models.columns import INTERCEPT, Scope
+from jmsim.models.design_matrix import columns
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
 from jmsim.models.terms import Terms

@@ -35,9 +35,7 @@ class Terms:
     @property
     def stepwise(self) -> bool:
         """Whether every term is constant between its breaks."""
-        return not any("t" in c.names for c in self.columns) and all(
-            f.trajectory.stepwise for f in self.features.values()
-        )
+        return all(c.stepwise for c in self.columns) and all(f.trajectory.stepwise for f in self.features.values())
 
     @property
     def effects(self) -> tuple[Effect, ...]:

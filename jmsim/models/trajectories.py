@@ -8,7 +8,7 @@ import numpy as np
 
 from jmsim.data.batch import Covariates
 from jmsim.data.histories import current
-from jmsim.models.columns import Column, at_times, steps
+from jmsim.models.columns import Column, at_times, breaks_of, steps
 from jmsim.models.factors import Factor
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.expansion import Expansion, combine
@@ -76,7 +76,7 @@ class Linear(Trajectory):
 
     @property
     def polynomial(self) -> bool:
-        return all(factor.expression.column for column in self.columns for factor in column.varying)
+        return all(factor.polynomial for column in self.columns for factor in column.varying)
 
     def slope(self) -> Trajectory:
         return LinearSlope(self.columns)
@@ -129,7 +129,7 @@ class Curve(Trajectory):
         return path
 
     def breaks(self, covariates: Covariates) -> list[Array]:
-        return steps(covariates, self.expression.names)
+        return breaks_of(self.expression, covariates, self.names)
 
 
 @dataclass(frozen=True)

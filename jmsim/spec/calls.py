@@ -1,11 +1,11 @@
-"""The grammar of associations and splines, whose calls take options."""
+"""The grammar of associations, splines and `factor()`, which are whole terms and may take options."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 from jmsim.errors import InputError, suggest
 from jmsim.spec.expression import Expression
-from jmsim.spec.factors import LAGGED, Association, Spline
+from jmsim.spec.factors import LAGGED, AsFactor, Association, Spline
 from jmsim.spec.syntax import Parser, split
 
 MAX_COLUMNS = 30
@@ -60,6 +60,14 @@ class CallParser(Parser):
             raise self.error(f"a spline has at most {MAX_COLUMNS} columns", "use fewer knots")
         return spline
 
+    def as_factor(self) -> AsFactor:
+        argument = Expression(self.nested(self.expression))
+        if not argument.names or self.peek() == ",":
+            remedy = "write factor(x), and give any reference level under data.factors"
+            raise self.error("factor() takes one variable and no options", remedy)
+        self.expect(")")
+        return AsFactor(argument)
+
     def options(self, kind: str, known: list[str]) -> Options:
         """Only the first may go without its name."""
         found: Options = {}
@@ -68,6 +76,8 @@ class CallParser(Parser):
                 raise self.error(f"{kind}() has no options", "remove them")
             name = known[0]
             if self.peek(1) == "=" or found:
+                if (kind, self.peek()) == ("poly", "raw"):
+                    raise self.error("poly() is always raw powers", "remove `raw`")
                 if (name := self.peek()) not in known or name in found:
                     remedy = suggest(name, [other for other in known if other not in found])
                     raise self.error(f"unexpected option '{name}' of {kind}()", remedy)

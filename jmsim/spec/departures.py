@@ -1,6 +1,5 @@
 """The `departures` block: ways in which the data differ from what any method assumes."""
 
-from collections.abc import Collection
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -8,6 +7,7 @@ from pydantic import Field
 from jmsim.errors import InputError, suggest, under
 from jmsim.spec.design import Design
 from jmsim.spec.fields import Block, ExpressionField, Number, Positive, tagged
+from jmsim.spec.levels import Levels
 from jmsim.spec.model import Model
 
 
@@ -69,21 +69,25 @@ class Departures(Block):
     def check(self, model: Model, design: Design) -> None:
         if self.canonical() and (design.clustered or model.revival):
             raise InputError("are not available with clusters, twins or a revival marker; remove them")
-        numeric = [n for n, levels in design.known.items() if not levels and n not in design.varying]
+        fixed = {name: levels for name, levels in design.known.items() if name not in design.varying}
         for name, own in self.markers.items():
             with under("markers", name):
                 if name not in model.markers:
                     raise InputError(f"names no marker; {suggest(name, model.markers)}")
                 if own.noisy and model.markers[name].family != "gaussian":
                     raise InputError("only a gaussian marker has errors to change; keep only `attendance`")
-                _check_names(own, "spread", ["t", "value"], numeric)
-                _check_names(own, "attendance", ["t", "value", "last"], numeric)
+                _check_names(own, "spread", ["t", "value"], fixed)
+                _check_names(own, "attendance", ["t", "value", "last"], fixed)
 
 
-def _check_names(own: MarkerDepartures, key: str, reserved: list[str], covariates: Collection[str]) -> None:
-    for name in sorted(getattr(own, key).names if getattr(own, key) else ()):
+def _check_names(own: MarkerDepartures, key: str, reserved: list[str], covariates: Levels) -> None:
+    if not (expression := getattr(own, key)):
+        return
+    for name in sorted(expression.names):
         if name in reserved and name in covariates:
             raise InputError(f"'{name}' has its own meaning here; rename the covariate", (key,))
         if name not in (known := [*reserved, *covariates]):
-            problem = f"'{name}' is not {', '.join(reserved)} or a numeric covariate that never changes"
+            problem = f"'{name}' is not {', '.join(reserved)} or a covariate that never changes"
             raise InputError(f"{problem}; {suggest(name, known)}", (key,))
+    with under(key):
+        expression.numerical(covariates)

@@ -10,6 +10,7 @@ from jmsim.spec.censoring import Censoring, EmpiricalCensoring
 from jmsim.spec.clusters import Clusters, Pairs
 from jmsim.spec.covariates import Covariate, Normal, Switch
 from jmsim.spec.entry import Entry
+from jmsim.spec.expression import Expression
 from jmsim.spec.fields import Block, Flag, Invalid, Whole, one_or_many
 from jmsim.spec.pool import OrItsFile, Pool
 from jmsim.spec.trial import Accrual, Analysis, check_calendar
@@ -107,12 +108,19 @@ class Design(VisitPlan):
 
     def _check_means(self, earlier: list[str]) -> None:
         for name, covariate in self.covariates.items():
-            used = covariate.mean.names if isinstance(covariate, Normal) else frozenset()
-            for unknown in sorted(used.difference(earlier)):
-                problem = f"'{unknown}' is not an earlier numeric covariate that never changes"
-                raise Invalid(f"{problem}; {suggest(unknown, earlier)}", "covariates", name, "mean")
-            if name not in (*self.levels, *self.varying):
+            if isinstance(covariate, Normal):
+                self._check_mean(name, covariate.mean, earlier)
+            if name not in self.varying:
                 earlier.append(name)
+
+    def _check_mean(self, name: str, mean: Expression, earlier: list[str]) -> None:
+        for unknown in sorted(mean.names.difference(earlier)):
+            problem = f"'{unknown}' is not an earlier covariate that never changes"
+            raise Invalid(f"{problem}; {suggest(unknown, earlier)}", "covariates", name, "mean")
+        try:
+            mean.numerical(self.levels)
+        except InputError as error:
+            raise Invalid(error.message, "covariates", name, "mean") from None
 
     def _check_censoring(self) -> None:
         for number, mechanism in enumerate(self.censoring):

@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from jmsim.errors import InputError
 from jmsim.numerics.jet import larger, log_add, value_of
-from jmsim.spec.levels import coded, compared_texts
+from jmsim.spec.levels import coded, compared_texts, used_as_numbers
 from jmsim.spec.slopes import LOG_BASES, exponents, slope
 from jmsim.spec.syntax import CONDITIONS, Node, Parser
 
@@ -101,8 +102,17 @@ class Expression:
         """Ready to evaluate where each factor is given as positions among its `levels`."""
         return type(self)(coded(self.tree, levels))
 
+    def numerical(self, levels: Mapping[str, Sequence[str] | None]) -> Self:
+        """As `coded`, but refuse it if it does arithmetic on a factor."""
+        result = self.coded(levels)
+        for name in sorted(used_as_numbers(result.tree)):
+            if own := levels.get(name):
+                example = Node("==", (Node("name", name=name), Node("text", text=own[-1]))).source
+                raise InputError(f"'{name}' is a factor, but '{self.text}' needs a number; write ({example}) for it")
+        return result
+
     def renamed(self, old: str, new: str) -> Self:
-        return type(self)(self.tree.renamed(old, new))
+        return type(self)(self.tree.substituted({old: Node("name", name=new)}))
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         return _evaluate(self.tree, values)

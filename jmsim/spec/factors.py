@@ -1,6 +1,7 @@
-"""The factors of a formula that are not arithmetic: associations and splines."""
+"""The factors of a formula that are not arithmetic: associations, splines and `factor()`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from jmsim.spec.expression import Expression
 from jmsim.spec.syntax import Node
@@ -27,6 +28,9 @@ class Association:
     def source(self) -> str:
         return self._spelt(Expression.named(self.marker).source, quote="`")
 
+    def renamed(self, old: str, new: str) -> Self:
+        return replace(self, column=new) if self.column == old else self
+
     def _spelt(self, owner: str, quote: str = "") -> str:
         if self.column:
             quote = "" if self.column.isidentifier() or "`" in self.column else quote
@@ -51,6 +55,11 @@ class Spline:
         return self.df or len(self.knots or ()) + (1 if self.kind == "ns" else self.degree)
 
     @property
+    def knot_count(self) -> int:
+        """With the two bounds."""
+        return self.size + (1 if self.kind == "ns" else 2 - self.degree)
+
+    @property
     def names(self) -> frozenset[str]:
         return self.argument.names
 
@@ -66,6 +75,35 @@ class Spline:
     @property
     def text(self) -> str:
         return self.source
+
+    def renamed(self, old: str, new: str) -> Self:
+        return replace(self, argument=self.argument.renamed(old, new))
+
+
+@dataclass(frozen=True)
+class AsFactor:
+    """An expression whose distinct values are the levels of a factor."""
+
+    argument: Expression
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self.argument.names
+
+    @property
+    def source(self) -> str:
+        return f"factor({self.argument.source})"
+
+    @property
+    def text(self) -> str:
+        return self.source
+
+    def key(self, owner: str) -> str:
+        """Under which `model.knots` holds its levels, which may differ between markers."""
+        return f"{owner}.{self.text}"
+
+    def renamed(self, old: str, new: str) -> Self:
+        return replace(self, argument=self.argument.renamed(old, new))
 
 
 def _number(value: float) -> str:

@@ -1,20 +1,23 @@
-"""Model formulas in R's notation: terms joined by `+`, `:` and `*`."""
+"""Model formulas in R's notation: terms joined by `+`, `-`, `:`, `*` and `^`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from jmsim.errors import InputError
-from jmsim.spec.calls import CallParser
+from jmsim.spec.calls import MAX_DEGREE, CallParser
 from jmsim.spec.expression import FUNCTIONS, Expression
 from jmsim.spec.factors import ASSOCIATIONS, SPLINES
+from jmsim.spec.factors import AsFactor as AsFactor
 from jmsim.spec.factors import Association as Association
 from jmsim.spec.factors import Spline as Spline
 from jmsim.spec.syntax import Node
 
 MAX_TERMS = 200
 
-Factor = Expression | Association | Spline
+Factor = Expression | Association | Spline | AsFactor
+
+_CALLS = (*ASSOCIATIONS, *SPLINES, "factor")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Term:
     def source(self) -> str:
         return ":".join(factor.source for factor in self.factors)
 
+    @property
+    def variables(self) -> frozenset[str]:
+        """Equal for a:b and b:a, which are the same term."""
+        return frozenset(factor.source for factor in self.factors)
+
 
 @dataclass(frozen=True, repr=False)
 class Formula:
@@ -39,7 +47,7 @@ class Formula:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        parser = _FormulaParser(text, [*FUNCTIONS, *ASSOCIATIONS, *SPLINES])
+        parser = _FormulaParser(text, [*FUNCTIONS, *_CALLS])
         intercept, terms = parser.formula()
         return cls(intercept, terms)
 
@@ -51,8 +59,13 @@ class Formula:
     @property
     def names(self) -> frozenset[str]:
         """Time and the covariates that the terms use."""
-        factors = (factor for term in self.terms for factor in term.factors)
-        return frozenset(name for f in factors if not isinstance(f, Association) for name in f.names)
+        return frozenset(name for expression in self.expressions for name in expression.names)
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """The factors that are arithmetic, and the arguments of splines and of `factor()`."""
+        factors = (f for term in self.terms for f in term.factors if not isinstance(f, Association))
+        return [factor if isinstance(factor, Expression) else factor.argument for factor in factors]
 
     @property
     def associations(self) -> tuple[Association, ...]:
@@ -61,6 +74,14 @@ class Formula:
     @property
     def splines(self) -> tuple[Spline, ...]:
         return tuple(f for term in self.terms for f in term.factors if isinstance(f, Spline))
+
+    @property
+    def as_factors(self) -> tuple[AsFactor, ...]:
+        return tuple(f for term in self.terms for f in term.factors if isinstance(f, AsFactor))
+
+    def renamed(self, old: str, new: str) -> Self:
+        terms = (Term(tuple(dict.fromkeys(f.renamed(old, new) for f in term.factors))) for term in self.terms)
+        return type(self)(self.intercept, _distinct(terms))
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -75,12 +96,20 @@ class _FormulaParser(CallParser):
             if constant := self.accept("0", "1"):
                 intercept = (constant == "1") == (sign == "+")
             elif sign == "-":
-                raise self.error("only 1 can be subtracted", "write a difference as I(a - b)")
+                terms = self.removal(terms)
             else:
                 terms = _distinct([*terms, *self.crossing()])
             sign = self.accept("+", "-") or ""
         self.expect("")
         return intercept, terms
+
+    def removal(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        """R ignores the removal of a term that is absent, which is more often a difference without its I()."""
+        is_number = self.tokens[self.position][0] == "number"
+        removed = set() if is_number else {term.variables for term in self.crossing()}
+        if not removed or not removed <= {term.variables for term in terms}:
+            raise self.error("only 1 or an earlier term can be subtracted", "write a difference as I(a - b)")
+        return tuple(term for term in terms if term.variables not in removed)
 
     def union(self) -> tuple[Term, ...]:
         terms = self.crossing()
@@ -107,10 +136,12 @@ class _FormulaParser(CallParser):
         if self.accept("("):
             terms = self.nested(self.union)
             self.expect(")")
-            return terms
+            return self.power(terms) if len(terms) > 1 and self.accept("^") else terms
         if self.at_call():
             kind = self.peek()
             self.position += 2
+            if kind == "factor":
+                return (Term((self.as_factor(),)),)
             return (Term((self.spline(kind) if kind in SPLINES else self.association(kind),)),)
         node = self.atom()
         if not node.names:
@@ -118,12 +149,19 @@ class _FormulaParser(CallParser):
             raise self.error(f"'{node.source}' is not a term", remedy)
         return (Term((Expression(node),)),)
 
+    def power(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        """(a + b + c)^2 is the terms and their interactions in pairs."""
+        crossed = terms
+        for _ in range(self.count({"the power": (self.number(),)}, "the power", 1, MAX_DEGREE) - 1):
+            crossed = _products(terms, crossed)
+        return tuple(sorted(crossed, key=lambda term: len(term.factors)))
+
     def at_call(self) -> bool:
-        return self.peek() in (*ASSOCIATIONS, *SPLINES) and self.peek(1) == "("
+        return self.peek() in _CALLS and self.peek(1) == "("
 
     def atom(self) -> Node:
         if self.at_call():
-            remedy = "a spline stands alone, and an association names one marker, as in value(z)"
+            remedy = "a spline or factor() stands alone, and an association names one marker, as in value(z)"
             raise self.error(f"cannot use {self.peek()}() inside an expression", remedy)
         return super().atom()
 
@@ -136,7 +174,7 @@ def _distinct(terms: Iterable[Term]) -> tuple[Term, ...]:
     """Each term once, as first written: a:b and b:a are the same."""
     found: dict[frozenset[str], Term] = {}
     for term in terms:
-        found.setdefault(frozenset(factor.source for factor in term.factors), term)
+        found.setdefault(term.variables, term)
         if len(found) > MAX_TERMS:
             raise InputError(f"the formula expands to over {MAX_TERMS} terms; remove some")
     return tuple(found.values())

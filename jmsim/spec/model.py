@@ -9,10 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from jmsim.errors import suggest, under
 from jmsim.spec.calls import MAX_COLUMNS, spelling
 from jmsim.spec.clusters import Twins
+from jmsim.spec.covariates import MAX_LEVELS
 from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, check_removal, one_or_many
-from jmsim.spec.formula import Formula, Spline
+from jmsim.spec.formula import AsFactor, Formula, Spline
 from jmsim.spec.marker import REVIVAL_NAMES, TRAJECTORIES, Marker
 
 RESERVED = ("rho", "covariance", "t")
@@ -23,7 +24,8 @@ class Model(Block):
     markers: dict[str, Marker] = Field(default_factory=dict)
     events: dict[str, Event] = Field(default_factory=dict)
     correlated: tuple[Annotated[tuple[Text, ...], BeforeValidator(one_or_many)], ...] | None = None
-    # Knots, with their bounds, that would otherwise be placed from the data: by spline or event.
+    # Knots, with their bounds, that would otherwise be placed from the data: by spline or event. Also the levels
+    # of each `factor()`.
     knots: Annotated[
         dict[str, Annotated[tuple[Number, ...], Rising]],
         AfterValidator(lambda knots: {spelling(name): values for name, values in knots.items()}),
@@ -72,9 +74,11 @@ class Model(Block):
     def _check_knots(self) -> None:
         for name, places in self.knots.items():
             if spline := self.splines.get(name):
-                count = spline.size + (1 if spline.kind == "ns" else 2 - spline.degree)
-                if len(places) != count:
+                if len(places) != (count := spline.knot_count):
                     raise Invalid(f"must list {count} places: the knots and their two bounds", "knots", name)
+            elif name in self.as_factors or name in {factor.text for factor in self.as_factors.values()}:
+                if not 2 <= len(places) <= MAX_LEVELS:
+                    raise Invalid(f"must list from 2 to {MAX_LEVELS} levels", "knots", name)
             elif not 2 <= len(places) <= MAX_COLUMNS + 2:
                 raise Invalid(f"must list two bounds and up to {MAX_COLUMNS} knots between", "knots", name)
 
@@ -187,6 +191,14 @@ class Model(Block):
         }
         return self.model_copy(update={"events": self.events | events})
 
+    def with_time_called(self, column: str) -> Self:
+        """With `t` wherever a formula names the column that holds the time."""
+        parts: dict[str, Any] = {"markers": dict(self.markers), "events": dict(self.events)}
+        for (kind, name, key), formula in self.formulas.items():
+            if column not in getattr(parts[kind][name], "own_names", ()):
+                parts[kind][name] = parts[kind][name].model_copy(update={key: formula.renamed(column, "t")})
+        return self.model_copy(update=parts)
+
     @property
     def formulas(self) -> dict[tuple[str, ...], Formula | Expression]:
         """Every formula and curve, by its key."""
@@ -199,6 +211,12 @@ class Model(Block):
         """Those that have knots, by name."""
         formulas = (formula for formula in self.formulas.values() if isinstance(formula, Formula))
         return {s.text: s for formula in formulas for s in formula.splines if s.kind != "poly"}
+
+    @property
+    def as_factors(self) -> dict[str, AsFactor]:
+        """Each `factor()`, by the key of its levels in `knots`."""
+        formulas = ((key[1], formula) for key, formula in self.formulas.items() if isinstance(formula, Formula))
+        return {factor.key(owner): factor for owner, formula in formulas for factor in formula.as_factors}
 
     @property
     def uses(self) -> dict[str, tuple[str, ...]]:

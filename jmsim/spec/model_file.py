@@ -43,6 +43,9 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
         methods = [*listed.values(), spec, MethodSpec("", file.model)]
         with suppress(InputError):  # `data` may still name a covariate that --set has dropped, as for a test.
             methods += _as_written(origin.data) if changes else []
+        if time := column_or_expression(file.data.t).column:
+            spec, *methods = (replace(m, model=m.model.with_time_called(time)) for m in (spec, *methods))
+        _check_time(file.data, spec.model)
         _check_data(file.data, methods)
         if file.design:  # Its simulated data number the events; those of a user are never guessed at.
             with under("generate"):
@@ -60,6 +63,16 @@ def _usual_method(file: File) -> str:
 def _as_written(document: dict[str, Any]) -> list[MethodSpec]:
     file = File.read(document)
     return [*read_methods(file, document).values(), MethodSpec("", file.model)]
+
+
+def _check_time(data: Data, model: Model) -> None:
+    """A column from which the time is worked out changes with it, and is no covariate."""
+    time = column_or_expression(data.t)
+    for name in sorted(time.names.intersection(data.varying)):
+        problem = f"{name} gives the time of each row, so is not a covariate that changes"
+        raise InputError(f"{problem}; remove it, and write t in formulas", ("data", "varying"))
+    for name in time.names & model.covariates if len(time.names) == 1 else ():
+        raise InputError(f"time is t = {time.text} in every formula; write t, not {name}", ("model", *model.uses[name]))
 
 
 def _check_data(data: Data, methods: Collection[MethodSpec]) -> None:

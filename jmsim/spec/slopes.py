@@ -9,12 +9,12 @@ from jmsim.spec.syntax import CONDITIONS, EXTREMES, Node
 LOG_BASES = {"log": 1.0, "log10": math.log(10), "log2": math.log(2)}
 
 
-def _number(value: float) -> Node:
+def number(value: float) -> Node:
     """The grammar has no negative numbers."""
-    return Node("number", number=abs(float(value))) if value >= 0 else Node("negate", (_number(-value),))
+    return Node("number", number=abs(float(value))) if value >= 0 else Node("negate", (number(-value),))
 
 
-ZERO, ONE, TWO = _number(0), _number(1), _number(2)
+ZERO, ONE, TWO = number(0), number(1), number(2)
 
 
 def exponents(node: Node) -> list[Node]:
@@ -22,7 +22,7 @@ def exponents(node: Node) -> list[Node]:
     if node.op == "exp":
         return [node.args[0]]
     if node.op == "number" and node.number > 0:
-        return [_number(math.log(node.number))]
+        return [number(math.log(node.number))]
     if node.op == "+" and all(sides := [exponents(arg) for arg in node.args]):
         return sides[0] + sides[1]
     return []
@@ -47,7 +47,7 @@ def slope(node: Node, name: str) -> Node:
     if node.op in LOG_BASES and (powers := exponents(node.args[0])):
         total = _call("log", node.args[0])
         terms = (_times(_call("exp", _minus(x, total)), slope(x, name)) for x in powers)
-        return _over(reduce(_plus, terms), _number(LOG_BASES[node.op]))
+        return _over(reduce(_plus, terms), number(LOG_BASES[node.op]))
     if choice := alternatives(node):
         condition, a, b = choice
         return _plus(_times(condition, slope(a, name)), _times(Node("not", (condition,)), slope(b, name)))
@@ -61,7 +61,7 @@ def slope(node: Node, name: str) -> Node:
         return _plus(_times(da, b), _times(a, db))
     if node.op == "/":
         return _minus(_over(da, b), _over(_times(node, db), b))
-    lower = _number(b.number - 1) if b.op == "number" else _minus(b, ONE)
+    lower = number(b.number - 1) if b.op == "number" else _minus(b, ONE)
     return _plus(_times(_times(b, _power(a, lower)), da), _times(_times(node, _call("log", a)), db))
 
 
@@ -94,7 +94,7 @@ def _power(a: Node, b: Node) -> Node:
 
 
 def _logarithm(base: str) -> Callable[[Node, Node], Node]:
-    return lambda x, dx: _over(dx, _times(x, _number(LOG_BASES[base])))
+    return lambda x, dx: _over(dx, _times(x, number(LOG_BASES[base])))
 
 
 # From a function's argument, and the slope of that, to the function's slope.

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -116,9 +116,9 @@ class Node:
         for arg in self.args:
             yield from arg.walk()
 
-    def renamed(self, old: str, new: str) -> "Node":
-        name = new if self.name == old else self.name
-        return replace(self, name=name, args=tuple(arg.renamed(old, new) for arg in self.args))
+    def substituted(self, meanings: Mapping[str, "Node"]) -> "Node":
+        """With these trees in place of their names."""
+        return meanings.get(self.name) or replace(self, args=tuple(arg.substituted(meanings) for arg in self.args))
 
 
 class Parser:

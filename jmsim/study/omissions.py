@@ -1,12 +1,13 @@
 """What acts in the generating model and is left out of a method's, and which coefficients absorb it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from jmsim.generate.population import Population
 from jmsim.methods.registry import Estimator
-from jmsim.models.columns import Column, Knots, Known, Scope, columns
+from jmsim.models.columns import Column, Knots, Known, Scope
+from jmsim.models.design_matrix import absorbed_by_baseline, columns, event_columns
 from jmsim.spec.covariates import Normal
 from jmsim.spec.expression import Expression
 from jmsim.spec.factors import LAGGED
@@ -90,9 +91,10 @@ class Omissions:
 
     @cached_property
     def terms(self) -> list[Coefficient]:
-        """The true terms that the method lacks. Strata take the place of a covariate's own."""
-        strata = {name: frozenset([event.strata]) for name, event in self.estimator.spec.events.items()}
-        return [c for name, c in self.true.items() if name not in self.fitted and c.variables != strata.get(c.owner)]
+        """The true terms that the method lacks, and that its baselines do not take the place of."""
+        absorbed = {name: absorbed_by_baseline(event) for name, event in self.estimator.spec.events.items()}
+        lacking = (c for name, c in self.true.items() if name not in self.fitted)
+        return [c for c in lacking if not (c.owner in absorbed and c.variables <= absorbed[c.owner])]
 
     @cached_property
     def pathways(self) -> list[Pathway]:
@@ -149,7 +151,8 @@ class Omissions:
             return []
         if marker.curve:
             return [Cause(marker.covariates | {"t"})] if association.kind in LAGGED else []
-        random = (Coefficient("", "", c) for c in columns(marker.random, Scope(self.known, self.population.knots)))
+        scope = Scope(self.known, self.population.knots, owner=association.marker)
+        random = (Coefficient("", "", c) for c in columns(marker.random, scope))
         causes = [Cause(c.covariates, None, bool(c.column.varying)) for c in random]
         if association.kind in LAGGED:
             fixed = (c for c in self.true.values() if c.owner == association.marker)
@@ -169,14 +172,15 @@ def _coefficients(model: Model, known: Known, knots: Knots) -> dict[str, Coeffic
     """Of every linear predictor. An event's intercept belongs to its baseline, so is not among them."""
     found: list[Coefficient] = []
 
-    def add(owner: str, prefix: str, formula: Formula | None, also: Collection[str], intercept: bool | None) -> None:
-        numbers: Mapping[str, None] = dict.fromkeys(also)
-        for column in columns(formula, Scope({**known, **numbers}, knots), intercept) if formula else ():
-            found.append(Coefficient(f"{prefix}.{column.name}", owner, column))
+    def add(owner: str, prefix: str, own: Iterable[Column]) -> None:
+        found.extend(Coefficient(f"{prefix}.{column.name}", owner, column) for column in own)
 
     for name, marker in model.markers.items():
-        add(name, f"{name}.coef", marker.fixed or marker.revival, marker.own_names, None)
-        add(f"{name}.missing", f"{name}.missing", marker.missing, [name], None)
+        scope = Scope({**known, **dict.fromkeys([name, *marker.own_names])}, knots, owner=name)
+        if mean := marker.fixed or marker.revival:
+            add(name, f"{name}.coef", columns(mean, scope))
+        if marker.missing:
+            add(f"{name}.missing", f"{name}.missing", columns(marker.missing, scope))
     for name, event in model.events.items():
-        add(name, f"{name}.coef", event.terms, (), False)
+        add(name, f"{name}.coef", event_columns(event, Scope(known, knots, owner=name)))
     return {coefficient.name: coefficient for coefficient in found}

@@ -2,7 +2,8 @@
 
 from jmsim.errors import InputError, suggest
 from jmsim.methods.estimands import true_value
-from jmsim.models.columns import Scope, columns
+from jmsim.models.columns import Scope
+from jmsim.models.design_matrix import columns
 from jmsim.models.event import EventModel
 from jmsim.spec.event import Event
 from jmsim.spec.marker import Marker
@@ -107,7 +108,7 @@ def _variation(omissions: Omissions, owner: str) -> set[str]:
 def _absorbing_variation(omissions: Omissions, name: str, marker: Marker) -> set[str]:
     """An omitted term joins the random effect that has its course in time. With none, it joins them all."""
     omitted = {term.column.varying for term in omissions.terms if term.owner == name}
-    scope = Scope(omissions.known, omissions.estimator.knots)
+    scope = Scope(omissions.known, omissions.estimator.knots, owner=name)
     random = columns(marker.random, scope) if marker.fixed else ()
     if omitted - {column.varying for column in random}:
         return _variation(omissions, name)

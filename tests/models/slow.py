@@ -96,6 +96,19 @@ TRAJECTORIES = {
         linear({"Intercept": power(0)} | {f"{_BS}[{k}]": b_spline([0, 0.7, 1.5], np.eye(4)[k], 2) for k in (1, 2, 3)}),
         (0.7,),
     ),
+    "broken_line": Entry(
+        {"fixed": "1 + min(t, 0.6) + I(t > 0.9)", "random": "1 + min(t, 0.6)"},
+        {"coef.Intercept": 0.3, "coef.min(t, 0.6)": -0.8, "coef.I(t > 0.9)": 0.7}
+        | {"tau.Intercept": 0.6, "tau.min(t, 0.6)": 0.3},
+        linear(
+            {
+                "Intercept": power(0),
+                "min(t, 0.6)": interpolate.PPoly([[1, 0], [0, 0.6]], [0, 0.6, 1]),
+                "I(t > 0.9)": interpolate.PPoly([[0, 1]], [0, np.nextafter(0.9, 1), 1]),
+            }
+        ),
+        (0.6, 0.9),
+    ),
 }
 
 # The log density of a measurement y about m.

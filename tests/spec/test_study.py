@@ -216,7 +216,7 @@ def test_a_marker_overrides_only_the_visit_settings_that_it_gives(write):
         ("fraction: 0.2", "fraction: 0.2, rate: 1", ":20: design.censoring: needs either"),
         ("exponential", "exponental", ":20: design.censoring.type: .*did you mean 'exponential'"),
         ("balanced", "balanced, levels: [no, yes]", ":19: .*quote it"),
-        ("balanced", "normal, mean: 2 * age", ":19: .*not an earlier numeric covariate"),
+        ("balanced", "normal, mean: 2 * age", ":19: .*not an earlier covariate"),
         ("balanced", "categorical, levels: [a, b], p: [0.5, 0.6]", ":19: .*sum to 1"),
         ("{from: 0, to: 1}", "[0, 1]", ":16: design.n_i: .*remove n_i"),
         ("to: 1}", "to: 1, jitter: 0.3}", ":17: .*at most 0.25"),

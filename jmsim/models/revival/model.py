@@ -14,6 +14,9 @@ from jmsim.models.parameters import Parameter, positive, variance_component
 from jmsim.models.rooted import Rooted
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.jet import Jet, Quantity, as_jet
+from jmsim.spec.expression import Expression
+from jmsim.spec.switches import switch_times
+from jmsim.spec.syntax import Node
 
 RESERVED = ("s", "T", "after")
 
@@ -68,6 +71,15 @@ class RevivalModel(Rooted):
             shape = column.shape(t, values)
             row[:] = column.weight(values) * (1.0 if shape is None else shape)
         return x
+
+    def breaks_in_death(self, t: Array, covariates: Covariates) -> list[Array]:
+        """The times of death, each (subject,), at which the mean at any of the visits t (visit, subject) switches."""
+        death, visit = Node("name", name="t"), Node("name", name="`visit")
+        meanings = {"t": visit, "T": death, "s": Node("-", (death, visit))}
+        expressions = {f.expression for column in self.columns for f in (*column.steady, *column.varying)}
+        values = {**covariates, visit.name: t, "after": (t > 0).astype(float)}
+        found = (time for e in expressions for time in switch_times(Expression(e.tree.substituted(meanings)), values))
+        return [row + np.zeros(t.shape[-1]) for time in found for row in np.atleast_2d(time)]
 
     def sizes(self, own: Sequence[Quantity]) -> tuple[Quantity, dict[str, Quantity]]:
         """The range and each part's SD, from the covariance's parameters."""

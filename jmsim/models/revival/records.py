@@ -12,6 +12,7 @@ from jmsim.models.revival.death import death_nodes, last_death, log_density
 from jmsim.models.revival.model import RevivalModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.jet import Jet, as_jet
+from jmsim.numerics.time_rules import pieces
 
 _NUMBERS = 1_000_000  # in the largest array of one group
 
@@ -76,7 +77,11 @@ class Records:
             visits = living.markers[model.marker].schedule()
             last = np.max(visits, axis=0, where=np.isfinite(visits), initial=0.0)
             cuts = living.end[None] if later is None else np.vstack([living.end, later[:, alive]])
-            cuts = np.vstack([cuts, last_death(model, theta, living, cuts.max(axis=0), steps)])
+            latest = last_death(model, theta, living, cuts.max(axis=0), steps)
+            breaks = model.breaks_in_death(np.vstack([visits, cuts[1:]]), living.covariates)
+            breaks += model.events[0].terms.breaks(living.covariates)
+            inside = pieces(living.end, latest, np.array(np.broadcast_arrays(latest, *breaks)))[1:-1]
+            cuts = np.vstack([cuts, *inside, latest])
             nodes = death_nodes(cuts, last, panels, steps)
             groups += tuple(_groups(model, batch, alive, *nodes))
         return cls(model, groups, steps is None)
