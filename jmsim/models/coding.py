@@ -15,7 +15,7 @@ def coded_by_contrasts(terms: Sequence[Term], categorical: Collection[str], inte
 
     Terms are taken in order of their number of variables. A factor is coded by contrasts if the rest of its term is
     empty or lies within an earlier term, and otherwise by an indicator of every level. With no intercept, the first
-    factor that would have contrasts has every level.
+    factor of the first term that has one is coded by every level in any case.
     """
     written = list(dict.fromkeys(factor.text for term in terms for factor in term.factors))
     contrasts: dict[Term, set[str]] = {}
@@ -25,8 +25,8 @@ def coded_by_contrasts(terms: Sequence[Term], categorical: Collection[str], inte
         factors = variables.intersection(categorical)
         contrasts[term] = {name for name in factors if any(variables - {name} <= other for other in earlier)}
         earlier.append(variables)
-        if contrasts[term] and not intercept:
-            contrasts[term].remove(min(contrasts[term], key=written.index))
+        if factors and not intercept:
+            contrasts[term].discard(min(factors, key=written.index))
             intercept = True
     return contrasts
 
