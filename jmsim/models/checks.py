@@ -92,7 +92,7 @@ def _check_event(event: EventModel, batch: Batch) -> None:
         shape = column.shape(t, batch.covariates)
         values = column.weight(batch.covariates) * (1.0 if shape is None else shape)
         _finite(values, t, f"'{column.name}'", _REMEDY)
-    event.edges(batch.covariates, len(end))  # It refuses a step whose time it cannot find.
+    event.edges(batch.covariates, batch.datasets * batch.size)  # It refuses a step whose time it cannot find.
 
 
 def _finite(values: Quantity, t: Array, what: str, remedy: str, *key: str) -> None:
