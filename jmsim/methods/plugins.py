@@ -12,9 +12,9 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -22,6 +22,7 @@ from types import ModuleType
 from typing import Any
 
 from jmsim.errors import InputError
+from jmsim.methods.local_modules import Importer, LocalModule, Recorder, imported_names
 
 GROUP = "jmsim.methods"  # of entry points
 MARK = "__jmsim_method__"
@@ -41,32 +42,44 @@ class Declared:
 
 @dataclass(frozen=True)
 class Script:
-    """A plugin file and those that it declares, by content, since a worker may not see this disk."""
+    """A plugin file, those that it declares and those that it imports, by content: a worker may not see this disk."""
 
     path: Path
     name: str  # of the function
     files: dict[str, bytes]  # by path from the plugin's folder
+    modules: tuple[LocalModule, ...] = ()
 
     @contextmanager
     def opened(self) -> Iterator[Function]:
         """It runs from a copy, so that an edit during a study cannot mix two versions' results."""
         with tempfile.TemporaryDirectory(prefix="jmsim-") as folder:
             copy = self.copy(Path(folder))
-            yield getattr(_execute(copy, self.files[self.path.name]), self.name)
+            with Importer((self._beside_files(module, copy.parent) for module in self.modules), copy.parent).active():
+                yield getattr(_execute(copy, self.files[self.path.name]), self.name)
 
     def copy(self, folder: Path) -> Path:
-        for name, content in self.files.items():
+        for name, content in ({module.place: module.source for module in self.modules} | self.files).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         return folder / self.path.name
+
+    def _beside_files(self, module: LocalModule, folder: Path) -> LocalModule:
+        """A module that may read declared files by its `__file__` must find their copies. Any other keeps its place."""
+        declared = (self.path.parent / name for name in self.files if name != self.path.name)
+        if module.file.is_relative_to(self.path.parent) and any(f.is_relative_to(module.file.parent) for f in declared):
+            return replace(module, file=folder / module.file.relative_to(self.path.parent))
+        return module
 
 
 @dataclass(frozen=True)
 class Pickled:
     content: bytes
+    modules: tuple[LocalModule, ...] = ()  # that unpickling or calling it imports
 
-    def opened(self) -> AbstractContextManager[Function]:
-        return nullcontext(pickle.loads(self.content))
+    @contextmanager
+    def opened(self) -> Iterator[Function]:
+        with Importer(self.modules).active():
+            yield pickle.loads(self.content)
 
 
 @dataclass(frozen=True)
@@ -112,6 +125,7 @@ def names() -> list[str]:
 
 def load(sources: Sources) -> dict[str, Plugin]:
     """The methods in plugin files, and functions given as such."""
+    _installed.cache_clear()  # Each command reads the code as it is then.
     found: dict[str, Plugin] = {}
     for source in [sources] if isinstance(sources, str) or not isinstance(sources, Sequence) else sources:
         for plugin in [_given(source)] if callable(source) else _read(Path(source)):
@@ -130,12 +144,16 @@ def explain(error: BaseException, file: str | None) -> str:
 
 
 def _read(path: Path) -> Iterator[Plugin]:
-    source = _content(path)
+    source, recorder = _content(path), Recorder(folder=path.absolute().parent)
     try:
-        module = _execute(path, source)
+        with recorder.active():
+            module = _execute(path, source)
+            marked = {n: f for n, f in vars(module).items() if isinstance(getattr(f, MARK, None), Declared)}
+            listed = (Path(file) for function in marked.values() for file in getattr(function, MARK).files)
+            declared = (".".join(file.with_suffix("").parts) for file in listed if file.suffix == ".py")
+            modules = recorder.complete([*imported_names(source), *declared])
     except (Exception, SystemExit) as error:
         raise InputError(f"{path}: could not be loaded: {explain(error, str(path))}") from None
-    marked = {n: f for n, f in vars(module).items() if isinstance(getattr(f, MARK, None), Declared)}
     if not marked:
         raise InputError(f'{path}: has no method; put @jmsim.method("PARAMETER", ...) above a function')
     for name, function in marked.items():
@@ -143,7 +161,7 @@ def _read(path: Path) -> Iterator[Plugin]:
         for file in (file for file in beside if Path(file).is_absolute() or ".." in Path(file).parts):
             raise InputError(f"{path}: '{file}' must lie in the plugin's folder or below; move it there")
         files = {str(file): _content(path.parent / file) for file in beside}
-        code = Script(path.absolute(), name, files | {path.name: source})
+        code = Script(path.absolute(), name, files | {path.name: source}, modules)
         yield _plugin(name, function, code, [_own_code(source, name, set(marked)), *files.values()])
 
 
@@ -175,27 +193,27 @@ def _own_code(source: bytes, name: str, methods: set[str]) -> bytes:
 
 
 def _given(function: Function) -> Plugin:
-    """By value, with the globals that it uses, as they are now."""
-    import cloudpickle
+    """By value, with the globals and local modules that it uses, as they are now."""
+    from jmsim.methods.pickling import pickled
 
-    name, module = getattr(function, "__name__", repr(function)), inspect.getmodule(function)
-    if module:
-        cloudpickle.register_pickle_by_value(module)
+    name = getattr(function, "__name__", repr(function))
     try:
-        content = cloudpickle.dumps(function)
+        content, imports = pickled(function)
     except Exception as error:
         raise InputError(f"'{name}' cannot be sent to workers ({error}); give its file instead") from None
-    finally:
-        if module:
-            cloudpickle.unregister_pickle_by_value(module)
-    return _plugin(name, function, Pickled(content), [content])
+    with (recorder := Recorder()).active():
+        code = Pickled(content, recorder.complete(imports))
+    return _plugin(name, function, code, [content])
 
 
 @cache
 def _installed(point: EntryPoint) -> Plugin:
+    """A package that is installed for editing counts as local, so every edit of it is seen."""
     try:
-        function = point.load()
-        code, file = Pickled(pickle.dumps(function)), Path(inspect.getfile(sys.modules[point.module]))
+        with (recorder := Recorder()).active():
+            function = point.load()
+            file = Path(inspect.getfile(sys.modules[point.module]))
+            code = Pickled(pickle.dumps(function), recorder.complete(imported_names(file.read_bytes())))
     except Exception as error:
         raise InputError(f"the installed {point.value} could not be loaded: {explain(error, None)}") from None
     release = point.dist.version if point.dist else ""
@@ -212,7 +230,8 @@ def _plugin(name: str, function: Function, code: Script | Pickled, inputs: Seque
     if not arguments:
         raise InputError(f"'{name}' takes no argument; its first must be the data set")
     named = [a for a in arguments[1:] if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)]
-    parts = [repr(declared).encode(), *inputs]
+    imported = (part for module in code.modules for part in (module.name.encode(), module.code))
+    parts = [repr(declared).encode(), *inputs, *imported]
     return Plugin(
         name=name,
         summary=(inspect.getdoc(function) or "a user's method").splitlines()[0].rstrip("."),
