@@ -54,8 +54,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             name = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
             if name and self._by_value.isdisjoint([name, name.partition(".")[0]]):
                 self.imports.add(name)
-        elif callable(value) and isinstance(name := getattr(value, "__module__", None), str):
-            self.imports.add(name)  # A wrapped function, as from functools.cache, is always pickled by name.
+        elif callable(value) and isinstance(home := getattr(value, "__module__", None), str):
+            self.imports.add(home)  # A wrapped function, as from functools.cache, is always pickled by name.
         return super().reducer_override(value)
 
 

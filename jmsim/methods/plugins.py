@@ -52,7 +52,7 @@ class Script:
     @contextmanager
     def opened(self) -> Iterator[Function]:
         """It runs from a copy, so that an edit during a study cannot mix two versions' results."""
-        with tempfile.TemporaryDirectory(prefix="jmsim-") as folder:
+        with tempfile.TemporaryDirectory(prefix="jmsim-", ignore_cleanup_errors=True) as folder:
             copy = self.copy(Path(folder))
             with Importer((self._beside_files(module, copy.parent) for module in self.modules), copy.parent).active():
                 yield getattr(_execute(copy, self.files[self.path.name]), self.name)

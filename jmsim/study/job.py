@@ -22,6 +22,7 @@ from jmsim.study.compute import release, versions
 from jmsim.study.pieces import Series
 from jmsim.study.plans import Plan, PlannedCell, Request
 from jmsim.study.store import Store
+from jmsim.study.validation import validate
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Job:
         store.check()
         loaded = load(plugins)
         cells = list(_prepared(study, {cell.id for cell in study.cells}, loaded))
+        validate(study, cells)
         scripts = dict.fromkeys(str(p.code.path) for p in loaded.values() if isinstance(p.code, Script))
         file = study.source.file
         plan = Plan(
@@ -80,7 +82,7 @@ class Job:
         now = max([time.time_ns(), *(plan.time + 1 for plan in earlier)])
         for plan in [*self._kept(earlier), self.plan.model_copy(update={"time": now})]:
             files.write(store.plan_path(plan), plan.model_dump_json(indent=1).encode())
-        store.update(store.path / "scenario.yaml", _yaml(self.study.document))
+        store.publish(store.path / "scenario.yaml", _yaml(self.study.document))
 
     def _kept(self, earlier: Sequence[Plan]) -> Iterator[Plan]:
         """Of each request made before the scenario was edited, the part that the edit has not changed."""

@@ -71,7 +71,7 @@ class Piece:
         content = sink.getvalue().to_pybytes()
         checksum = zlib.crc32(content)
         name = f"{series.cell}-{series.key}-{replicates[0]:07}-{replicates[-1]:07}-{checksum:08x}.parquet"
-        files.write(folder / name, content)
+        files.write_in_data_set(folder / name, content)
         return cls(folder / name, series, replicates, checksum)
 
     def content(self) -> bytes:

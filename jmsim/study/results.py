@@ -265,7 +265,7 @@ def _unfinished(contents: Contents, known: dict[Series, Summarised]) -> str | No
 def _publish(store: Store, results: Results, known: dict[Series, Summarised]) -> None:
     sink = pa.BufferOutputStream()
     pq.write_table(results.summary, sink, compression="none")
-    store.update(store.path / "summary.parquet", sink.getvalue().to_pybytes())
+    store.publish(store.path / "summary.parquet", sink.getvalue().to_pybytes())
     seconds = dict.fromkeys(results.cells, 0.0)
     for series, summarised in known.items():
         seconds[series.cell] += sum(footer.seconds for footer in summarised.footers)

@@ -123,6 +123,9 @@ class Store:
 
     def arrange(self) -> Contents:
         """Leave in `estimates` the pieces of the current study, all of them and nothing else."""
+        if self.writes:
+            with self.changing():
+                files.remove_temporaries(self.estimates)
         contents = self.contents()
         for path in contents.strays:
             self.set_aside(path, "is not a piece of this study")
@@ -184,7 +187,7 @@ class Store:
 
     def write_manifest(self, name: str, packages: dict[str, list[str]], **more: object) -> None:
         manifest = {"format_version": FORMAT, "name": name, "packages": packages, **more}
-        self.update(self.manifest, f"{json.dumps(manifest, indent=2)}\n".encode())
+        self.publish(self.manifest, f"{json.dumps(manifest, indent=2)}\n".encode())
 
     def update(self, path: Path, content: bytes) -> None:
         with suppress(files.Vanished):
@@ -193,6 +196,13 @@ class Store:
         if self.writes:
             with self.changing():
                 files.write(path, content)
+
+    def publish(self, path: Path, content: bytes) -> None:
+        """Update a file that is only for the user to read, and that they may therefore have open."""
+        try:
+            self.update(path, content)
+        except files.FileInUse as error:
+            log.warning(f"Not brought up to date: {error}")
 
     @contextmanager
     def changing(self) -> Iterator[None]:

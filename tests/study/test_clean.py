@@ -31,7 +31,7 @@ def test_what_other_options_added_is_in_use_until_it_is_forgotten(file, study):
 
 def test_only_abandoned_temporary_files_are_deleted(file, study):
     run(file)
-    old, new = (study / "estimates" / f".jmsim-{name}.tmp" for name in ("old", "new"))
+    old, new = (study / f".jmsim-{name}.tmp" for name in ("old", "new"))
     old.touch()
     new.touch()
     os.utime(old, (0, 0))

@@ -189,6 +189,21 @@ def test_somebody_s_own_folder_is_not_taken_over(file, study):
     assert snapshot(study) == {study / "scenario.yaml": b"mine"}
 
 
+def test_a_summary_that_is_open_in_another_program_costs_only_that_file(file, study, monkeypatch, caplog):
+    run(file, "--replicates", 5)
+    before, replace = summary(study), os.replace
+
+    def as_on_windows(source, target):
+        if Path(target).name == "summary.parquet":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    assert "12 replicates" in run(file).stdout
+    assert "summary.parquet is open in another program" in caplog.text
+    assert summary(study) == before and list(counts(study).values()) == [12, 12]
+
+
 def test_colleagues_can_read_what_is_stored(file, study):
     before = os.umask(0o022)
     try:
