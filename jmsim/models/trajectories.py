@@ -8,12 +8,14 @@ import numpy as np
 
 from jmsim.data.batch import Covariates
 from jmsim.data.histories import current
+from jmsim.errors import InputError
 from jmsim.models.columns import Column, at_times, breaks_of, steps
 from jmsim.models.factors import Factor
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.expansion import Expansion, combine
 from jmsim.numerics.jet import ONE, Jet, Quantity, as_jet, value_of
 from jmsim.spec.expression import Expression
+from jmsim.spec.switches import switches
 
 Path = Callable[[Sequence[Quantity]], Expansion]
 
@@ -117,6 +119,9 @@ class Curve(Trajectory):
         return False
 
     def slope(self) -> Trajectory:
+        if any("t" in s.names and not s.names.isdisjoint(self.names) for s in switches(self.expression.tree)):
+            problem = "the curve's slope steps at a time that depends on its parameters"
+            raise InputError(f"{problem}; use value() or area(), or make the bend smooth")
         return Curve(self.expression.slope("t"), self.names)
 
     def bind(self, t: Array, covariates: Covariates) -> Path:

@@ -17,6 +17,7 @@ from jmsim.models.parameters import Values
 from jmsim.models.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act
+from jmsim.numerics.time_rules import pieces
 from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 from jmsim.prediction.sampling import draw_effects
 
@@ -140,11 +141,16 @@ def _endings(events: Sequence[EventModel], at: Mixture, times: Array, points: in
     cells, now, every = _CELLS if len(events) > 1 else 1, at.batch.end, np.arange(at.batch.size)
     state = np.zeros((1 + len(events), len(at.weights), at.batch.size))
     state[0], results = 1.0, np.empty((len(state), len(times), *state.shape[1:]))
+    each = (event.edges(at.batch.covariates, at.batch.size) for event in events if cells > 1)
+    breaks = [edges for edges in each if edges is not None]
     for rank in np.argsort(times, axis=0):
         end = np.maximum(times[rank, every], now)
         # Closer together at first, since the shares of hazards that start from zero change fastest there.
         edges = end - (1 - np.linspace(0, 1, cells + 1)[:, None] ** 1.5) * (end - now)
-        edges[0], now = now, end
+        edges[0] = now
+        if breaks:  # The shares step where a hazard does.
+            edges = np.sort(np.vstack([edges, *pieces(now, end, np.unique(np.vstack(breaks), axis=0))[1:-1]]), axis=0)
+        now = end
         for low, high in pairwise(edges):
             hazards = [_hazard(event, at, low, high, points if cells == 1 else None) for event in events]
             gained = np.clip(np.nan_to_num(np.array(hazards), nan=1e300), 0, 1e300)

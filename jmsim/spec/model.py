@@ -76,7 +76,7 @@ class Model(Block):
             if spline := self.splines.get(name):
                 if len(places) != (count := spline.knot_count):
                     raise Invalid(f"must list {count} places: the knots and their two bounds", "knots", name)
-            elif name in self.as_factors or name in {factor.text for factor in self.as_factors.values()}:
+            elif name in self.knot_names and name not in self.events:
                 if not 2 <= len(places) <= MAX_LEVELS:
                     raise Invalid(f"must list from 2 to {MAX_LEVELS} levels", "knots", name)
             elif not 2 <= len(places) <= MAX_COLUMNS + 2:
@@ -130,10 +130,10 @@ class Model(Block):
             elif one.time != other.time:
                 problem = f"follow-up ends at one time for this event and {first}; use '{one.time}' for both"
                 raise Invalid(problem, "events", name, "time")
-            if one.status == other.status and one.recurrent != other.recurrent:
-                problem = f"is also that of {first}; a recurrent event needs a column of its own"
+            if one.status == other.status and one.recurrent != other.recurrent and not (one.codes and other.codes):
+                problem = f"is also that of {first}; give each its `code`, or the recurrent event a column of its own"
                 raise Invalid(problem, "events", name, "status")
-            if one.status == other.status and one.code == other.code and one.code is not None:
+            if one.status == other.status and set(one.codes) & set(other.codes):
                 raise Invalid(f"already marks {first}; give each event its own", "events", name, "code")
 
     def _variables(self, formula: Formula | Expression, key: tuple[str, ...]) -> frozenset[str]:
@@ -171,9 +171,10 @@ class Model(Block):
         """1, 2 and so on, for events that share a status column and do not say how it marks them."""
         codes: dict[str, str] = {}
         for name, event in self.events.items():
-            sharing = [codes.get(n, e.code) for n, e in self.events.items() if e.status == event.status]
+            sharing = {n: e for n, e in self.events.items() if e.status == event.status}
             if event.code is None and len(sharing) > 1:
-                codes[name] = next(str(number) for number in count(1) if str(number) not in sharing)
+                taken = {code for n, e in sharing.items() for code in (*e.codes, codes.get(n))}
+                codes[name] = next(str(number) for number in count(1) if str(number) not in taken)
         return codes
 
     def with_codes(self, codes: Mapping[str, str]) -> Self:
@@ -217,6 +218,11 @@ class Model(Block):
         """Each `factor()`, by the key of its levels in `knots`."""
         formulas = ((key[1], formula) for key, formula in self.formulas.items() if isinstance(formula, Formula))
         return {factor.key(owner): factor for owner, formula in formulas for factor in formula.as_factors}
+
+    @property
+    def knot_names(self) -> list[str]:
+        """The keys that `knots` may have. A `factor()` that names no marker or event stands for it in them all."""
+        return [*self.splines, *self.events, *self.as_factors, *(factor.text for factor in self.as_factors.values())]
 
     @property
     def uses(self) -> dict[str, tuple[str, ...]]:

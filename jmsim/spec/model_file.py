@@ -96,7 +96,7 @@ def _check_tables(data: Data, models: Collection[Model], covariates: set[str]) -
     events = [event for model in models for event in model.events.values()]
     times = map(column_or_expression, filter(None, [data.entry, *(event.time for event in events)]))
     parts = filter(None, (part for _, marker in markers for part in (marker.offset, marker.trials, marker.limit)))
-    either = covariates.union(*(part.names for part in (*times, *parts, *data.keep)), (e.status for e in events))
+    either = covariates.union(*(part.names for part in (*times, *parts, *data.conditions)), (e.status for e in events))
     responses = (marker.response.names if marker.response else {name} for name, marker in markers)
     per_visit = (set(column_or_expression(data.t).names) - either).union(data.varying, *responses)
     for name, table in data.table.items():
