@@ -13,7 +13,7 @@ from jmsim.errors import under
 from jmsim.methods.estimates import STATUSES, USABLE
 from jmsim.methods.plugins import Sources, load, using
 from jmsim.methods.registry import read_method
-from jmsim.models.build import build_model
+from jmsim.models.build import build_without_data
 from jmsim.report import text
 from jmsim.report.layout import Items, Paragraph, one_line
 from jmsim.spec.methods import MethodSpec
@@ -75,10 +75,10 @@ def _check_model(file: FileOrMapping, settings: Settings, methods: Sequence[str]
 
 
 def _check_method(label: str, spec: MethodSpec, columns: Iterable[str]) -> None:
-    """As far as can be without data, by taking every column for a number."""
+    """As far as can be without data."""
     method = read_method(label, spec)
     with under("model"):
-        model = build_model(method.adapt(spec.model), dict.fromkeys(columns), spec.model.knots)
+        model = build_without_data(method.adapt(spec.model), columns)
     with under("methods", label):
         method.parameters(model)
 

@@ -51,7 +51,7 @@ class File(Block):
     @model_validator(mode="after")
     def _knots_are_used(self) -> Self:
         """Not a rule of every model, as a method's may inherit knots for a spline that it drops."""
-        known = [*self.model.splines, *self.model.events]
+        known = self.model.knot_names
         for name in (name for name in self.model.knots if name not in known):
-            raise Invalid(f"names no spline or event; {suggest(name, known)}", "model", "knots", name)
+            raise Invalid(f"names no spline, event or factor(); {suggest(name, known)}", "model", "knots", name)
         return self

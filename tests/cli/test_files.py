@@ -80,6 +80,12 @@ def test_check_finds_a_model_files_misspellings_without_data(setting, meant):
     assert f"did you mean '{meant}'" in run("check", CONFIGS / "fit/aids.yaml", "--set", setting, code=2).stderr
 
 
+@pytest.mark.parametrize("terms", ["ns(t, df=3)", "factor(t)", 'I(arm == "B")'])
+def test_check_takes_a_model_file_whose_columns_depend_on_the_data(terms):
+    Path("m.yaml").write_text(f"model:\n  markers:\n    z:\n      fixed: 1 + {terms}\n      random: 1\n")
+    assert "This is a model file" in run("check", "m.yaml").stdout
+
+
 def test_simulate_writes_every_digit():
     run("simulate", "s.yaml", "--replicate", 3, "--out", "d.csv")
     written = [{name: float(value) for name, value in row.items()} for row in rows("d.csv")]
