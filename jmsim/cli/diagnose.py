@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.fit import FILE, subjects_option
 from jmsim.cli.options import encoding_option
 from jmsim.cli.output import Outputs, force_option
@@ -57,8 +57,8 @@ def command(
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: end the name of --out in .html; tables go to --residuals and --curves")
     outputs = Outputs([fit, data, subjects], force)
-    outputs.claim(out, kinds.PAGE)
-    for path, kind in (residuals, kinds.RESIDUALS), (curves, kinds.CURVES):
+    outputs.claim(out, output.DIAGNOSTICS)
+    for path, kind in (residuals, output.RESIDUALS), (curves, output.CURVES):
         table_bytes(pa.table({}), path)  # It refuses a format that it cannot write.
         outputs.claim(path, kind)
     found = diagnose(loaded, data, subjects=subjects, **options)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.fit import FILE, style_option, subjects_option
 from jmsim.cli.options import encoding_option, set_option
 from jmsim.cli.output import Outputs, force_option
@@ -37,9 +37,8 @@ def command(file: Path, data: Path, style: str, plot: Path | None, force: bool, 
     from jmsim.api.explore import explore
 
     outputs = Outputs([file, data, options["subjects"]], force)
-    if plot:
-        outputs.claim(plot, kinds.figure(plot))
+    outputs.claim_figure(plot)
     found = explore(file, data, **options)
     if plot:
-        outputs.save(plot, found.plot(kinds.figure_format(plot)))
+        outputs.save(plot, found.plot(output.figure_format(plot)))
     click.echo(found.to_json() if style == "json" else str(found), nl=False)

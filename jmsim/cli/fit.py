@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.options import encoding_option, plugin_option, set_option, split_names
 from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError, JmsimError
@@ -65,11 +65,11 @@ def command(
     from jmsim.report.fit_tables import baseline_table, cluster_table
 
     outputs = Outputs([file, data, subjects, *plugins], force)
-    outputs.claim(out, kinds.FIT)
-    outputs.claim(clusters, kinds.CLUSTERS)
-    outputs.claim(baseline, kinds.BASELINE)
-    outputs.claim(scenario, kinds.SCENARIO)
-    outputs.claim(pool := scenario and _pool_beside(scenario), kinds.POOL)
+    outputs.claim(out, output.FIT)
+    outputs.claim(clusters, output.CLUSTERS)
+    outputs.claim(baseline, output.BASELINE)
+    outputs.claim(scenario, output.SCENARIO)
+    outputs.claim(pool := scenario and _pool_beside(scenario), output.POOL)
     fits = fit_methods(
         file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
     )

@@ -1,12 +1,12 @@
 """`jmsim init`."""
 
-import shlex
 from pathlib import Path
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.output import Outputs
+from jmsim.study.shell import command_line
 
 
 @click.command("init")
@@ -22,7 +22,7 @@ def command(file: Path, force: bool) -> None:
       jmsim init study.yaml
     """
     outputs = Outputs([], force)
-    outputs.claim(file, kinds.SCENARIO)
+    outputs.claim(file, output.SCENARIO)
     outputs.save(file, Path(__file__).with_name("template.yaml").read_bytes())
-    name = shlex.quote(str(file))
-    click.echo(f"Wrote {file}. Edit it, preview it with `jmsim check {name}`, then `jmsim run {name}`.", err=True)
+    check, run = (command_line(["jmsim", name, file]) for name in ("check", "run"))
+    click.echo(f"Wrote {file}. Edit it, preview it with `{check}`, then `{run}`.", err=True)

@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
+from jmsim.cli.output import SAVED_ELSEWHERE
 from jmsim.errors import InputError, JmsimError, suggest
+from jmsim.study.shell import STOP_PARSING
 
 # In the order of use. Each is a module here that defines `command`.
 COMMANDS = (
@@ -65,9 +67,9 @@ class Commands(click.Group):
             return None
         ctx.fail(f"no command '{cmd_name}'; {suggest(cmd_name, COMMANDS)}")
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
         try:
-            return super().invoke(ctx)
+            super().invoke(ctx)
         except InputError as error:
             raise BadInput(str(error)) from None
         except BrokenPipeError:
@@ -77,10 +79,13 @@ class Commands(click.Group):
             raise click.ClickException(f"{place}{error.strerror or error}") from None
         except JmsimError as error:
             raise click.ClickException(str(error)) from None
+        if ctx.meta.get(SAVED_ELSEWHERE):
+            ctx.exit(1)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="jmsim", prog_name="jmsim")
+@click.option(STOP_PARSING, "stop_parsing", is_flag=True, hidden=True, expose_value=False)
 def main() -> None:
     """Simulation studies of joint models of longitudinal and time-to-event data.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.options import plugin_option, set_option, split_names
 from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import JmsimError
@@ -55,14 +55,13 @@ def command(file: Path, style: str, out: Path | None, figure: Path | None, force
     from jmsim.api.power import power
 
     outputs = Outputs([file, *options["plugins"]], force)
-    outputs.claim(out, kinds.POWER)
-    if figure:
-        outputs.claim(figure, kinds.figure(figure))
+    outputs.claim(out, output.POWER)
+    outputs.claim_figure(figure)
     result = power(file, **options)
     if out:
         outputs.save(out, result.to_json().encode())
     click.echo({"text": result.__str__, "json": result.to_json, "csv": result.to_csv}[style](), nl=False)
     if figure:  # Last, so that a long search is not lost if its file is refused.
-        outputs.save(figure, result.figure(kinds.figure_format(figure)))
+        outputs.save(figure, result.figure(output.figure_format(figure)))
     if short := [label for label, finding in result.methods.items() if finding.verdict == "never"]:
         raise JmsimError(f"the target was not reached by {', '.join(short)}")

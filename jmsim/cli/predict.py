@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.fit import FILE, subjects_option
 from jmsim.cli.options import encoding_option, split_names
 from jmsim.cli.output import Outputs, force_option
@@ -74,9 +74,8 @@ def command(
 
     format = _checked_format(format, out)
     outputs = Outputs([fit, data, options["subjects"]], force)
-    outputs.claim(out, kinds.PREDICTIONS)
-    if plot:
-        outputs.claim(plot, kinds.figure(plot))
+    outputs.claim(out, output.PREDICTIONS)
+    outputs.claim_figure(plot)
     found = predict(load_fit(fit, method), data, **options)
     for note in found.notes:
         click.echo(note, err=True)
@@ -88,7 +87,7 @@ def command(
     if plot:
         from jmsim.report.prediction_plot import SUBJECTS
 
-        outputs.save(plot, found.plot(kinds.figure_format(plot)))
+        outputs.save(plot, found.plot(output.figure_format(plot)))
         if len(found.ids) > SUBJECTS:
             click.echo(f"The plot shows the first {SUBJECTS} subjects; choose others with --id.", err=True)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.options import encoding_option, out_option, split_names
 from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError
@@ -65,7 +65,7 @@ class Order:
             raise click.UsageError("--figure-format needs a folder; give one with --figures")
         if out and out.suffix.lower() == ".parquet":
             raise InputError(f"{out}: a report is text; end the name in one of {', '.join(ENDINGS)}")
-        outputs.claim(out, kinds.REPORT)
+        outputs.claim(out, output.REPORT)
         filters = {name: options[name] for name in ("parameters", "methods", "cells", "common", "reference")}
         selection = Selection(**filters, measures=options["measures"] or ())
         format = options["format"] or ENDINGS.get(out.suffix.lower() if out else "", "text")
@@ -90,7 +90,7 @@ class Order:
             for view, gallery in zip(views, galleries, strict=True):
                 for name, figure in gallery.files(view.name, names):
                     path = self.figures / f"{name}.{self.figure_format}"
-                    self.outputs.claim(path, kinds.figure(path))
+                    self.outputs.claim_figure(path)
                     self.outputs.save(path, encode(figure, self.figure_format))
             click.echo(f"Saved {len(names)} figures in {self.figures}", err=True)
 

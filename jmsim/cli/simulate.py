@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from jmsim.cli import kinds
+from jmsim.cli import output
 from jmsim.cli.options import set_option
 from jmsim.cli.output import Outputs, force_option
 
@@ -50,7 +50,7 @@ def command(
     from jmsim.spec.study import load_study
 
     outputs = Outputs([file], force)
-    outputs.claim(out, kinds.DATA)
+    outputs.claim(out, output.DATA)
     study = load_study(file, settings)
     chosen = choose_cell(study, cell or 1)
     if cell is None and len(study.cells) > 1:

@@ -1,12 +1,14 @@
 """`jmsim submit`."""
 
-import shlex
 from pathlib import Path
 
 import click
 
 from jmsim.cli.options import methods_option, plugin_option, replicates_option, set_option
+from jmsim.cli.output import REPORT, may_replace
 from jmsim.cli.run import results_option
+from jmsim.errors import InputError
+from jmsim.study.shell import command_line
 
 
 @click.command(short_help="Run a study as a SLURM job array.")
@@ -53,6 +55,8 @@ def command(
 
     resources = Resources(shards, cpus, at_once, partition, time, memory, extra)
     job = Job.load(file, out, settings, methods, replicates, plugins)
+    if not may_replace(report_path(job), REPORT):  # The report job would find that out only when the study ends.
+        raise InputError(f"{report_path(job)}: exists, and is not a report as jmsim wrote it; rename or delete it")
     if dry_run:
         array, report = scripts(job, resources, file)
         click.echo(f"{array.text}\n{report.text}", nl=False)
@@ -66,4 +70,4 @@ def command(
     click.echo(f"Submitted array {submission.array} of {shards} shards, and report job {submission.report}.")
     click.echo(f"Scripts and logs: {submission.folder}")
     click.echo(f"Report, when done: {report_path(job)}")
-    click.echo(f"Progress: jmsim status {shlex.quote(str(job.store.path))}")
+    click.echo(f"Progress: {command_line(['jmsim', 'status', job.store.path])}")

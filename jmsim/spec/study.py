@@ -10,6 +10,7 @@ from typing import Any
 
 from jmsim.errors import InputError
 from jmsim.spec.fields import show
+from jmsim.spec.file_names import forbidden
 from jmsim.spec.methods import method_entries, select_methods
 from jmsim.spec.paths import assign, parse_settings, path_text
 from jmsim.spec.pool_file import with_pools
@@ -114,6 +115,8 @@ def _name(written: Any, source: Source) -> str:
     plain = name.isprintable() and name.strip() and not set(name) & set("/\\") and name[0] != "."
     if not plain or len(name.encode()) > 100:
         raise InputError(f"{show(name)} cannot name a folder; give a short name without slashes", ("name",))
+    if problem := forbidden(name):
+        raise InputError(f"{show(name)} cannot name a folder: {problem}; give another `name`", ("name",))
     return name
 
 

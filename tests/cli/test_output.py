@@ -1,6 +1,7 @@
 """A command replaces its own earlier output, and no other file."""
 
 import io
+import os
 import shlex
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 from matplotlib.figure import Figure
 
 from jmsim.cli.main import main
+from jmsim.study import files
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 PREDICT = "predict fit.json d.csv --landmark 1 --id 1 --draws 0"
@@ -101,6 +103,35 @@ def test_data_are_kept_however_like_simulated_ones_they_look(tmp_path):
 def test_output_of_another_kind_is_kept():
     assert refused("report results/s --out", Path("d.csv"))
     assert refused(f"{POWER} --out", Path("fit.json"))
+    assert refused("report results/s --out", Path("fit.json"))
+
+
+@pytest.mark.parametrize(("command", "change", "ending"), COMMANDS[::5])
+def test_output_that_was_edited_by_one_byte_is_the_users(command, change, ending, tmp_path):
+    run(f"{command} {(path := tmp_path / f'out.{ending}')}")
+    path.write_bytes(path.read_bytes() + b" ")
+    assert refused(command, path)
+
+
+def test_a_copy_of_output_is_the_users(tmp_path):
+    run(f"fit s.yaml d.csv --out {tmp_path / 'fit.json'}")
+    assert refused("fit s.yaml d.csv --method nts --out", shutil.copy(tmp_path / "fit.json", tmp_path / "final.json"))
+
+
+def test_output_that_is_open_in_another_program_is_kept_and_the_new_is_saved_beside_it(tmp_path, monkeypatch):
+    run(f"fit s.yaml d.csv --out {(path := tmp_path / 'fit.json')}")
+    before, replace = path.read_bytes(), os.replace
+
+    def as_on_windows(source, target):
+        if target == path:
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    monkeypatch.setattr(files, "PAUSES", ())
+    result = run(f"fit s.yaml d.csv --method nts --format json --out {path}", code=1)
+    assert f"{path} is open in another program" in result.stderr and str(tmp_path / "fit-2.json") in result.stderr
+    assert (path.read_bytes(), (tmp_path / "fit-2.json").read_text()) == (before, result.stdout)
 
 
 @pytest.mark.parametrize("ending", ["txt", "md", "tex"])

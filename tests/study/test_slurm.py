@@ -79,6 +79,12 @@ def test_a_bad_option_submits_nothing(file, study, sbatch, option):
     assert not study.exists() and not (sbatch.parent / "calls").exists()
 
 
+def test_an_edited_report_is_noticed_before_anything_is_submitted(file, study, sbatch):
+    study.mkdir()
+    (study / "report.txt").write_text("My notes")
+    assert "report.txt: exists" in submit(file, code=2).stderr and not (sbatch.parent / "calls").exists()
+
+
 def test_without_slurm_nothing_runs_here_instead(file, study, sbatch):
     sbatch.unlink()
     assert "sbatch is not on PATH" in submit(file, code=1).stderr

@@ -83,6 +83,22 @@ def alive(group):
     return found
 
 
+def test_workers_end_with_a_killed_parent_whose_id_does_not_change_as_on_windows(tmp_path, study):
+    frozen_id = "import os\nparent = os.getppid()\nos.getppid = lambda: parent\n"
+    (tmp_path / "sitecustomize.py").write_text(frozen_id)
+    search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    words = "run", scenario(tmp_path, replicates=1_000_000), "--out", tmp_path, "--jobs", 2
+    with start(*words, before=SMALL_TASKS, env=os.environ | {"PYTHONPATH": search}) as process:
+        try:
+            wait_for(lambda: len(pieces(study)) >= 2 or process.poll() is not None)
+            assert len(alive(process.pid)) >= 3
+            process.kill()
+            wait_for(lambda: not alive(process.pid), 60)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
 @pytest.mark.parametrize(
     ("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)]
 )
