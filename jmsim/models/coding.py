@@ -52,7 +52,8 @@ def aliased(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: Collectio
     found = set()
     for numbers, positions in groups.items():
         held = absorbed if absorbed is not None and numbers.issubset(absorbed) else None
-        found |= {positions[n] for n in _dependent(_cross_products([cells[n] for n in positions], sizes, held))}
+        if held is not None or len(positions) > 1:
+            found |= {positions[n] for n in _dependent(_cross_products([cells[n] for n in positions], sizes, held))}
     return found
 
 

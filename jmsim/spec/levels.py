@@ -22,7 +22,8 @@ def compared_texts(tree: Node) -> dict[str, tuple[str, ...]]:
 def coded(node: Node, levels: Levels) -> Node:
     """With each text or number that is compared with a factor replaced by its position among the levels."""
     if not (found := _name_and_constant(node)):
-        return replace(node, args=tuple(coded(arg, levels) for arg in node.args))
+        args = tuple(coded(arg, levels) for arg in node.args)
+        return node if args == node.args else replace(node, args=args)
     name, constant = found
     if not (known := levels.get(name)):
         if constant.op == "text":

@@ -43,7 +43,7 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
         methods = [*listed.values(), spec, MethodSpec("", file.model)]
         with suppress(InputError):  # `data` may still name a covariate that --set has dropped, as for a test.
             methods += _as_written(origin.data) if changes else []
-        if time := column_or_expression(file.data.t).column:
+        if (time := column_or_expression(file.data.t).column) and time != "t":
             spec, *methods = (replace(m, model=m.model.with_time_called(time)) for m in (spec, *methods))
         _check_time(file.data, spec.model)
         _check_data(file.data, methods)
