@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from jmsim.api.fingerprint import fingerprint
 from jmsim.api.fitted import method_of, predictor_of, read_for
-from jmsim.api.predict import check_covariates, check_landmark, check_seed
+from jmsim.api.predict import check_known_at_entry, check_landmark, check_seed
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, JmsimError
@@ -55,7 +55,7 @@ def accuracy(
     batch, reading = read_for(fit, data, subjects, encoding)
     living = at_risk(batch, landmark)
     _check_follow_up(batch, living, landmark, horizon, reading.source)
-    check_covariates(reading, living, landmark)
+    check_known_at_entry(reading, batch)
     test = among(batch, living)
     with threadpool_limits(1):
         if folds:
@@ -68,7 +68,7 @@ def accuracy(
         events = {name: _scores(window, units, groups, fit.level, seed) for name, window in windows.items()}
     same = fingerprint(batch) == fit.fingerprint
     censored = int(next(iter(windows.values())).censored.sum())
-    notes = tuple(note for note in reading.notes if "left out" in note.lower())
+    notes = tuple(reading.reminders)
     return Accuracy(fit.method, landmark, horizon, fit.level, folds, same, test.size, censored, events, notes)
 
 

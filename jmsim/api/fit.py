@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from jmsim.api.fingerprint import fingerprint
 from jmsim.api.layout import table_layout
 from jmsim.data.batch import Batch
+from jmsim.data.histories import changes
 from jmsim.data.reading.layout import Layout, Reading
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
@@ -23,6 +24,7 @@ from jmsim.models import parameters
 from jmsim.models.build import build_model
 from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter
 from jmsim.report.fit_words import estimated_parts, out_of_range, unmeasured
+from jmsim.spec.columns import Data
 from jmsim.spec.formula import Formula
 from jmsim.spec.methods import MethodSpec
 from jmsim.spec.model import Model
@@ -112,7 +114,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
         summary=method.summary,
         caution=method.caution,
         model=model.model_copy(update={"knots": knots}),
-        columns=file.data.model_copy(update={"factors": file.data.factors | reading.levels}),
+        columns=_as_read(file.data, batch, reading),
         reading=reading,
         fingerprint=fingerprint(batch),
         status=str(estimates.status[0]),
@@ -137,18 +139,24 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
     return result if result.loglik is None else replace(result, likelihood=_likelihood(result))
 
 
+def _as_read(data: Data, batch: Batch, reading: Reading) -> Data:
+    """With what the table settled: the factors' levels, and which covariates change between start-stop rows."""
+    varying = dict.fromkeys([*data.varying, *(name for name in batch.covariates if changes(name) in batch.covariates)])
+    return data.model_copy(update={"factors": data.factors | reading.levels, "varying": tuple(varying)})
+
+
 def _as_fitted(adapted: Model, file: ModelFile) -> Model:
     """Written as a file could say it, where a method has set the clusters' normal effects aside."""
     written, events = file.method.model, dict(adapted.events)
     for name, event in adapted.events.items():
         if not event.cluster or event.random or event.twins:
             continue
-        changes: dict[str, Any] = {"cluster": None}
+        update: dict[str, Any] = {"cluster": None}
         if file.method.use == "gamma_frailty":
-            changes = {"random": Formula()}
+            update = {"random": Formula()}
         elif written.separate:  # Only `twins` lets two events have a follow-up each.
-            changes = {"twins": written.twins, "strata": written.events[name].strata}
-        events[name] = event.model_copy(update=changes)
+            update = {"twins": written.twins, "strata": written.events[name].strata}
+        events[name] = event.model_copy(update=update)
     return adapted.model_copy(update={"events": events})
 
 

@@ -1,11 +1,13 @@
 """What a model needs from a user's table."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
-from jmsim.data.reading.layout import ClusterLayout, EventLayout, Layout, MarkerLayout
+from jmsim.data.reading.layout import ClusterLayout, Condition, EventLayout, Layout, MarkerLayout
 from jmsim.errors import InputError, Key, under
 from jmsim.models.families import family
 from jmsim.spec.columns import Data, check_varying, column_or_expression
+from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
 from jmsim.spec.marker import Marker
 from jmsim.spec.model import Model
@@ -22,13 +24,10 @@ def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout
         id=data.id,
         t=column_or_expression(data.t),
         markers={name: _marker_layout(name, marker) for name, marker in model.markers.items()},
-        events={
-            name: EventLayout(column_or_expression(event.time), event.status, event.code, event.recurrent, event.origin)
-            for name, event in model.events.items()
-        },
+        events={name: _event_layout(event) for name, event in model.events.items()},
         covariates=_covariates(model),
         factors=data.factors,
-        keep=data.keep,
+        keep=tuple(Condition(part, table) for table, tests in data.filters.items() for part in _conjuncts(tests)),
         after_event=data.after_event or "error",
         incomplete=data.incomplete,
         entry=column_or_expression(data.entry) if data.entry and model.events else None,
@@ -40,13 +39,39 @@ def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout
         separate=model.separate,
         revival=bool(model.revival),
         id_named="id" in data.model_fields_set,
+        remedies=_remedies(model, data),
     )
 
 
+def _conjuncts(conditions: Iterable[Expression]) -> Iterator[Expression]:
+    """`a and b` is the list of a and b, of which one may be about rows and the other about measurements."""
+    for condition in conditions:
+        parts = condition.tree.args if condition.tree.op == "and" else ()
+        yield from _conjuncts(map(Expression, parts)) if parts and all(p.names for p in parts) else [condition]
+
+
+def _remedies(model: Model, data: Data) -> dict[str, str]:
+    """For a column that the table turns out to lack, where the nearest name is not the best advice."""
+    remedies = {}
+    if data.entry and data.t == "t":
+        remedies["t"] = f"set data.t to the time of measurement, which in start-stop rows may be {data.entry}"
+    responses = [marker.response.text for marker in model.markers.values() if marker.response]
+    times = [data.t, data.entry, *(event.time for event in model.events.values())]
+    for text in filter(None, [*responses, *times]):
+        try:
+            Expression.parse(text, data=True)
+        except InputError as error:
+            if re.search(r"\w\(|[-+*/^]", text):
+                remedies[text] = f"nor is that an expression: {error.message}"
+    return remedies
+
+
 def _check_data(model: Model, data: Data) -> None:
-    if data.entry and (model.cluster or model.revival):
+    if data.entry and (model.separate or model.revival):
         kind = "`cluster`" if model.cluster else "a revival marker"
         raise InputError(f"delayed entry together with {kind} is not available; remove it", ("data", "entry"))
+    if not model.markers and any("t" in condition.names for condition in data.conditions):
+        raise InputError("a model without a marker has no visit times `t`", ("data", "keep"))
     if model.revival and data.after_event == "keep":
         problem = "a revival model takes no measurement after follow-up ends; use error or drop"
         raise InputError(problem, ("data", "after_event"))
@@ -69,6 +94,10 @@ def _check_codes(model: Model) -> None:
 
 def _covariates(model: Model) -> dict[str, Key]:
     return {name: ("model", *key) for name, key in model.uses.items()}
+
+
+def _event_layout(event: Event) -> EventLayout:
+    return EventLayout(column_or_expression(event.time), event.status, event.codes, event.recurrent, event.origin)
 
 
 def _marker_layout(name: str, marker: Marker) -> MarkerLayout:

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from jmsim.api.fitted import predictor_of, read_for
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
-from jmsim.data.io.columns import listing
+from jmsim.data.io.words import listing
 from jmsim.data.reading.layout import Reading
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index, Mask
@@ -79,7 +79,14 @@ def check_seed(seed: int) -> None:
         raise InputError(f"the seed must be a whole number, zero or more, not {seed}")
 
 
-def check_covariates(reading: Reading, chosen: Index, landmark: float) -> None:
+def check_known_at_entry(reading: Reading, batch: Batch) -> None:
+    """As `fit` requires of a covariate that changes."""
+    if (late := np.broadcast_to(reading.known_from > (0 if batch.entry is None else batch.entry), batch.size)).any():
+        problem = f"a covariate that changes is unknown at the start of follow-up for {_naming(reading.ids, late)}"
+        raise InputError(f"{reading.source}: {problem}; give its value then, such as 0 before a treatment")
+
+
+def _check_covariates(reading: Reading, chosen: Index, landmark: float) -> None:
     """A covariate's first value is taken to hold from the start, so must not come from the future."""
     late = np.broadcast_to(reading.known_from, reading.subjects)[chosen] > landmark
     if late.any():
@@ -122,9 +129,8 @@ def _living(batch: Batch, reading: Reading, asked: Mask, landmark: float) -> tup
     if not living.any():
         remedy = "prediction is for those alive then, so choose an earlier one"
         raise InputError(f"{reading.source}: {'; '.join(problems)}; {remedy}")
-    check_covariates(reading, np.flatnonzero(living), landmark)
-    notes = [note for note in reading.notes if "left out" in note.lower() or "skipped" in note]
-    notes += [f"Left out: {problem}." for problem in problems]
+    _check_covariates(reading, np.flatnonzero(living), landmark)
+    notes = [*reading.reminders, *(f"Left out: {problem}." for problem in problems)]
     if batch.events and (lost := living & (batch.end < landmark)).any():
         notes.append(f"Taken to be alive at the landmark, though last seen earlier: {_naming(reading.ids, lost)}.")
     return np.flatnonzero(living), notes

@@ -14,6 +14,7 @@ from jmsim.data.io.header import MAX_ROWS
 from jmsim.errors import InputError
 from jmsim.report import csv
 from jmsim.spec.columns import column_or_expression
+from jmsim.spec.event import Event
 from jmsim.spec.file import MAX_REPLICATES
 from jmsim.spec.scenario import Scenario
 from jmsim.spec.source import FileOrMapping
@@ -71,10 +72,11 @@ def _check_replicates(replicates: Sequence[int], scenario: Scenario) -> None:
 def _as_the_file_reads_it(batch: Batch, scenario: Scenario) -> pa.Table:
     """Use the scenario's own column names and status codes, so that it is a model file for this table."""
     model, data = scenario.generating.with_codes(scenario.generating.implied_codes), scenario.data
-    coding = {
-        name: (event.status, event.code if isinstance(event.code, str) else str(int(event.code is not False)))
-        for name, event in model.events.items()
-    }
+    coding = {name: (event.status, _written_code(event)) for name, event in model.events.items()}
+    for name, event in model.events.items():
+        if event.recurrent and any(other.status == event.status for other in model.competing.values()):
+            problem = "a simulated table has a row for each visit, where a recurrent event needs a column of its own"
+            raise InputError(f"{problem}; name another", ("model", "events", name, "status"))
     own = {name: column_or_expression(e.time).column or f"{name}_time" for name, e in model.events.items()}
     table = to_table(batch, coding, own if model.separate else None)
     times = {"t": data.t, "entry": data.entry} | {
@@ -84,6 +86,12 @@ def _as_the_file_reads_it(batch: Batch, scenario: Scenario) -> pa.Table:
     names |= {name: marker.response.column for name, marker in model.markers.items() if marker.response}
     renamed = [names.get(name) or name for name in table.column_names]
     return table.rename_columns(renamed) if len(set(renamed)) == len(renamed) else table
+
+
+def _written_code(event: Event) -> str:
+    """Of several codes the first is written, since the model does not tell them apart."""
+    code = next(iter(event.codes), True)
+    return code if isinstance(code, str) else str(int(code))
 
 
 def table_bytes(table: pa.Table, path: Path | None) -> bytes:

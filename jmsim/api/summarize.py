@@ -1,8 +1,8 @@
 """Performance measures of estimates made by any program."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 
 from jmsim.data.io.columns import Column
 from jmsim.data.io.files import read_columns
+from jmsim.data.io.words import appearance, listing, spelling
+from jmsim.data.reading.levels import holds
 from jmsim.errors import InputError, suggest
 from jmsim.methods.estimates import STATUSES
 from jmsim.numerics.arrays import Array
@@ -27,7 +29,7 @@ KEYS = ("scenario", "cell", "method", "parameter")
 NUMBERS = ("estimate", "se", "lower", "upper")
 COLUMNS = ("replicate", *KEYS, "truth", "against", *NUMBERS, "status")
 CONSTANTS = {"truth": "the truth", "against": "the value tested"}
-INFINITE = {"inf": np.inf, "-inf": -np.inf}
+INFINITE = {"inf": np.inf, "-inf": -np.inf, "+inf": np.inf, "infinity": np.inf, "-infinity": -np.inf}
 
 
 def summarize(
@@ -68,14 +70,16 @@ def read_estimates(
 
     `constants` are the truth and the value tested, each None unless it is given for every row at once.
     """
-    by = [by] if isinstance(by, str) else list(by)
+    columns = dict(columns or {})
+    ours = {theirs: name for name, theirs in columns.items() if name in KEYS}
+    by = [ours.get(name, name) for name in ([by] if isinstance(by, str) else by)]
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, as in 0.95, not {level}")
-    found = _read(table, by, dict(columns or {}), encoding)
+    found = _read(table, by, columns, encoding)
     keys = [name for name in dict.fromkeys([*KEYS[:2], *by, *KEYS[2:]]) if name in found]
-    if status := found.get("status"):
-        found["status"] = replace(status, texts=[t.lower() if t.lower() in STATUSES else t for t in status.texts])
-    data = {name: _texts(found[name]) for name in (*keys, "replicate", "status") if name in found}
+    data = {name: _texts(found[name]) for name in (*keys, "replicate")}
+    if "status" in found:
+        data["status"] = _texts(found["status"], lambda text: spelling(text) if spelling(text) in STATUSES else text)
     data |= {name: _numbers(found[name]) for name in NUMBERS if name in found}
     data |= {name: found[name].numbers() for name in CONSTANTS if name in found}
     for name, value in constants.items():
@@ -85,6 +89,8 @@ def read_estimates(
             data[name] = np.full(len(data["estimate"]), float(value))
     estimates = pa.table(data)
     _check(estimates, found, keys)
+    for name in keys:
+        _check_spellings(estimates, found[name], [key for key in (*keys, "replicate") if key != name])
     return estimates, keys
 
 
@@ -97,7 +103,7 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: s
         if name in (*COLUMNS, *measures.COLUMNS, *COMMON_COLUMNS, measures.GAIN) and name not in KEYS:
             raise InputError(f"cannot group by a column called '{name}'; copy it under another name")
     names = {name: renamed.get(name, name) for name in (*COLUMNS, *by)}
-    names = {ours: theirs for ours, theirs in names.items() if ours in renamed or ours not in renamed.values()}
+    names = {ours: theirs for ours, theirs in names.items() if ours in (*renamed, *by) or ours not in renamed.values()}
     required = [renamed.get(name, name) for name in ("replicate", "method", "estimate", *by, *renamed)]
     optional = [name for name in names.values() if name not in required]
     try:
@@ -111,15 +117,18 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: s
     return {ours: found[theirs] for ours, theirs in names.items() if theirs in found}
 
 
-def _texts(column: Column) -> pa.Array:
-    return pa.array(column.texts, pa.string()).take(column.codes)
+def _texts(column: Column, spelt: Callable[[str], str] = str) -> pa.Array:
+    texts, positions = column.labels
+    return pa.array(list(map(spelt, texts)), pa.string()).take(positions)
 
 
 def _numbers(column: Column) -> Array:
     """Unlike measurements, these may be infinite: a one-sided interval, or a fit that diverged."""
-    finite = replace(column, texts=["" if text.casefold() in INFINITE else text for text in column.texts])
-    infinite = column.each(lambda text: INFINITE.get(text.casefold(), np.nan))
-    return np.where(finite.present, finite.numbers(), infinite)
+    values = column.parsed.copy()
+    if (words := column.present & np.isnan(values)).any():
+        values[words] = column.take(words).each(lambda text: INFINITE.get(text.casefold(), np.nan))
+    infinite = np.isinf(values)
+    return np.where(infinite, values, column.numbers(needed=~infinite))
 
 
 def _opened(table: Any) -> Any:
@@ -159,3 +168,20 @@ def _check(estimates: pa.Table, found: Mapping[str, Column], keys: Sequence[str]
         against = estimates["against"].to_numpy()
         if (differs := found["against"].present & (against != groups.first_known(against)[groups.group])).any():
             raise found["against"].error(differs, "other replicates test another value; tell them apart with --by")
+
+
+def _check_spellings(estimates: pa.Table, column: Column, others: Sequence[str]) -> None:
+    """Two spellings of one name would split a group.
+
+    Names such as `t` and `T` are told apart if one replicate has both, unless they cannot be told apart by eye.
+    """
+    spellings: dict[str, str] = {}
+    for text in column.found:
+        twin = spellings.setdefault(re.sub(r"(?<=\d)\.0*$|(\.\d*[1-9])0+$", r"\1", spelling(text)), text)
+        if twin == text:
+            continue
+        rows, twins = holds(column, text), holds(column, twin)
+        group = measures.Groups.of(estimates, others).group
+        if appearance(text) == appearance(twin) or not np.isin(group[rows], group[twins]).any():
+            rare, usual = (rows, twin) if rows.sum() <= twins.sum() else (twins, text)
+            raise column.error(rare, f"other rows say '{listing([usual])}'; spell them alike, or more differently")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -96,8 +97,10 @@ def _repeats(subject: Index, t: Array) -> Index:
 
 
 def _status(codes: Mapping[str, Mask]) -> pa.Array:
-    numeric = all(code.isdecimal() and len(code) < 10 and int(code) for code in codes)
-    labels = pa.array([0, *map(int, codes)] if numeric else ["censored", *codes])
+    """Censoring is 0 or, where that marks an event as in ADaM's CNSR, the least number that is free."""
+    numbers = [int(code) for code in codes if code.isdecimal() and len(code) < 10]
+    censored = next(number for number in count() if number not in numbers)
+    labels = pa.array([censored, *numbers] if len(numbers) == len(codes) else ["censored", *codes])
     return labels.take(np.select(list(codes.values()), list(range(1, len(labels)))))
 
 

@@ -81,7 +81,7 @@ def model_in_words(fit: Fit) -> Iterator[str]:
             if name in parts:
                 yield _event(name, event, fit.use, explained=bool(parts & model.markers.keys()))
     for name, knots in model.knots.items():
-        if name in model.events.keys() - parts:
+        if name in model.events.keys() - parts or name in model.as_factors:
             continue
         endless = name in model.events and model.events[name].baseline == "piecewise"
         if shown := ", ".join(f"{knot:.4g}" for knot in (knots[1:-1] if endless else knots)):

@@ -97,7 +97,7 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
 
 def _lost_zeros(columns: Sequence[Column]) -> bool:
     """Whether so many decimals end in another digit, and none in zero, that a spreadsheet must have dropped them."""
-    decimals = {text for column in columns for text in column.texts if _last_place(text) < 0}
+    decimals = {text for column in columns for text in column.found if _last_place(text) < 0}
     return len(decimals) >= 30 and not any(text.endswith("0") for text in decimals)
 
 

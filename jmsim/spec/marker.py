@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from jmsim.errors import suggest
+from jmsim.errors import InputError, suggest
 from jmsim.spec.expression import Expression
 from jmsim.spec.fields import (
     Block,
@@ -38,7 +38,7 @@ class Marker(Block):
     random: FormulaField = Formula()
     offset: ExpressionField | None = None
     trials: ExpressionField | None = None
-    response: DataExpression | None = None
+    response: Annotated[DataExpression, BeforeValidator(lambda text: _column_or_expression(text))] | None = None
     limit: ExpressionField | None = None  # of detection
     missing: FormulaField | None = None  # the probit of missing a visit
     revival: FormulaField | None = None  # the mean, given the time of death
@@ -108,3 +108,13 @@ class Marker(Block):
     def own_names(self) -> tuple[str, ...]:
         """The names in its formulas that are neither `t` nor covariates."""
         return REVIVAL_NAMES if self.revival else tuple(self.parameters)
+
+
+def _column_or_expression(text: Any) -> Any:
+    """Text that is no expression, as `Bili (mg/dL)` is not, is a column's name unless it is plainly unfinished."""
+    if not isinstance(text, str) or text.count("(") != text.count(")") or not text.strip() or {*"`'\""} & {*text}:
+        return text
+    try:
+        return Expression.parse(text, data=True)
+    except InputError:
+        return Expression.named(text.strip())

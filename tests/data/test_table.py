@@ -254,7 +254,7 @@ FAULTS = [
     (BASE, "data.factors.drug=placebo", "no level 'placebo'; use one of new, old"),
     (BASE, "data.factors.drg=old", "did you mean 'drug'"),
     (BASE, "data.keep=age > 99", "nothing is left"),
-    (BASE.replace("time", "follow-up"), "model.events.death.time=follow-up", "write .`follow-up`."),
+    (BASE.replace("time", "follow-up"), "model.events.death.time=follow-up / 2", "write `follow-up`"),
     (BASE, "data.keep=age", "must compare"),
     (BASE, "model.markers.z.response=log(z)", r"d.csv:6: z is '-1'; log\(z\) is then not a finite"),
     (with_column("z", [1, 2, 2.5, 0, 0, 0]), "model.markers.z.family=poisson", "d.csv:4: z is '2.5'.*whole"),
@@ -272,7 +272,7 @@ def test_a_fault_is_named(read, content, setting, message):
         read(content, *filter(None, [setting]))
 
 
-@pytest.mark.parametrize("kind", [pa.duration("s"), pa.timestamp("s"), pa.date32()], ids=str)
-def test_typed_dates_and_durations_are_not_taken_for_numbers(kind):
-    with pytest.raises(InputError, match="durations"):
+@pytest.mark.parametrize("kind", [pa.timestamp("s"), pa.date32()], ids=str)
+def test_typed_dates_are_not_taken_for_numbers(kind):
+    with pytest.raises(InputError, match=r"row 1: time is .1970-01.*a date"):
         load(arrow(time=pa.array([9] * 6, kind)))

@@ -8,6 +8,7 @@ from datetime import date
 import pytest
 
 from jmsim.data.io.files import read_columns
+from jmsim.data.reading.levels import as_factor
 from jmsim.errors import InputError
 
 TABLE = {"id": ["007", "7", "A7"], "z": [0.0, None, 0.1], "arm": [2.0, 1.0, 2.0]}
@@ -18,7 +19,7 @@ def check(source, levels=("placebo", "active"), arm=(1, 0, 1)):
     columns = read_columns(source, WANTED)
     texts = {name: [column.text(row) for row in range(3)] for name, column in columns.items()}
     assert (texts["id"], texts["z"]) == (TABLE["id"], ["0", "", "0.1"])
-    values, found = columns["arm"].factor()
+    values, found = as_factor(columns["arm"])
     assert (tuple(values), found) == (arm, levels)
 
 

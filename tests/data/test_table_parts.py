@@ -113,7 +113,7 @@ def test_numeric_strata_are_levels_in_numeric_order():
         ({}, "model.events.other={terms: x}", "code: is missing, and another event"),
         ({"e": [2, 2, 0, 0]}, "data.entry=e", "e is not before the end of follow-up for id 7"),
         ({"e": [-1, -1, 0, 0]}, "data.entry=e", "e is less than zero for id 7"),
-        ({"t": [1, 1, 0, 2], "x": [1, 2, 3, 4]}, "data.varying=x", "for one subject and time"),
+        ({"t": [0, 0, 0, 2], "x": [1, 2, 3, 4]}, "data.varying=x", "for one subject and time"),
         ({"x": [1, 2, 3, 4]}, "seed=1", "list it in data.varying"),
         ({}, "data.varying=xx", "did you mean 'x'"),
         ({}, "model.events.death={strata: x, terms: 'x:value(z)'}", "a number here and a factor in `strata`"),

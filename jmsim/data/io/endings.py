@@ -4,7 +4,13 @@ from pathlib import Path
 
 EXCEL = (".xlsx", ".xlsm")
 R = (".rds", ".rdata", ".rda")
-STATISTICAL = {".dta": "read_dta", ".sas7bdat": "read_sas7bdat", ".xpt": "read_xport", ".sav": "read_sav"}
+STATISTICAL = {
+    ".dta": "read_dta",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+}
 FORMATS = (*EXCEL, *R, *STATISTICAL)
 UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".gz", ".zip")
 

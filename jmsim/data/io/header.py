@@ -1,71 +1,68 @@
-"""Which columns of a table are wanted, and where its header has them."""
+"""Where a table's header has the columns that are wanted."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from jmsim.data.io.columns import clean, listing
+from jmsim.data.io.words import listing, spelling
 from jmsim.errors import InputError, Key, suggest
 
 MAX_ROWS = 20_000_000
 MAX_TITLE_ROWS = 100
+# Text that a spreadsheet would run as a formula is written after an apostrophe, and read without it.
+GUARD = r"^'([-=+@])"
 
 Wanted = dict[str, Key]  # each column's name, and the key of the model file that asks for it
 
 
 @dataclass(frozen=True)
-class Request:
-    origin: str  # the table's name in messages
-    wanted: Wanted
-    optional: Sequence[str] = ()
-    anonymous: bool = False  # Otherwise the first wanted column is the id.
+class Search:
+    """The columns by which a header is told from titles, and a table from others in the same file."""
 
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.wanted, *self.optional]))
+    required: Collection[str]
+    optional: Collection[str] = ()
 
     def named(self, header: Sequence[str]) -> int:
-        """How many of the columns a row names."""
-        return sum(map(bool, _matches(header, self.names).values()))
+        return sum(map(bool, positions(header, {*self.required, *self.optional}).values()))
 
-    def suits(self, header: Sequence[str]) -> bool:
-        return all(_matches(header, self.wanted).values())
-
-    def locate(self, header: Sequence[str]) -> dict[str, int]:
-        """The position of each column to read."""
-        every = _matches(header, self.names)
-        matches = {name: found for name, found in every.items() if found or name in self.wanted}
-        taken = [i for positions in matches.values() for i in positions]
-        for name, positions in matches.items():
-            if not positions:
-                others = [clean(found) for i, found in enumerate(header) if i not in taken and found.strip()]
-                others = others or get_close_matches(name, map(clean, header), n=1)
-                remedy = _nearest(name, others) if others else f"it has only {listing(header)}"
-                raise InputError(f"{self.origin} has no column '{name}'; {remedy}", self.wanted[name])
-            if len(positions) > 1 or taken.count(positions[0]) > 1:
-                raise InputError(f"{self.origin}: more than one column could be '{name}'; rename one")
-        return {name: positions[0] for name, positions in matches.items()}
-
-    def check_size(self, rows: int) -> None:
-        if rows == 0:
-            raise InputError(f"{self.origin} has no rows of data")
-        if rows > MAX_ROWS:
-            raise InputError(f"{self.origin} has over {MAX_ROWS:,} rows, which is the limit")
+    def choose(self, headers: Mapping[str, Sequence[str]], part: str | None, origin: object) -> str:
+        """The table that `part` names, or else the only one with the required columns."""
+        if not headers:
+            raise InputError(f"{origin} holds no table")
+        if part is not None and part not in headers:
+            raise InputError(f"{origin} has no table '{part}'; {suggest(part, headers, loose=True)}")
+        most = max(map(self.named, headers.values()))
+        suited = [name for name, header in headers.items() if all(positions(header, self.required).values())]
+        suited = [part] if part else suited or [name for name, header in headers.items() if self.named(header) == most]
+        if len(suited) > 1:
+            raise InputError(f"{origin} holds the tables {listing(suited)}; name one, as in '{origin}#{suited[0]}'")
+        return suited[0]
 
 
-def _nearest(name: str, others: list[str]) -> str:
+def clean(name: str) -> str:
+    return re.sub(GUARD, r"\1", name.strip())
+
+
+def positions(header: Sequence[str], wanted: Collection[str]) -> dict[str, list[int]]:
+    """Each name's positions in a header. Letter case and spaces matter only where they tell columns apart."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(map(clean, header)):
+        (exact.setdefault(name, []) if name in wanted else loose.setdefault(_loosely(name), [])).append(position)
+    return {name: exact.get(name) or loose.get(_loosely(name), []) for name in wanted}
+
+
+def absent(name: str, header: Sequence[str], wanted: Collection[str]) -> str:
+    """The remedy for a column that is not in the header."""
+    taken = [position for found in positions(header, wanted).values() for position in found]
+    others = [clean(other) for position, other in enumerate(header) if position not in taken and other.strip()]
+    others = others or get_close_matches(name, map(clean, header), n=1)
     for other in others:  # Such as follow-up, which was read as a subtraction.
         if name in re.split(r"[-+*/]", other):
-            return f'for the column {other}, write "`{other}`" with the quotes'
-    return suggest(name, others)
+            return f"for the column {other}, write `{other}` with the backticks, and quote the whole value"
+    return suggest(name, others, loose=True) if others else f"it has only {listing(header)}"
 
 
-def _matches(header: Sequence[str], wanted: Collection[str]) -> dict[str, list[int]]:
-    """Each name's positions in a header. Letter case matters only where it tells columns apart."""
-    names = [clean(name) for name in header]
-    return {
-        name: [i for i, found in enumerate(names) if found == name]
-        or [i for i, found in enumerate(names) if found.casefold() == name.casefold() and found not in wanted]
-        for name in wanted
-    }
+def _loosely(name: str) -> str:
+    return spelling(name).replace(" ", "")

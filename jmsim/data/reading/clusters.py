@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from jmsim.data.batch import FollowUp
-from jmsim.data.io.columns import Column, listing, natural_order
+from jmsim.data.io.columns import Column
+from jmsim.data.io.words import listing, natural_order, spelling
 from jmsim.data.reading.layout import ClusterLayout
+from jmsim.data.reading.levels import as_yes_or_number
 from jmsim.data.reading.rows import Rows
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
@@ -33,7 +35,7 @@ class Clusters:
         if len(self.labels) < 2 and not self.rows.layout.pinned:
             problem = f"{name} is '{listing(self.labels)}' for all, and a single cluster shows no variation"
             raise InputError(f"{self.rows.reading.source}: {problem}; name another column, or remove `cluster`")
-        if len({" ".join(label.casefold().split()) for label in self.labels}) < len(self.labels):
+        if len({spelling(label) for label in self.labels}) < len(self.labels):
             notes.append(f"Some labels of {name} differ only in capitals or spaces; each is its own cluster.")
         covariates = {name: self.of_subject.astype(float)}
         if self.layout.zygosity:
@@ -50,7 +52,8 @@ class Clusters:
         if (crowded := self.sizes > 2).any():
             problem = f"this pair has {self.sizes[crowded][0]} members"
             raise self._error(crowded, f"{problem}; give each pair its own label, and keep two of triplets")
-        values = column.each(lambda text: _ZYGOSITY.get(text.casefold(), column.meaning(text)))
+        values = column.each(lambda text: _ZYGOSITY.get(text.casefold(), np.nan))
+        values = np.where(np.isnan(values), as_yes_or_number(column), values)
         if (bad := column.present & ~np.isin(values, (0, 1))).any():
             raise column.error(bad, "write MZ, 1 or true for monozygotic, and DZ, 0 or false for dizygotic")
         identical = self.rows.subjects.single(column, values)

@@ -6,14 +6,62 @@ import numpy as np
 
 from jmsim.data.histories import history
 from jmsim.data.io.columns import Column
+from jmsim.data.reading.expressions import note_duration
 from jmsim.data.reading.layout import Pinned
+from jmsim.data.reading.levels import among, as_factor
 from jmsim.data.reading.rows import Rows
 from jmsim.data.reading.subjects import repeated
 from jmsim.errors import InputError
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Array, Mask
 
 
-def read_covariate(name: str, rows: Rows) -> dict[str, Array]:
+def changing_covariates(rows: Rows) -> set[str]:
+    """Those that are declared and, unless a fit has settled them, those that differ between start-stop rows."""
+    free = _may_change(rows)
+    return {*rows.layout.varying, *(name for name in free if rows.subjects.varies(rows.columns[name]).any())}
+
+
+def _may_change(rows: Rows) -> list[str]:
+    layout = rows.layout
+    if layout.pinned or not rows.times.intervals:
+        return []
+    fixed = {*layout.strata, *((layout.cluster.name, layout.cluster.zygosity) if layout.cluster else ())}
+    return [name for name in layout.covariates if name not in fixed]
+
+
+def require_first_values(rows: Rows) -> None:
+    """A value that is carried back in time would give a subject an exposure that they had to survive to reach.
+
+    Leaving such subjects out would bias the fit too. A table that is read for an earlier fit is left to the
+    command, which knows from when it needs the values.
+    """
+    layout, intervals = rows.layout, rows.times.intervals
+    if layout.pinned:
+        return
+    on_intervals = [n for n in _may_change(rows) if intervals and rows.columns[n].present[intervals.rows].any()]
+    for name in sorted(changing_covariates(rows).union(on_intervals)):
+        if (late := _first_known(rows.columns[name], rows) > _first_needed(name, rows)).any():
+            problem = f"{name} is unknown at the start of follow-up for {rows.subjects.naming(late)}"
+            remedy = "a later value is not carried back, so give one for that time, such as 0 before a treatment"
+            raise InputError(f"{rows.reading.source}: {problem}; {remedy}")
+
+
+def _first_known(column: Column, rows: Rows) -> Array:
+    return rows.subjects.range_of(np.where(column.present, rows.change_times(column.present), np.nan))[0]
+
+
+def _first_needed(name: str, rows: Rows) -> Array:
+    """(subject,) at entry or, if a marker's model has the covariate, at any earlier measurement."""
+    layout = rows.layout
+    start = rows.times.entry if layout.events else np.full(len(rows.subjects), np.inf)
+    if "markers" not in layout.covariates[name][:2]:
+        return start
+    responses = {part for marker in layout.markers.values() for part in layout.columns_of(marker.response)}
+    measured: Mask = np.any([rows.columns[part].present for part in responses], axis=0)
+    return np.fmin(start, rows.subjects.range_of(np.where(measured, rows.times.t, np.nan))[0])
+
+
+def read_covariate(name: str, rows: Rows, changing: bool) -> dict[str, Array]:
     """Its entries in a batch. A factor's levels go in the reading."""
     column, first = rows.columns[name], rows.layout.factors.get(name, ())
     if name in rows.layout.strata and not (first or column.order or rows.layout.pinned):
@@ -21,13 +69,15 @@ def read_covariate(name: str, rows: Rows) -> dict[str, Array]:
     if rows.layout.pinned:
         values = _as_pinned(column, rows.layout.pinned, rows)
     elif first or column.order or column.is_text:
-        values, levels = column.factor(first)
+        values, levels = as_factor(column, first)
         if len(levels) < 2:
             raise InputError(f"{rows.reading.source}: {name} is '{levels[0]}' for all; remove its terms")
         rows.reading.levels[name] = levels
     else:
         values = column.numbers(f"correct it or, for a factor, name its reference in data.factors.{name}")
-    if name in rows.layout.varying:
+    if name not in rows.reading.levels:
+        note_duration(column, rows.reading)
+    if changing:
         return _history(column, values, rows)
     remedy = "use its baseline value or, if it changes over time, list it in data.varying"
     if name in rows.layout.strata:
@@ -38,9 +88,9 @@ def read_covariate(name: str, rows: Rows) -> dict[str, Array]:
 def _as_pinned(column: Column, pinned: Pinned, rows: Rows) -> Array:
     if levels := pinned.levels.get(column.name):
         rows.reading.levels[column.name] = levels
-        return column.among(levels)
+        return among(column, levels)
     if column.name in rows.layout.strata:
-        return column.among(("0", "1"))
+        return among(column, ("0", "1"))
     return column.numbers("it was a number in the fit")
 
 
@@ -60,13 +110,15 @@ def _as_strata(column: Column, rows: Rows) -> Column:
 
 def _history(column: Column, values: Array, rows: Rows) -> dict[str, Array]:
     given = np.flatnonzero(column.present)
-    owner, t, values = rows.subjects.of_row[given], rows.times(column.present)[given], values[given]
+    owner, t, values = rows.subjects.of_row[given], rows.change_times(column.present)[given], values[given]
     later, earlier = repeated(owner, t)
     if (differs := values[later] != values[earlier]).any():
         row, other = given[later[differs][0]], given[earlier[differs][0]]
+        who = rows.subjects.ids[rows.subjects.of_row[row]]
         problem = f"{column.name} is {column.shown(row)} here and {column.shown(other)} at {column.at(other)}"
-        raise InputError(f"{column.at(row)}: {problem}, for one subject and time; keep one")
+        raise InputError(f"{column.at(row)}: {problem}, for one subject and time, of id {who}; keep one")
     if rows.layout.pinned:
-        first = rows.subjects.spread_of(np.where(column.present, rows.times(column.present), np.nan))[0]
-        rows.reading.known_from = np.maximum(first, rows.reading.known_from)
+        rows.reading.known_from = np.maximum(_first_known(column, rows), rows.reading.known_from)
+    elif column.name not in rows.layout.varying:
+        rows.reading.tell(f"{column.name} differs between a subject's intervals, so is taken to change over time.")
     return history(column.name, owner, t, values)

@@ -1,82 +1,161 @@
-"""Join a table of subjects to a table of measurements, by id."""
+"""Read a table of subjects and a table of measurements, filter each, and join them by id."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from jmsim.data.io.columns import Column, listing
-from jmsim.data.io.files import describe, read_request
-from jmsim.data.io.header import Request
-from jmsim.data.reading.layout import Layout
-from jmsim.data.reading.subjects import check_ids
+from jmsim.data.io.arrays import from_texts
+from jmsim.data.io.columns import Column
+from jmsim.data.io.header import absent
+from jmsim.data.io.table import Columns, Table, refuse_formulas
+from jmsim.data.io.words import listing
+from jmsim.data.reading.filters import failing_rows, kept_rows, refuse_mixed_parameters, take
+from jmsim.data.reading.layout import PARAMETER, Condition, Layout, Reading
+from jmsim.data.reading.subjects import Subjects, check_ids
 from jmsim.errors import InputError
-from jmsim.numerics.arrays import Index
-
-Columns = dict[str, Column]
+from jmsim.numerics.arrays import Index, Mask
 
 
-def read_joined(source: Any, subjects: Any, layout: Layout, encoding: str | None) -> tuple[Columns, Columns]:
-    """The columns of one long table, and apart from them those of follow-up, which may reuse a name."""
-    wanted, per_visit = layout.wanted(), layout.per_visit
-    either = [name for name in wanted if name not in per_visit or name in layout.follow_up] + layout.spared
-    needed = {name: key for name, key in wanted.items() if name == layout.id or name in per_visit}
-    origin, other = describe(source), describe(subjects, "the table of subjects")
-    long = read_request(source, Request(origin, needed, [*either, *layout.optional]), encoding)
-    short = read_request(subjects, Request(other, {layout.id: wanted[layout.id]}, either), encoding)
-    for name in (name for name in wanted if name not in long and name not in short):
-        try:  # Asking for it outright finds the nearest name.
-            read_request(subjects, Request(other, {layout.id: wanted[layout.id], name: wanted[name]}), encoding)
-        except InputError as error:
-            raise InputError(f"'{name}' is not in {origin}, and {error.message}", error.key) from None
-    long, short = _aligned(long, short, layout, origin, other)
-    for name in sorted(long.keys() & short.keys() - per_visit):
+def read_joined(first: Table, second: Table, layout: Layout, reading: Reading) -> tuple[Columns, Columns, Layout]:
+    """The columns of one long table, and apart from them those of follow-up, which may reuse a name.
+
+    The layout that is returned keeps only the conditions that are still to be applied.
+    """
+    long, short = _read(first, second, layout)
+    long, short, layout = _filtered(long, short, layout, reading)
+    needed = {*layout.wanted(), *layout.optional}
+    long, short = ({name: column for name, column in part.items() if name in needed} for part in (long, short))
+    refuse_formulas([*long.values(), *short.values()])
+    long, short, layout = _aligned(long, short, layout)
+    for name in sorted(long.keys() & short.keys() - layout.per_visit):
         if name in layout.tables:
             del (short if layout.tables[name] == "measurements" else long)[name]
         else:
             _require_agreement(long[name], short[name])
     own = long | short
     follow_up = {name: own[name] for name in layout.follow_up if name in own}
-    return own | {name: long[name] for name in per_visit}, follow_up
+    return own | {name: long[name] for name in layout.per_visit & long.keys()}, follow_up, layout
 
 
-def _aligned(long: Columns, short: Columns, layout: Layout, origin: str, other: str) -> tuple[Columns, Columns]:
-    """Both with a row for each measurement, and then one for each subject who has none."""
-    ids, listed = long[layout.id], short[layout.id]
+def _read(first: Table, second: Table, layout: Layout) -> tuple[Columns, Columns]:
+    wanted = layout.wanted()
+    either = [name for name in wanted if name not in layout.only_per_visit or name in layout.follow_up]
+    of_first, of_second = ({layout.id: wanted[layout.id]} for _ in range(2))
+    of_first |= {name: key for name, key in wanted.items() if name in layout.only_per_visit}
+    for condition in layout.keep:
+        if condition.table:
+            own = of_first if condition.table == "measurements" else of_second
+            own |= dict.fromkeys(layout.columns_of(condition.test), condition.key)
+    for name in (name for name in wanted if name not in of_first | of_second):
+        if not (first.name_of(name) or second.name_of(name)):
+            problem = f"'{name}' is not in {first.origin}, and {second.origin} has no column '{name}'"
+            raise InputError(f"{problem}; {absent(name, [*second.header, *first.header], wanted)}", wanted[name])
+    filtered = [name for condition in layout.filters for name in condition.test.names]
+    long = first.read(of_first, [*either, *filtered, *layout.optional, PARAMETER], layout.id, layout.remedies)
+    return long, second.read(of_second, [*either, *filtered, *layout.spared], layout.id)
+
+
+def _filtered(long: Columns, short: Columns, layout: Layout, reading: Reading) -> tuple[Columns, Columns, Layout]:
+    """A subject who fails a filter goes from both tables. One who only loses measurements stays."""
+    places = {condition: _tables_for(condition, long, short, layout) for condition in layout.filters}
+    if not any(places.values()):
+        refuse_mixed_parameters(long, {PARAMETER} - _compared(layout.keep), layout)
+        return long, short, layout
+    measured, listed = Subjects(long[layout.id]), Subjects(short[layout.id])
+    on_long, on_short = ([c for c in places if table in places[c]] for table in ("measurements", "subjects"))
+    in_short = kept_rows(on_short, short, layout, reading)
+    in_long, failed = np.ones(len(measured.of_row), bool), set(_ids(listed, ~listed.having(in_short)))
+    for condition, fails in failing_rows(on_long, long, layout, reading).items():
+        in_long &= ~fails
+        lost = measured.having(fails)
+        # It is about subjects, and not visits, if nobody loses only some of their rows.
+        if not condition.table and lost.any() and not (lost & measured.having(in_long)).any():
+            failed.update(_ids(measured, lost))
+            if condition not in on_short and (unknown := sorted(set(listed.ids).difference(measured.ids, failed))):
+                problem = f"{condition.test.text} is unknown for id {listing(unknown)}, with no measurements"
+                raise InputError(f"{problem}; put its columns in the table of subjects", condition.key)
+    long = take(long, in_long & ~np.array([name in failed for name in measured.ids])[measured.of_row])
+    short = take(short, in_short & ~np.array([name in failed for name in listed.ids])[listed.of_row])
+    if not len(long[layout.id]):
+        raise InputError(f"{reading.source}: nothing is left to fit. No subject has rows in both that meet data.keep.")
+    rest = tuple(condition for condition in layout.keep if not places.get(condition))
+    refuse_mixed_parameters(long, {PARAMETER, *_compared(on_short)} - _compared([*on_long, *rest]), layout)
+    return long, short, replace(layout, keep=rest)
+
+
+def _compared(conditions: Iterable[Condition]) -> set[str]:
+    return {name for condition in conditions for name in condition.test.texts}
+
+
+def _ids(subjects: Subjects, chosen: Mask) -> list[str]:
+    return [subjects.ids[i] for i in np.flatnonzero(chosen)]
+
+
+def _tables_for(condition: Condition, long: Columns, short: Columns, layout: Layout) -> list[str]:
+    """The tables that a filter is applied to, or none if it must wait until they are joined."""
+    if condition.table:
+        return [condition.table]
+    test, tables = condition.test, {"measurements": long, "subjects": short}
+    able = [t for t in tables if all(name in tables[t] and layout.tables.get(name, t) == t for name in test.names)]
+    if len(able) < 2 or not test.texts:
+        return able if len(able) < 2 else []
+    known = [t for t in able if all({*texts} <= {"", *tables[t][name].found} for name, texts in test.texts.items())]
+    return known or ["subjects"]
+
+
+def _aligned(long: Columns, short: Columns, layout: Layout) -> tuple[Columns, Columns, Layout]:
+    """Both with a row for each measurement, and then one for each start-stop row or else unmeasured subject."""
+    ids, listed = long.pop(layout.id), short.pop(layout.id)
     check_ids(ids)
     check_ids(listed)
-    places = _places(listed, short)
-    rows = ids.each(lambda text: places.get(text, -1)).astype(np.intp)
+    subjects = Subjects(listed)
+    first = np.unique(subjects.of_row, return_index=True)[1]
+    rows = _rows_of(ids, listed, dict(zip(subjects.ids, first.tolist(), strict=True)), layout)
+    differing = {name: _unlike(column, first[subjects.of_row]) for name, column in short.items()}
+    timed = {*layout.varying, *(event.status for event in layout.recurrent)} & short.keys() - long.keys()
+    if layout.entry and (timed or any(subjects.varies(short[name]).any() for name in layout.entry.names & {*short})):
+        layout, added = replace(layout, start_stop=True), np.arange(len(listed))
+        # The start and stop of an interval, and what happens in it, are not also those of a visit.
+        own = {*timed, *(name for name in short if differing[name].any())}
+        own |= set(layout.follow_up) - layout.t.names
+    else:
+        _refuse_further_rows(listed, short, differing, first[subjects.of_row])
+        added, own = np.setdiff1d(first, rows), set()
+    blank = np.full(len(ids), -1)
+    padded = np.append(np.arange(len(ids)), np.full(len(added), -1))
+    long = {name: column.gather(padded) for name, column in long.items()} | {layout.id: _every_id(ids, listed, added)}
+    return long, {n: c.gather(np.append(blank if n in own else rows, added)) for n, c in short.items()}, layout
+
+
+def _rows_of(ids: Column, listed: Column, first: dict[str, int], layout: Layout) -> Index:
+    """(measurement,) its subject's first row in the table of subjects, or -1."""
+    rows = ids.each(lambda text: first.get(text, -1)).astype(np.intp)
     if (rows < 0).all() or ((rows < 0).any() and layout.incomplete != "drop"):
-        problem = f"{other} has no row for id {listing(ids.take(rows < 0).found)} of {origin}"
+        problem = f"{listed.origin} has no row for id {listing(ids.take(rows < 0).found)} of {ids.origin}"
         remedy = "ids are text, so 007 is not 7; add the rows, or leave these out with data.incomplete: drop"
         raise InputError(f"{problem}; {remedy}")
-    unmeasured = np.setdiff1d(list(places.values()), rows)
-    padded = np.append(np.arange(len(rows)), np.full(len(unmeasured), -1))
-    every_id = replace(
-        ids,
-        texts=[*ids.texts, *(listed.text(row) for row in unmeasured)],
-        codes=np.append(ids.codes, len(ids.texts) + np.arange(len(unmeasured))),
-        rows=np.append(ids.rows, np.zeros_like(unmeasured)),
-    )
-    return _gathered(long, padded, layout.id) | {layout.id: every_id}, _gathered(
-        short, np.append(rows, unmeasured), layout.id
-    )
+    return rows
 
 
-def _gathered(columns: Columns, rows: Index, skipped: str) -> Columns:
-    return {name: column.gather(rows) for name, column in columns.items() if name != skipped}
+def _every_id(ids: Column, listed: Column, added: Index) -> Column:
+    (texts, positions), (others, places) = ids.labels, listed.labels
+    codes, rows = np.append(positions, len(texts) + places[added]), np.append(ids.rows, np.zeros_like(added))
+    return replace(ids, values=from_texts([*texts, *others]), codes=codes, rows=rows).take(slice(None))
 
 
-def _places(ids: Column, columns: Columns) -> dict[str, int]:
-    """Each subject's row. Further rows may only repeat it."""
-    places: dict[str, int] = {}
-    for row, code in enumerate(ids.codes.tolist()):
-        first = places.setdefault(ids.texts[code], row)
-        if first != row and any(column.text(first) != column.text(row) for column in columns.values()):
-            problem = f"id {ids.shown(row)} is also at {ids.at(first)}, with other values"
-            raise InputError(f"{ids.at(row)}: {problem}; give each subject one row")
-    return places
+def _unlike(column: Column, others: Index) -> Mask:
+    """(row,) where the value, or its absence, is not that on another row."""
+    return column.distinct[1] != column.distinct[1][others]
+
+
+def _refuse_further_rows(ids: Column, columns: Columns, differing: dict[str, Mask], first: Index) -> None:
+    """A subject's further rows may only repeat their first."""
+    for name in (name for name in columns if differing[name].any()):
+        row = int(differing[name].argmax())
+        problem = f"id {ids.shown(row)} is also at {ids.at(first[row])}, with another {name}"
+        remedy = "give each subject one row, choose it in data.keep.subjects, or name intervals' start in data.entry"
+        raise InputError(f"{ids.at(row)}: {problem}; {remedy}")
 
 
 def _require_agreement(long: Column, short: Column) -> None:

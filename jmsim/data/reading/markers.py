@@ -3,17 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from jmsim.data.batch import FollowUp, Measurements
-from jmsim.data.io.columns import Column, listing
+from jmsim.data.io.arrays import blanked, to_mask
+from jmsim.data.io.columns import Column
+from jmsim.data.io.numbers import BELOW
+from jmsim.data.io.words import listing
 from jmsim.data.reading.events import recurrence_rows
 from jmsim.data.reading.layout import Derived
-from jmsim.data.reading.rows import ROUNDING, Rows
+from jmsim.data.reading.levels import among, as_factor, as_logical
+from jmsim.data.reading.rows import Rows
 from jmsim.data.reading.subjects import repeated
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Mask
 
 _LIMIT_ROUNDING = 1e-3  # A limit on the log scale is often written to four digits.
+_FOUR_BYTES = 5e-7  # A value at the limit may have been stored with this relative error.
 
 
 class MarkerReader:
@@ -29,24 +35,25 @@ class MarkerReader:
         for part in self.marker.response.names - {"t"}:
             self.present &= rows.columns[part].present
             if self.marker.limit:
-                rows.columns[part], below = rows.columns[part].without_bounds()
+                rows.columns[part], below = _without_bounds(rows.columns[part])
                 self.written_below |= below
             self.valued &= rows.columns[part].present
 
     def read(self) -> Measurements:
         missed = self._missed() if self.marker.missed else np.zeros(len(self.rows), bool)
         seen = self._measured(missed)
-        t = self.rows.times(seen | missed)
-        late = t > self.end * (1 + ROUNDING)
+        t = self.rows.visit_times(seen | missed)
+        late = t > self.end
         if self.rows.layout.revival and self.follow_up:
             self._refuse_posthumous(seen & late & self.follow_up.observed[self.subjects.of_row], t)
         self._account_for_late(seen & late, t, seen)
-        t = np.where(late, t, np.minimum(t, self.end))
         if self.rows.layout.after_event != "keep":
             seen, missed = seen & ~late, missed & ~late
         if not (seen.any() or self.rows.layout.pinned):
             raise InputError(f"{self.reading.source}: no measurements of {self.marker.response.text} are left")
-        y, columns = self._response(seen), self._visit_columns(seen | missed)
+        y = self._response(seen)
+        seen &= ~self._carried_forward(seen, t, y)
+        columns = self._visit_columns(seen | missed)
         self._account_for(t, seen, missed)
 
         def pack(rows: Mask, values: Array) -> Measurements:
@@ -57,26 +64,51 @@ class MarkerReader:
 
     def _measured(self, missed: Mask) -> Mask:
         """(row,) where the marker has a value that `keep` lets through."""
-        seen, notes = self.present.copy(), self.reading.notes
+        seen, tell = self.present.copy(), self.reading.tell
         if skipped := np.sum(~seen & ~missed & (self.written.rows > 0)):
-            notes.append(f"{skipped:,} rows have no value of {self.name} and were skipped.")
+            tell(f"{skipped:,} rows have no value of {self.name} and were skipped.", always=True)
         for condition in self._windows():
             if (fails := seen & (self.rows.derive(condition, seen) == 0)).any():
-                notes.append(f"{fails.sum():,} measurements of {self.name} fail {condition.text} and were left out.")
+                tell(f"{fails.sum():,} measurements of {self.name} fail {condition.text} and were left out.", True)
                 seen &= ~fails
         return seen
+
+    def _carried_forward(self, seen: Mask, t: Array, y: Array) -> Mask:
+        """(row,) copies of a measurement, which `tmerge` puts on each interval until the next is made."""
+        copies = np.zeros(len(seen), bool)
+        if not (intervals := self.rows.times.intervals):
+            return copies
+        earlier, later = intervals.successive
+        compared = seen[earlier] & seen[later] & (intervals.start[earlier] < intervals.start[later])
+        same = compared & (y[earlier] == y[later])
+        copies[later[same & (t[earlier] == t[later])]] = True
+        if copies.any():
+            self.reading.tell(f"{copies.sum():,} copies of earlier measurements of {self.name} were not used.")
+        # Without its own time, a copy shows in the intervals that begin with a recurrence or a change of covariate.
+        split = np.zeros(len(later), bool)
+        for event in self.rows.layout.recurrent:
+            split |= recurrence_rows(event, self.rows)[earlier]
+        for name in self.rows.layout.covariates:
+            split |= np.not_equal(*self.rows.columns[name].distinct[1][[earlier, later]])
+        same, compared = same & ~copies[later], compared & ~copies[later]
+        here, elsewhere = (same[compared & part].sum() / max(1, (compared & part).sum()) for part in (split, ~split))
+        if (same & split).sum() >= 5 and here > 0.5 + elsewhere and len(np.unique(y[seen])) > 10:
+            problem = "it was carried forward from the interval before, so is no new measurement"
+            remedy = "leave such values blank, or give data.t a column with the time of the measurement"
+            raise self.written.error(np.isin(np.arange(len(seen)), later[same & split]), f"{problem}; {remedy}")
+        return copies
 
     def _windows(self) -> list[Derived]:
         """A condition on another marker's value says nothing of this one."""
         others = {name for marker in self.rows.layout.markers.values() for name in marker.response.names}
         others -= {"t", *self.marker.response.names}
-        return [condition for condition in self.rows.windows if not condition.names & others]
+        return [condition for condition in self.rows.layout.windows if not condition.names & others]
 
     def _missed(self) -> Mask:
         """(row,) the visits that were due and not made."""
         rows, key = self.rows, ("model", "markers", self.name, "missing")
         if column := rows.columns.get(self.marker.missed or ""):
-            if (marks := column.logical()) is None:
+            if (marks := as_logical(column)) is None:
                 raise InputError(f"{column.name} holds {listing(column.found)}; mark a missed visit with 1", key)
             if ((missed := marks == 1) & self.present).any():
                 raise column.error(missed & self.present, f"yet {self.name} was measured; correct one of them")
@@ -105,7 +137,7 @@ class MarkerReader:
             )
 
     def _account_for_late(self, late: Mask, t: Array, seen: Mask) -> None:
-        rule, notes = self.rows.layout.after_event, self.reading.notes
+        rule, tell = self.rows.layout.after_event, self.reading.tell
         problem = f"{late.sum():,} measurements of {self.name} come after the end of follow-up"
         if late.any() and rule == "error":
             row, who = int(late.argmax()), self.subjects.naming(self.subjects.having(late))
@@ -116,9 +148,9 @@ class MarkerReader:
             )
         if late.any():
             self.truncated = rule == "drop"
-            notes.append(f"{problem} and were {'left out' if self.truncated else 'kept'}.")
+            tell(f"{problem} and were {'left out' if self.truncated else 'kept'}.", always=self.truncated)
         elif seen.any() and t[seen].max() < self.end.max() / 10 < np.inf:
-            notes.append(f"Visits for {self.name} span under a tenth of follow-up: do both have the same unit?")
+            tell(f"Visits for {self.name} span under a tenth of follow-up: do both have the same unit?")
 
     def _response(self, seen: Mask) -> Array:
         rows, marker = self.rows, self.marker
@@ -140,7 +172,7 @@ class MarkerReader:
         if (bad := seen & self.written_below & (y > limit + _LIMIT_ROUNDING * np.abs(limit))).any():
             problem = f"that is above the limit, {limit[bad][0]:g}"
             raise self.written.error(bad, f"{problem}; correct `limit`, or make it a column if it varies")
-        below = self.written_below | (y <= limit)
+        below = self.written_below | (y <= limit + _FOUR_BYTES * np.abs(limit))
         if below[seen].all() and not self.rows.layout.pinned:
             problem = f"every measurement is at or below it; give it on the scale of {self.marker.response.text}"
             raise InputError(problem, ("model", "markers", self.name, "limit"))
@@ -151,10 +183,10 @@ class MarkerReader:
         """(row,) a binary marker that is written in words or declared a factor, as 0 and 1."""
         first, pinned = self.rows.layout.factors.get(column.name, ()), self.rows.layout.pinned
         if pinned:
-            return column.among(pinned.levels[column.name]) if column.name in pinned.levels else column.logical()
-        y = None if first else column.logical()
+            return among(column, pinned.levels[column.name]) if column.name in pinned.levels else as_logical(column)
+        y = None if first else as_logical(column)
         if y is None and (first or column.is_text):
-            y, levels = column.factor(first)
+            y, levels = as_factor(column, first)
             if len(levels) != 2:
                 rarest = np.bincount(y[column.present].astype(int)).argmin()
                 raise column.error(y == rarest, f"a binary marker has two values, not {listing(levels)}")
@@ -170,7 +202,7 @@ class MarkerReader:
             rows.derive(derived, due)
             for name in sorted(derived.names - {"t", *rows.covariates}):
                 values = rows.numbers(name, derived, due)
-                low, high = self.subjects.spread_of(values)
+                low, high = self.subjects.range_of(values)
                 if (low == high).all():
                     rows.covariates[name] = low
                 else:
@@ -188,3 +220,13 @@ class MarkerReader:
             reading.notes.append(f"{repeats:,} measurements of {name} repeat a subject and time; each was used.")
         if self.marker.missed:
             reading.notes.append(f"{missed.sum():,} visits for {name} count as missed.")
+
+
+def _without_bounds(column: Column) -> tuple[Column, Mask]:
+    """The column with 50 for `<50` and a blank for `<LOD`, and the rows that were written so."""
+    if not column.written:
+        return column, np.zeros(len(column), bool)
+    below = pc.match_substring_regex(column.values, f"^[{BELOW}]")
+    bounds = pc.replace_substring_regex(column.values, f"^[{BELOW}][= ]*", "")
+    bounds = blanked(bounds, pc.and_(below, pc.match_substring_regex(bounds, r"^(\pL|$)")))
+    return replace(column, values=bounds), to_mask(below)[column.codes]

@@ -1,84 +1,87 @@
-"""A long table's rows while they are being read: their subjects, and expressions in their columns."""
+"""A long table's rows while they are being read: their subjects and times, and expressions in their columns."""
 
 import numpy as np
 
 from jmsim.data.histories import changes, current
 from jmsim.data.io.columns import Column
+from jmsim.data.io.table import Columns
+from jmsim.data.reading.expressions import check_texts, check_units, evaluate, operand
+from jmsim.data.reading.filters import take
 from jmsim.data.reading.layout import Derived, Layout, Reading
-from jmsim.data.reading.subjects import Subjects, evaluate
+from jmsim.data.reading.subjects import Subjects, check_ids
+from jmsim.data.reading.times import TimeReader
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Mask
 
-ROUNDING = 1e-9  # A time this close to the end of follow-up, in relative terms, is at the end.
-
 
 class Rows:
-    def __init__(
-        self, columns: dict[str, Column], follow_up: dict[str, Column], layout: Layout, reading: Reading
-    ) -> None:
+    def __init__(self, columns: Columns, follow_up: Columns, layout: Layout, reading: Reading) -> None:
         self.columns, self.follow_up, self.layout, self.reading = columns, follow_up, layout, reading
-        self.subjects = Subjects(columns[layout.id], reading.source)
+        check_ids(columns[layout.id])
+        self.subjects = Subjects(columns[layout.id])
         self.covariates: dict[str, Array] = {}
-        # A window of time leaves out measurements only: losing those who left early would bias survival.
-        per_visit = layout.t.names.union({"t"}, *(m.response.names for m in layout.markers.values()))
-        self.windows = [condition for condition in layout.keep if condition.names & per_visit]
-        self.filters = [condition for condition in layout.keep if condition not in self.windows]
+        self._require_complete()
+        self.times = TimeReader(self.columns, self.follow_up, self.subjects, layout, reading).read()
 
     def __len__(self) -> int:
         return len(self.subjects.of_row)
 
-    def narrow(self) -> None:
-        """Apply the filters. Those who remain need follow-up and covariates, on at least one row."""
-        for condition in self.filters:
-            kept = self.derive(condition, np.ones(len(self), bool)) == 1
-            self._select(kept, f"{np.sum(~kept):,} rows fail {condition.text} and were left out.")
+    def _require_complete(self) -> None:
+        """Subjects need follow-up and covariates, on at least one row."""
         follow_up = [name for name in self.follow_up if name not in self.layout.spared]
         for name in dict.fromkeys([*follow_up, *self.layout.covariates, *self.layout.complete]):
-            if not (lacking := ~self.subjects.having((self.columns | self.follow_up)[name].present)).any():
-                continue
-            problem = f"{name} is missing for {self.subjects.naming(lacking)}"
-            if self.layout.incomplete != "drop":
-                remedy = "fill it in, or leave these subjects out with data.incomplete: drop"
-                raise InputError(f"{self.reading.source}: {problem}; {remedy}")
-            self._select(~lacking[self.subjects.of_row], f"Left out, because {problem}.")
+            if (lacking := ~self.subjects.having((self.columns | self.follow_up)[name].present)).any():
+                self._drop(lacking, f"{name} is missing for {self.subjects.naming(lacking)}")
 
-    def _select(self, rows: Mask, note: str) -> None:
-        if not rows.any():
-            raise InputError(f"{self.reading.source}: nothing is left to fit. {note}")
-        if not rows.all():
-            self.columns = {name: column.take(rows) for name, column in self.columns.items()}
-            self.follow_up = {name: column.take(rows) for name, column in self.follow_up.items()}
-            self.subjects = Subjects(self.columns[self.layout.id], self.reading.source)
-            self.reading.notes.append(note)
+    def _drop(self, subjects: Mask, problem: str) -> None:
+        if self.layout.incomplete != "drop":
+            remedy = "fill it in, or leave these subjects out with data.incomplete: drop"
+            raise InputError(f"{self.reading.source}: {problem}; {remedy}")
+        if subjects.all():
+            raise InputError(f"{self.reading.source}: nothing is left to fit, because {problem}")
+        kept = ~subjects[self.subjects.of_row]
+        self.columns, self.follow_up = take(self.columns, kept), take(self.follow_up, kept)
+        self.subjects = Subjects(self.columns[self.layout.id])
+        self.reading.tell(f"Left out, because {problem}.", always=True)
 
     def numbers(self, name: str, within: Derived, needed: Mask) -> Array:
         """(row,) what a name stands for in an expression."""
         if name == "t" and within is not self.layout.t:
-            if not self.layout.timed:
-                raise InputError("a model without a marker has no visit times `t`", ("data", "keep"))
-            return self.times(needed)
-        if name in self.layout.covariates and name in self.covariates and name not in self.reading.levels:
+            return self.visit_times(needed)
+        plain = name not in self.reading.levels and name not in within.texts
+        if plain and name in self.layout.covariates and name in self.covariates:
             own = {n: v[..., self.subjects.of_row] for n, v in self.covariates.items() if n in (name, changes(name))}
-            return own[name] if len(own) == 1 else current(own, [name], self.times(needed), before=False)[name]
-        column = self.columns[name]
-        values = column.numbers()
-        if within in self.filters and not column.present.all():
-            values = self.subjects.single(column, values, "fill in its blanks")[self.subjects.of_row]
-        if (bad := needed & np.isnan(values)).any():
-            raise column.error(bad, "fill it in, or remove the row")
+            return own[name] if len(own) == 1 else current(own, [name], self.visit_times(needed), before=False)[name]
+        values = operand(self.columns[name], within, needed)
+        if name not in within.texts and (bad := needed & np.isnan(values)).any():
+            raise self.columns[name].error(bad, "fill it in, or remove the row")
         return values
 
     def derive(self, derived: Derived, needed: Mask) -> Array:
         """(row,) an expression's values, which must be finite on the `needed` rows."""
+        columns = {name: self.columns[name] for name in self.layout.columns_of(derived)}
+        if not self.layout.pinned:
+            check_texts(derived, columns)
+        check_units(derived, columns, self.reading)
         values = {name: self.numbers(name, derived, needed) for name in derived.names}
-        result = evaluate(derived, values, len(self))
+        result = evaluate(derived, values, columns, len(self))
         if (bad := needed & ~np.isfinite(result)).any():
             raise self.blamed(derived).error(bad, f"{derived.text} is then not a finite number")
         return result
 
-    def times(self, needed: Mask) -> Array:
+    def visit_times(self, needed: Mask) -> Array:
         """(row,) the model's time."""
-        return self.derive(self.layout.t, needed)
+        if (bad := needed & ~np.isfinite(self.times.t)).any():
+            if not self.layout.t.names <= self.columns.keys():
+                raise self.columns[self.layout.id].error(bad, "this row has no time; name its column in data.t")
+            self.derive(self.layout.t, bad)  # It names the value that is at fault.
+        return self.times.t
+
+    def change_times(self, needed: Mask) -> Array:
+        """(row,) when a covariate takes the row's value: at the start of its interval, or else at its time."""
+        if not (intervals := self.times.intervals):
+            return self.visit_times(needed)
+        return np.where(intervals.rows, intervals.start, self.visit_times(needed & ~intervals.rows))
 
     def blamed(self, derived: Derived) -> Column:
         """The column to show when an expression's value is at fault."""

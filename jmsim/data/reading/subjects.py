@@ -1,12 +1,13 @@
 """Group a table's rows by subject."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from jmsim.data.io.columns import Column, listing, natural_order
-from jmsim.data.reading.layout import Derived
+from jmsim.data.io.arrays import from_numpy
+from jmsim.data.io.columns import Column
+from jmsim.data.io.words import appearance, listing, natural_order
+from jmsim.data.reading.levels import holds
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 
@@ -14,21 +15,27 @@ _SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "mean", "aver
 
 
 def check_ids(column: Column) -> None:
-    """A spreadsheet's row of totals would otherwise pass for a subject."""
+    """A spreadsheet's row of totals would pass for a subject, and an unseen character would make one into two."""
     if not column.present.all():
         raise column.error(~column.present, "every row needs its subject's id")
+    if not column.written:
+        return
     if (summaries := column.each(lambda text: text.casefold().rstrip(":") in _SUMMARIES) > 0).any():
         raise column.error(summaries, "that is a summary of other rows; delete the row, or rename the subject")
+    ids = set(column.labels[0])
+    for text in sorted(text for text in ids if not (text.isascii() and text.isprintable())):
+        if text != appearance(text) and appearance(text) in ids:
+            raise column.error(holds(column, text), f"other rows say '{appearance(text)}'; spell them alike")
 
 
 class Subjects:
     """Subjects are numbered in the order of their ids, so the order of rows cannot matter."""
 
-    def __init__(self, column: Column, origin: str) -> None:
-        check_ids(column)
-        self.origin, self.noun = origin, "id" if column.name else "row"
-        self.ids = natural_order(set(column.texts) - {""})
-        self.of_row = column.each({text: i for i, text in enumerate(self.ids)}.__getitem__).astype(np.intp)
+    def __init__(self, column: Column) -> None:
+        texts, positions = column.labels
+        self.noun, self.ids = "id" if column.name else "row", natural_order(set(texts))
+        numbers = dict(zip(self.ids, range(len(self.ids)), strict=True))
+        self.of_row: Index = np.array([numbers[text] for text in texts], np.intp)[positions]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -41,17 +48,24 @@ class Subjects:
         named = listing(self.ids[i] for i in np.flatnonzero(subjects))
         return f"{self.noun}{'s' * (int(subjects.sum()) > 1)} {named}"
 
-    def spread_of(self, values: Array) -> tuple[Array, Array]:
+    def range_of(self, values: Array) -> tuple[Array, Array]:
         """(subject,) the least and greatest of the values that are not NaN."""
         low, high = np.full((2, len(self)), np.nan)
         np.fmin.at(low, self.of_row, values)
         np.fmax.at(high, self.of_row, values)
         return low, high
 
-    def single(self, column: Column, values: Array, remedy: str = "a subject has only one") -> Array:
-        """(subject,) the one value on each subject's rows, which may be blank on all but one of them."""
-        low, high = self.spread_of(values)
-        if (differs := low < high).any():
+    def varies(self, column: Column) -> Mask:
+        """(subject,) who has two different values in this column."""
+        numbers = column.parsed if np.isfinite(column.parsed[column.present]).all() else column.distinct[1]
+        return np.less(*self.range_of(np.where(column.present, numbers, np.nan)))
+
+    def single(
+        self, column: Column, values: Array, remedy: str = "a subject has only one", tolerance: float = 0.0
+    ) -> Array:
+        """(subject,) the one value, to a relative tolerance, on each subject's rows. All but one may be blank."""
+        low, high = self.range_of(values)
+        if (differs := low + tolerance * np.abs(low) * (column.kind != "date") < high).any():
             own = self.of_row == differs.argmax()
             rows = sorted(int((own & (values == end[differs.argmax()])).argmax()) for end in (low, high))
             both = f"{column.shown(rows[0])} here and {column.shown(rows[1])} at {column.at(rows[1])}"
@@ -62,12 +76,7 @@ class Subjects:
 
 def row_numbers(column: Column) -> Column:
     """A nameless column of ids that makes each row a subject."""
-    return Column("", list(map(str, column.rows.tolist())), np.arange(len(column.rows)), column.rows, column.place)
-
-
-def evaluate(derived: Derived, values: Mapping[str, Array], size: int) -> Any:
-    with np.errstate(all="ignore"):
-        return np.broadcast_to(derived.evaluate(values), size).astype(float)
+    return replace(column, name="", values=from_numpy(column.rows), codes=np.arange(len(column)), order=None)
 
 
 def repeated(subject: Index, t: Array) -> tuple[Index, Index]:

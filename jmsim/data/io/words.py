@@ -1,0 +1,26 @@
+"""Texts as messages list them, and as a reader would take them to be alike."""
+
+import unicodedata
+from collections.abc import Iterable
+
+
+def listing(items: Iterable[str], limit: int = 8) -> str:
+    texts = [item if item.isprintable() else repr(item)[1:-1] for item in items]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(text if len(text) <= 40 else text[:37] + "..." for text in texts[:limit]) + more
+
+
+def natural_order(labels: Iterable[str]) -> list[str]:
+    """Short before long, so that 9 comes before 10."""
+    return sorted(sorted(labels), key=len)
+
+
+def appearance(text: str) -> str:
+    """Equal for texts that differ only in their kind of spaces, the width of letters, or unseen characters."""
+    spaced = " ".join(unicodedata.normalize("NFKC", text).split())
+    return "".join(filter(str.isprintable, spaced))
+
+
+def spelling(text: str) -> str:
+    """Equal for texts that look alike but for capitals or a final full stop."""
+    return appearance(text).casefold().rstrip(".")

@@ -1,0 +1,109 @@
+"""Expressions in a table's columns, which may hold numbers, text to compare, dates or durations."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jmsim.data.io.columns import Column
+from jmsim.data.io.words import listing, spelling
+from jmsim.data.reading.layout import Derived, Reading, Tree
+from jmsim.data.reading.levels import as_logical, holds
+from jmsim.data.reading.roundoff import Inexact, as_decimals, storage_error
+from jmsim.errors import InputError, suggest
+from jmsim.numerics.arrays import Array, Mask
+
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+
+
+def operand(column: Column, derived: Derived, needed: Mask | bool = True) -> Array:
+    """(row,) what a column stands for in an expression: numbers, days, or positions among its texts."""
+    if column.name in derived.texts:
+        positions = {text: position for position, text in enumerate(_levels(column, derived))}
+        return column.each(positions.__getitem__)
+    if not derived.compares:
+        return column.amounts(needed)
+    if not column.is_numeric and (logical := as_logical(column)) is not None:
+        return logical
+    values = column.amounts(needed)
+    return values if (error := storage_error(values)) is None else as_decimals(values, error)
+
+
+def evaluate(derived: Derived, operands: Mapping[str, Array], columns: Mapping[str, Column], size: int) -> Array:
+    """In a comparison with text, a blank is the empty text, as is a flag that is not set."""
+    coded = derived.coded({name: _levels(columns[name], derived) for name in derived.texts})
+    values = {name: np.nan_to_num(x) if name in derived.texts else x for name, x in operands.items()}
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(coded.evaluate(values), size).astype(float)
+
+
+def with_error(derived: Derived, operands: Mapping[str, Array], columns: Mapping[str, Column], size: int) -> Inexact:
+    """The values, and the sum of the changes that each four-byte operand's own error would make to them."""
+    values = evaluate(derived, operands, columns, size)
+    total: Array | float = 0.0
+    for name, x in operands.items():
+        if columns[name].kind == "number" and (error := storage_error(x)) is not None:
+            change = np.abs(evaluate(derived, {**operands, name: x + error}, columns, size) - values)
+            total += np.where(change < 1e-3 * np.abs(x), change, 0)  # A step, as in round(), is no round-off.
+    return Inexact(values, total)
+
+
+def _levels(column: Column, derived: Derived) -> list[str]:
+    return list(dict.fromkeys(["", *column.found, *derived.texts[column.name]]))
+
+
+def check_texts(derived: Derived, columns: Mapping[str, Column]) -> None:
+    """A text that a column lacks, or spells in two ways, would pick the wrong rows in silence."""
+    for name, texts in derived.texts.items():
+        column, meant = columns[name], [text for text in texts if text]
+        if lacking := [text for text in meant if text not in column.found]:
+            remedy = suggest(lacking[0], column.found[:1000], loose=True) if column.found else "the column is blank"
+            raise InputError(f"{name} is never '{listing(lacking[:1])}' in {column.origin}; {remedy}")
+        spellings = {spelling(text): text for text in meant}
+        if alike := [text for text in column.found if spelling(text) in spellings and text not in meant]:
+            problem = f"other rows say '{spellings[spelling(alike[0])]}'"
+            raise column.error(holds(column, alike[0]), f"{problem}; spell them alike, or compare with both")
+
+
+def check_units(derived: Derived, columns: Mapping[str, Column], reading: Reading) -> None:
+    """Dates may appear only in differences. Those, and durations, are in days, which the reading must say."""
+    used = [columns[name] for name in sorted(derived.names & columns.keys() - derived.texts.keys())]
+    for node in (node for node in derived.tree.walk() if node.op not in ("==", "!=")):
+        if mixed := [arg.name for arg in node.args if arg.name in derived.texts]:
+            raise InputError(f"{derived.text} takes {mixed[0]} for both text and a number; use it as only one")
+    dated = [column for column in used if column.kind == "date"]
+    if dated and _dates_left(derived.tree, {column.name for column in dated}):
+        remedy = "durations are differences of two dates, so subtract the date of the subject's time zero"
+        raise dated[0].error(dated[0].present, f"a date, where {derived.text} must be a number; {remedy}")
+    if len(used) > 1 and not derived.compares and all(map(_is_dates_as_digits, used)):
+        raise used[0].error(used[0].present, "a date written as one number; write dates as 2024-01-31")
+    if dated and not derived.compares:
+        reading.tell(f"In {derived.text}, a difference of dates is in days.", always=True)
+    for column in used:
+        note_duration(column, reading)
+
+
+def note_duration(column: Column, reading: Reading) -> None:
+    if column.kind == "duration":
+        reading.tell(f"{column.name} is a duration, and was read in days.", always=True)
+
+
+def _dates_left(node: Tree, dates: set[str]) -> float:
+    """1 for a date, 0 for a number such as a difference of dates, and NaN for what has no meaning."""
+    counts = [_dates_left(arg, dates) for arg in node.args]
+    if not counts:
+        return float(node.name in dates)
+    if node.op in ("+", "I"):
+        return sum(counts)
+    if node.op in ("-", "negate", *_COMPARISONS):
+        difference = sum(counts[:-1]) - counts[-1]
+        return np.nan if difference and node.op in _COMPARISONS else difference
+    if node.op in ("min", "max") and len(set(counts)) == 1:
+        return counts[0]
+    return np.nan if any(counts) else 0.0
+
+
+def _is_dates_as_digits(column: Column) -> bool:
+    """As 20240131, whose differences are not days."""
+    values = column.parsed[np.isfinite(column.parsed)]
+    year, month, day = values // 10_000, values // 100 % 100, values % 100
+    return bool(len(values) and ((abs(year - 2000) <= 100) & (abs(month - 6.5) < 6) & (abs(day - 16) <= 15)).all())

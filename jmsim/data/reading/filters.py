@@ -1,0 +1,84 @@
+"""Leave out the rows of one table that fail `data.keep`, before anything else in them is read."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from jmsim.data.io.columns import Column
+from jmsim.data.io.table import Columns, refuse_formulas
+from jmsim.data.io.words import listing
+from jmsim.data.reading.expressions import check_texts, check_units, evaluate, operand
+from jmsim.data.reading.layout import Condition, Derived, Layout, Reading
+from jmsim.data.reading.subjects import Subjects
+from jmsim.errors import InputError, under
+from jmsim.numerics.arrays import Array, Mask
+
+
+def kept_rows(conditions: Sequence[Condition], columns: Columns, layout: Layout, reading: Reading) -> Mask:
+    """(row,) where all the conditions hold."""
+    failures = failing_rows(conditions, columns, layout, reading).values()
+    return ~np.any([np.zeros(len(columns[layout.id]), bool), *failures], axis=0)
+
+
+def failing_rows(
+    conditions: Sequence[Condition], columns: Columns, layout: Layout, reading: Reading
+) -> dict[Condition, Mask]:
+    """(row,) what each leaves out. Those on text come first, and each sees only the rows that are left."""
+    kept, failures = np.ones(len(columns[layout.id]), bool), {}
+    for condition in sorted(conditions, key=lambda condition: condition.test.names != condition.test.texts.keys()):
+        test = condition.test
+        if not layout.pinned:
+            with under(*condition.key):
+                check_texts(test, columns)
+        fails = failures[condition] = kept.copy()
+        fails[kept] = ~_passes(test, take({n: columns[n] for n in (layout.id, *test.names)}, kept), layout, reading)
+        kept &= ~fails
+        note = f"{fails.sum():,} rows fail {test.text} and were left out."
+        if not kept.any():
+            raise InputError(f"{reading.source}: nothing is left to fit. {note}")
+        if fails.any():
+            reading.tell(note, always=True)
+    return failures
+
+
+def take(columns: Columns, rows: Mask) -> Columns:
+    return columns if rows.all() else {name: column.take(rows) for name, column in columns.items()}
+
+
+def _passes(condition: Derived, columns: Columns, layout: Layout, reading: Reading) -> Mask:
+    refuse_formulas(columns[name] for name in condition.names)
+    check_units(condition, columns, reading)
+    operands = {name: _filled(columns[name], columns[layout.id], condition, layout) for name in condition.names}
+    result = evaluate(condition, operands, columns, len(columns[layout.id]))
+    for name in sorted(condition.names - condition.texts.keys()):
+        if (bad := np.isnan(result) & np.isnan(operands[name])).any():
+            raise columns[name].error(bad, f"{condition.text} needs it; fill it in, or remove the row")
+    if np.isnan(result).any():
+        raise columns[min(condition.names)].error(np.isnan(result), f"{condition.text} is then neither true nor false")
+    return result == 1
+
+
+def _filled(column: Column, ids: Column, condition: Derived, layout: Layout) -> Array:
+    """(row,) with a subject's own value on all their rows, where it is written on only some.
+
+    A flag such as ADaM's ANL01FL, which is Y or blank, belongs to its row.
+    """
+    values = operand(column, condition)
+    if column.present.all():
+        return values
+    subjects = Subjects(ids)
+    low, high = subjects.range_of(values)
+    flag = column.name in condition.texts and (len(column.found) < 2 or np.isnan(low).any())
+    return values if (low < high).any() or (flag and column.name not in layout.covariates) else low[subjects.of_row]
+
+
+def refuse_mixed_parameters(columns: Columns, names: Iterable[str], layout: Layout) -> None:
+    """In a table such as ADaM's ADLB one column holds every test's results, and another says which test it is."""
+    for name in sorted(set(names) & columns.keys() - {*layout.covariates, *layout.per_visit}):
+        for marker in layout.markers.values():
+            measured = np.all([columns[part].present for part in marker.response.names - {"t"}], axis=0)
+            tests = columns[name].take(measured)
+            if Subjects(columns[layout.id].take(measured)).varies(tests).any():
+                problem = f"{marker.response.text} in {tests.origin} mixes the {name} values {listing(tests.found)}"
+                remedy = f'choose one in data.keep, as in {{measurements: {name} == "{tests.found[0]}"}}'
+                raise InputError(f"{problem}; {remedy}")

@@ -1,0 +1,86 @@
+"""A table with no ids has a row for each subject, unless one of its other columns shows that subjects repeat."""
+
+import re
+
+import numpy as np
+
+from jmsim.data.io.columns import Column
+from jmsim.data.io.header import clean
+from jmsim.data.io.table import Columns, Table
+from jmsim.data.reading.layout import Layout
+from jmsim.data.reading.subjects import Subjects
+from jmsim.errors import InputError
+from jmsim.numerics.arrays import Index
+
+SAMPLE = 50_000  # rows
+
+_SUBJECT = re.compile(r"(u?subj(ect)?|patient|participant|person)[ _.]?(id|no|nr|num|number)?|(pat|pt?)[ _.]?(id|no)")
+_MIN_SUBJECTS = 5  # Fewer groups of rows could agree by chance.
+
+
+def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> None:
+    """`columns` are those of the model, on the rows that were kept."""
+    rows = next(iter(columns.values())).rows
+    if not (names := [name for name in map(clean, table.header) if name and name not in map(table.name_of, columns)]):
+        return
+    outcome = _combinations([columns[name] for name in layout.follow_up if name in columns], len(rows))
+    if not layout.entry and np.mean(np.bincount(outcome) > 1) < 0.2:  # Spare the reading of a large, honest table.
+        names = [name for name in names if _SUBJECT.fullmatch(name.casefold())]
+    likely = []
+    for other in table.sample(names, SAMPLE).values() if names else ():
+        other = other.take(np.isin(other.rows, rows) & other.present)
+        own = np.searchsorted(rows, other.rows)
+        if len(other) and _repeats(other, {name: column.take(own) for name, column in columns.items()}, layout):
+            likely.append(other)
+    if likely:
+        best = max(likely, key=lambda c: (_names_subjects(c), c.name.casefold().endswith("id"), len(c.found)))
+        problem = f"{table.origin} has no column '{layout.id}', so each row would be a subject, yet {best.name} repeats"
+        remedy = f"set data.id to {best.name} or, if each row is another subject, add a column {layout.id} that says so"
+        raise InputError(f"{problem} as a subject's id would; {remedy}")
+
+
+def _names_subjects(column: Column) -> bool:
+    return bool(_SUBJECT.fullmatch(column.name.casefold()))
+
+
+def _repeats(candidate: Column, columns: Columns, layout: Layout) -> bool:
+    """Whether the rows that share a value look like one subject's, as those of a centre or a pair do not."""
+    groups = Subjects(candidate)
+    several = np.bincount(groups.of_row) > 1
+    fractions = candidate.is_numeric and (candidate.parsed % 1 > 0).any()
+    if not several.any() or candidate.kind != "number" or (fractions and not _names_subjects(candidate)):
+        return False
+    follow_up = [columns[name] for name in layout.follow_up if name in columns]
+    covariates = [columns[name] for name in layout.covariates]
+    same_outcome, same_covariates = (not any(groups.varies(c).any() for c in part) for part in (follow_up, covariates))
+    if _intervals_adjoin(groups, columns, layout):
+        return _names_subjects(candidate) or int(several.sum()) >= _MIN_SUBJECTS
+    if _names_subjects(candidate):  # Yet centres may number their subjects alike.
+        return (same_outcome and bool(follow_up)) or (same_covariates and bool(covariates or not follow_up))
+    enough = several.sum() >= max(_MIN_SUBJECTS * (1 if same_covariates else 4), len(groups) / 4)
+    telling = len(np.unique(_combinations(follow_up, len(candidate)))) > 2
+    return bool(same_outcome and enough and telling) and not any(_is_rescaled(candidate, c) for c in follow_up)
+
+
+def _intervals_adjoin(groups: Subjects, columns: Columns, layout: Layout) -> bool:
+    """Whether each of a group's rows starts as the last one stops."""
+    times = layout.entry, next(iter(layout.events.values())).time
+    if not all(time and time.column in columns for time in times):
+        return False
+    start, stop = (columns[time.text].parsed for time in times if time)
+    order = np.lexsort((start, groups.of_row))
+    return bool(np.isclose(start[order[1:]], stop[order[:-1]])[np.diff(groups.of_row[order]) == 0].all())
+
+
+def _is_rescaled(candidate: Column, time: Column) -> bool:
+    """As follow-up in days is, beside follow-up in years."""
+    steps = np.diff(time.parsed[np.argsort(candidate.parsed, kind="stable")])
+    return candidate.is_numeric and bool(np.count_nonzero(steps) > 1 and (steps >= 0).all())
+
+
+def _combinations(columns: list[Column], size: int) -> Index:
+    """(row,) numbers that are equal where all these columns are."""
+    numbers = np.zeros(size, np.intp)
+    for column in columns:
+        numbers = np.unique(numbers * len(column.values) + column.distinct[1], return_inverse=True)[1]
+    return numbers
