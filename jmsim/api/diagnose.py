@@ -1,7 +1,6 @@
 """A fit's residuals, and checks of its model against its data."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from jmsim.api.fingerprint import fingerprint
 from jmsim.api.fitted import method_of, predictor_of, read_for
-from jmsim.api.saved import FitOrPath, load_fit
+from jmsim.api.saved import FitOrPath, load_fit, table_files
 from jmsim.data.batch import Batch
 from jmsim.data.reading.layout import Reading
 from jmsim.diagnostics.findings import Findings, examine, proportional_hazards
@@ -76,18 +75,11 @@ def tables(fit: Fit, data: Any, subjects: Any) -> tuple[Any, Any]:
     """Those given, or else those that the fit names."""
     if data is not None:
         return data, subjects
-    source = fit.reading.source
-    for names in [source], source.split(" with ", 1):
-        if all(_is_file(name) or _is_file(name.rpartition("#")[0]) for name in names):
-            return Path(names[0]), subjects if subjects is not None or len(names) < 2 else Path(names[1])
-    raise InputError(f"a saved fit holds no data, and {source} is not here; give the table after the fit")
-
-
-def _is_file(name: str) -> bool:
-    try:
-        return Path(name).is_file()
-    except OSError:
-        return False
+    if not (found := table_files(fit)):
+        raise InputError(
+            f"a saved fit holds no data, and {fit.reading.source} is not here; give the table after the fit"
+        )
+    return found[0], subjects if subjects is not None or len(found) < 2 else found[1]
 
 
 def _check_options(imputations: int, level: float, seed: int) -> None:

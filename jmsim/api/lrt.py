@@ -1,6 +1,6 @@
 """The likelihood-ratio test of two nested fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scipy.special import chdtrc
 
@@ -17,7 +17,12 @@ NOISE = 0.05  # Quadrature may leave a larger model's log-likelihood this far be
 def lrt(first: FitOrPath, second: FitOrPath) -> LikelihoodRatio:
     """Test the smaller of two fits, given in either order, against the larger."""
     fits = [(load_fit(source), source) for source in (first, second)]
-    named = [(_candidate(fit, fit.method if fit is source else str(source)), fit) for fit, source in fits]
+    return compare([(fit.method if fit is source else str(source), fit) for fit, source in fits])
+
+
+def compare(fits: Sequence[tuple[str, Fit]]) -> LikelihoodRatio:
+    """The same of two fits, each with the name to show."""
+    named = [(_candidate(fit, name), fit) for name, fit in fits]
     (smaller, small), (larger, large) = sorted(named, key=lambda pair: pair[0].parameters)
     for problem in _incomparable(small, large):
         raise InputError(f"{smaller.name} and {larger.name} {problem}")
@@ -87,6 +92,7 @@ def _coefficients(fit: Fit) -> set[str]:
 
 
 def _notes(small: Fit, large: Fit, added: int, df: int) -> Iterator[str]:
+    yield from dict.fromkeys(filter(None, [small.outdated, large.outdated]))
     if added == 1:
         mixture = f"an equal mixture of chi-squares on {df - 1} and {df} df"
         yield f"A variance of zero is on the boundary, so p comes from {mixture}."

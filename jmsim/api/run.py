@@ -33,33 +33,30 @@ def run(
 ) -> Results:
     """Run what `out/<name>` lacks of a scenario, and return all that is stored there.
 
+    If that folder holds another scenario of the same name, this one gets a folder beside it: see the result's `path`.
+
     `scenario` is a file or a mapping of the same shape. `settings` replace values in it, as in
     `{"design.N": 200}`. `jobs` is the number of workers (by default, one for each usable CPU), `shard`
     is "I/K", and `scheduler` is the address of a Dask cluster to compute on. `plugins` are files of
     your own methods, or the functions themselves.
     """
     job = Job.load(scenario, Path(out), settings, methods, replicates, plugins)
-    list(run_jobs([job], jobs, shard, scheduler, progress))
-    return refresh(job.store)
+    ((job, _),) = run_jobs([job], jobs, shard, scheduler, progress)
+    return refresh(job.store, edition=job.plan.edition)
 
 
 def run_jobs(
     queue: Sequence[Job], jobs: int | None, shard: str | None, scheduler: str | None, progress: bool = True
-) -> Iterator[Job]:
-    """Run jobs in turn. Yield each once it has run, unless other shards have work left in its study."""
+) -> Iterator[tuple[Job, bool]]:
+    """Run jobs in turn. Yield each once it has run, with False if other shards have work left in its study."""
     part = Shard() if shard is None else Shard.parse(shard)
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise InputError(f"jobs must be a whole number from 1, not {jobs!r}; leave it out to use every CPU")
-    files: dict[str, str | None] = {}
-    for job in queue:
-        if files.setdefault(job.plan.name, job.plan.file) != job.plan.file:
-            raise InputError(
-                f"{files[job.plan.name]} and {job.plan.file} would both be stored in {job.store.path}; "
-                "give each its own `name`"
-            )
     backend: AbstractContextManager[Backend]
     backend = nullcontext(partial(locally, jobs=jobs)) if scheduler is None else dask.connect(scheduler)
     with backend as workers:
-        for job in queue:
-            if execute(job, workers, part, progress) or part.count == 1:
-                yield job
+        for job in map(Job.recorded, queue):
+            finished = execute(job, workers, part, progress)
+            for repeat in job.repeats():
+                finished = execute(repeat, workers, part, progress)
+            yield job, finished or part.count == 1

@@ -1,8 +1,10 @@
 """Fits read back from the JSON that `fit --out` saves."""
 
 import json
+import logging
 import math
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,26 +15,81 @@ from jmsim.errors import InputError, suggest
 from jmsim.methods.estimates import STATUSES
 from jmsim.methods.hypotheses import wald_p_value
 from jmsim.models.parameters import Scale
-from jmsim.report.fit import FORMAT_VERSION, Fit, Fits, Parameter
+from jmsim.report.fit import FORMAT_VERSION, Fit, Fits, Parameter, Versions
+from jmsim.spec.source import FileOrMapping
+from jmsim.study.shell import command_line
 
 FitOrPath = Fit | str | os.PathLike[str]
 
 _REMEDY = "save one with `jmsim fit --out`"
 
+log = logging.getLogger("jmsim")
+
 
 def load_fit(source: FitOrPath, method: str | None = None) -> Fit:
-    """A saved fit. `method` chooses among several in one file."""
+    """A saved fit. `method` chooses among several in one file. It warns if the method has since been corrected."""
     if isinstance(source, Fit):
         return source
-    fits = load_fits(source)
+    fits = _read(source)
     if method is None and len(fits) > 1:
         raise InputError(f"{source}: holds the fits of {', '.join(fits)}; choose one with --method")
     if method is not None and method not in fits:
         raise InputError(f"{source}: holds no fit of '{method}'; {suggest(method, fits)}")
-    return fits[method or next(iter(fits))]
+    fit = fits[method or next(iter(fits))]
+    _advise(Path(source), fits, [fit])
+    return fit
 
 
 def load_fits(path: str | os.PathLike[str]) -> Fits:
+    fits = _read(path)
+    _advise(Path(path), fits, fits.values())
+    return fits
+
+
+def model_to_fit(source: FileOrMapping, method: str | None) -> FileOrMapping:
+    """A model file as it is, and a saved fit as the model file that fits it again, by default with its first method."""
+    if isinstance(source, Mapping) or not _is_saved_fit(Path(source)):
+        return source
+    fits = _read(source)
+    fit = fits.get(method or "") or next(iter(fits.values()))
+    saved = fit.to_dict()
+    methods = {fit.method: {"use": fit.use, **fit.options}}
+    return {"level": fit.level, "data": saved["columns"], "model": saved["model"], "methods": methods}
+
+
+def table_files(fit: Fit, folder: Path = Path()) -> list[Path]:
+    """The table that was fitted and any table of subjects, if they are files that can be found from this folder."""
+    source = fit.reading.source
+    for names in [source], source.split(" with ", 1):
+        # A sheet or an object in a file is named after #.
+        if all(os.path.isfile(folder / name) or os.path.isfile(folder / name.rpartition("#")[0]) for name in names):
+            return [folder / name for name in names]
+    return []
+
+
+def _advise(path: Path, fits: Fits, used: Iterable[Fit]) -> None:
+    if not (outdated := [fit for fit in used if fit.outdated]):
+        return
+    found = table_files(outdated[0]) or table_files(outdated[0], path.parent)
+    data, *subjects = found or [Path("DATA")]
+    words = ["jmsim", "fit", path.absolute() if str(path).startswith("-") else path, data]
+    words += [*(f"--subjects={file}" for file in subjects), f"--method={','.join(fits)}"]
+    again = command_line([*words, f"--out={path.with_stem(f'{path.stem}-refitted')}"])
+    advice = "Repeat the command that saved it, or use the model that it holds"
+    advice += ", which lacks the estimands" * any(fit.estimands for fit in fits.values())
+    advice += f" (DATA is {outdated[0].reading.source})" * (not found)
+    log.warning(f"{path}: {' '.join(str(fit.outdated) for fit in outdated)} {advice}:\n  {again}")
+
+
+def _is_saved_fit(path: Path) -> bool:
+    """No model file has a `format_version`. A pipe is left unread, since it can be read only once."""
+    try:
+        return path.is_file() and "format_version" in dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return False
+
+
+def _read(path: str | os.PathLike[str]) -> Fits:
     try:
         content = json.loads(Path(path).read_bytes())
     except OSError as error:
@@ -59,6 +116,7 @@ def load_fits(path: str | os.PathLike[str]) -> Fits:
 def _fit(content: dict[str, Any]) -> Fit:
     method = content["method"]
     renamed = {"method": method["label"], "reading": content["data"], "batch": None}
+    renamed["saved_with"] = Versions(content.get("jmsim_version"), int(method.get("version", 1)))
     fit = TypeAdapter(Fit).validate_python(content | method | renamed)
     sizes = set() if fit.covariance is None else {len(fit.covariance), *map(len, fit.covariance)}
     if fit.status not in STATUSES or sizes - {len(fit.parameters)}:

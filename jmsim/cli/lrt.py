@@ -22,12 +22,12 @@ def command(first: Path, second: Path | None, style: str) -> None:
     Example:
       jmsim lrt value.json value_and_slope.json
     """
-    from jmsim.api.lrt import lrt
+    from jmsim.api.lrt import compare
     from jmsim.api.saved import load_fits
     from jmsim.report.fit import as_json
 
-    saved = [load_fits(path) for path in (first, second) if path]
-    if (count := sum(map(len, saved))) != 2:
-        raise InputError(f"a test takes two fits, not {count}; give two files of one, or one file of two")
-    result = lrt(first, second) if second else lrt(*saved[0].values())
+    saved = [(path, fit) for path in (first, second) if path for fit in load_fits(path).values()]
+    if len(saved) != 2:
+        raise InputError(f"a test takes two fits, not {len(saved)}; give two files of one, or one file of two")
+    result = compare([(str(path) if second else fit.method, fit) for path, fit in saved])
     click.echo(as_json(result.to_dict()) if style == "json" else str(result), nl=False)

@@ -42,7 +42,7 @@ def command(folder: Path, compare: Path | None, names: Path | None, **options: A
 
     order = Order.read(options, compare, names)
     published = read_published(compare, names, options["encoding"]) if compare else None
-    views = view_studies([open_results(study) for study in find_studies(folder)], order.selection)
+    views = view_studies([open_results(study, lasting=False) for study in find_studies(folder)], order.selection)
     results = [view.stored for view in views if view.stored]
     if order.out or order.format in ("csv", "html"):  # Otherwise the warning heads what is printed.
         for warning in filter(None, (study.unfinished for study in results)):

@@ -63,7 +63,8 @@ def command(
         from jmsim.study.results import refresh
 
         queue = [Job.load(file, out, settings, methods, replicates, plugins) for file in dict.fromkeys(files)]
-        results = [refresh(job.store) for job in run_jobs(queue, jobs, shard, scheduler)]
+        finished = [job for job, whole in run_jobs(queue, jobs, shard, scheduler) if whole]
+        results = [refresh(job.store, lasting=False, edition=job.plan.edition) for job in finished]
         if results:
             click.echo(render(results, "text").rstrip("\n"))
         if len(results) < len(queue):

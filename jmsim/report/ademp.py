@@ -16,9 +16,9 @@ from jmsim.report.selection import Selection
 from jmsim.report.summary import Record, typed
 from jmsim.report.view import View
 from jmsim.spec.dumper import as_yaml
-from jmsim.spec.methods import method_entries
 from jmsim.spec.subject_data import withheld
 from jmsim.study.compute import versions
+from jmsim.study.placement import given_name
 from jmsim.study.plans import current
 from jmsim.study.results import Results
 from jmsim.study.shell import command_line
@@ -56,9 +56,12 @@ def design(view: View, level: int) -> Iterator[Part]:
     if estimands := document.get("estimands"):
         yield Paragraph(f"Defined from other parameters are {_flow(estimands)}.")
     yield Heading("Methods", level)
-    if document:
-        entries = method_entries(document.get("methods"))
-        yield Facts([(label, _method(label, entries.get(label))) for label in view.methods])
+    if view.stored:
+        asked = [wanted for series, wanted in view.stored.contents.wanted.items() if series.cell in view.cells]
+        uses = {
+            label: dict.fromkeys(_method(label, w.entry) for w in asked if w.method == label) for label in view.methods
+        }
+        yield Facts([(label, "; in other cells, ".join(texts)) for label, texts in uses.items()])
     else:
         yield Paragraph(f"{', '.join(view.methods)}.")
     yield from (Heading("Performance measures", level), Paragraph(_measures(view)))
@@ -66,9 +69,9 @@ def design(view: View, level: int) -> Iterator[Part]:
 
 def reproduction(study: Results, selection: Selection) -> Iterator[Part]:
     store = Store(study.path, writes=False)
-    plans = current(store.read_plans())
-    file = f"./{study.name}.yaml" if study.name.startswith("-") else f"{study.name}.yaml"
-    report = ["jmsim", "report", f"results/{study.name}", *selection.arguments(), "--out=report.html"]
+    plans, name = current(study.contents.plans), given_name(study.name)
+    file = f"./{name}.yaml" if name.startswith("-") else f"{name}.yaml"
+    report = ["jmsim", "report", f"results/{name}", *selection.arguments(), "--out=report.html"]
     commands = [*(["jmsim", "run", file, *plan.request.shown.arguments()] for plan in plans), report]
     yield Paragraph(f"Save the scenario below as {file}, and run:")
     yield Code("\n".join(map(command_line, commands)))

@@ -3,12 +3,14 @@
 import json
 import math
 from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
 from typing import Any, Literal
 
 from jmsim.data.reading.layout import Reading
 from jmsim.methods.estimates import STATUSES, USABLE
 from jmsim.spec.columns import Data
 from jmsim.spec.model import Model
+from jmsim.study.code import method_version, release_in_words
 
 FORMAT_VERSION = 1
 
@@ -66,6 +68,14 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class Versions:
+    """Of the code that made a fit. Release 0.2.0 and earlier recorded none; see `study/corrections.py`."""
+
+    jmsim: str | None = None
+    method: int = 1
+
+
+@dataclass(frozen=True)
 class Fit:
     """`str(fit)` is what `jmsim fit` prints."""
 
@@ -92,6 +102,19 @@ class Fit:
     clusters: dict[str, dict[str, Effect]] = field(default_factory=dict, repr=False)  # by effect and label
     state: dict[str, Any] | None = field(default=None, repr=False)  # all that prediction needs
     batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
+    saved_with: Versions | None = field(default=None, repr=False, compare=False)  # None unless it was read from a file.
+
+    @property
+    def versions(self) -> Versions:
+        return self.saved_with or Versions(version("jmsim"), method_version(self.use))
+
+    @property
+    def outdated(self) -> str | None:
+        """A sentence, if its method has been corrected since it was saved."""
+        if self.versions.method >= method_version(self.use):
+            return None
+        origin = release_in_words(filter(None, [self.versions.jmsim]))
+        return f"The fit by {self.method} comes from {origin}, and this method has since been corrected. Fit it again."
 
     @property
     def ok(self) -> bool:
@@ -137,6 +160,7 @@ class Fit:
             "format_version": FORMAT_VERSION,
             "status": self.status,
             "message": self.message,
+            "jmsim_version": self.versions.jmsim,
             "loglik": self.loglik,
             "aic": self.aic,
             "bic": self.bic,
@@ -146,7 +170,13 @@ class Fit:
             "estimands": {name: asdict(estimand) for name, estimand in self.estimands.items()},
             "unreached": self.unreached,
             "ratios": {name: asdict(ratio) for name, ratio in self.ratios.items()},
-            "method": {"label": self.method, "use": self.use, "options": self.options, "summary": self.summary},
+            "method": {
+                "label": self.method,
+                "use": self.use,
+                "version": self.versions.method,
+                "options": self.options,
+                "summary": self.summary,
+            },
             "caution": self.caution,
             "notes": self.notes,
             "diagnostics": self.diagnostics,

@@ -40,6 +40,8 @@ def _method(fit: Fit) -> Iterator[Element]:
     options = [f"{name}: {json.dumps(value)}" for name, value in fit.options.items()]
     details = ", ".join([fit.use] * (fit.use != fit.method) + options)
     yield Paragraph(f"Method {fit.method}{f' ({details})' if details else ''}: {fit.summary.rstrip('.')}.")
+    if fit.outdated:
+        yield Paragraph(fit.outdated, urgent=True)
     if fit.caution:
         yield Paragraph(f"Caution: {fit.caution}")
 

@@ -18,7 +18,6 @@ from jmsim.spec.study import load_study
 from jmsim.study.cell import prepare_data
 from jmsim.study.measures import Replicates
 from jmsim.study.plans import Plan
-from jmsim.study.store import Store
 
 PLOTTED = ("bias", "sample_se", "coverage")
 PANELS = 4  # the most measures in a figure
@@ -68,8 +67,7 @@ def featured(view: View, selection: Selection) -> list[str]:
 def plan_of(view: View, cell: str) -> Plan:
     """The request that a stored study's cell came from."""
     assert view.stored
-    wanted = Store(view.stored.path, writes=False).contents().wanted
-    return next(entry.plan for series, entry in wanted.items() if series.cell == cell)
+    return next(entry.plan for series, entry in view.stored.contents.wanted.items() if series.cell == cell)
 
 
 def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:

@@ -21,8 +21,8 @@ def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN
 
 
 def warnings(results: Sequence[Results]) -> list[Element]:
-    """What must come first when a study is unfinished."""
-    return [Paragraph(study.unfinished, urgent=True) for study in results if study.unfinished]
+    """What must come first when a study is unfinished or out of date."""
+    return [Paragraph(warning, urgent=True) for study in results for warning in study.warnings]
 
 
 def _common_notes(study: Results, cells: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from jmsim.report.summary import Record, describe, grouped, in_order
 from jmsim.study.common import may_differ, on_common, with_common, without_common
 from jmsim.study.measures import Groups, summarize
 from jmsim.study.paired import keep_common, with_gain
-from jmsim.study.results import CellInfo, Reader, Results, compared_on_common
+from jmsim.study.results import CellInfo, Results, compared_on_common
 
 UNNAMED = "Parameter"  # of a table that has no such column
 KEYS = ("method", "parameter")
@@ -89,10 +89,8 @@ def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, 
 def _view_study(
     study: Results, cells: Cells, methods: Collection[str], parameters: Collection[str], selection: Selection
 ) -> View:
-    reader = Reader(study.path)
-
     def rows(cell: str) -> pa.Table:
-        return _prepared(reader.rows(cell), KEYS, methods, selection)
+        return _prepared(study.rows.read(cell), KEYS, methods, selection)
 
     summary = _among(study.summary, cell=cells)
     if (selection.common or selection.reference) and len(summary):
@@ -102,7 +100,7 @@ def _view_study(
         summary = pa.table([*heads.columns, *body.columns], [*heads.column_names, *body.column_names])
     summary = _among(summary, method=methods, parameter=parameters)
     if not selection.common and (selection.methods or selection.reference):  # What is common depends on the methods.
-        summary = compared_on_common(without_common(summary), study.cells, reader)
+        summary = compared_on_common(without_common(summary), study.cells, study.rows)
     noted = {cell: replace(info, notes=info.notes + selection.notes) for cell, info in cells.items()}
     names = cell_names(study.cells, shared_settings(study.cells))
     selected = replace(study, summary=summary, cells=noted)

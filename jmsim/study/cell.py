@@ -1,6 +1,6 @@
 """A cell made ready to run: its population, and its methods with their truths."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,16 +10,18 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
 from jmsim.generate.population import VERSION, Population
 from jmsim.generate.trial import wanted_share
+from jmsim.methods import plugins
 from jmsim.methods.estimands import check_names
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.hypotheses import reported
 from jmsim.methods.method import Work
-from jmsim.methods.registry import Estimator
+from jmsim.methods.registry import METHODS, Estimator
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
 from jmsim.spec.study import Cell
 from jmsim.study import prediction
+from jmsim.study.code import Code, method_version
 from jmsim.study.omissions import Omissions
 from jmsim.study.scoring import truths
 
@@ -39,11 +41,16 @@ class PreparedMethod:
     against: dict[str, float | None]  # the value that each parameter is tested against, if any
     fingerprint: dict[str, Any]  # all that determines its results, beyond the cell
     cost: float  # very roughly, seconds a replicate
+    code: Code
     scores: tuple[str, ...] = ()  # the measures of its predictions
 
     @property
     def parameters(self) -> tuple[str, ...]:
         return self.estimator.parameters + self.scores
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.estimator.method.notes(self.estimator.model)
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,7 @@ class PreparedCell:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        own = [note for m in self.methods.values() for note in m.estimator.method.notes(m.estimator.model)]
+        own = [note for method in self.methods.values() for note in method.notes]
         solved: tuple[str, ...] = ()
         if self.assessment and self._predicts(list(self.methods)):
             own.append(self.assessment.note)
@@ -121,13 +128,20 @@ class PreparedCell:
 
 def prepare(cell: Cell) -> PreparedCell:
     """Check all that the file's shape could not show, and settle the censoring."""
-    scenario, population = cell.scenario, Population.of(cell.scenario)
-    sample = population.sample()
-    methods = {label: prepare_method(cell, label, population, sample) for label in scenario.methods}
-    known = dict.fromkeys([*population.truth, *(name for m in methods.values() for name in m.parameters)])
-    for spec in scenario.methods.values():
+    prepared = prepare_some(cell, cell.scenario.methods)
+    reported_names = (name for method in prepared.methods.values() for name in method.estimator.parameters)
+    known = dict.fromkeys([*prepared.population.truth, *reported_names])
+    for spec in cell.scenario.methods.values():
         check_names(spec.estimands, [name for name in known if name not in spec.estimands])
-    if assessment := prediction.Assessment.of(scenario, population):
+    return prepared
+
+
+def prepare_some(cell: Cell, labels: Iterable[str]) -> PreparedCell:
+    """With only these methods."""
+    population = Population.of(cell.scenario)
+    sample = population.sample()
+    methods = {label: prepare_method(cell, label, population, sample) for label in labels}
+    if assessment := prediction.Assessment.of(cell.scenario, population):
         methods = {label: _assessed(method, assessment) for label, method in methods.items()}
     return PreparedCell(cell, population, methods, assessment)
 
@@ -153,7 +167,30 @@ def prepare_method(cell: Cell, label: str, population: Population, sample: Batch
         fingerprint["estimands"] = [[name, e.value.source] for name, e in estimator.estimands.items()]
     against = {name: p.against for name, p in reported(estimator.method, estimator.model, spec.estimands).items()}
     cost = (estimator.method.cost(estimator.model) + 1e-6) * _measurements(cell) / 10
-    return PreparedMethod(estimator, scored, against, fingerprint, float(f"{cost:.3g}"))
+    return PreparedMethod(estimator, scored, against, fingerprint, float(f"{cost:.3g}"), code_of(spec.use))
+
+
+def code_of(use: str, predicts: bool = False) -> Code:
+    """What would run a method of this name now. Its `digest` is None for a user's method that is not loaded."""
+    plugin = None if use in METHODS else plugins.find(use)
+    return Code(
+        use=use,
+        version=method_version(use),
+        digest=plugin.digest if plugin else None,
+        generator=VERSION,
+        prediction=prediction.VERSION if predicts else None,
+    )
+
+
+def is_corrected(code: Code) -> bool:
+    """Whether this release would give other results than that code did. Users' own code is not looked at."""
+    rescored = code.prediction is not None and code.prediction < prediction.VERSION
+    return code.version < method_version(code.use) or code.generator < VERSION or rescored
+
+
+def is_at_hand(use: str) -> bool:
+    """Whether a method is built in, installed or loaded."""
+    return use in METHODS or use in plugins.names()
 
 
 def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> PreparedMethod:
@@ -165,6 +202,7 @@ def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> Prep
         against=method.against | dict.fromkeys(rows),
         fingerprint=method.fingerprint | {"prediction": [prediction.VERSION, assessment.spec.model_dump()]},
         cost=float(f"{method.cost + 0.02 + 5e-5 * assessment.spec.N:.3g}"),
+        code=method.code.model_copy(update={"prediction": prediction.VERSION}),
         scores=tuple(rows),
     )
 

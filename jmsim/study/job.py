@@ -1,15 +1,17 @@
 """A job: a scenario and a request, validated, and then put on record in the results folder."""
 
 import json
+import logging
+import os
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from jmsim.errors import InputError
+from jmsim.errors import JmsimError
 from jmsim.methods.plugins import Plugins, Script, Sources, load, using
 from jmsim.spec.document import plain
 from jmsim.spec.dumper import Dumper
@@ -18,11 +20,17 @@ from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings, Study, load_study
 from jmsim.study import files
 from jmsim.study.cell import PreparedCell, prepare
-from jmsim.study.compute import release, versions
-from jmsim.study.pieces import Series
-from jmsim.study.plans import Plan, PlannedCell, Request
+from jmsim.study.earlier import Earlier
+from jmsim.study.editions import edition
+from jmsim.study.placement import Placement
+from jmsim.study.planning import planned
+from jmsim.study.planning import series as series
+from jmsim.study.plans import Plan, Request
+from jmsim.study.shell import quoted
 from jmsim.study.store import Store
 from jmsim.study.validation import validate
+
+log = logging.getLogger("jmsim")
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Job:
     plan: Plan
     store: Store
     plugins: Plugins
+    placement: Placement
+    on_record: bool = False
 
     @classmethod
     def load(
@@ -44,14 +54,12 @@ class Job:
         plugins: Sources = (),
     ) -> "Job":
         """Check every cell and the folder, and change nothing."""
-        study = load_study(scenario, settings, methods, replicates)
-        store = Store(out / study.name)
-        store.check()
-        loaded = load(plugins)
-        cells = list(_prepared(study, {cell.id for cell in study.cells}, loaded))
+        study, loaded = load_study(scenario, settings, methods, replicates), load(plugins)
+        cells = list(_prepared(study, loaded))
+        code = {method.code.use: method.code for cell in cells for method in cell.methods.values()}
+        placement, file = Placement(out, study.name, study.source, code), study.source.file
+        store = placement.find()
         validate(study, cells)
-        scripts = dict.fromkeys(str(p.code.path) for p in loaded.values() if isinstance(p.code, Script))
-        file = study.source.file
         plan = Plan(
             name=study.name,
             edition=edition(study.source.data),
@@ -60,85 +68,71 @@ class Job:
                 settings=anchored(typed(settings), file),
                 methods=tuple(methods or ()),
                 replicates=replicates,
-                plugins=tuple(scripts),
+                plugins=tuple(dict.fromkeys(str(p.code.path) for p in loaded.values() if isinstance(p.code, Script))),
+                functions=tuple(name for name in code if name in loaded and not isinstance(loaded[name].code, Script)),
             ),
             document=study.document,
-            cells={cell.cell.id: _planned(cell) for cell in cells},
+            cells={cell.cell.id: planned(cell) for cell in cells},
         )
-        return cls(study, cells, plan, store, loaded)
+        return cls(study, cells, plan, store, loaded, placement)._in(store)
 
     @property
     def source(self) -> bytes:
         """The scenario as a file that gives the same edition."""
         return _yaml(self.study.source.data)
 
-    def record(self) -> None:
-        """Make this job's scenario the study's current one."""
-        store, earlier = self.store, self.store.read_plans()
-        if not store.manifest.exists():
-            store.write_manifest(self.plan.name, versions())
-        store.update(store.source_path(self.plan), self.source)
+    def recorded(self) -> "Job":
+        """Make this job's scenario the current one in its folder, which another may have taken since it was loaded."""
+        job = self._in(self.placement.take())
+        store, earlier = job.store, job.store.read_plans()
+        store.update(store.source_path(job.plan), job.source)
         # Later than every plan in sight, even if another machine's clock is ahead.
         now = max([time.time_ns(), *(plan.time + 1 for plan in earlier)])
-        for plan in [*self._kept(earlier), self.plan.model_copy(update={"time": now})]:
-            files.write(store.plan_path(plan), plan.model_dump_json(indent=1).encode())
-        store.publish(store.path / "scenario.yaml", _yaml(self.study.document))
+        for plan in [*job._earlier.revised(earlier), job.plan.model_copy(update={"time": now})]:
+            if plan.cells:
+                files.write(store.plan_path(plan), plan.model_dump_json(indent=1).encode())
+            else:
+                files.remove(store.plan_path(plan))
+        store.publish(store.scenario, _yaml(job.plan.document))
+        return replace(job, on_record=True)
 
-    def _kept(self, earlier: Sequence[Plan]) -> Iterator[Plan]:
-        """Of each request made before the scenario was edited, the part that the edit has not changed."""
-        known = {plan.request.id for plan in (*earlier, self.plan) if plan.edition == self.plan.edition}
-        requests: dict[str, dict[str, PlannedCell]] = {}
-        latest: dict[str, Plan] = {}
-        for plan in sorted(earlier, key=lambda plan: plan.time):
-            if plan.request.id not in known:
-                requests.setdefault(plan.request.id, {}).update(plan.cells)
-                latest[plan.request.id] = plan
-        for old, before in zip(latest.values(), requests.values(), strict=True):
-            try:
-                study = load_study(self.study.source.data, old.request.settings, old.request.methods or None)
-                prepared = _prepared(study, before, self.plugins)
-                cells = {c.cell.id: _shared(_planned(c), before[c.cell.id]) for c in prepared}
-            except InputError:
-                continue  # The request means nothing for the scenario as it now is.
-            if cells := {cell: planned for cell, planned in cells.items() if planned.methods}:
-                update = {"request": old.request, "time": old.time, "kept": True, "document": study.document}
-                yield self.plan.model_copy(update=update | {"cells": cells})
+    def record(self) -> None:
+        """The same, for a caller that relies on the job's folder."""
+        if not self.on_record and self.recorded().store.path != self.store.path:
+            raise JmsimError(f"another scenario of the same name has just taken {self.store.path}; repeat the command")
+
+    def repeats(self) -> Iterator["Job"]:
+        """Jobs that compute again what earlier requests have lost to an upgrade, or to an edit of a plugin.
+
+        A run that asks for part of the study, or for fewer replicates, does no more than it was asked.
+        """
+        if not self.plan.request.is_plain:
+            return
+        contents, most = self.store.contents(), self.plan.request.replicates
+        lost = [w for s, w in contents.wanted.items() if w.plan.redo and contents.missing(s)]
+        for plan in {id(wanted.plan): wanted.plan for wanted in lost}.values():
+            own = [w for w in lost if w.plan is plan and (most is None or w.cell.replicates <= most)]
+            if cells := self._earlier.prepared(plan, own):
+                options = " ".join(map(quoted, plan.request.shown.arguments()))
+                log.warning(f"Computing again, with the present code, what was added by {options}")
+                yield replace(self, cells=cells, plan=plan)
+
+    @property
+    def _earlier(self) -> Earlier:
+        return Earlier(self.plan, self.study.source.data, self.plugins, self.store.path)
+
+    def _in(self, store: Store) -> "Job":
+        """The study has the name of its folder."""
+        name = store.path.name
+        update = {"name": name, "folder": os.path.abspath(store.path), "document": self.plan.document | {"name": name}}
+        return replace(self, store=store, plan=self.plan.model_copy(update=update))
 
 
-def edition(scenario: Mapping[str, Any]) -> str:
-    """Changes with anything but comments and layout. Order counts, as it does for covariates."""
-    return files.digest([json.dumps(scenario), release()])
-
-
-def series(cell: PreparedCell, label: str) -> Series:
-    return Series(cell.cell.id, files.digest([label, cell.methods[label].fingerprint]))
-
-
-def _prepared(study: Study, ids: Collection[str], plugins: Plugins) -> Iterator[PreparedCell]:
+def _prepared(study: Study, plugins: Plugins) -> Iterator[PreparedCell]:
     for cell in study.cells:
-        if cell.id in ids:
-            with study.blame(cell), using(plugins):
-                prepared = prepare(cell)
-            yield prepared
-
-
-def _planned(cell: PreparedCell) -> PlannedCell:
-    return PlannedCell(
-        settings=cell.cell.settings,
-        notes=cell.notes,
-        replicates=cell.cell.scenario.replicates,
-        level=cell.cell.scenario.level,
-        methods={label: series(cell, label).key for label in cell.methods},
-        against={
-            label: {name: value for name, value in method.against.items() if value != 0}
-            for label, method in cell.methods.items()
-        },
-    )
-
-
-def _shared(now: PlannedCell, before: PlannedCell) -> PlannedCell:
-    methods = {label: key for label, key in now.methods.items() if before.methods.get(label) == key}
-    return now.model_copy(update={"methods": methods, "replicates": before.replicates})
+        with study.blame(cell), using(plugins):
+            prepared = prepare(cell)
+        yield prepared
 
 
 def typed(settings: Settings) -> tuple[str, ...]:

@@ -10,11 +10,16 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from jmsim.spec.methods import method_entries
+from jmsim.spec.paths import parse_path, parse_settings
 from jmsim.spec.subject_data import withheld_setting
+from jmsim.study.code import Code
 from jmsim.study.files import digest
 from jmsim.study.pieces import Series
 
 FORMAT = 1
+# Besides `level`, the parts of a scenario that bear on all of a cell's methods and need not change its data.
+SHARED = ("model", "estimands", "prediction")
 
 
 class Request(BaseModel):
@@ -26,11 +31,17 @@ class Request(BaseModel):
     methods: tuple[str, ...] = ()  # None given: the scenario's own.
     replicates: int | None = None
     plugins: tuple[str, ...] = ()  # Files. They are only ever printed: stored results load no code.
+    functions: tuple[str, ...] = ()  # The names of any that were given from Python, which no command can repeat.
 
     @property
     def id(self) -> str:
         """Leaves out the replicates: asking for another number revises the request."""
         return digest([self.settings, self.methods])[:8]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for the cells and methods of the scenario as it is written."""
+        return not self.methods and all(path == ("name",) for path, _ in parse_settings(self.settings))
 
     @property
     def shown(self) -> "Request":
@@ -54,6 +65,8 @@ class PlannedCell(BaseModel):
     methods: dict[str, str]  # Label to key.
     # By label, the parameters that are not tested against zero, and their values. Release 0.2.0 wrote none.
     against: dict[str, dict[str, float | None]] = {}
+    code: dict[str, Code] = {}  # By label. Nor did it write these.
+    method_notes: dict[str, tuple[str, ...]] = {}  # By label, those of `notes` that are about one method.
 
 
 class Plan(BaseModel):
@@ -61,11 +74,25 @@ class Plan(BaseModel):
     name: str
     edition: str  # A hash of the scenario as written and of jmsim's version.
     file: str | None  # Where the scenario was read from.
+    folder: str | None = None  # Where the results were. Release 0.2.0 wrote none.
     request: Request
     time: int = 0  # Nanoseconds since 1970; later plans overrule earlier ones.
     kept: bool = False  # True of what an edit of the scenario left standing of an earlier request.
+    redo: bool = False  # True of an earlier request whose results must be computed again, since code has changed.
     document: dict[str, Any]  # The resolved scenario.
     cells: dict[str, PlannedCell]
+
+    def setting(self, cell: str, path: str) -> Any:
+        """The cell's value at a dotted path. None if the scenario leaves it to the default, or it is given in parts."""
+        own = self.cells[cell].settings
+        if path in own or any(other.startswith(f"{path}.") for other in own):
+            return own.get(path)
+        parent = max((other for other in own if path.startswith(f"{other}.")), key=len, default=None)
+        value, rest = (own[parent], path[len(parent) + 1 :]) if parent else (self.document, path)
+        for key in parse_path(rest):
+            entries = {str(i): entry for i, entry in enumerate(value)} if isinstance(value, list) else value
+            value = entries.get(key) if isinstance(entries, dict) else None
+        return value
 
 
 @dataclass(frozen=True)
@@ -84,6 +111,18 @@ class Wanted:
     def replicates(self) -> range:
         return range(1, self.cell.replicates + 1)
 
+    @property
+    def entry(self) -> Any:
+        """What the scenario says under the method's label."""
+        return method_entries(self.plan.document.get("methods")).get(self.method)
+
+    @property
+    def notes(self) -> list[str]:
+        """The cell's, less those that are only about other methods."""
+        by_label = self.cell.method_notes
+        others = {note for notes in by_label.values() for note in notes}.difference(by_label.get(self.method, ()))
+        return [note for note in self.cell.notes if note not in others]
+
 
 def current(plans: Sequence[Plan]) -> list[Plan]:
     """The plans made for the edition of the scenario that was run last, oldest first."""
@@ -91,22 +130,41 @@ def current(plans: Sequence[Plan]) -> list[Plan]:
     return [plan for plan in ordered if plan.edition == ordered[-1].edition]
 
 
+def latest_code(plans: Sequence[Plan]) -> dict[str, Code]:
+    """By `use`, the code that these plans, given oldest first, asked for last."""
+    return {code.use: code for plan in plans for cell in plan.cells.values() for code in cell.code.values()}
+
+
 def wanted(plans: Sequence[Plan]) -> dict[Series, Wanted]:
-    """The study's series, in the order of its tables. A label means what it meant last in its cell."""
+    """The study's series, in the order of its tables. A label means what it meant last in its cell.
+
+    One caption must be true of all that stands under it. So a cell leaves out what was asked for under other shared
+    settings than its latest, and the study leaves out what was asked of other code than a method's latest.
+    """
     plans = current(plans)
-    cells: dict[str, dict[str, Wanted]] = {}
+    newest_code, last = latest_code(plans), {cell: plan for plan in plans for cell in plan.cells}
+    cells: dict[str, dict[str, Wanted]] = {cell: {} for cell in last}
     for plan in plans:
         for cell, planned in plan.cells.items():
-            # A cell's methods are compared at one level of confidence.
-            earlier = {label: w for label, w in cells.get(cell, {}).items() if w.cell.level == planned.level}
-            asked = {label: Wanted(Series(cell, key), label, plan) for label, key in planned.methods.items()}
-            cells[cell] = earlier | asked
+            for label, key in planned.methods.items() if _share_settings(plan, last[cell], cell) else ():
+                code = planned.code.get(label)
+                if code is None or code.same_method(newest_code[code.use]):
+                    cells[cell][label] = Wanted(Series(cell, key), label, plan)
     plans.sort(key=_reading_order)
     order = dict.fromkeys(cell for plan in plans for cell in plan.cells)
     plans.sort(key=lambda plan: bool(plan.request.methods))
     labels = dict.fromkeys(label for plan in plans for cell in plan.cells.values() for label in cell.methods)
     found = (cells[cell][label] for cell in order for label in labels if label in cells[cell])
     return {entry.series: entry for entry in found}
+
+
+def _share_settings(one: Plan, other: Plan, cell: str) -> bool:
+    if one is other:
+        return True
+    given = (path for plan in (one, other) for path in plan.cells[cell].settings if parse_path(path)[0] in SHARED)
+    return one.cells[cell].level == other.cells[cell].level and all(
+        one.setting(cell, path) == other.setting(cell, path) for path in given
+    )
 
 
 def _reading_order(plan: Plan) -> tuple[list[Any], bool, bool, str]:

@@ -2,10 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,18 +15,20 @@ import pyarrow.parquet as pq
 
 from jmsim.errors import InputError
 from jmsim.study import spans
-from jmsim.study.annotation import annotated, with_against
+from jmsim.study.annotation import annotated
+from jmsim.study.commands import commands
 from jmsim.study.common import may_differ, on_common, with_common
+from jmsim.study.corrections import Outdated, outdated, sentence
 from jmsim.study.measures import summarize
-from jmsim.study.pieces import SCHEMA, Footer, Piece, Series, first_message, packages
+from jmsim.study.pieces import Footer, Piece, Series, first_message, packages
 from jmsim.study.plans import Wanted
-from jmsim.study.settings import cell_settings, column
+from jmsim.study.rows import NO_ROWS, CopiedRows, Rows, StoredRows, blocks, of_parameters
+from jmsim.study.settings import cell_settings, column, given_paths
 from jmsim.study.store import BLOCK, Contents, Store, patiently
 
 READERS = 2  # Threads that summarise.
 LOOKS = 3
 KEYS = ("cell", "method", "parameter")
-NO_ROWS = with_against(SCHEMA.empty_table(), pa.array([], pa.float64()))
 
 log = logging.getLogger("jmsim")
 
@@ -44,7 +45,7 @@ class CellInfo:
 
 @dataclass(frozen=True)
 class Results:
-    """A study as it is stored at `path`."""
+    """A study as it was stored at `path` when this was made."""
 
     name: str
     path: Path
@@ -52,39 +53,36 @@ class Results:
     settings: tuple[str, ...]  # The summary's columns that tell cells apart.
     cells: dict[str, CellInfo] = field(repr=False)
     unfinished: str | None  # A sentence that says how much is missing.
+    outdated: str | None  # A sentence that says which methods have been corrected since their results were stored.
     level: float
+    contents: Contents = field(repr=False, compare=False)  # The folder's plans, as they were.
+    rows: Rows = field(repr=False, compare=False)
 
     def estimates(self) -> pa.Table:
-        """Every stored row, by cell, method and replicate."""
-        return Reader(self.path).rows()
+        """The rows that the summary is of, by cell, method and replicate."""
+        return self.rows.read()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must be told first."""
+        return list(filter(None, [self.unfinished, self.outdated]))
 
 
 class Reader:
-    """Reads a part of a study's estimates at a time, since the whole may not fit in memory."""
+    """A study's estimates, without its summary. Nothing is changed."""
 
     def __init__(self, path: Path) -> None:
         self._store = Store(path, writes=False)
-        self._listing: Callable[[], Contents] = cache(self._store.contents)
 
-    def rows(self, cell: str | None = None, parameters: Collection[str] | None = None) -> pa.Table:
-        """By default of every cell and parameter."""
-        listings = iter([self._listing])  # List the folder again only if a running job has moved a file.
+    def rows(self) -> pa.Table:
+        def attempt() -> tuple[Contents, list[Outdated]]:
+            contents = self._store.contents()
+            footers = {s: [f for _, f in self._store.whole(own, Piece.footer)] for s, own in contents.pieces.items()}
+            return contents, _outdated(contents, footers)
 
-        def attempt() -> list[pa.Table]:
-            contents = next(listings, self._store.contents)()
-            chosen = (series for series in contents.pieces if cell in (None, series.cell))
-            blocks = (rows for s in chosen for rows in _blocks(self._store, contents.wanted[s], contents.pieces[s]))
-            return [rows if parameters is None else _of_parameters(rows, parameters) for rows in blocks]
-
-        return pa.concat_tables([NO_ROWS, *patiently(attempt)])
-
-
-def _blocks(store: Store, wanted: Wanted, pieces: Sequence[Piece]) -> Iterator[pa.Table]:
-    return (annotated(block.rows, wanted) for block in store.load(pieces))
-
-
-def _of_parameters(rows: pa.Table, parameters: Iterable[str]) -> pa.Table:
-    return rows.filter(pc.is_in(rows["parameter"], pa.array(list(parameters), pa.string())))
+        contents, corrected = patiently(attempt)
+        _advise(self._store, contents, corrected)
+        return StoredRows(self._store.path, contents.wanted, contents.pieces).read()
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ class Summarised:
         return [piece.replicates for piece in self.pieces]
 
 
-def compared_on_common(summary: pa.Table, cells: dict[str, CellInfo], reader: Reader) -> pa.Table:
+def compared_on_common(summary: pa.Table, cells: dict[str, CellInfo], estimates: Rows) -> pa.Table:
     """With the measures on the replicates common to the summary's methods, where those differ much."""
     uneven: dict[str, list[dict[str, Any]]] = {}
     for record in summary.select([*KEYS, "replicates"]).filter(may_differ(summary, KEYS)).to_pylist():
@@ -112,7 +110,7 @@ def compared_on_common(summary: pa.Table, cells: dict[str, CellInfo], reader: Re
         methods = pa.array({record["method"] for record in own})
         short = max(record["replicates"] for record in own) <= BLOCK
         for part in [parameters] if short else ([name] for name in parameters):
-            rows = reader.rows(cell, part)
+            rows = estimates.read(cell, part)
             records += on_common(rows.filter(pc.is_in(rows["method"], methods)), KEYS, cells[cell].level)
     return with_common(summary, KEYS, records)
 
@@ -134,24 +132,54 @@ def find_studies(folder: str | os.PathLike[str]) -> list[Path]:
     return sorted(found)
 
 
-def open_results(folder: str | os.PathLike[str]) -> Results:
+def open_results(folder: str | os.PathLike[str], lasting: bool = True) -> Results:
     """Merge what the study's jobs stored and refresh its summary. A read-only folder is only read."""
     store = Store(Path(folder), forgiving=True)
     store.check()
-    return refresh(store)
+    return refresh(store, lasting)
 
 
-def refresh(store: Store) -> Results:
+def refresh(store: Store, lasting: bool = True, edition: str | None = None) -> Results:
+    """`lasting` results have a copy of their rows, which a command that prints them and ends can do without.
+
+    Given an `edition` of the scenario, they are its results even if another has been run meanwhile.
+    """
     known: dict[Series, Summarised] = {}
+
+    def look() -> Results:
+        results = _results(store.path, _summarise(store, known), known)
+        if not lasting:
+            return results
+        wanted = results.contents.wanted
+        tables = (rows for s in wanted if s in known for rows in blocks(store, wanted[s], known[s].pieces))
+        return replace(results, rows=CopiedRows(tables, store.path.parent if store.writes else None))
+
     # Another job may finish meanwhile. Looking again keeps its newer summary from giving way to ours.
     for _ in range(LOOKS):
-        contents = patiently(lambda: _summarise(store, known))
-        results = _results(store.path, contents, known)
+        results = patiently(look)
         _publish(store, results, known)
         after = store.contents()
-        if after.wanted.keys() == contents.wanted.keys() and not _changed(after, known):
+        if after.wanted.keys() == results.contents.wanted.keys() and not _changed(after, known):
             break
+    if edition not in (None, results.contents.latest.edition):
+        return refresh(Store(store.path, writes=False, edition=edition), lasting)
+    _advise(store, results.contents, _outdated(results.contents, _footers(known)))
     return results
+
+
+def _footers(known: Mapping[Series, Summarised]) -> dict[Series, list[Footer]]:
+    return {series: summarised.footers for series, summarised in known.items()}
+
+
+def _outdated(contents: Contents, footers: Mapping[Series, Sequence[Footer]]) -> list[Outdated]:
+    return list(filter(None, (outdated(wanted, footers.get(series, ())) for series, wanted in contents.wanted.items())))
+
+
+def _advise(store: Store, contents: Contents, corrected: Sequence[Outdated]) -> None:
+    """The commands name this machine's files, so they are no part of a report."""
+    if corrected:
+        lines = commands(store, contents.plans, (entry.wanted for entry in corrected))
+        log.warning("\n  ".join([f"{store.path}: {sentence(corrected)} To run them again:", *lines]))
 
 
 def _changed(contents: Contents, known: dict[Series, Summarised]) -> list[Series]:
@@ -196,8 +224,8 @@ def _summarised(store: Store, wanted: Wanted, listed: Sequence[Piece]) -> Summar
         return None
 
     def rows_of(parameter: str) -> pa.Table:
-        blocks = (rows.drop_columns(["cell", "method", "censored"]) for rows in _blocks(store, wanted, pieces))
-        return pa.concat_tables([_of_parameters(rows, [parameter]) for rows in blocks])
+        tables = (rows.drop_columns(["cell", "method", "censored"]) for rows in blocks(store, wanted, pieces))
+        return pa.concat_tables([of_parameters(rows, [parameter]) for rows in tables])
 
     parameters = pc.unique(held[0]["parameter"]).to_pylist()
     parts = [annotated(pa.concat_tables(held), wanted)] if short else map(rows_of, parameters)
@@ -220,7 +248,9 @@ def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) ->
     for name in reversed(names):
         summary = summary.add_column(1, name, column([own.get(name) for own in settings.values()]).take(positions))
     latest, cells = contents.latest, {cell: _cell_info(settings[cell], study, known) for cell, study in members.items()}
-    summary = compared_on_common(summary, cells, Reader(path))
+    rows = StoredRows(path, contents.wanted, {series: summarised.pieces for series, summarised in known.items()})
+    summary = compared_on_common(summary, cells, rows)
+    corrected = sentence(_outdated(contents, _footers(known)))
     return Results(
         name=latest.name,
         path=path,
@@ -228,23 +258,29 @@ def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) ->
         settings=names,
         cells=cells,
         unfinished=_unfinished(contents, known),
+        outdated=corrected and f"{corrected} Run them again, with the commands that jmsim status gives.",
         level=next(iter(latest.cells.values())).level,
+        contents=contents,
+        rows=rows,
     )
 
 
 def _cell_info(settings: dict[str, Any], study: Sequence[Wanted], known: dict[Series, Summarised]) -> CellInfo:
     stored = [known[wanted.series] for wanted in study if wanted.series in known]
     fullest = max(stored, key=lambda series: spans.count(series.replicates), default=None)
-    notes = [note for wanted in study for note in wanted.cell.notes]
+    notes = [note for wanted in study for note in wanted.notes]
+    corrected = (outdated(wanted, known[wanted.series].footers) for wanted in study if wanted.series in known)
+    notes += filter(None, [sentence(filter(None, corrected))])
     for series in stored:
         if message := first_message(series.footers):
             notes.append(f"{series.footers[0].method} first failed in replicate {message[0]}: {message[1]}")
+    given = given_paths({wanted.method: wanted for wanted in study})
     return CellInfo(
         settings=settings,
         notes=tuple(dict.fromkeys(notes)),
         censored=fullest.censored if fullest else None,
         replicates=max(wanted.cell.replicates for wanted in study),
-        given=tuple(name for name in settings if any(name in wanted.cell.settings for wanted in study)),
+        given=tuple(name for name in settings if name in given),
         level=study[0].cell.level,
     )
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from jmsim.spec.paths import parse_path
 from jmsim.spec.subject_data import withheld
-from jmsim.study.plans import Plan, Wanted
+from jmsim.study.plans import Wanted
 
 RENAMED = {"truth": "truth.*"}  # The summary has its own column of this name.
 
@@ -18,19 +18,38 @@ def cell_settings(study: Iterable[Wanted]) -> dict[str, dict[str, Any]]:
 
     Subject-level data are withheld here too, since a scenario, or an older plan, holds them in full.
     """
-    given: dict[str, dict[str, Any]] = {}
-    plans: dict[str, Plan] = {}
+    cells: dict[str, dict[str, Wanted]] = {}
     for wanted in study:
-        given.setdefault(wanted.series.cell, {}).update(wanted.cell.settings)
-        plans[wanted.series.cell] = wanted.plan
-    paths = dict.fromkeys(path for own in given.values() for path in own if path != "replicates")
-    found: dict[str, dict[str, Any]] = {cell: {} for cell in given}
-    for cell, own in given.items():
+        cells.setdefault(wanted.series.cell, {})[wanted.method] = wanted
+    given = {cell: given_paths(methods) for cell, methods in cells.items()}
+    paths = dict.fromkeys(path for own in given.values() for path in own)
+    found: dict[str, dict[str, Any]] = {cell: {} for cell in cells}
+    for cell, methods in cells.items():
         for path in paths:
-            value = own[path] if path in own else _implied(path, own, plans[cell].document)
-            if path in own or value is not None:
+            value = _value(path, methods)
+            if path in given[cell] or value is not None:
                 found[cell][RENAMED.get(path, path)] = withheld(parse_path(path), value)
     return found
+
+
+def given_paths(methods: Mapping[str, Wanted]) -> list[str]:
+    """The settings that `vary` or --set gave a cell with these methods, by label."""
+    paths = dict.fromkeys(path for wanted in methods.values() for path in wanted.cell.settings if path != "replicates")
+    return [path for path in paths if any(path in wanted.cell.settings for wanted in _concerned(path, methods))]
+
+
+def _concerned(path: str, methods: Mapping[str, Wanted]) -> list[Wanted]:
+    """A method's option is what it was when that method was last asked for, whatever was set for the others."""
+    section, *rest = parse_path(path)
+    return [methods[rest[0]]] if section == "methods" and rest and rest[0] in methods else list(methods.values())
+
+
+def _value(path: str, methods: Mapping[str, Wanted]) -> Any:
+    concerned = _concerned(path, methods)
+    if path == "methods" and any(wanted.plan is not concerned[0].plan for wanted in concerned):
+        return {wanted.method: wanted.entry for wanted in concerned}
+    latest = max(concerned, key=lambda wanted: (path in wanted.cell.settings, wanted.plan.time))
+    return latest.plan.setting(latest.series.cell, path)
 
 
 def column(values: Sequence[Any]) -> pa.Array:
@@ -43,15 +62,3 @@ def column(values: Sequence[Any]) -> pa.Array:
         pass  # A seed may be too long for any column of numbers.
     texts = [v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values]
     return pa.array(texts, pa.string())
-
-
-def _implied(path: str, own: Mapping[str, Any], document: dict[str, Any]) -> Any:
-    """The value at a path that only other cells were given."""
-    if any(other.startswith(f"{path}.") for other in own):
-        return None
-    parent = max((other for other in own if path.startswith(f"{other}.")), key=len, default=None)
-    value, rest = (own[parent], path[len(parent) + 1 :]) if parent else (document, path)
-    for key in parse_path(rest):
-        entries = {str(i): entry for i, entry in enumerate(value)} if isinstance(value, list) else value
-        value = entries.get(key) if isinstance(entries, dict) else None
-    return value

@@ -24,7 +24,16 @@ from jmsim.study.plans import FORMAT, Plan, Wanted, current, wanted
 MOST_PIECES = 8  # A series in more files than this is worth rewriting in fewer.
 BLOCK = 10_000  # The most replicates read at once or merged into a file, unless overlaps tie more together.
 PLAN_NAME = f"{'[0-9a-f]' * 8}*.json"
-RESERVED = {"manifest.json", "scenario.yaml", "summary.parquet", "estimates", "superseded", "damaged", "plans"}
+RESERVED = {
+    "manifest.json",
+    "scenario.yaml",
+    "summary.parquet",
+    "estimates",
+    "superseded",
+    "damaged",
+    "plans",
+    "origins",
+}
 
 T = TypeVar("T")
 log = logging.getLogger("jmsim")
@@ -58,9 +67,13 @@ class Block(NamedTuple):
 
 
 class Store:
-    def __init__(self, path: Path, *, writes: bool = True, forgiving: bool = False) -> None:
-        """A `forgiving` store goes on without writing once it finds that it cannot write."""
-        self.path, self.writes, self.forgiving = path, writes, forgiving
+    def __init__(self, path: Path, *, writes: bool = True, forgiving: bool = False, edition: str | None = None) -> None:
+        """A `forgiving` store goes on without writing once it finds that it cannot write.
+
+        Given an `edition`, it sees the study as that edition of the scenario asks for it, and not as the latest does.
+        """
+        self.path, self.writes, self.forgiving, self.edition = path, writes, forgiving, edition
+        self.origins, self.scenario = path / "origins", path / "scenario.yaml"
         self.estimates, self.superseded = path / "estimates", path / "superseded"
         self.damaged, self.plans, self.manifest = path / "damaged", path / "plans", path / "manifest.json"
         self.found_damaged: set[Path] = set()
@@ -95,7 +108,7 @@ class Store:
 
     def read_plans(self) -> list[Plan]:
         plans = []
-        for path in sorted(self.plans.glob(f"*/{PLAN_NAME}")):
+        for path in sorted(self.plans.glob(f"{self.edition or '*'}/{PLAN_NAME}")):
             try:
                 plans.append(Plan.model_validate(_record(path)))
             except files.Vanished:
@@ -106,20 +119,29 @@ class Store:
 
     def contents(self) -> Contents:
         # Pieces before plans: a job writes its plan first, so no listed piece is newer than the plans read.
-        paths = [folder / name for folder in (self.superseded, self.estimates) for name in files.visible(folder)]
+        paths = self._paths()
         plans = self.read_plans()
         if not plans:
             raise InputError(f"{self.path} has no record of a study; run its scenario with `jmsim run`")
         study = wanted(plans)
         contents = Contents(plans, study, {series: [] for series in study}, [], [])
         for path in paths:
-            if path in self.found_damaged and not self.writes:
-                continue
             if piece := Piece.named(path):
                 contents.pieces.get(piece.series, contents.unused).append(piece)
             elif path.parent == self.estimates:
                 contents.strays.append(path)
         return contents
+
+    def pieces(self) -> dict[Series, list[Piece]]:
+        """Of every series, whether or not the study still asks for it."""
+        found: dict[Series, list[Piece]] = {}
+        for piece in filter(None, map(Piece.named, self._paths())):
+            found.setdefault(piece.series, []).append(piece)
+        return found
+
+    def _paths(self) -> list[Path]:
+        paths = (folder / name for folder in (self.superseded, self.estimates) for name in files.visible(folder))
+        return [path for path in paths if self.writes or path not in self.found_damaged]
 
     def arrange(self) -> Contents:
         """Leave in `estimates` the pieces of the current study, all of them and nothing else."""

@@ -32,6 +32,6 @@ def study():
             values = [infos[cell].settings.get(path) for cell in summary["cell"].to_pylist()]
             summary = summary.add_column(1, path, [values])
         summary = summary.add_column(0, "scenario", [[name] * len(summary)])
-        return Results(name, Path(name), summary, paths, infos, unfinished, 0.95)
+        return Results(name, Path(name), summary, paths, infos, unfinished, None, 0.95, contents=None, rows=None)
 
     return build

@@ -3,6 +3,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from jmsim.methods.own import Own
 from jmsim.study import runner, schedule, workers
 from tests.study.support import LONG, rows, run, scenario
 
@@ -44,3 +45,9 @@ def serial(tmp_path_factory: pytest.TempPathFactory) -> pa.Table:
     folder = tmp_path_factory.mktemp("serial")
     run(scenario(folder, **LONG))
     return rows(folder / "study")
+
+
+@pytest.fixture
+def no_workers(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Lets a small study run plugins in this process, which spares each run the start of a worker."""
+    monkeypatch.setattr(Own, "runs_users_code", False)

@@ -1,6 +1,7 @@
 """A small real study, and ways to run it and look at what it stored."""
 
 import copy
+import shlex
 import subprocess
 import sys
 import time
@@ -52,6 +53,14 @@ def jmsim(*words: object, code: int = 0) -> Result:
 def run(file: Path, *words: object, code: int = 0) -> Result:
     """Run a scenario into the folder `study` beside it."""
     return jmsim("run", file, "--out", file.parent, "--jobs", 1, *words, code=code)
+
+
+def follow(advice: str) -> None:
+    """Type each command that the text gives on a line of its own."""
+    lines = [line for line in advice.splitlines() if line.startswith("  jmsim ")]
+    assert lines, advice
+    for line in lines:
+        jmsim(*shlex.split(line)[1:])
 
 
 def start(*words: object, before: str = "", **options: Any) -> subprocess.Popen[str]:

@@ -12,6 +12,8 @@ import jmsim as api
 from jmsim.methods import plugins
 from tests.study.support import SCENARIO, jmsim, rows, run, scenario
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 METHOD = "import jmsim\n{top}\n@jmsim.method('a'{files})\ndef mine(data):\n    {inside}\n    return {{'a': {value}}}\n"
 INSERT = "import sys, pathlib\nsys.path.insert(0, str(pathlib.Path(__file__).parent / {!r}))\n"
 

@@ -92,12 +92,6 @@ def test_one_bad_cell_in_the_last_file_stops_everything_before_any_work(tmp_path
     assert not (tmp_path / "out").exists()
 
 
-def test_two_files_of_one_name_are_refused(tmp_path):
-    files = scenario(tmp_path / "a"), scenario(tmp_path / "b", sigma=1)
-    assert "its own `name`" in jmsim("run", *files, "--out", tmp_path / "out", code=2).stderr
-    assert not (tmp_path / "out").exists()
-
-
 def test_a_task_that_raises_costs_only_itself(tmp_path, study, small_tasks, monkeypatch):
     file, compute = scenario(tmp_path, replicates=150), workers.compute
     with monkeypatch.context() as patch:

@@ -1,0 +1,157 @@
+"""The folder in which a scenario is stored.
+
+That is `out/<name>`, unless it holds another scenario of the same name. Then it is `out/<name>+<hash>`, so that the
+two never displace each other. docs/results.md has the rules.
+"""
+
+import glob
+import itertools
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jmsim.errors import InputError
+from jmsim.spec.source import Source
+from jmsim.spec.study import load_study
+from jmsim.study import files
+from jmsim.study.code import Code
+from jmsim.study.compute import versions
+from jmsim.study.editions import edition, only_adds
+from jmsim.study.moves import same
+from jmsim.study.origins import Origin, add_origin, claim, content, content_hash, read_origins, remove_origin
+from jmsim.study.plans import Plan, current, latest_code
+from jmsim.study.store import Store
+
+DIGITS = 6
+
+log = logging.getLogger("jmsim")
+
+
+def given_name(folder_name: str) -> str:
+    """The name without any hash that sets it apart."""
+    return re.sub(rf"\+[0-9a-f]{{{DIGITS}}}$", "", folder_name)
+
+
+@dataclass(frozen=True)
+class Placement:
+    out: Path
+    name: str
+    source: Source
+    code: Mapping[str, Code]  # Of the methods that are to run, by `use`.
+
+    def find(self) -> Store:
+        """Change nothing."""
+        return self._choose(self._folders()).store
+
+    def take(self) -> Store:
+        """Find the folder, and record that it is this scenario's."""
+        while True:
+            folders = self._folders()
+            chosen = self._choose(folders)
+            store = chosen.store
+            if not store.manifest.exists():
+                store.write_manifest(store.path.name, versions())
+            if chosen.holds_the_file:
+                return store
+            if chosen.origins or claim(store):
+                break
+        add_origin(store, self.source)
+        for folder in folders:
+            if folder is not chosen:
+                remove_origin(folder.store, self.source.file)
+        if not chosen.origins and store.path.name != self.name:
+            log.warning(
+                f"{self.out / self.name} holds another scenario of the same name, so this one is stored in "
+                f"{store.path}. To choose its folder, give it a `name`"
+            )
+        return store
+
+    def _folders(self) -> list["_Folder"]:
+        others = sorted(self.out.glob(f"{glob.escape(self.name)}+{'[0-9a-f]' * DIGITS}"))
+        return [self._folder(path) for path in (self.out / self.name, *others)]
+
+    def _folder(self, path: Path) -> "_Folder":
+        store = Store(path)
+        store.check()
+        return _Folder(store, read_origins(store), self.source, self.code)
+
+    def _choose(self, folders: list["_Folder"]) -> "_Folder":
+        hashes = (files.digest([content_hash(self.source.data), n])[:DIGITS] for n in itertools.count())
+        further = (self._folder(self.out / f"{self.name}+{text}") for text in hashes)
+        return next(
+            itertools.chain(
+                (folder for folder in folders if folder.holds_the_file),
+                (folder for folder in folders if folder.belongs_to_the_file),
+                (folder for folder in folders if folder.holds_the_same_study),
+                (folder for folder in folders if folder.can_be_continued),
+                # Another shard may have taken one of these since they were listed.
+                (f for f in itertools.chain(folders[:1], further) if not f.origins or f.holds_the_same_study),
+            )
+        )
+
+
+@dataclass(frozen=True)
+class _Folder:
+    """A results folder, and how it stands to a scenario."""
+
+    store: Store
+    origins: list[Origin]
+    source: Source
+    code: Mapping[str, Code]
+
+    @property
+    def holds_the_file(self) -> bool:
+        """Whether the scenario is one of the folder's own copies."""
+        if self.source.file is None or not self.store.is_study():
+            return False
+        file = self.source.file.resolve()
+        return same(file, self.store.scenario) or same(file.parent.parent, self.store.plans)
+
+    @property
+    def belongs_to_the_file(self) -> bool:
+        """An edit supersedes a file's results, unless another file that has not been edited alike shares them."""
+        if not any(origin.is_of(self.source.file, self.store) for origin in self.origins):
+            return False
+        return all(content(file) == self.source.data for file in self._other_files) or self._holds_the_scenario
+
+    @property
+    def holds_the_same_study(self) -> bool:
+        """As it does for a shard in another checkout, provided that its plugins are the same too."""
+        stored = latest_code(self._plans)
+        rival = any(stored.get(use, code).digest != code.digest for use, code in self.code.items())
+        return self._holds_the_scenario and not (rival and self._other_files)
+
+    @property
+    def can_be_continued(self) -> bool:
+        """A moved file may add to the study of one that has gone, and a mapping to that of a mapping."""
+        of_a_file = any(origin.file for origin in self.origins)
+        if self._other_files or of_a_file != bool(self.source.file) or self._scenario is None:
+            return False
+        try:
+            return only_adds(load_study(self._scenario), load_study(self.source.data))
+        except InputError:  # One of them is whole only with --set.
+            return False
+
+    @property
+    def _holds_the_scenario(self) -> bool:
+        wanted = content_hash(self.source.data)
+        if not self._plans:  # The job that took the folder has not got so far.
+            return any(origin.scenario == wanted for origin in self.origins)
+        return self._plans[-1].edition == edition(self.source.data) or content_hash(self._scenario or {}) == wanted
+
+    @cached_property
+    def _other_files(self) -> list[str]:
+        places = (origin.place(self.store) for origin in self.origins if not origin.is_of(self.source.file, self.store))
+        return list(filter(None, places))
+
+    @cached_property
+    def _plans(self) -> list[Plan]:
+        return current(self.store.read_plans())
+
+    @cached_property
+    def _scenario(self) -> dict[str, Any] | None:
+        return content(self.store.source_path(self._plans[-1])) if self._plans else None
