@@ -194,10 +194,16 @@ class Model(Block):
 
     def with_time_called(self, column: str) -> Self:
         """With `t` wherever a formula names the column that holds the time."""
+        own = {name: marker.own_names for name, marker in self.markers.items()}
+        return self.with_formulas(
+            {key: f.renamed(column, "t") for key, f in self.formulas.items() if column not in own.get(key[1], ())}
+        )
+
+    def with_formulas(self, formulas: Mapping[tuple[str, ...], Formula | Expression]) -> Self:
+        """With these in place of its own, by their keys in `formulas`."""
         parts: dict[str, Any] = {"markers": dict(self.markers), "events": dict(self.events)}
-        for (kind, name, key), formula in self.formulas.items():
-            if column not in getattr(parts[kind][name], "own_names", ()):
-                parts[kind][name] = parts[kind][name].model_copy(update={key: formula.renamed(column, "t")})
+        for (kind, name, key), formula in formulas.items():
+            parts[kind][name] = parts[kind][name].model_copy(update={key: formula})
         return self.model_copy(update=parts)
 
     @property
