@@ -11,8 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 def method(*parameters: str, files: Sequence[str] = (), version: object = None) -> Callable[[F], F]:
     """Mark a function from one data set to estimates of these parameters. The function is not changed.
 
-    `files` lie beside a plugin file, and travel with it. Change `version` when something else that the
-    function relies on has changed, so that its stored results are computed again.
+    `files` lie beside a plugin file, and travel with it. Change `version` when an installed package
+    that the function relies on has changed, so that its stored results are computed again.
     """
     from jmsim.methods.plugins import MARK, Declared
 

@@ -1,6 +1,5 @@
 """`jmsim summarize`."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import click
 
 from jmsim.cli.options import split_names
 from jmsim.cli.reporting import Order, report_options
+from jmsim.study.shell import command_line
 
 
 @click.command("summarize")
@@ -49,5 +49,5 @@ def command(table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], l
     words += [f"--by={','.join(by)}"] if by else []
     words += [f"--{name}={value}" for name, value in constants.items() if value is not None]
     words += [f"--encoding={options['encoding']}"] if options["encoding"] else []
-    again = shlex.join([*words, *selection.arguments(), "--out=report.html"])
+    again = command_line([*words, *selection.arguments(), "--out=report.html"])
     order.fill([view], None if order.format == "html" else text, again)

@@ -94,7 +94,8 @@ class Importer:
             return None
         if path is not None:
             return _unless_compiled(_search(name, path))
-        specs = (finder.find_spec(name, None) for finder in sys.meta_path if not isinstance(finder, Importer))
+        finders = (f for f in sys.meta_path if hasattr(f, "find_spec") and not isinstance(f, Importer))
+        specs = (finder.find_spec(name, None) for finder in finders)
         usual = next(filter(None, specs), None)
         if usual and not _is_local_spec(usual):
             return None
@@ -111,10 +112,11 @@ class Recorder(Importer):
 
     def _found(self, name: str, file: Path) -> None:
         module = self.modules[name] = LocalModule(name, file.absolute(), file.read_bytes())
-        for inner in sorted(file.parent.rglob("*.py")) if module.is_package else ():
-            parts = inner.relative_to(file.parent).with_suffix("").parts
-            if all(map(str.isidentifier, parts)):
-                dotted = ".".join([name, *parts]).removesuffix(".__init__")
+        for inner in _package_files(file.parent) if module.is_package else ():
+            if inner.suffix == ".py" and inner.stem.isidentifier():
+                dotted = ".".join([name, *inner.relative_to(file.parent).with_suffix("").parts]).removesuffix(
+                    ".__init__"
+                )
                 self.modules.setdefault(dotted, LocalModule(dotted, inner.absolute(), inner.read_bytes()))
 
     def complete(self, names: Iterable[str]) -> tuple[LocalModule, ...]:
@@ -190,6 +192,13 @@ def _package(module: LocalModule) -> str:
     return module.name if module.is_package else module.name.rpartition(".")[0]
 
 
+def _package_files(package: Path) -> Iterator[Path]:
+    """Those in it and in the folders below it that could be imported from."""
+    for folder, inner, names in os.walk(package):
+        inner[:] = sorted(filter(str.isidentifier, inner))
+        yield from (Path(folder, name) for name in sorted(names))
+
+
 def _search(name: str, folders: Iterable[str]) -> ModuleSpec | None:
     """Python's own search of these folders, by their present listings and without importing any package."""
     listed = list(folders)
@@ -222,7 +231,7 @@ def _is_source(origin: str) -> bool:
         return False
     if file.name != "__init__.py" or _holds_installed_packages(str(file.parent.parent)):
         return True
-    return not any(inner.name.endswith(tuple(EXTENSION_SUFFIXES)) for inner in file.parent.rglob("*"))
+    return not any(inner.name.endswith(tuple(EXTENSION_SUFFIXES)) for inner in _package_files(file.parent))
 
 
 @cache

@@ -11,6 +11,8 @@ import cloudpickle
 
 from jmsim.methods.local_modules import loaded_modules
 
+_IMPORT_MACHINERY = {"__builtins__", "__cached__", "__loader__", "__spec__"}
+
 
 def pickled(function: Callable[..., Any]) -> tuple[bytes, set[str]]:
     """The pickle, and the modules that are not in it but that loading or calling it may import.
@@ -48,21 +50,34 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._by_value = cloudpickle.list_registry_pickle_by_value()
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CodeType):
-            self.imports.update(_imported_by(value))
-        elif isinstance(value, ModuleType | FunctionType | type):
-            name = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-            if name and self._by_value.isdisjoint([name, name.partition(".")[0]]):
-                self.imports.add(name)
-        elif callable(value) and isinstance(home := getattr(value, "__module__", None), str):
-            self.imports.add(home)  # A wrapped function, as from functools.cache, is always pickled by name.
+        name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        if not isinstance(name, str) or not (callable(value) or isinstance(value, ModuleType)):
+            return super().reducer_override(value)
+        by_value = name == "__main__" or not self._by_value.isdisjoint([name, name.partition(".")[0]])
+        # A wrapped function, as from functools.cache, is always pickled by name.
+        if not by_value or not isinstance(value, ModuleType | FunctionType | type):
+            self.imports.add(name)
+        elif isinstance(value, ModuleType):
+            content = {key: entry for key, entry in vars(value).items() if key not in _IMPORT_MACHINERY}
+            return _Module, (self.globals_ref.setdefault(id(vars(value)), {}),), content
+        if isinstance(value, FunctionType) and by_value and (imported := list(_imported_by(value.__code__))):
+            self.imports.update(filter(None, [*imported, value.__globals__.get("__package__")]))  # If one is relative.
         return super().reducer_override(value)
+
+
+class _Module:
+    """Stands for a module. Unlike cloudpickle's own copy of one, its attributes are its functions' globals."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.__dict__ = namespace
 
 
 def _imported_by(code: CodeType) -> Iterator[str]:
     module = ""
     for instruction in dis.get_instructions(code):
-        if instruction.opname == "IMPORT_NAME" and (module := instruction.argval):
-            yield module
+        if instruction.opname == "IMPORT_NAME":
+            yield (module := instruction.argval)
         elif instruction.opname == "IMPORT_FROM" and module:
             yield f"{module}.{instruction.argval}"
+        elif isinstance(instruction.argval, CodeType):
+            yield from _imported_by(instruction.argval)

@@ -257,7 +257,7 @@ def test_a_table_with_little_to_plot_still_has_a_page(tmp_path, cells):
 
 def test_labels_stay_text_in_saved_figures(awkward, tmp_path):
     cli(*awkward, f"--figures={tmp_path}", "--figure-format=svg")
-    files = sorted(tmp_path.iterdir())
+    files = sorted(tmp_path.glob("[!.]*"))
     assert [path.name for path in files] == [
         f"i-svg-p-{k}.svg" for k in ("estimates", "lollipop", "nested-loop", "zip")
     ]

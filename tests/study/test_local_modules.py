@@ -159,6 +159,30 @@ def test_a_function_may_use_a_module_that_cannot_be_pickled(importable):
         assert estimates(mine, importable) == [value] * 2
 
 
+def test_a_module_that_goes_with_a_function_still_shares_its_globals_with_its_own_functions(importable):
+    (importable / "helper.py").write_text("VALUE = 1\ndef get(): return VALUE")
+    helper = importlib.import_module("helper")
+
+    @api.method("a")
+    def mine(data):
+        helper.VALUE = 5
+        return {"a": helper.get()}
+
+    assert estimates(mine, importable) == [5, 5] and helper.VALUE == 1
+
+
+def test_a_function_may_use_a_package_that_imports_its_parts_when_called(importable):
+    write(importable, "package", 3)
+    (importable / "helper/__init__.py").write_text("def get():\n    from . import deep\n    return deep.VALUE")
+    helper = importlib.import_module("helper")
+
+    @api.method("a")
+    def mine(data):
+        return {"a": helper.get()}
+
+    assert estimates(mine, importable) == [3, 3]
+
+
 def test_a_function_may_use_a_modules_cached_function(importable):
     @api.method("a")
     def mine(data):
