@@ -9,7 +9,7 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from jmsim.api.layout import table_layout
-from jmsim.errors import under
+from jmsim.errors import InputError, under
 from jmsim.methods.estimates import STATUSES, USABLE
 from jmsim.methods.plugins import Sources, load, using
 from jmsim.methods.registry import read_method
@@ -22,8 +22,8 @@ from jmsim.spec.source import FileOrMapping, Source
 from jmsim.spec.study import Settings, Study, load_study
 from jmsim.study.cell import Outcome, PreparedCell, prepare
 from jmsim.study.precision import check_mcse, replicates_advice
+from jmsim.study.validation import trial_replicates, validate
 
-PREVIEW_MEASUREMENTS = 1_000_000  # Shared among up to 20 cells; further cells get as many each.
 TIMING_SECONDS = 0.5  # Timed batches grow until one takes this long.
 SLOWEST_TIMED = 10.0  # Seconds a replicate, past which the methods' rough costs stand in for a timing.
 
@@ -51,8 +51,10 @@ def _check_study(study: Study, mcse: float) -> str:
         for cell in study.cells:
             with study.blame(cell):
                 cells.append(prepare(cell))
-        table = _preview(cells)
-        timing = _time(cells[0])
+        validate(study, cells)
+        counts = trial_replicates(cells)
+        table = _preview(cells, counts)
+        timing = _time(cells[0], counts[0])
     notes = dict.fromkeys(note for cell in cells for note in cell.notes)
     facts = [*notes, *timing.failures, *replicates_advice(study.cells[0].scenario, mcse), _run_time(cells, timing)]
     return "\n".join([text.write([Paragraph(_outline(study))]), table, text.write([Items(facts)])])
@@ -89,14 +91,12 @@ def _outline(study: Study) -> str:
     return f"{study.name} is valid: {cells}, fitted by {', '.join(labels)}. A data set holds on average:"
 
 
-def _preview(cells: list[PreparedCell]) -> str:
+def _preview(cells: list[PreparedCell], counts: list[int]) -> str:
     rows = []
-    for number, prepared in enumerate(cells, 1):
+    for number, (prepared, count) in enumerate(zip(cells, counts, strict=True), 1):
         cell, size = prepared.cell, prepared.cell.scenario.design.N
         model = cell.scenario.generating
-        visits = sum(cell.scenario.design.visit_count(name) for name in model.markers)
-        count = PREVIEW_MEASUREMENTS // min(len(cells), 20) // max(size * visits, size * 10, 500)
-        data = prepared.run(range(1, max(count, 1) + 1), [])
+        data = _trial_data(prepared, count)
         rows.append(
             [
                 one_line(f"{number}  {cell.description}" if len(cells) > 1 else "1"),
@@ -111,6 +111,14 @@ def _preview(cells: list[PreparedCell]) -> str:
     return tabulate(rows, headers, disable_numparse=True, colalign=["left", *["right"] * 5]) + "\n"
 
 
+def _trial_data(prepared: PreparedCell, count: int) -> Outcome:
+    """Averages are steadier over more replicates than a small study has, but those further ones refuse nothing."""
+    try:
+        return prepared.run(range(1, count + 1), [])
+    except InputError:
+        return prepared.run(range(1, min(count, prepared.cell.scenario.replicates) + 1), [])
+
+
 @dataclass(frozen=True)
 class Timing:
     replicates: int  # how many were timed, if any
@@ -122,11 +130,11 @@ def _cost(cell: PreparedCell) -> float:
     return sum(method.cost for method in cell.methods.values())
 
 
-def _time(cell: PreparedCell) -> Timing:
+def _time(cell: PreparedCell, most: int) -> Timing:
     """A study fits many replicates at once, so a timing of one alone would mislead."""
     if _cost(cell) > SLOWEST_TIMED:
         return Timing(0, 1.0)
-    count, planned = 1, cell.cell.scenario.replicates
+    count, planned = 1, min(most, cell.cell.scenario.replicates)
     while True:
         start = _cpu_seconds()
         outcome = cell.run(range(1, count + 1), list(cell.methods))

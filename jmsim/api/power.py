@@ -4,6 +4,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -24,6 +25,9 @@ from jmsim.study.null_hypothesis import null_settings
 from jmsim.study.precision import check_mcse, replicates_for
 from jmsim.study.rejections import Experiment
 from jmsim.study.search import Axis, Search, Tally
+from jmsim.study.validation import check_methods, validate
+
+MOST_SUBJECTS_TRIED = 50_000  # in a data set that is generated only to see whether a method can take it
 
 
 def power(
@@ -63,14 +67,19 @@ def power(
     against = _usual_against(chosen, parameter) if against is None else against
     over = over or usual_setting(study.cells[0].scenario)
     axis, start = read_axis(study, over, between)
-    for label in chosen:
+    searches = []
+    for label in chosen:  # All are checked before any is searched.
+        experiment = Experiment(scenario, fixed, loaded, label, parameter, against, over, jobs, lambda _: None)
+        own_axis = _within_limits(experiment, axis, start) if axis.size and between is None else axis
+        _check(experiment, own_axis, start, typed(null), between is not None)
+        searches.append((label, experiment, own_axis))
+    for label, experiment, own_axis in searches:
         pace = 0.1 if sys.stderr.isatty() else 30  # which keeps a log short
         with tqdm(
             desc=label, unit=" replicates", disable=not progress, mininterval=pace, delay=pace, leave=False
         ) as bar:
-            experiment = Experiment(scenario, fixed, loaded, label, parameter, against, over, jobs, bar.update)
-            _check(experiment, axis, start, typed(null))
-            findings[label] = _find(experiment, Search(experiment.simulate, axis, target, mcse), start, typed(null))
+            experiment.advance = bar.update
+            findings[label] = _find(experiment, Search(experiment.simulate, own_axis, target, mcse), start, typed(null))
     return Power(parameter, against, alpha, target, over, findings)
 
 
@@ -87,7 +96,9 @@ def _one_cell(scenario: FileOrMapping, settings: Settings, cell: int | str | Non
 def _choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) -> dict[str, PreparedMethod]:
     """Those named, or else the file's first that estimates the parameter and is fit for inference."""
     with study.blame(), using(plugins):
-        methods = prepare(study.cells[0]).methods
+        prepared = prepare(study.cells[0])
+    validate(study, [prepared])
+    methods = prepared.methods
     able = [label for label, method in methods.items() if parameter in method.parameters]
     if not able or (named and len(able) < len(methods)):
         lacking = {label: method for label, method in methods.items() if label not in able}
@@ -105,12 +116,27 @@ def _usual_against(methods: Mapping[str, PreparedMethod], parameter: str) -> flo
     return against
 
 
-def _check(experiment: Experiment, axis: Axis, start: float, null: Sequence[str]) -> None:
+def _within_limits(experiment: Experiment, axis: Axis, start: float) -> Axis:
+    """The usual range of a size, cut short where the data sets would be too large for the method."""
+    subjects = experiment.cell(start).cell.scenario.design.N
+    high = tried = min(axis.high, start * max(1, MOST_SUBJECTS_TRIED // subjects))
+    while high > start:
+        try:
+            check_methods(experiment.cell(high))
+            break
+        except InputError:
+            high = max(start, high // 2)
+    return axis if high == tried else replace(axis, high=high)
+
+
+def _check(experiment: Experiment, axis: Axis, start: float, null: Sequence[str], range_given: bool) -> None:
     """Refuse now what would otherwise fail after minutes of work."""
     first, ends = experiment.cell(start), []
     for value in (axis.low, axis.high):
         try:
             ends.append(experiment.cell(value))
+            if range_given:
+                check_methods(ends[-1])
         except InputError as error:
             place = f"the search would reach {experiment.over} = {value:g}"
             raise InputError(f"{error}\n({place}; choose its range with --between)") from None

@@ -14,10 +14,15 @@ from jmsim.diagnostics.markers import MarkerResiduals
 from jmsim.diagnostics.proportional import Proportionality, proportionality
 from jmsim.diagnostics.regressions import CoxRegression
 from jmsim.diagnostics.survival import Comparison, compare
+from jmsim.errors import InputError
+from jmsim.generate.resampling import untruncated
 from jmsim.models.baselines.unspecified import Steps
 from jmsim.numerics.arrays import Array
+from jmsim.numerics.streams import Streams
 from jmsim.prediction.shared_effects import SharedEffects
 from jmsim.spec.event import Event
+
+MAX_IMPUTED_VISITS = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,7 @@ def examine(fitted: SharedEffects, batch: Batch, imputations: int, level: float,
         means, draws = at_posterior_mean(fitted, batch), None
         model = means.model
         if imputations and model.markers and model.events and batch.truncated:
+            _check_imputations(imputations, batch)
             draws = at_posterior_draws(fitted, batch, fitted.draw(imputations, seed + 2))
         b = means.b[:, np.unique(model.clusters(batch), return_index=True)[1]] if clustered else means.b
         sds = np.linalg.norm(model.factor(means.theta[:, 0]), axis=1).tolist()
@@ -82,6 +88,16 @@ def examine(fitted: SharedEffects, batch: Batch, imputations: int, level: float,
             notes=_notes(means, clustered) + [f"The variance of {name} is zero, so it is left out." for name in idle],
             clustered=clustered,
         )
+
+
+def _check_imputations(imputations: int, batch: Batch) -> None:
+    """Each imputation holds a copy of the data, with the visits that dropout prevented."""
+    completed = untruncated(batch, batch.end, Streams(0, [(0,)], [batch.size]))
+    each = max(int(data.counts().sum()) for data in completed.markers.values())
+    if imputations * each > MAX_IMPUTED_VISITS:
+        most = MAX_IMPUTED_VISITS // each
+        problem = f"imputations x visits, with those after dropout, is over the limit of {MAX_IMPUTED_VISITS:,}"
+        raise InputError(f"{problem}; use {f'at most {most}' if most > 1 else 0} imputations")
 
 
 def _notes(means: Given, clustered: bool) -> list[str]:

@@ -14,6 +14,7 @@ from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.joint_fit import fit_events, unspecified
 from jmsim.methods.marker_fit import fit_marker, marker_cost
+from jmsim.methods.memory import Need, marker_cross_products
 from jmsim.methods.method import Work
 from jmsim.methods.summary import with_intervals
 from jmsim.methods.two_step import Nts, at_own_end, two_step_estimates
@@ -40,6 +41,11 @@ class Mts(Nts):
             problem = f"cannot draw from the unspecified baseline of '{event.name}' with strata or frailties"
             raise InputError(f"{problem}; use `baseline: piecewise`")
         return super().parameters(model)
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        resampled = min(_SUBJECTS, self.bootstraps * batch.size)
+        draws = Need(6 * model.size * self.bootstraps, "use fewer", ("bootstraps",))
+        return [*super().memory(model, batch), marker_cross_products(model, resampled), draws]
 
     def cost(self, model: JointModel) -> float:
         return self.bootstraps * (marker_cost(model) + (5e-6 if unspecified(model) else 6e-8 * model.width(8)))

@@ -11,6 +11,7 @@ from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
 from jmsim.methods.marker_fit import check_marker_fit, fit_marker, marker_cost, screened
+from jmsim.methods.memory import Need, check_needs, marker_cross_products
 from jmsim.methods.method import Work, require, with_unspecified_baselines
 from jmsim.methods.regression import StandIn, associations, standing_in
 from jmsim.methods.summary import summarise
@@ -46,6 +47,14 @@ class Rrc(Regressing):
         check_marker_fit(model.only(model.markers), reml=False, lindstrom_bates=True)
         return super().parameters(model)
 
+    def check_data(self, model: JointModel, batch: Batch) -> None:
+        pairs = len(_risk_set_times(model, batch, self.ties)) * batch.size
+        if pairs > _MOST_PAIRS:
+            problem = f"`rrc` takes at most {_MOST_PAIRS:,} event times x subjects, not {pairs:,}"
+            raise InputError(f"{problem}; use `two_stage` or `jm`")
+        predictions = Need(pairs * len(associations(model.events)), "use fewer associations, `two_stage` or `jm`")
+        check_needs([*self.memory(model, batch), predictions, marker_cross_products(model, _SUBJECTS + batch.size)])
+
     def cost(self, model: JointModel) -> float:
         return 300 * marker_cost(model)
 
@@ -54,9 +63,8 @@ class Rrc(Regressing):
         return summarise([Fit.join(fits) for fits in zip(*each, strict=True)], work.level)
 
     def _fit(self, model: JointModel, batch: Batch, work: Work) -> list[Fit]:
+        self.check_data(model, batch)
         times = _risk_set_times(model, batch, self.ties)
-        if len(times) * batch.size > _MOST_PAIRS:
-            raise InputError(f"`rrc` takes at most {_MOST_PAIRS:,} event times x subjects; use `two_stage` or `jm`")
         tables, identified = _calibrate(model, batch, times)
 
         def table(term: Association, _: Feature) -> StandIn:

@@ -12,6 +12,7 @@ from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
 from jmsim.methods.joint_fit import unspecified
 from jmsim.methods.marker_fit import check_effects, screened
+from jmsim.methods.memory import Need, check_nodes
 from jmsim.methods.method import Nodes, WithRandomEffects, Work, events_only
 from jmsim.methods.summary import summarise
 from jmsim.models.baselines.unspecified import Unspecified
@@ -22,6 +23,7 @@ from jmsim.models.clustered.twin_model import TwinModel
 from jmsim.models.clustered.twins import TwinFrailty
 from jmsim.models.grouping import Grouping, tie_rules
 from jmsim.models.joint import JointModel
+from jmsim.models.ladder import Rung
 from jmsim.models.parameters import Parameter
 from jmsim.numerics.arrays import Array
 from jmsim.spec.model import Model
@@ -82,6 +84,24 @@ class Phmm(Clustered):
     summary: ClassVar[str] = "proportional hazards with normal random effects, by exact maximum likelihood"
 
     nodes: Nodes = None
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        reported = super().parameters(model)
+        if not isinstance(model, TwinModel):
+            check_nodes(model, self.nodes)
+        return reported
+
+    def check_data(self, model: JointModel, batch: Batch) -> None:
+        self.frailty(model, batch)  # It refuses too many distinct values of the random terms.
+        super().check_data(model, batch)
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        """With `nodes`, the hazard ratio at every node, for each distinct value of the random terms in each cluster."""
+        if not self.nodes or isinstance(model, TwinModel):
+            return super().memory(model, batch)
+        groups, clusters = self.frailty(model, batch).shape
+        ratios = groups * clusters * batch.datasets * Rung(len(model.effects), self.nodes).size
+        return [*super().memory(model, batch), Need(4 * ratios, "remove it, or use fewer", ("nodes",))]
 
     def notes(self, model: JointModel) -> tuple[str, ...]:
         if not isinstance(model, TwinModel):

@@ -12,6 +12,7 @@ from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
 from jmsim.methods.marker_fit import screened
+from jmsim.methods.memory import Need
 from jmsim.methods.method import Method, Work, with_unspecified_baselines
 from jmsim.methods.summary import summarise
 from jmsim.models.event import EventModel
@@ -51,6 +52,15 @@ class ConditionalScore(Method):
         if special != [f"value({model.markers[0].name})"]:
             raise InputError(f"needs value({model.markers[0].name}) beside terms that are constant in time; use `jm`")
         return _reported(model).reported
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        """(function of time, function of time, visit, subject) for the subjects' own fits, one data set at a time."""
+        (marker,) = model.markers
+        assert isinstance(marker.trajectory, Linear)
+        functions = len({column.varying for column in marker.trajectory.columns})
+        visits = int(batch.markers[marker.name].counts().max()) * batch.size
+        own_fits = Need(5 * functions**2 * visits, "give the marker fewer knots, or use `two_stage` or `jm`")
+        return [*super().memory(model, batch), own_fits]
 
     def cost(self, model: JointModel) -> float:
         return 4e-5

@@ -25,6 +25,7 @@ STATUSES = {
     "inaccurate": "the finest quadrature rule still moved the estimates, or a marker is too precise for the arithmetic",
     "labels_swapped": "exchangeable parameters of a curve changed places",
     "bootstrap_failed": "over 10% of the bootstrap fits failed",
+    "refused": "the data set is beyond one of the method's limits, such as that on memory",
     "error": "the user's method raised an exception, or returned no valid estimates",
 }
 
@@ -54,11 +55,22 @@ class Estimates:
     state: "State | None" = None  # for prediction, if the fit succeeded
 
     @classmethod
+    def refused(cls, parameters: tuple[str, ...], reason: str) -> Self:
+        """For one data set."""
+        estimate, se, lower, upper = np.full((4, len(parameters), 1), np.nan)
+        status, diagnostics = np.array(["refused"], object), {"message": np.array([reason], object)}
+        return cls(parameters, estimate, se, lower, upper, status, np.full(1, np.nan), diagnostics)
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Batches end to end."""
+        """Batches end to end. A diagnostic that a batch lacks is zero or empty there."""
         arrays = ("estimate", "se", "lower", "upper", "status", "loglik")
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in arrays
         }
-        diagnostics = {key: np.concatenate([part.diagnostics[key] for part in parts]) for key in parts[0].diagnostics}
+        types = {key: values.dtype for part in parts for key, values in part.diagnostics.items()}
+        diagnostics = {
+            key: np.concatenate([part.diagnostics.get(key, np.zeros(len(part.status), kind)) for part in parts])
+            for key, kind in types.items()
+        }
         return cls(parts[0].parameters, **joined, diagnostics=diagnostics)

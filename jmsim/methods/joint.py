@@ -6,12 +6,14 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator
 
+from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, assemble
 from jmsim.methods.joint_fit import Settings, fit_events, fit_joint, unspecified
 from jmsim.methods.linearised import check_linearisable, fit_linearised, working_batch, working_marker
 from jmsim.methods.marker_fit import check_effects, fit_marker, rough_marker_fit
+from jmsim.methods.memory import Need, check_nodes, marker_cross_products, risk_set_moments
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
 from jmsim.methods.starting_values import check_start
 from jmsim.methods.summary import summarise
@@ -33,8 +35,13 @@ class Jm(WithRandomEffects):
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False, events=not model.selections)
         check_effects(model)
+        check_nodes(model, self.nodes)
         check_start(model, self.start or {})
         return model.reported
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        markers = marker_cross_products(model, batch.datasets * batch.size)
+        return [*super().memory(model, batch), markers, risk_set_moments(model, batch, varying=True)]
 
     def cost(self, model: JointModel) -> float:
         each = 2e-6 * 3 ** len(model.effects) * (1 if all(marker.closed for marker in model.markers) else 6)

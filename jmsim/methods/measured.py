@@ -29,6 +29,7 @@ class Measured(Regressing):
     """Subjects without the measurement that it needs are left out, and counted."""
 
     efron_by_default: ClassVar[bool] = True
+    associations_vary: ClassVar[bool] = False
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         for term in (term for term in associations(model.events) if term.kind != "value" or term.lag):

@@ -10,6 +10,7 @@ from pydantic import Field
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
+from jmsim.methods.memory import Need, check_needs, information_matrices
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Values
 from jmsim.numerics.arrays import Index, members, pick
@@ -82,6 +83,11 @@ class Method(Block):
 
     def check_data(self, model: JointModel, batch: Batch) -> None:
         """Raise InputError if it cannot be run on this data set, such as one that is too large for it."""
+        check_needs(self.memory(model, batch))
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        """What grows faster than the data when it fits all these data sets together."""
+        return [information_matrices(model, batch)]
 
     def notes(self, model: JointModel) -> tuple[str, ...]:
         """Sentences to show with its results."""

@@ -12,6 +12,7 @@ from jmsim.methods.fitted import Fit
 from jmsim.methods.linearised import check_linearisable, fit_linearised, working_likelihood, working_marker
 from jmsim.methods.marker_fit import check_marker_fit, fit_exact, fit_marker_with_intervals, marker_cost, screened
 from jmsim.methods.maximum_likelihood import marginal_likelihood
+from jmsim.methods.memory import Need, check_nodes, marker_cross_products
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
 from jmsim.methods.summary import summarise
 from jmsim.methods.variance_intervals import with_robust_covariance, with_subject_intervals
@@ -38,11 +39,17 @@ class Mixed(WithRandomEffects):
         alone = model.only(model.markers)
         if not self.linearise:
             check_marker_fit(alone, self.reml, lindstrom_bates=False)
+            if not all(marker.closed for marker in model.markers):
+                check_nodes(alone, self.nodes)
             return alone.reported
         check_linearisable(alone)
         if len(alone.markers) > 1 or self.se == "sandwich":
             raise InputError("takes one marker and model-based standard errors; remove it", ("linearise",))
         return model.only([working_marker(model.markers[0], self.dispersion == "estimated")]).reported
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        alone = model.only(model.markers)
+        return [*super().memory(alone, batch), marker_cross_products(alone, batch.datasets * batch.size)]
 
     def cost(self, model: JointModel) -> float:
         return marker_cost(model) * (1 if self.linearise or model.markers[0].trajectory.linear else 20)

@@ -15,6 +15,7 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, JmsimError, suggest
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.hypotheses import Stated
+from jmsim.methods.memory import Need
 from jmsim.methods.method import Method, Work
 from jmsim.methods.plugins import Function, Plugin, explain
 from jmsim.methods.summary import with_intervals
@@ -60,6 +61,13 @@ class Own(Method):
         """Each is tested against the value stated, or as the model's parameter of its name is, or against zero."""
         against = {parameter.name: parameter.against for parameter in model.reported} | self._against
         return tuple(Stated(name, null_value=against.get(name, 0.0)) for name in self._plugin.parameters)
+
+    def check_data(self, model: JointModel, batch: Batch) -> None:
+        with ExitStack() as stack:  # A worker loads it from a copy, which lacks any file that it does not declare.
+            self._open(stack)
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        return []
 
     def cost(self, model: JointModel) -> float:
         return 2e-4  # Unknown; guessing high makes tasks small, so that every worker gets some.

@@ -8,7 +8,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
-from jmsim.methods import plugins
+from jmsim.methods import memory, plugins
 from jmsim.methods.bootstrap import Mts
 from jmsim.methods.calibration import Rrc
 from jmsim.methods.cluster_cox import CoxRobust, CoxStratified
@@ -117,7 +117,30 @@ class Estimator:
         estimands = within_reach(spec.estimands, names)
         return cls(method, fitted, knots, model, (*names, *estimands), estimands, centres, references)
 
+    def check_data(self, label: str, batch: Batch) -> None:
+        """Refuse one data set that it cannot be run on."""
+        try:
+            with np.errstate(all="ignore"):
+                self.method.check_data(self.model, batch)
+        except InputError as error:
+            of_model = error.key[:1] == ("model",)
+            raise InputError(error.message, error.key if of_model else ("methods", label, *error.key)) from None
+
     def fit(self, work: Work) -> Estimates:
+        """As many data sets at once as memory allows. One that the method refuses is a failed fit, and no more."""
+        datasets = work.batch.datasets
+        try:
+            needs = self.method.memory(self.model, work.batch)
+            if datasets == 1 or memory.total(needs) <= memory.BATCH_NUMBERS:
+                memory.check_needs(needs)
+                return self.fit_together(work)
+        except InputError as error:
+            if datasets == 1:
+                return Estimates.refused(self.parameters, error.message)
+        return Estimates.join([self.fit(work.take(half)) for half in np.array_split(np.arange(datasets), 2)])
+
+    def fit_together(self, work: Work) -> Estimates:
+        """All the data sets at once. Raises InputError if the method refuses any."""
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
             found = replace(self.method.fit(self.model, work), knots=self.knots, notes=self.method.notes(self.model))
@@ -144,8 +167,10 @@ def fit_data(spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: 
         raise InputError(
             "needs the true trajectories, which only a study has; use `two_stage`", ("methods", label or spec.use)
         )
+    for one in batch.each():
+        estimator.check_data(label or spec.use, one)
     streams = Streams(seed, [(number,) for number in range(1, batch.datasets + 1)], [batch.size] * batch.datasets)
-    estimates = estimator.fit(Work(batch, streams, level))
+    estimates = estimator.fit_together(Work(batch, streams, level))
     if not (references := needed_references(estimator.model, estimator.centres, estimates)):
         return estimates
     references = {
@@ -153,4 +178,4 @@ def fit_data(spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: 
         for name in {*references, *estimator.references}
     }
     moved = Estimator.build(label or spec.use, replace(spec, model=spec.model.with_references(references)), batch)
-    return replace(moved.fit(Work(batch, streams, level)), references=references)
+    return replace(moved.fit_together(Work(batch, streams, level)), references=references)

@@ -11,6 +11,7 @@ from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit, pooled_outcome
 from jmsim.methods.joint_fit import unspecified
+from jmsim.methods.memory import Need
 from jmsim.methods.method import WithRandomEffects, Work
 from jmsim.methods.profile import LogLikelihood
 from jmsim.methods.regression import regress
@@ -84,6 +85,10 @@ class RevivalImputed(RevivalMethod):
     summary: ClassVar[str] = "the revival model with unseen death times imputed, pooled by Rubin's rules"
 
     imputations: Annotated[Whole, Field(ge=10, le=1000)] = 20
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        each = 2 * batch.size + 4 * model.size**2  # a death time for each subject, and the fit's covariance
+        return [*super().memory(model, batch), Need(self.imputations * each, "use fewer", ("imputations",))]
 
     def cost(self, model: JointModel) -> float:
         return 3e-5 * self.imputations

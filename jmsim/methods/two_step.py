@@ -10,6 +10,7 @@ from jmsim.methods.estimates import Estimates
 from jmsim.methods.fitted import Fit
 from jmsim.methods.joint_fit import fit_events, unspecified
 from jmsim.methods.marker_fit import check_effects, check_marker_fit, fit_marker_with_intervals, inheriting, marker_cost
+from jmsim.methods.memory import Need, marker_cross_products, risk_set_moments
 from jmsim.methods.method import Method, Ties, WithRandomEffects, Work, require
 from jmsim.methods.regression import Regression, fixed_at, following
 from jmsim.methods.summary import summarise
@@ -30,6 +31,7 @@ class Regressing(Method):
 
     version: ClassVar[int] = 3
     efron_by_default: ClassVar[bool] = False  # whether an unspecified baseline keeps Efron's rule on coarse times
+    associations_vary: ClassVar[bool] = True  # smoothly in time, and not in steps or not at all
 
     ties: Ties | None = None
 
@@ -40,6 +42,9 @@ class Regressing(Method):
             raise InputError("with an unspecified baseline and no `terms` there is nothing to estimate; use `km`")
         check_effects(alone)
         return alone.reported
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        return [*super().memory(model, batch), risk_set_moments(model, batch, self.associations_vary)]
 
     def cost(self, model: JointModel) -> float:
         frail = any(event.frailty for event in model.events)
@@ -57,6 +62,9 @@ class TwoStep(Regressing, WithRandomEffects):
         alone = model.only(model.markers)
         check_marker_fit(alone, self.reml, lindstrom_bates=True)
         return alone.reported + super().parameters(model)
+
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        return [*super().memory(model, batch), marker_cross_products(model, batch.datasets * batch.size)]
 
     def cost(self, model: JointModel) -> float:
         return marker_cost(model) + super().cost(model)
@@ -82,6 +90,7 @@ class TwoStage(TwoStep):
 class Nts(TwoStep):
     summary: ClassVar[str] = "the mixed model, then the event model on the prediction at the end of follow-up"
     caution: ClassVar[str | None] = OWN_TIME
+    associations_vary: ClassVar[bool] = False
 
     ties: Literal["efron", "breslow"] = "efron"  # Its covariate is taken at the recorded time, so that is not grouped.
 

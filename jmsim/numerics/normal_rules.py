@@ -11,6 +11,8 @@ from jmsim.numerics.matrices import act, inner, invert, product, transpose
 
 Rule = tuple[Array, Array]  # points (dimension, node) and weights (node,)
 
+_LIGHTEST = 1e-14  # the weight below which a node of a product rule is dropped
+_FINEST = 369  # nodes on an axis, beyond which NumPy's weights overflow
 _PROBE = 2.25  # standard deviations from the mode at which a density's lean is measured
 _BEND = 1.25  # the z over which the spacing of the nodes changes from one side's to the other's
 
@@ -23,7 +25,7 @@ def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
     means that rule on the hard dimensions too.
     """
     if hard and nodes > 1:
-        first = normal_rule(hard, 2 * nodes + 3 if hard == 1 else nodes + max(1, 5 - hard))
+        first = normal_rule(hard, _hard_nodes(nodes, hard))
         return cross(first, normal_rule(dimensions - hard, nodes))
     if nodes < 3 and dimensions > 2:
         corners, axes = 2.0 * np.indices((2,) * dimensions).reshape(dimensions, -1) - 1, np.eye(dimensions)
@@ -40,6 +42,25 @@ def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
     return points[None], weights / weights.sum()
 
 
+def rule_size(dimensions: int, nodes: int, hard: int, most: int) -> int:
+    """The number of nodes of a `normal_rule` with three or more a dimension, or any count that is already over `most`.
+
+    Only weights are multiplied out, and never many more than `most` of them.
+    """
+    weights = np.ones(1)
+    for count in [_hard_nodes(nodes, hard)] * hard + [nodes] * (dimensions - hard):
+        axis = np.sort(normal_rule(1, count)[1])
+        size = int((len(axis) - np.searchsorted(axis, _LIGHTEST / weights, "right")).sum())
+        if size > most:
+            break
+        weights = np.concatenate([weight * weights[weight * weights > _LIGHTEST] for weight in axis])
+    return size
+
+
+def _hard_nodes(nodes: int, hard: int) -> int:
+    return min(2 * nodes + 3, _FINEST) if hard == 1 else nodes + max(1, 5 - hard)
+
+
 @cache
 def graded_rule(dimensions: int, nodes: int) -> Rule:
     """With `nodes` on the first axis, fewer on the second, and fewer still on the rest."""
@@ -49,7 +70,7 @@ def graded_rule(dimensions: int, nodes: int) -> Rule:
     return cross(cross(first, normal_rule(1, second)), normal_rule(dimensions - 2, rest))
 
 
-def cross(a: Rule, b: Rule, lightest: float = 1e-14) -> Rule:
+def cross(a: Rule, b: Rule, lightest: float = _LIGHTEST) -> Rule:
     """The product rule, less its corners, which hold most of a fine rule's nodes and none of its weight."""
     i, j = np.nonzero(np.outer(a[1], b[1]) > lightest)
     return np.vstack([a[0][:, i], b[0][:, j]]), a[1][i] * b[1][j]

@@ -22,6 +22,7 @@ Key = tuple[str, str]  # ("survival", ""), ("incidence", event) or ("marker", ma
 Curves = dict[Key, Array]
 
 SURVIVAL = ("survival", "")
+MAX_DRAWN_JUMPS = 40_000_000
 _NUMBERS = 100_000  # draws times subjects times times in hand at once
 _EXPECTED = 20  # draws that take about the room of an average over the effects
 
@@ -62,6 +63,7 @@ class Predictor:
         landmarks = np.broadcast_to(landmark, batch.size).astype(float)
         times = np.broadcast_to(np.reshape(times, (len(times), -1)), (len(times), batch.size))
         self.check_horizon(times.max(initial=0))
+        self.check_draws(draws)
         retain_heap()
         known = as_known_at(batch, landmarks, self.model)
         with np.errstate(all="ignore"):
@@ -97,6 +99,13 @@ class Predictor:
             moved = 0.0 if found.slopes is None else found.slopes.T @ shift
             steps[name] = replace(found, log_jumps=found.log_jumps[:, None] + moved + np.log(own))
         return Draws(state.theta[:, None] + shift, steps, seed)
+
+    def check_draws(self, draws: int) -> None:
+        """Every draw has its own jumps of an unspecified baseline."""
+        jumps = sum(len(steps.times) for steps in self.state.steps.values())
+        if draws * jumps > MAX_DRAWN_JUMPS:
+            problem = f"draws x jumps of the baseline is over the limit of {MAX_DRAWN_JUMPS:,}"
+            raise InputError(f"{problem}; use at most {MAX_DRAWN_JUMPS // jumps:,} draws")
 
     def reaches(self, time: Array | float) -> Mask:
         return np.less_equal(time, min((last for _, last in self._supports()), default=np.inf))

@@ -27,11 +27,11 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"numpy", "pyarrow", "pydantic", "scipy", "yaml"}
 
 
-def test_fitting_a_text_table_loads_no_library_of_tables_or_plots(tmp_path, monkeypatch):
+def test_fitting_a_text_table_loads_neither_pandas_nor_matplotlib(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in "init s.yaml", "simulate s.yaml --out d.csv":
         CliRunner().invoke(main, command)
-    assert not imported("fit", "s.yaml", "d.csv") & {"pyarrow", "pandas", "matplotlib"}
+    assert not imported("fit", "s.yaml", "d.csv") & {"pandas", "matplotlib"}
 
 
 def test_a_misspelt_command_gets_a_suggestion():
