@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from rdata.conversion import convert_char
-from rdata.parser import RObject, parse_file
+from rdata.parser import RObject
 
 from jmsim.data.io.arrays import from_numpy, from_texts
 from jmsim.data.io.dates import SECONDS
 from jmsim.data.io.header import Search
+from jmsim.data.io.r_parser import parse
 from jmsim.data.io.table import Cells, Table, factor
 
 _UNITS = {"secs": 1, "mins": 60, "hours": 3600, "days": SECONDS, "weeks": 7 * SECONDS}
 
 
 def open_r(path: Path, part: str | None, search: Search, encoding: str | None) -> Table:
-    frames = dict(_Object(parse_file(path).object, encoding or "utf-8").frames(""))
+    frames = dict(_Object(parse(path), encoding or "utf-8").frames(""))
     frames = {name or path.stem: frame for name, frame in frames.items()}
     frame = frames[search.choose({name: frame.attribute("names") for name, frame in frames.items()}, part, path)]
     columns = [column for _, column in frame.members()]
