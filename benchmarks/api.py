@@ -17,6 +17,8 @@ import pyarrow.csv
 
 from benchmarks.process import OutOfTime, cpu_limit
 from jmsim import fit, predict, run, simulate
+from jmsim.api.layout import table_layout
+from jmsim.data.reading.table import read_table
 from jmsim.methods.registry import Estimator, fit_data
 from jmsim.spec.model_file import load_model
 from jmsim.spec.study import load_study
@@ -158,6 +160,13 @@ def prediction(saved: str, data: str, **options: Any) -> float:
     return statistics.median(times)
 
 
+def reading(scenario: str, data: str, settings: list[str]) -> dict[str, float]:
+    file = load_model(scenario, settings)
+    start = time.process_time()
+    read_table(data, table_layout(file.method.model, file.data))
+    return {"seconds": time.process_time() - start}
+
+
 def living(data: str, landmark: float, count: int) -> str:
     """A table of so many copies of the subjects who outlive the landmark."""
     table = pyarrow.csv.read_csv(data).filter(pc.field("time") > landmark)
@@ -178,5 +187,6 @@ if __name__ == "__main__":
         "export": export,
         "prediction": prediction,
         "living": living,
+        "reading": reading,
     }[sys.argv[1]]
     print(json.dumps(task(**json.loads(sys.argv[2]))))

@@ -112,6 +112,18 @@ def all_records(folder: Path) -> list[list[str]]:
         return [[work, str(reason), ""]]
 
 
+def reading(folder: Path) -> list[list[str]]:
+    settings = ["design.N=100000", "design.n_i=10", "design.truncation=false"]
+    file, rows = "configs/trial.yaml", []
+    for name in "million.csv", "million.parquet":
+        measure(*JMSIM, "simulate", file, f"--out={folder / name}", *(f"--set={setting}" for setting in settings))
+        task = json.dumps({"scenario": file, "data": str(folder / name), "settings": settings})
+        run = measure(sys.executable, "-m", "benchmarks.api", "reading", task)
+        measured = f"{duration(json.loads(run.output)['seconds'])}, {run.megabytes:.0f} MB"
+        rows.append([f"Reading a million rows of `{Path(name).suffix}`", measured, ""])
+    return rows
+
+
 def _timed(work: str, name: str, data: str, settings: list[str], limit: float) -> list[str]:
     api = in_process("estimation", scenario=f"configs/fit/{name}.yaml", data=data, settings=settings)
     measured = f"{duration(api['seconds'])} ({duration(api['whole'])} with reading)"
@@ -175,6 +187,7 @@ ROWS = {
     "power": power,
     "three-markers": three_markers,
     "large": large,
+    "reading": reading,
 }
 ROWS |= {
     "twins": twins,

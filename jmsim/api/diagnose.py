@@ -54,7 +54,7 @@ def diagnose(
         batch, reading = _read(loaded, *tables(loaded, data, subjects), encoding)
     with threadpool_limits(1), np.errstate(all="ignore"):
         findings = _findings(loaded, batch, imputations, level, seed)
-    return Diagnosis(loaded, findings, reading.ids, seed)
+    return Diagnosis(loaded, replace(findings, notes=[*findings.notes, *reading.reminders]), reading.ids, seed)
 
 
 def _findings(fit: Fit, batch: Batch, imputations: int, level: float, seed: int) -> Findings:

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from jmsim.api.fingerprint import fingerprint
 from jmsim.api.layout import table_layout
+from jmsim.api.saved import model_to_fit
 from jmsim.data.batch import Batch
 from jmsim.data.histories import changes
 from jmsim.data.reading.layout import Layout, Reading
@@ -68,7 +69,7 @@ def fit_methods(
     """Like `fit`, for each of several methods."""
     if isinstance(methods, str) or not methods:
         raise InputError("`methods` must be a list of names, such as ['jm', 'two_stage']")
-    files = [load_model(model, settings, method) for method in dict.fromkeys(methods)]
+    files = [load_model(model_to_fit(model, method), settings, method) for method in dict.fromkeys(methods)]
     fits, read_for, loaded = Fits(), None, load(plugins)
     for file in files:
         with file.blame(), threadpool_limits(1), using(loaded):

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from jmsim.data.io.columns import Column
 from jmsim.data.io.files import read_columns
+from jmsim.data.io.spreadsheets import refuse_summaries
 from jmsim.data.io.words import appearance, listing, spelling
 from jmsim.data.reading.levels import holds
 from jmsim.errors import InputError, suggest
@@ -75,7 +76,12 @@ def read_estimates(
     by = [ours.get(name, name) for name in ([by] if isinstance(by, str) else by)]
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, as in 0.95, not {level}")
-    found = _read(table, by, columns, encoding)
+    # A summary has its own columns for these, so a group of that name would clash.
+    copies = {f"{name}_value": name for name in by if name in CONSTANTS}
+    columns |= {name: columns.get(name, name) for name in copies.values()}
+    found = _read(table, [name for name in by if name not in CONSTANTS], columns, encoding)
+    found |= {copy: found[name] for copy, name in copies.items()}
+    by = [f"{name}_value" if name in CONSTANTS else name for name in by]
     keys = [name for name in dict.fromkeys([*KEYS[:2], *by, *KEYS[2:]]) if name in found]
     data = {name: _texts(found[name]) for name in (*keys, "replicate")}
     if "status" in found:
@@ -146,6 +152,7 @@ def _opened(table: Any) -> Any:
 
 
 def _check(estimates: pa.Table, found: Mapping[str, Column], keys: Sequence[str]) -> None:
+    refuse_summaries(found["replicate"])
     for name in ("replicate", "method"):
         if not found[name].present.all():
             raise found[name].error(~found[name].present, "every row needs one")

@@ -109,3 +109,27 @@ def test_the_encoding_that_an_error_asks_for_can_be_given(tmp_path):
     command = ["summarize", str(path), "--format=csv"]
     assert "--encoding" in CliRunner().invoke(main, command).stderr
     assert rows(CliRunner().invoke(main, [*command, "--encoding=cp1252"]))[0]["method"] == "naïve"
+
+
+def test_a_column_may_be_both_the_truth_and_a_group():
+    table = {"replicate": [1, 2, 3, 4], "method": ["m"] * 4, "theta": [0, 0, 1, 1], "estimate": [0.1, 0.3, 1.0, 1.2]}
+    for by in "theta", "truth":
+        summary = jmsim.summarize(table, columns={"truth": "theta"}, by=[by])
+        assert summary["bias"].to_pylist() == pytest.approx([0.2, 0.1])
+
+
+@pytest.mark.parametrize("names", [("jm", "JM"), ("jm", "jm."), ("100", "100.0")])
+def test_two_spellings_do_not_split_a_group(names):
+    table = {"replicate": [1, 2, 3], "method": [names[0], *names], "estimate": [0.1, 0.2, 0.3]}
+    with pytest.raises(InputError, match=f"row 3: method is .*other rows say '{names[0]}'"):
+        jmsim.summarize(table)
+
+
+def test_names_that_one_replicate_tells_apart_by_capitals_are_two_groups():
+    table = {"replicate": [1, 1, 2, 2], "method": ["m"] * 4, "parameter": ["t", "T"] * 2, "estimate": [1, 5, 3, 7]}
+    assert jmsim.summarize(table)["estimate"].to_pylist() == [2, 6]
+
+
+def test_a_no_break_space_does_not_split_a_group():
+    table = {"replicate": [1, 2], "method": ["joint model", "joint\xa0model"], "estimate": [1, 3]}
+    assert jmsim.summarize(table)["estimate"].to_pylist() == [2]

@@ -81,6 +81,12 @@ FORMS = {
     "byte-order mark and CRLF": "\ufeff" + BASE.replace("\n", "\r\n"),
     "empty rows": BASE.replace("\nA7", "\n\n,,,,,,\nA7") + "\n\n",
     "title": 'Table 1: id t z drug age time status\n"Exported, by id",,\n\n' + BASE,
+    "spaces before quotes": text(ROWS, quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "a separator after each row but the header": BASE.replace("\n", ",\n").replace("status,", "status"),
+    "a separator after only the header": BASE.replace("status", "status,"),
+    "row names with no heading": text([ROWS[0], *([i, *row] for i, row in enumerate(ROWS[1:]))], delimiter="\t"),
+    "full-width digits and a typographic minus": BASE.replace(",4,", ",\uff14,").replace("-", "\u2212"),
+    "a Markdown fence": f"```csv\n{BASE}```\n",
     "stray spaces": BASE.replace(",", " , "),
     "letter case": BASE.replace("id,t,z,drug", "ID,T,Z,Drug"),
     "exact case wins": with_column("Time", "999999"),
@@ -276,3 +282,17 @@ def test_a_fault_is_named(read, content, setting, message):
 def test_typed_dates_are_not_taken_for_numbers(kind):
     with pytest.raises(InputError, match=r"row 1: time is .1970-01.*a date"):
         load(arrow(time=pa.array([9] * 6, kind)))
+
+
+@pytest.mark.parametrize("block", [1, 40, 2**20])
+def test_an_error_names_the_true_line_below_notes_and_empty_or_ragged_rows(read, monkeypatch, block):
+    monkeypatch.setattr("jmsim.data.io.text.BLOCK", block)
+    content = "Title\n" + with_column("note", ["a\nb\nc", *"ddddd"]).replace("\r\nA7", ",,\r\n\r\n  \r\nA7")
+    assert contents(read(content)) == EXPECTED
+    with pytest.raises(InputError, match=r"d.csv:12: z is 'x'"):
+        read(content.replace("0.25", "x"))
+
+
+def test_a_decimal_comma_in_every_row_is_not_taken_for_rs_row_names(read):
+    with pytest.raises(InputError, match=r"d.csv:2: the header has 7 fields and this row has 8"):
+        read("id,t,z,drug,age,time,status\n1,0,1,5,new,61,2,1\n2,0,2,5,old,50,3,0\n")

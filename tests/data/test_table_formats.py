@@ -1,15 +1,19 @@
 """Other programs' files and tables give the same data as plain text would."""
 
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from datetime import date
 
+import numpy as np
 import pytest
 
 from jmsim.data.io.files import read_columns
 from jmsim.data.reading.levels import as_factor
 from jmsim.errors import InputError
+from tests.data.support import ARM, FILES, cox, estimate, read
 
 TABLE = {"id": ["007", "7", "A7"], "z": [0.0, None, 0.1], "arm": [2.0, 1.0, 2.0]}
 WANTED = dict.fromkeys(TABLE, ())
@@ -103,3 +107,51 @@ def test_a_damaged_file_or_a_missing_extra_gets_its_remedy(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(InputError, match=r"pip install 'jmsim\[formats\]'"):
         check(path)
+
+
+@pytest.mark.parametrize("name", ["row_names.txt", "grouped.rds", "list.rds", "workspace.RData", "typed.rds"])
+def test_what_r_saves_gives_coxphs_estimate(name):
+    pytest.importorskip("rdata")
+    assert estimate(cox(), FILES / name) == pytest.approx(ARM, abs=1e-6)
+
+
+def test_a_frame_in_a_list_may_be_named():
+    pytest.importorskip("rdata")
+    assert read_columns(f"{FILES / 'list.rds'}#tables$sites", {"site": ()})["site"].found == ["1", "2"]
+
+
+def test_rs_long_integers_and_declared_missing_values_keep_their_meaning():
+    pytest.importorskip("rdata")
+    columns = read_columns(FILES / "typed.rds", {"id": (), "score": ()})
+    assert [columns["id"].text(row) for row in range(2)] == [str(2**53 + 1), str(2**53 + 2)]
+    np.testing.assert_array_equal(columns["score"].numbers()[:4], [1, np.nan, np.nan, 4])
+    with pytest.raises(InputError, match="outcome is not one plain value on each row"):
+        read_columns(FILES / "typed.rds", {"outcome": ()})
+
+
+def test_only_the_id_ignores_its_labels_and_spss_files_may_be_compressed(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame({"time": [1, 999], "id": [1, 2], "arm": [0, 1], "status": [1, 1]})
+    write, path = pytest.importorskip("pyreadstat").write_sav, tmp_path / "d.zsav"
+    write(frame, path, compress=True, variable_value_labels={"id": {1: "Smith", 2: "Smith"}})
+    assert read(cox(), path)[1].ids == ["1", "2"]
+    write(frame, path, compress=True, variable_value_labels={"time": {999: "unknown"}})
+    with pytest.raises(InputError, match="row 2: time is 'unknown'"):
+        read(cox(), path)
+
+
+def test_a_column_from_pandas_cut_is_a_factor_in_the_order_of_its_intervals():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame(TABLE | {"arm": pandas.cut([12, 7, 15], [5, 10, 20])})
+    check(frame, ("(5, 10]", "(10, 20]"))
+
+
+def test_the_value_that_a_spreadsheet_saved_for_a_formula_is_read(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [["id", "z"], [1, "=1+1"], [2, '=""'], ['=""', '=""']]:
+        book.active.append(row)
+    book.save(unsaved := tmp_path / "unsaved.xlsx")
+    with zipfile.ZipFile(unsaved) as before, zipfile.ZipFile(path := tmp_path / "d.xlsx", "w") as after:
+        for name in before.namelist():
+            content = re.sub(rb"(1\+1</f>)<v ?(/>|></v>)", rb"\1<v>2</v>", before.read(name))
+            after.writestr(name, content.replace(b'><f>""', b' t="str"><f>""'))
+    np.testing.assert_array_equal(read_columns(path, {"id": (), "z": ()})["z"].numbers(), [2, np.nan])

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from jmsim.data.io.arrays import to_numpy
+from jmsim.data.io.arrays import from_numpy, to_numpy
 from jmsim.numerics.arrays import Array
 
 SECONDS = 86_400  # in a day
@@ -37,6 +37,14 @@ def typed_days(values: pa.Array) -> Array:
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
     return to_numpy(values.cast(pa.int64())) / (SECONDS * _PER_SECOND[values.type.unit])
+
+
+def from_seconds(seconds: Array, origin: str | None) -> pa.Array:
+    """Timestamps from a count of seconds since the date `origin`, or durations if there is none."""
+    missing = ~np.isfinite(seconds)
+    microseconds = np.round(np.where(missing, 0, seconds) * 1e6).astype(np.int64)
+    start = np.datetime64(origin or 0, "us").astype(np.int64)
+    return from_numpy(microseconds + start, missing).view(pa.timestamp("us") if origin else pa.duration("us"))
 
 
 def is_date(text: str) -> bool:

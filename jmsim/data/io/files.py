@@ -11,7 +11,8 @@ from typing import Any
 
 from jmsim.data.io.endings import EXCEL, FORMATS, UNREADABLE, R, is_parquet
 from jmsim.data.io.header import Search, Wanted
-from jmsim.data.io.table import Columns, Table, refuse_formulas
+from jmsim.data.io.spreadsheets import check_cells
+from jmsim.data.io.table import Columns, Table
 from jmsim.data.io.text import open_text
 from jmsim.data.io.typed import open_memory, open_parquet
 from jmsim.errors import InputError
@@ -19,7 +20,7 @@ from jmsim.errors import InputError
 
 def read_columns(source: Any, wanted: Wanted, encoding: str | None = None, optional: Sequence[str] = ()) -> Columns:
     columns = open_table(source, Search(wanted, optional), encoding).read(wanted, optional)
-    refuse_formulas(columns.values())
+    check_cells(columns.values())
     return columns
 
 

@@ -26,6 +26,9 @@ class Search:
     def named(self, header: Sequence[str]) -> int:
         return sum(map(bool, positions(header, {*self.required, *self.optional}).values()))
 
+    def suits(self, header: Sequence[str]) -> bool:
+        return all(positions(header, self.required).values())
+
     def choose(self, headers: Mapping[str, Sequence[str]], part: str | None, origin: object) -> str:
         """The table that `part` names, or else the only one with the required columns."""
         if not headers:
@@ -33,7 +36,7 @@ class Search:
         if part is not None and part not in headers:
             raise InputError(f"{origin} has no table '{part}'; {suggest(part, headers, loose=True)}")
         most = max(map(self.named, headers.values()))
-        suited = [name for name, header in headers.items() if all(positions(header, self.required).values())]
+        suited = [name for name, header in headers.items() if self.suits(header)]
         suited = [part] if part else suited or [name for name, header in headers.items() if self.named(header) == most]
         if len(suited) > 1:
             raise InputError(f"{origin} holds the tables {listing(suited)}; name one, as in '{origin}#{suited[0]}'")

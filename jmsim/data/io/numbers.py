@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmsim.data.io.arrays import from_numpy, from_texts, matches, to_mask, to_numpy
+from jmsim.data.io.words import appearance
 from jmsim.numerics.arrays import Array
 
 BELOW = "<\N{LESS-THAN OR EQUAL TO}"
@@ -18,8 +19,6 @@ _THOUSANDS = "[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # as 1,500 and 1.500, which cou
 _SEPARATOR = r"[\s,.'_`\u2019\u02bc\u00b4\u00b7\u066c]"
 _GROUPED = re.compile(rf"[-+\u2212]?\d{{1,3}}({_SEPARATOR})(\d{{2,3}}\1)*\d{{3}}([.,]\d+)?")
 _QUANTITY = re.compile(r"[-+($€£]*\d+[.,]\d")
-# The typographic minus, and the full-width digits, signs and point of East Asian keyboards.
-_PLAIN = {0x2212: "-"} | {0xFEE0 + ord(character): character for character in "0123456789+-."}
 
 
 def decimal_mark(columns: Sequence[pa.Array], separator: str) -> str:
@@ -41,7 +40,7 @@ def decimal_mark(columns: Sequence[pa.Array], separator: str) -> str:
 def parse_numbers(texts: pa.Array, mark: str) -> Array:
     """NaN for any text that is not plainly a number."""
     if not to_mask(pc.string_is_ascii(texts.drop_null())).all():
-        texts = from_texts([(text or "").translate(_PLAIN) for text in texts.to_pylist()])
+        texts = from_texts([appearance(text or "").replace("\N{MINUS SIGN}", "-") for text in texts.to_pylist()])
     digits = f"([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)" if mark else "[0-9]+"
     plain = np.flatnonzero(matches(texts, f"[-+]?{digits}{_EXPONENT}"))
     written = texts.take(from_numpy(plain))

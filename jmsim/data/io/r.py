@@ -12,7 +12,7 @@ from rdata.conversion import convert_char
 from rdata.parser import RObject
 
 from jmsim.data.io.arrays import from_numpy, from_texts
-from jmsim.data.io.dates import SECONDS
+from jmsim.data.io.dates import SECONDS, from_seconds
 from jmsim.data.io.header import Search
 from jmsim.data.io.r_parser import parse
 from jmsim.data.io.table import Cells, Table, factor
@@ -99,18 +99,9 @@ class _Object:
         if "factor" in classes:
             positions = np.where(missing, 0, values - 1).astype(np.int32)
             return factor(from_numpy(positions, missing), from_texts(self.attribute("levels")))
-        if timed := self._timed(classes):
-            seconds, kind = timed
-            missing |= np.isinf(values)
-            microseconds = np.round(np.where(missing, 0, values) * seconds * 1e6).astype(np.int64)
-            return from_numpy(microseconds, missing).view(kind)
-        numbers = from_numpy(values, missing)
-        return numbers.cast(pa.bool_()) if self.type == "LGL" else numbers
-
-    def _timed(self, classes: Sequence[str]) -> tuple[int, pa.DataType] | None:
-        """For dates and durations: the seconds in their unit, and their type in Arrow."""
+        values = np.where(missing, np.nan, values)
         if {"Date", "POSIXct"}.intersection(classes):
-            return SECONDS if "Date" in classes else 1, pa.timestamp("us")
+            return from_seconds(values * (SECONDS if "Date" in classes else 1), "1970-01-01")
         if {"difftime", "Duration", "Interval"}.intersection(classes):
-            return _UNITS[(self.attribute("units") or ["secs"])[0]], pa.duration("us")
-        return None
+            return from_seconds(values * _UNITS[(self.attribute("units") or ["secs"])[0]], None)
+        return from_numpy(values, missing).cast(pa.bool_() if self.type == "LGL" else pa.float64())

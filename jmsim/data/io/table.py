@@ -1,6 +1,7 @@
 """A table of any format whose header is known, and its columns as Arrow holds them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jmsim.data.io.arrays import as_text, blanked, from_numpy, from_texts, matches, to_numpy
+from jmsim.data.io.arrays import as_text, blanked, from_numpy, from_texts, to_numpy
 from jmsim.data.io.columns import Column
 from jmsim.data.io.header import GUARD, MAX_ROWS, Wanted, absent, clean, positions
 from jmsim.data.io.numbers import decimal_mark
+from jmsim.data.io.words import appearance
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index
 
@@ -66,22 +68,12 @@ class Table:
             raise InputError(f"{self.origin} has no rows of data")
         rows, columns = np.arange(1, len(each) + 1) if rows is None else rows, {}
         for (position, name), values in zip(names.items(), arrays, strict=True):
-            if not pa.types.is_nested(getattr(values.type, "value_type", values.type)) and not values.type.num_fields:
+            with suppress(pa.ArrowException):  # A list, say, cannot be made into text.
                 column = _column(Column(name, values, each, rows, self.origin, self.place))
                 columns[name] = column if name == id else _labelled(column, self.labels.get(position, {}))
         texts = [column.values for name, column in columns.items() if column.written and name != id]
         mark = decimal_mark(texts, self.separator)
         return {name: replace(column, decimal_mark=mark) for name, column in columns.items()}
-
-
-def refuse_formulas(columns: Iterable[Column]) -> None:
-    """A spreadsheet's failed formula would otherwise pass for a level or an id."""
-    for column in (column for column in columns if column.written):
-        if (bad := matches(column.values, rf"{UNSAVED}|#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")[column.codes]).any():
-            if column.text(row := int(bad.argmax())) != UNSAVED:
-                raise column.error(bad, "a spreadsheet's formula failed here; correct it, or leave the cell blank")
-            problem = f"{column.name} is a formula with no saved value"
-            raise InputError(f"{column.at(row)}: {problem}; recalculate and save the file in a spreadsheet program")
 
 
 def _column(raw: Column) -> Column:
@@ -109,8 +101,11 @@ def _tidy(values: pa.Array) -> pa.Array:
         missing = values.is_null(nan_is_null=True)
         return blanked(values, missing) if missing.true_count > values.null_count else values
     texts = pc.utf8_trim_whitespace(values.cast(pa.large_string()))
-    if not pc.all(pc.string_is_ascii(texts)).as_py():
-        texts = pc.utf8_normalize(texts, "NFC")  # An accent has two encodings that look alike.
+    if pc.any(pc.match_substring_regex(texts, "[^ -~]")).as_py():
+        # An accent has two encodings, and a text that only looks like another of its column is that other.
+        listed = as_text(pc.utf8_normalize(texts, "NFC"))
+        known = set(listed)
+        texts = from_texts([plain if (plain := appearance(text)) in known else text for text in listed])
     if pc.any(pc.starts_with(texts, "'")).as_py():
         texts = pc.replace_substring_regex(texts, GUARD, r"\1")
     return blanked(texts, pc.match_substring_regex(texts, MISSING))

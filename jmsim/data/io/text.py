@@ -27,14 +27,26 @@ BLOCK = 2**20  # characters at a time, so that columns which are not wanted neve
 def open_text(path: Path, search: Search, encoding: str | None) -> Table:
     with _opened(path, encoding) as file:
         top = list(islice(file, MAX_TITLE_ROWS))
-    # A title such as "z by id and t" can name all the columns, so spaces are the last resort.
-    options = [(n, mark, _fields(line, mark)) for n, line in enumerate(top) if line.strip() for mark in SEPARATORS]
-    if not options:
-        raise InputError(f"{path} is empty")
-    line, separator, header = max(options, key=lambda o: (search.named(o[2]), o[1] != " " and len(o[2]) > 1))
+    line, separator, header = _find_header(top, search, path)
     if _has_row_names(header, top[line + 1 :], separator):
         header = ["", *header]
     return Table(str(path), header, _Text(path, encoding, separator, header, line + 1).load, ":", separator)
+
+
+def _find_header(lines: Sequence[str], search: Search, path: Path) -> tuple[int, str, list[str]]:
+    """The first line that names all the required columns or, failing that, the one that names the most."""
+    options = []
+    for number, line in enumerate(lines):
+        for separator in SEPARATORS if line.strip() else ():
+            header = _fields(line, separator)
+            # A title such as "z by id and t" can name them all, so spaces are the last resort.
+            named, delimited = search.named(header), separator != " " and len(header) > 1
+            if named > 1 and delimited and search.suits(header):
+                return number, separator, header
+            options.append(((named, delimited), number, separator, header))
+    if not options:
+        raise InputError(f"{path} is empty")
+    return max(options, key=lambda option: option[0])[1:]
 
 
 @contextmanager
@@ -153,4 +165,5 @@ def _joined(fields: Sequence[pa.Array]) -> pa.Array:
 
 
 def _is_filled(texts: pa.Array) -> Any:
-    return to_numpy(pc.binary_length(pc.utf8_trim_whitespace(texts))) > 0
+    """A table may have been copied with the backticks that fence it in Markdown."""
+    return to_numpy(pc.binary_length(pc.utf8_trim(pc.utf8_trim_whitespace(texts), "`"))) > 0

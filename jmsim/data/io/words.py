@@ -1,7 +1,8 @@
 """Texts as messages list them, and as a reader would take them to be alike."""
 
-import unicodedata
 from collections.abc import Iterable
+
+_NARROW = {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # from the full-width forms of East Asian keyboards
 
 
 def listing(items: Iterable[str], limit: int = 8) -> str:
@@ -17,8 +18,8 @@ def natural_order(labels: Iterable[str]) -> list[str]:
 
 def appearance(text: str) -> str:
     """Equal for texts that differ only in their kind of spaces, the width of letters, or unseen characters."""
-    spaced = " ".join(unicodedata.normalize("NFKC", text).split())
-    return "".join(filter(str.isprintable, spaced))
+    spaced = " ".join(text.translate(_NARROW).split())
+    return spaced if spaced.isprintable() else "".join(filter(str.isprintable, spaced))
 
 
 def spelling(text: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jmsim.data.histories import history
 from jmsim.data.io.columns import Column
-from jmsim.data.reading.expressions import note_duration
+from jmsim.data.reading.expressions import check_units
 from jmsim.data.reading.layout import Pinned
 from jmsim.data.reading.levels import among, as_factor
 from jmsim.data.reading.rows import Rows
@@ -74,9 +74,7 @@ def read_covariate(name: str, rows: Rows, changing: bool) -> dict[str, Array]:
             raise InputError(f"{rows.reading.source}: {name} is '{levels[0]}' for all; remove its terms")
         rows.reading.levels[name] = levels
     else:
-        values = column.numbers(f"correct it or, for a factor, name its reference in data.factors.{name}")
-    if name not in rows.reading.levels:
-        note_duration(column, rows.reading)
+        values = _numbers(column, rows, f"correct it or, for a factor, name its reference in data.factors.{name}")
     if changing:
         return _history(column, values, rows)
     remedy = "use its baseline value or, if it changes over time, list it in data.varying"
@@ -85,13 +83,21 @@ def read_covariate(name: str, rows: Rows, changing: bool) -> dict[str, Array]:
     return {name: rows.subjects.single(column, values, remedy)}
 
 
+def _numbers(column: Column, rows: Rows, remedy: str) -> Array:
+    """Dates are days, which the model's terms may use only in differences."""
+    for term in (term for term in rows.layout.terms if column.name in term.names and column.kind != "number"):
+        columns = {name: rows.columns[name] for name in term.names if name in rows.layout.covariates}
+        check_units(term, columns, rows.reading)
+    return column.amounts(remedy=remedy)
+
+
 def _as_pinned(column: Column, pinned: Pinned, rows: Rows) -> Array:
     if levels := pinned.levels.get(column.name):
         rows.reading.levels[column.name] = levels
         return among(column, levels)
     if column.name in rows.layout.strata:
         return among(column, ("0", "1"))
-    return column.numbers("it was a number in the fit")
+    return _numbers(column, rows, "it was a number in the fit")
 
 
 def _as_strata(column: Column, rows: Rows) -> Column:

@@ -65,8 +65,6 @@ def _observed(name: str, column: Column, status: Array, end: Array, rows: Rows) 
     subjects = rows.subjects
     if not (intervals := rows.times.intervals):
         return subjects.single(column, status) == 1
-    if not column.present[intervals.rows].any():  # It is a subject's own, from the other table.
-        return subjects.single(column, status) == 1
     last = ~(intervals.stop < end[subjects.of_row]) & intervals.rows
     if (early := (status == 1) & ~last).any():
         problem = f"follow-up goes on after {name} for {subjects.naming(subjects.having(early))}"

@@ -43,7 +43,9 @@ def with_error(derived: Derived, operands: Mapping[str, Array], columns: Mapping
     for name, x in operands.items():
         if columns[name].kind == "number" and (error := storage_error(x)) is not None:
             change = np.abs(evaluate(derived, {**operands, name: x + error}, columns, size) - values)
-            total += np.where(change < 1e-3 * np.abs(x), change, 0)  # A step, as in round(), is no round-off.
+            total += np.where(
+                change < 1e-3 * np.nanmax(np.abs(values), initial=0), change, 0
+            )  # A step, as in round(), is no round-off.
     return Inexact(values, total)
 
 
@@ -72,18 +74,13 @@ def check_units(derived: Derived, columns: Mapping[str, Column], reading: Readin
             raise InputError(f"{derived.text} takes {mixed[0]} for both text and a number; use it as only one")
     dated = [column for column in used if column.kind == "date"]
     if dated and _dates_left(derived.tree, {column.name for column in dated}):
-        remedy = "durations are differences of two dates, so subtract the date of the subject's time zero"
+        remedy = "only differences of two dates are, so subtract another, such as that of the subject's time zero"
         raise dated[0].error(dated[0].present, f"a date, where {derived.text} must be a number; {remedy}")
     if len(used) > 1 and not derived.compares and all(map(_is_dates_as_digits, used)):
         raise used[0].error(used[0].present, "a date written as one number; write dates as 2024-01-31")
     if dated and not derived.compares:
         reading.tell(f"In {derived.text}, a difference of dates is in days.", always=True)
-    for column in used:
-        note_duration(column, reading)
-
-
-def note_duration(column: Column, reading: Reading) -> None:
-    if column.kind == "duration":
+    for column in (column for column in used if column.kind == "duration"):
         reading.tell(f"{column.name} is a duration, and was read in days.", always=True)
 
 

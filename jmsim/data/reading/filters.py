@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from jmsim.data.io.columns import Column
-from jmsim.data.io.table import Columns, refuse_formulas
+from jmsim.data.io.spreadsheets import check_cells
+from jmsim.data.io.table import Columns
 from jmsim.data.io.words import listing
 from jmsim.data.reading.expressions import check_texts, check_units, evaluate, operand
 from jmsim.data.reading.layout import Condition, Derived, Layout, Reading
@@ -46,7 +47,7 @@ def take(columns: Columns, rows: Mask) -> Columns:
 
 
 def _passes(condition: Derived, columns: Columns, layout: Layout, reading: Reading) -> Mask:
-    refuse_formulas(columns[name] for name in condition.names)
+    check_cells([columns[name] for name in condition.names])
     check_units(condition, columns, reading)
     operands = {name: _filled(columns[name], columns[layout.id], condition, layout) for name in condition.names}
     result = evaluate(condition, operands, columns, len(columns[layout.id]))

@@ -8,7 +8,8 @@ import numpy as np
 from jmsim.data.io.arrays import from_texts
 from jmsim.data.io.columns import Column
 from jmsim.data.io.header import absent
-from jmsim.data.io.table import Columns, Table, refuse_formulas
+from jmsim.data.io.spreadsheets import check_cells
+from jmsim.data.io.table import Columns, Table
 from jmsim.data.io.words import listing
 from jmsim.data.reading.filters import failing_rows, kept_rows, refuse_mixed_parameters, take
 from jmsim.data.reading.layout import PARAMETER, Condition, Layout, Reading
@@ -26,7 +27,8 @@ def read_joined(first: Table, second: Table, layout: Layout, reading: Reading) -
     long, short, layout = _filtered(long, short, layout, reading)
     needed = {*layout.wanted(), *layout.optional}
     long, short = ({name: column for name, column in part.items() if name in needed} for part in (long, short))
-    refuse_formulas([*long.values(), *short.values()])
+    check_cells(long.values())
+    check_cells(short.values())
     long, short, layout = _aligned(long, short, layout)
     for name in sorted(long.keys() & short.keys() - layout.per_visit):
         if name in layout.tables:
@@ -69,8 +71,9 @@ def _filtered(long: Columns, short: Columns, layout: Layout, reading: Reading) -
     for condition, fails in failing_rows(on_long, long, layout, reading).items():
         in_long &= ~fails
         lost = measured.having(fails)
-        # It is about subjects, and not visits, if nobody loses only some of their rows.
-        if not condition.table and lost.any() and not (lost & measured.having(in_long)).any():
+        # It is about subjects, and not visits, if its columns are their own and nobody loses only some rows.
+        of_visits = condition.table or any(measured.varies(long[name]).any() for name in condition.test.names)
+        if lost.any() and not of_visits and not (lost & measured.having(in_long)).any():
             failed.update(_ids(measured, lost))
             if condition not in on_short and (unknown := sorted(set(listed.ids).difference(measured.ids, failed))):
                 problem = f"{condition.test.text} is unknown for id {listing(unknown)}, with no measurements"

@@ -19,6 +19,8 @@ class Tree(Protocol):
     @property
     def name(self) -> str: ...
     @property
+    def names(self) -> frozenset[str]: ...
+    @property
     def args(self) -> Sequence["Tree"]: ...
     def walk(self) -> Iterator["Tree"]: ...
 
@@ -118,6 +120,7 @@ class Layout:
     id_named: bool = True
     pinned: Pinned | None = None
     outcomes: bool = True  # whether every subject must have an end of follow-up
+    terms: tuple[Derived, ...] = ()  # the expressions in the model's formulas
     start_stop: bool = False  # whether the rows are already known to be intervals of follow-up
     remedies: Mapping[str, str] = field(default_factory=dict)  # for columns that a table may lack
 
@@ -176,7 +179,10 @@ class Layout:
     @property
     def filters(self) -> list[Condition]:
         """The conditions that leave out whole rows."""
-        measured = self.t.names.union({"t"}, *(marker.response.names for marker in self.markers.values()))
+        # In `visit - start`, the start is a subject's own.
+        differences = (node.args for node in self.t.tree.walk() if node.op == "-" and node.args[0].names)
+        times = self.t.names.difference(*(origin.names - later.names for later, origin in differences))
+        measured = times.union({"t"}, *(marker.response.names for marker in self.markers.values()))
         return [c for c in self.keep if c.table == "subjects" or not (self.markers and c.test.names & measured)]
 
     @property

@@ -6,26 +6,16 @@ import numpy as np
 
 from jmsim.data.io.arrays import from_numpy
 from jmsim.data.io.columns import Column
-from jmsim.data.io.words import appearance, listing, natural_order
-from jmsim.data.reading.levels import holds
+from jmsim.data.io.spreadsheets import refuse_summaries
+from jmsim.data.io.words import listing, natural_order
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 
-_SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average", "median"}
-
 
 def check_ids(column: Column) -> None:
-    """A spreadsheet's row of totals would pass for a subject, and an unseen character would make one into two."""
     if not column.present.all():
         raise column.error(~column.present, "every row needs its subject's id")
-    if not column.written:
-        return
-    if (summaries := column.each(lambda text: text.casefold().rstrip(":") in _SUMMARIES) > 0).any():
-        raise column.error(summaries, "that is a summary of other rows; delete the row, or rename the subject")
-    ids = set(column.labels[0])
-    for text in sorted(text for text in ids if not (text.isascii() and text.isprintable())):
-        if text != appearance(text) and appearance(text) in ids:
-            raise column.error(holds(column, text), f"other rows say '{appearance(text)}'; spell them alike")
+    refuse_summaries(column)
 
 
 class Subjects:

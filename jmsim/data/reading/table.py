@@ -6,7 +6,7 @@ from typing import Any
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.data.io.files import open_table
 from jmsim.data.io.header import Search
-from jmsim.data.io.table import refuse_formulas
+from jmsim.data.io.spreadsheets import check_cells
 from jmsim.data.reading.clusters import Clusters
 from jmsim.data.reading.covariates import changing_covariates, read_covariate, require_first_values
 from jmsim.data.reading.events import read_events
@@ -44,7 +44,7 @@ def _read_alone(source: Any, layout: Layout, encoding: str | None) -> Rows:
     if layout.anonymous and (layout.id not in columns or (layout.cluster and layout.cluster.name == layout.id)):
         columns, layout = columns | {"": row_numbers(next(iter(columns.values())))}, replace(layout, id="")
     columns = take(columns, kept_rows(layout.filters, columns, layout, reading))
-    refuse_formulas(columns.values())
+    check_cells(columns.values())
     refuse_mixed_parameters(columns, {PARAMETER}.difference(*(c.test.names for c in layout.keep)), layout)
     rows = Rows(columns, {name: columns[name] for name in layout.follow_up if name in columns}, layout, reading)
     if not layout.id:

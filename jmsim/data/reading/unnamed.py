@@ -6,6 +6,7 @@ import numpy as np
 
 from jmsim.data.io.columns import Column
 from jmsim.data.io.header import clean
+from jmsim.data.io.spreadsheets import refuse_summaries
 from jmsim.data.io.table import Columns, Table
 from jmsim.data.reading.layout import Layout
 from jmsim.data.reading.subjects import Subjects
@@ -25,10 +26,12 @@ def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> 
         return
     outcome = _combinations([columns[name] for name in layout.follow_up if name in columns], len(rows))
     if not layout.entry and np.mean(np.bincount(outcome) > 1) < 0.2:  # Spare the reading of a large, honest table.
-        names = [name for name in names if _SUBJECT.fullmatch(name.casefold())]
+        names = [names[0], *(name for name in names if _SUBJECT.fullmatch(name.casefold()))]
     likely = []
-    for other in table.sample(names, SAMPLE).values() if names else ():
+    for other in table.sample(names, SAMPLE).values():
         other = other.take(np.isin(other.rows, rows) & other.present)
+        if other.name == clean(table.header[0]):
+            refuse_summaries(other.take(other.rows == rows[-1]))
         own = np.searchsorted(rows, other.rows)
         if len(other) and _repeats(other, {name: column.take(own) for name, column in columns.items()}, layout):
             likely.append(other)
