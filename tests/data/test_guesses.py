@@ -200,3 +200,8 @@ def test_a_row_of_units_or_of_totals_is_named(tmp_path):
     table = stacked({"who": PLAIN["id"]} | UNNAMED, {"who": ["Total"], "arm": [20], "time": [130], "status": [30]})
     with pytest.raises(InputError, match=r"d.csv:42: who is 'Total'.*delete the row"):
         read(cox(code=1), saved(tmp_path / "d.csv", table))
+
+
+@pytest.mark.parametrize("levels", [("(40,50]", "(50,60]"), ("10 mg", "20 mg"), ("14 days", "7 days"), ("1-2", "3-4")])
+def test_text_with_digits_may_be_a_factor(levels):
+    assert read(cox(), PLAIN | {"arm": list(levels) * 20})[0].levels == {"arm": levels}

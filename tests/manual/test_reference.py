@@ -27,6 +27,7 @@ PLACES = {
     "scenarios#Estimands": ["Estimand"],
     "scenarios#Wrong models": ["Departures", "MarkerDepartures", "Serial", *SHAPES],
     "data#One table": ["Data"],
+    "data#Choosing rows": ["Filters"],
     "prediction#In a study": ["Prediction"],
     "clustered#Twins": ["Twins"],
     "clustered#Methods": (CLUSTERED := ["phmm", "gamma_frailty", "cox_robust", "cox_stratified"]),

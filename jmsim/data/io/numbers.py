@@ -18,7 +18,7 @@ _EXPONENT = "([eE][-+]?[0-9]+)?"
 _THOUSANDS = "[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # as 1,500 and 1.500, which could also be one and a half
 _SEPARATOR = r"[\s,.'_`\u2019\u02bc\u00b4\u00b7\u066c]"
 _GROUPED = re.compile(rf"[-+\u2212]?\d{{1,3}}({_SEPARATOR})(\d{{2,3}}\1)*\d{{3}}([.,]\d+)?")
-_QUANTITY = re.compile(r"[-+($€£]*\d+[.,]\d")
+_QUANTITY = re.compile(r"[-+\u2212$€£]*\d+[.,]\d")
 
 
 def decimal_mark(columns: Sequence[pa.Array], separator: str) -> str:
@@ -73,7 +73,7 @@ def why_not_a_number(text: str) -> str | None:
             f"that may have a thousands separator; write {plain} or, for a decimal, {text}0 "
             "with one decimal mark throughout the table"
         )
-    if grouped := _GROUPED.fullmatch(text):
+    if grouped := _GROUPED.fullmatch(text.strip("$€£ ")):
         return f"the {unicodedata.name(grouped[1], 'space').lower()} is a thousands separator; save numbers without it"
     if re.fullmatch(r"[-+]?\d*[.,]\d+", text):
         return "other numbers have another decimal mark; use one throughout the table, and no thousands separator"

@@ -91,7 +91,7 @@ def _column(raw: Column) -> Column:
 
 
 def _is_measured(kind: pa.DataType) -> bool:
-    temporal = pa.types.is_temporal(kind) and not pa.types.is_time(kind)
+    temporal = pa.types.is_date(kind) or pa.types.is_timestamp(kind) or pa.types.is_duration(kind)
     return bool(temporal or pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
