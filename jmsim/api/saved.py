@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from jmsim.errors import InputError, suggest
 from jmsim.methods.estimates import STATUSES
 from jmsim.methods.hypotheses import wald_p_value
+from jmsim.methods.registry import METHODS
 from jmsim.models.parameters import Scale
 from jmsim.report.fit import FORMAT_VERSION, Fit, Fits, Parameter, Versions
 from jmsim.spec.source import FileOrMapping
@@ -52,9 +53,25 @@ def model_to_fit(source: FileOrMapping, method: str | None) -> FileOrMapping:
         return source
     fits = _read(source)
     fit = fits.get(method or "") or next(iter(fits.values()))
-    saved = fit.to_dict()
+    if (model := _written_model(fit)) is None:
+        raise InputError(f"{source}: does not say which column names the clusters of {fit.method}; give the model file")
     methods = {fit.method: {"use": fit.use, **fit.options}}
-    return {"level": fit.level, "data": saved["columns"], "model": saved["model"], "methods": methods}
+    return {"level": fit.level, "data": fit.to_dict()["columns"], "model": model, "methods": methods}
+
+
+def _written_model(fit: Fit) -> dict[str, Any] | None:
+    """Cox's models for clusters are saved without `cluster`: it is their strata, or the one column read besides."""
+    model = fit.to_dict()["model"]
+    if fit.use not in ("cox_robust", "cox_stratified"):
+        return model
+    read = {part.removeprefix("covariate ") for part in fit.fingerprint if part.startswith("covariate ")}
+    for event in model["events"].values():
+        strata = event.pop("strata", None) if fit.use == "cox_stratified" else None
+        candidates = {event.get("cluster", strata)} - {None} or read.difference(fit.model.covariates)
+        if len(candidates) != 1:
+            return None
+        (event["cluster"],) = candidates
+    return model
 
 
 def table_files(fit: Fit, folder: Path = Path()) -> list[Path]:
@@ -70,15 +87,22 @@ def table_files(fit: Fit, folder: Path = Path()) -> list[Path]:
 def _advise(path: Path, fits: Fits, used: Iterable[Fit]) -> None:
     if not (outdated := [fit for fit in used if fit.outdated]):
         return
+    notice = (
+        f"{path}: {' '.join(str(fit.outdated) for fit in outdated)} To fit it again, repeat the command that saved it"
+    )
+    able = [label for label, fit in fits.items() if fit.use in METHODS and _written_model(fit)]
+    if not any(fit.method in able for fit in outdated):
+        log.warning(f"{notice}.")
+        return
     found = table_files(outdated[0]) or table_files(outdated[0], path.parent)
     data, *subjects = found or [Path("DATA")]
     words = ["jmsim", "fit", path.absolute() if str(path).startswith("-") else path, data]
-    words += [*(f"--subjects={file}" for file in subjects), f"--method={','.join(fits)}"]
+    words += [*(f"--subjects={file}" for file in subjects), f"--method={','.join(able)}"]
     again = command_line([*words, f"--out={path.with_stem(f'{path.stem}-refitted')}"])
-    advice = "Repeat the command that saved it, or use the model that it holds"
-    advice += ", which lacks the estimands" * any(fit.estimands for fit in fits.values())
-    advice += f" (DATA is {outdated[0].reading.source})" * (not found)
-    log.warning(f"{path}: {' '.join(str(fit.outdated) for fit in outdated)} {advice}:\n  {again}")
+    notice += ", or use the model that it holds"
+    notice += ", which lacks the estimands" * any(fit.estimands for fit in fits.values())
+    notice += f" (DATA is {outdated[0].reading.source})" * (not found)
+    log.warning(f"{notice}:\n  {again}")
 
 
 def _is_saved_fit(path: Path) -> bool:

@@ -114,7 +114,7 @@ class Fit:
         if self.versions.method >= method_version(self.use):
             return None
         origin = release_in_words(filter(None, [self.versions.jmsim]))
-        return f"The fit by {self.method} comes from {origin}, and this method has since been corrected. Fit it again."
+        return f"The fit by {self.method} comes from {origin}, and this method has since been corrected."
 
     @property
     def ok(self) -> bool:

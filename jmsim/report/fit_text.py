@@ -41,7 +41,7 @@ def _method(fit: Fit) -> Iterator[Element]:
     details = ", ".join([fit.use] * (fit.use != fit.method) + options)
     yield Paragraph(f"Method {fit.method}{f' ({details})' if details else ''}: {fit.summary.rstrip('.')}.")
     if fit.outdated:
-        yield Paragraph(fit.outdated, urgent=True)
+        yield Paragraph(f"{fit.outdated} Fit it again.", urgent=True)
     if fit.caution:
         yield Paragraph(f"Caution: {fit.caution}")
 

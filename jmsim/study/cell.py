@@ -190,7 +190,7 @@ def is_corrected(code: Code) -> bool:
 
 def is_at_hand(use: str) -> bool:
     """Whether a method is built in, installed or loaded."""
-    return use in METHODS or use in plugins.names()
+    return use in METHODS or use in plugins.in_use() or use in plugins.names()
 
 
 def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> PreparedMethod:

@@ -8,7 +8,7 @@ from jmsim.errors import InputError
 from jmsim.spec.paths import parse_settings
 from jmsim.study.moves import request_now
 from jmsim.study.origins import content, read_origins
-from jmsim.study.plans import Plan, Wanted, current, wanted
+from jmsim.study.plans import Plan, Wanted, current
 from jmsim.study.shell import command_line
 from jmsim.study.store import Store
 
@@ -19,14 +19,14 @@ def commands(store: Store, plans: list[Plan], lacking: Iterable[Wanted]) -> list
     chosen: list[Plan] = []
     for plan in plans:
         # A repeated request becomes the latest, so any that had overruled it must be repeated after it.
-        if id(plan) in asking or any(_overrules(plan, earlier) for earlier in chosen):
+        if id(plan) in asking or any(_may_overrule(plan, earlier) for earlier in chosen):
             chosen.append(plan)
     scenario = _scenario(store, plans[-1]) if chosen else ""
     return list(dict.fromkeys(_command(store, plan, scenario) for plan in chosen))
 
 
-def _overrules(later: Plan, earlier: Plan) -> bool:
-    return not wanted([earlier]).keys() <= wanted([earlier, later]).keys()
+def _may_overrule(later: Plan, earlier: Plan) -> bool:
+    return later.request.settings != earlier.request.settings and not later.cells.keys().isdisjoint(earlier.cells)
 
 
 def _command(store: Store, plan: Plan, scenario: str) -> str:

@@ -57,8 +57,8 @@ class Job:
         study, loaded = load_study(scenario, settings, methods, replicates), load(plugins)
         cells = list(_prepared(study, loaded))
         code = {method.code.use: method.code for cell in cells for method in cell.methods.values()}
-        placement, file = Placement(out, study.name, study.source, code), study.source.file
-        store = placement.find()
+        placement = Placement(out, study.name, study.source, code, frozenset(cell.id for cell in study.cells))
+        store, file = placement.find(), study.source.file
         validate(study, cells)
         plan = Plan(
             name=study.name,

@@ -23,7 +23,7 @@ LOOKS, PAUSE = 100, 0.05  # How often, and after how many seconds, to look for a
 class Origin(BaseModel):
     file: str | None  # None for a mapping.
     folder: str  # Where the results were when it was run.
-    scenario: str = ""  # The hash of what it said.
+    scenario: str = ""  # The hash of what it said. Empty if that is not known.
 
     @classmethod
     def of(cls, source: Source, store: Store) -> "Origin":

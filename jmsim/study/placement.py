@@ -42,6 +42,7 @@ class Placement:
     name: str
     source: Source
     code: Mapping[str, Code]  # Of the methods that are to run, by `use`.
+    cells: frozenset[str]  # The ids of those that are to run.
 
     def find(self) -> Store:
         """Change nothing."""
@@ -77,7 +78,7 @@ class Placement:
     def _folder(self, path: Path) -> "_Folder":
         store = Store(path)
         store.check()
-        return _Folder(store, read_origins(store), self.source, self.code)
+        return _Folder(store, read_origins(store), self)
 
     def _choose(self, folders: list["_Folder"]) -> "_Folder":
         hashes = (files.digest([content_hash(self.source.data), n])[:DIGITS] for n in itertools.count())
@@ -100,8 +101,11 @@ class _Folder:
 
     store: Store
     origins: list[Origin]
-    source: Source
-    code: Mapping[str, Code]
+    placement: Placement
+
+    @property
+    def source(self) -> Source:
+        return self.placement.source
 
     @property
     def holds_the_file(self) -> bool:
@@ -122,14 +126,15 @@ class _Folder:
     def holds_the_same_study(self) -> bool:
         """As it does for a shard in another checkout, provided that its plugins are the same too."""
         stored = latest_code(self._plans)
-        rival = any(stored.get(use, code).digest != code.digest for use, code in self.code.items())
+        rival = any(stored.get(use, code).digest != code.digest for use, code in self.placement.code.items())
         return self._holds_the_scenario and not (rival and self._other_files)
 
     @property
     def can_be_continued(self) -> bool:
         """A moved file may add to the study of one that has gone, and a mapping to that of a mapping."""
         of_a_file = any(origin.file for origin in self.origins)
-        if self._other_files or of_a_file != bool(self.source.file) or self._scenario is None:
+        shares_a_cell = any(not self.placement.cells.isdisjoint(plan.cells) for plan in self._plans)
+        if self._other_files or of_a_file != bool(self.source.file) or not shares_a_cell or self._scenario is None:
             return False
         try:
             return only_adds(load_study(self._scenario), load_study(self.source.data))
@@ -141,7 +146,11 @@ class _Folder:
         wanted = content_hash(self.source.data)
         if not self._plans:  # The job that took the folder has not got so far.
             return any(origin.scenario == wanted for origin in self.origins)
-        return self._plans[-1].edition == edition(self.source.data) or content_hash(self._scenario or {}) == wanted
+        if self._plans[-1].edition == edition(self.source.data):
+            return True
+        # Another release gives another edition. The records spare reading the scenario of every folder of this name.
+        possible = any(origin.scenario in ("", wanted) for origin in self.origins)
+        return possible and content_hash(self._scenario or {}) == wanted
 
     @cached_property
     def _other_files(self) -> list[str]:

@@ -54,6 +54,14 @@ def test_they_leave_each_method_with_the_options_that_it_was_given_last(file, st
     assert [row.settings for row in status(study).progress] == [{}, {}]
 
 
+def test_they_leave_each_cell_with_the_shared_settings_that_it_was_given_last(file, study):
+    run(file, "--shard", "1/2")
+    run(file, "--methods", "mixed", "--set", "prediction={landmark: 0.3, horizon: 1}")
+    run(file, "--methods", "mixed")
+    finish(study)
+    assert {method: n for (_, method), n in counts(study).items()} == {"jm": 12, "nts": 12, "mixed": 12}
+
+
 def test_they_find_plugins_and_pools_in_a_project_that_has_moved(tmp_path, no_workers):
     file = scenario(tmp_path / "old")
     (file.parent / "mine.py").write_text("import jmsim\n@jmsim.method('a')\ndef mine(data): return {'a': 1}")

@@ -94,6 +94,22 @@ def test_a_saved_fit_is_used_with_one_warning(release, caplog, words):
     assert caplog.text.count("fit.json: The fit by jm comes from an earlier release") == 1
 
 
+def test_the_command_given_fits_it_again(release, caplog):
+    old = api.load_fit("fit.json")
+    assert "has since been corrected" in old.outdated and "corrected" in str(old)
+    follow(caplog.text)
+    again, expected = api.load_fit("fit-refitted.json"), api.fit("study.yaml", "visits.csv", method="jm")
+    assert again.outdated is None and again.parameters == expected.parameters
+
+
+@pytest.mark.parametrize("method", ["phmm", "gamma_frailty", "cox", "cox_robust", "cox_stratified"])
+def test_a_saved_fit_to_clusters_stands_for_its_model_file(tmp_path, method):
+    file, saved = Path(__file__).parents[2] / "configs/phmm_centres.yaml", tmp_path / "fit.json"
+    data = api.simulate(file)
+    saved.write_text((fit := api.fit(file, data, method=method)).to_json())
+    assert api.fit(saved, data).parameters == fit.parameters
+
+
 def test_an_old_fit_stays_old_when_it_is_saved_again(release):
     Path("copy.json").write_text(api.load_fit("fit.json").to_json())
     assert api.load_fit("copy.json").outdated
