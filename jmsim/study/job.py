@@ -93,6 +93,7 @@ class Job:
                 files.write(store.plan_path(plan), plan.model_dump_json(indent=1).encode())
             else:
                 files.remove(store.plan_path(plan))
+        self.placement.reuse(store, job.plan)
         store.publish(store.scenario, _yaml(job.plan.document))
         return replace(job, on_record=True)
 

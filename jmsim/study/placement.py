@@ -9,6 +9,7 @@ import itertools
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ from jmsim.study.compute import versions
 from jmsim.study.editions import edition, only_adds
 from jmsim.study.moves import same
 from jmsim.study.origins import Origin, add_origin, claim, content, content_hash, read_origins, remove_origin
+from jmsim.study.pieces import Series
 from jmsim.study.plans import Plan, current, latest_code
 from jmsim.study.store import Store
 
@@ -71,9 +73,24 @@ class Placement:
             )
         return store
 
+    def reuse(self, store: Store, plan: Plan) -> None:
+        """Copy in what other scenarios of this name have computed of the plan: equal keys mean equal results."""
+        others = [Store(path, writes=False) for path in self._paths() if path.is_dir() and path != store.path]
+        asked = {Series(cell, key): own.replicates for cell, own in plan.cells.items() for key in own.methods.values()}
+        lacking = asked.keys() - store.pieces().keys() if others else set()
+        for other in others:
+            stored = other.pieces()
+            for series in lacking & stored.keys():
+                for piece in (piece for piece in stored[series] if piece.replicates[-1] <= asked[series]):
+                    with suppress(files.Damaged, files.Vanished):
+                        files.write_in_data_set(store.estimates / piece.path.name, piece.content())
+                        lacking.discard(series)
+
+    def _paths(self) -> list[Path]:
+        return [self.out / self.name, *sorted(self.out.glob(f"{glob.escape(self.name)}+{'[0-9a-f]' * DIGITS}"))]
+
     def _folders(self) -> list["_Folder"]:
-        others = sorted(self.out.glob(f"{glob.escape(self.name)}+{'[0-9a-f]' * DIGITS}"))
-        return [self._folder(path) for path in (self.out / self.name, *others)]
+        return list(map(self._folder, self._paths()))
 
     def _folder(self, path: Path) -> "_Folder":
         store = Store(path)

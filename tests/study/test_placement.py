@@ -155,6 +155,20 @@ def test_a_mapping_that_asks_for_more_computes_only_that(computed):
     assert len(computed) == 2 * 2 * 3 and stored() == [("study", 0.4)]
 
 
+def test_a_mapping_with_another_option_computes_only_that_method_and_displaces_nothing(computed):
+    first = run(SCENARIO | {"methods": {"oracle": None, "nts": None}})
+    before, changed = snapshot(first.path), SCENARIO | {"methods": {"oracle": None, "nts": {"reml": True}}}
+    computed.clear()
+    second = run(changed)
+    assert {label for label, _ in computed} == {"nts"} and snapshot(first.path) == before
+    assert_same(second.estimates(), run(changed, out="fresh").estimates())
+
+
+def test_what_is_copied_from_another_scenario_is_no_more_than_was_asked_for():
+    run(write("a", replicates=6))
+    assert set(run(write("b", replicates=4)).summary["replicates"].to_pylist()) == {4}
+
+
 def test_a_mapping_and_a_file_do_not_displace_each_other():
     file = write("a")
     run(file)
