@@ -1,6 +1,7 @@
 """The `methods` block: what to fit, under which label and to which model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from jmsim.spec.estimands import Estimands
 from jmsim.spec.fields import show
 from jmsim.spec.file import File
 from jmsim.spec.model import Model, override
+from jmsim.spec.paths import written_depth
 from jmsim.spec.truth import flatten
 
 MAX_METHODS = 100
@@ -24,7 +26,30 @@ class MethodSpec:
 
 
 def overridden(model: Model, written: dict[str, Any], changes: Any) -> Model:
-    return model if changes is None else Model.read(override(written, changes))
+    """The model with the changes of `generate` or of a method. It was valid, so any fault lies in the changes."""
+    if changes is None:
+        return model
+    merged = override(written, changes)
+    try:
+        return Model.read(merged)
+    except InputError as error:
+        depth = written_depth(changes, error.key)
+        if written_depth(written, error.key) <= depth:
+            raise
+        inherited = f"{'.'.join(map(str, error.key))}, which this inherits from `model`"
+        remedy = "give it a new value here, or null to remove it"
+        raise InputError(f"{inherited}: {error.message} ({remedy})", error.key[:depth]) from None
+
+
+@contextmanager
+def as_model(*place: str) -> Iterator[None]:
+    """Inside, an error about a part of `model` is about that part of the model at this place."""
+    try:
+        yield
+    except InputError as error:
+        if error.key[:1] == ("model",) and error.key[1:]:
+            error.key = (*place, *error.key[1:])
+        raise
 
 
 def method_entries(methods: Any) -> dict[str, Any]:

@@ -82,6 +82,18 @@ def look_up(data: Any, path: Path) -> Any:
     return None if path else data
 
 
+def written_depth(data: Any, key: Key) -> int:
+    """How many of the key's steps, from the first, the data have."""
+    for depth, step in enumerate(key):
+        if isinstance(data, list):  # An item goes by its position, and a listed method also by its label.
+            labelled = {label: entry for item in data if isinstance(item, dict) for label, entry in item.items()}
+            data = labelled | {str(position): item for position, item in enumerate(data)}
+        if not isinstance(data, dict) or str(step) not in data:
+            return depth
+        data = data[str(step)]
+    return len(key)
+
+
 def _existing(data: dict[str, Any], path: Path) -> tuple[str, Path]:
     """The key of `data` that `path` starts with, which may itself hold dots, and the rest of the path."""
     if path[0] not in data:

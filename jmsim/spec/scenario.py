@@ -8,7 +8,7 @@ from jmsim.spec.columns import Data, check_varying
 from jmsim.spec.departures import Departures
 from jmsim.spec.design import Design
 from jmsim.spec.file import File
-from jmsim.spec.methods import MethodSpec, overridden, read_methods
+from jmsim.spec.methods import MethodSpec, as_model, overridden, read_methods
 from jmsim.spec.model import Model
 from jmsim.spec.prediction import Prediction
 from jmsim.spec.size import check_size, check_widths
@@ -43,11 +43,12 @@ class Scenario:
         with under("generate"):
             generating = overridden(file.model, document["model"], file.generate)
         design, methods = with_clusters(file.design, generating, file.model), read_methods(file, document)
-        check_columns(design, generating)
-        for model in generating, *(method.model for method in methods.values()):
-            check_varying(model, design.varying)
-            check_suited(design, model)
-            check_widths(model, design.levels)
+        with as_model("generate"):
+            check_columns(design, generating)
+            _check_model(generating, design)
+        for label, method in methods.items():
+            with as_model("methods", label, "model"):
+                _check_model(method.model, design)
         with under("design"):
             check_design(design, generating)
             check_size(design, generating)
@@ -98,3 +99,9 @@ class Scenario:
             "rho": sorted([*sorted(pair), r] for pair, r in rho.items()) if isinstance(rho, dict) else rho,
             "covariance": self.covariance and [list(row) for row in self.covariance],
         } | ({"departures": departures} if departures else {})
+
+
+def _check_model(model: Model, design: Design) -> None:
+    check_varying(model, design.varying)
+    check_suited(design, model)
+    check_widths(model, design.levels)

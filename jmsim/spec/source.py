@@ -11,7 +11,7 @@ from jmsim.errors import InputError, Key
 from jmsim.spec.document import MAX_BYTES, MAX_VALUES, count_values, plain, read_yaml
 from jmsim.spec.dumper import as_yaml
 from jmsim.spec.fields import one_or_many
-from jmsim.spec.paths import Path, path_text, starts_with
+from jmsim.spec.paths import Path, path_text, starts_with, written_depth
 from jmsim.spec.pool_file import with_pools
 
 FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
@@ -49,21 +49,52 @@ class Source:
         if whole != data and not _fits_in_a_file(whole):  # Its stored copy is one file, which jobs must read.
             limits = f"{MAX_VALUES:,} values or {MAX_BYTES:,} bytes"
             raise InputError(f"{file}: with its pools it holds over {limits}; give each pool a scenario of its own")
-        return cls(file, whole, lines)
+        return cls(file, whole, _lines_by_label(data.get("methods"), lines) | lines)
 
     @contextmanager
-    def blame(self, changes: Sequence[Change] = (), suffix: str = "") -> Iterator[None]:
-        """Rewrite an InputError that has a key as "file:line: key: message"."""
+    def blame(self, changes: Sequence[Change] = (), suffix: str = "", method: str | None = None) -> Iterator[None]:
+        """Rewrite an InputError that has a key as "file:line: key: message".
+
+        With `method`, a key under `model` is of that method's model, which may have its own value for it.
+        """
         try:
             yield
         except InputError as error:
             if not error.key:
                 raise
-            key = self._as_written(error.key, changes)
-            was_set = any(starts_with(error.key, change.path) for change in changes)
-            place, path = self._place(error.key if was_set else key, changes), ".".join(map(str, key))
-            parts = [place, "" if place.endswith(f"--set {path}") else path, error.message + suffix]
+            found = ("methods", method, *error.key) if method and error.key[0] == "model" else error.key
+            found, context = self._inherited(found, changes)
+            key = self._as_written(found, changes)
+            was_set = any(starts_with(found, c.path) and not starts_with(key, c.path) for c in changes)
+            place, path = self._place(found if was_set else key, changes), ".".join(map(str, key))
+            parts = [place, "" if place.endswith(f"--set {path}") else path, error.message + context + suffix]
             raise InputError(": ".join(filter(None, parts))) from None
+
+    def _inherited(self, key: Key, changes: Sequence[Change]) -> tuple[Key, str]:
+        """The key under `model`, if `generate` or a method's own model takes it from there; and words to add.
+
+        The words are needed where that model changes the same marker or event, since the two may then conflict.
+        """
+        if key[0] == "generate":
+            start, whose = 1, "the generating model"
+        elif key[0] == "methods" and key[2:3] == ("model",):
+            start, whose = 3, f"the model of the method {key[1]}"
+        else:
+            return key, ""
+        original = ("model", *key[start:])
+        own = self._depth(key, changes) - start
+        if own >= self._depth(original, changes) - 1:
+            return key, ""
+        return original, f" (in {whose})" if own >= 2 else ""
+
+    def _depth(self, key: Key, changes: Sequence[Change]) -> int:
+        """How many of the key's steps are written, in the file or by a change."""
+        depth = written_depth(self.data, key)
+        for change in changes:
+            shared = next(n for n in range(len(change.path), -1, -1) if starts_with(key, change.path[:n]))
+            replaced = shared == len(change.path)
+            depth = shared + written_depth(change.value, key[shared:]) if replaced else max(depth, shared)
+        return depth
 
     def _as_written(self, key: Key, changes: Sequence[Change]) -> Key:
         """Without the steps that validation adds, such as the position of a lone mechanism."""
@@ -83,16 +114,24 @@ class Source:
             if created or starts_with(key, change.path) or key[:2] == change.as_varied:
                 if change.origin is None:
                     return f"{self.file or 'scenario'}, --set {path_text(change.path)}"
-                return self._place(change.origin, [c for c in changes if c.path[0] == "vary"])
+                within = (*change.origin, *key[len(change.path) :])
+                return self._place(within, [c for c in changes if c.path[0] == "vary"])
         if key[0] == "methods" and key[1:] and key[:2] not in self.lines:
-            listed = one_or_many(self.data.get("methods"))
-            if key[1] in listed:
-                key = ("methods", listed.index(key[1]))
-            elif not any(isinstance(item, dict) and key[1] in item for item in listed):
-                return str(self.file or "")  # It was named on the command line, or is the default.
+            return str(self.file or "")  # It was named on the command line, or is the default.
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.file}:{self.lines.get(key, 1)}" if self.file else ""
+
+
+def _lines_by_label(methods: Any, lines: dict[Key, int]) -> dict[Key, int]:
+    """Errors name a method by its label, also where `methods` is a list or a single name."""
+    labelled: dict[Key, int] = {}
+    for position, item in enumerate(one_or_many(methods)):
+        if isinstance(item, str):
+            labelled["methods", item] = lines.get(("methods", position), lines.get(("methods",), 1))
+    if isinstance(methods, list):
+        labelled |= {("methods", *key[2:]): line for key, line in lines.items() if key[0] == "methods" and key[2:]}
+    return labelled
 
 
 def _fits_in_a_file(data: dict[str, Any]) -> bool:
