@@ -12,7 +12,7 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
 from jmsim.methods.aalen_johansen import cumulative_incidence
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.method import Method, Work, events_only, require
+from jmsim.methods.method import Method, Work, events_only, method_for_events, require
 from jmsim.methods.summary import with_intervals
 from jmsim.models.columns import levels_of
 from jmsim.models.joint import JointModel
@@ -56,7 +56,7 @@ class KaplanMeier(Method):
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False)
         for event in (event for event in model.events if event.recurrent):
-            raise InputError(f"'{event.name}' recurs, so it has no survival curve; use `cox`")
+            raise InputError(f"'{event.name}' recurs, so it has no survival curve; use {method_for_events(model)}")
         curve = "incidence" if self._competing(model) else "survival"
         names = (f"{e.name}.{curve}({t:g}{group})" for e in model.events for group in self._groups for t in self.times)
         return tuple(Parameter(name, Scale.LOG_LOG) for name in names)

@@ -27,7 +27,8 @@ _UNDAMPED = 10  # rounds, after which the iteration is probably swinging and tak
 
 def check_linearisable(model: JointModel) -> None:
     for marker in (marker for marker in model.markers if marker.limit is not None):
-        raise InputError(f"cannot linearise '{marker.name}', which has a limit of detection; use the exact likelihood")
+        remedy = "use `jm`, or `mixed` without `linearise`"
+        raise InputError(f"cannot linearise '{marker.name}', which has a limit of detection; {remedy}")
 
 
 def working_marker(marker: MarkerModel, dispersion: bool) -> MarkerModel:

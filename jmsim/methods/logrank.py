@@ -8,7 +8,7 @@ from pydantic import PrivateAttr
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest
 from jmsim.methods.estimates import Estimates
-from jmsim.methods.method import Method, Work, require
+from jmsim.methods.method import Method, Work, method_for_events, require
 from jmsim.methods.summary import with_intervals
 from jmsim.models.event import EventModel
 from jmsim.models.joint import JointModel
@@ -47,7 +47,7 @@ class LogRank(Method):
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False)
         for event in (event for event in model.events if event.recurrent):
-            raise InputError(f"'{event.name}' recurs, and the test is for first events; use `cox`")
+            raise InputError(f"'{event.name}' recurs, and the test is for first events; use {method_for_events(model)}")
         return tuple(Parameter(f"{event.name}.coef.{self._column}") for event in model.events)
 
     @property

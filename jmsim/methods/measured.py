@@ -11,7 +11,7 @@ from jmsim.data.histories import history
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.joint_fit import unspecified
-from jmsim.methods.method import Work, events_only, with_unspecified_baselines
+from jmsim.methods.method import Work, events_only, method_for_events, with_unspecified_baselines
 from jmsim.methods.regression import Regression, StandIn, associations, fixed_at, standing_in
 from jmsim.methods.summary import summarise
 from jmsim.methods.two_step import OWN_TIME, Regressing
@@ -113,7 +113,7 @@ class Parametric(EventAlone):
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         if unspecified(model):
-            raise InputError("needs a parametric baseline; name one, or use `cox`")
+            raise InputError(f"needs a parametric baseline; name one, or use {method_for_events(model)}")
         return super().parameters(model)
 
 

@@ -11,6 +11,7 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.memory import Need, check_needs, information_matrices
+from jmsim.models.baselines.unspecified import Unspecified
 from jmsim.models.joint import JointModel
 from jmsim.models.parameters import Parameter, Values
 from jmsim.numerics.arrays import Index, members, pick
@@ -125,9 +126,18 @@ class WithRandomEffects(Method):
 
 def require(model: JointModel, markers: bool = True, events: bool = True) -> None:
     if markers and not model.markers:
-        raise InputError("needs a marker; add one to the model, or use `parametric` or `cox` for the event alone")
+        raise InputError(f"needs a marker; add one to the model, or for the event alone use {method_for_events(model)}")
     if events and not model.events:
         raise InputError("needs an event; add one to the model, or use `mixed` for the marker alone")
+
+
+def method_for_events(model: JointModel) -> str:
+    """For a remedy: one that can fit these events without their markers."""
+    if not any(isinstance(event.baseline, Unspecified) for event in model.events):
+        return "`parametric`"
+    if any(event.terms.columns for event in model.events):
+        return "`cox`"
+    return "`parametric` with a baseline such as weibull" if any(e.recurrent for e in model.events) else "`km`"
 
 
 def events_only(spec: Model) -> Model:

@@ -35,7 +35,7 @@ from jmsim.models.joint import JointModel
 from jmsim.models.knots import place_knots
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
-from jmsim.spec.methods import MethodSpec
+from jmsim.spec.methods import MethodSpec, default_method
 from jmsim.spec.model import Model
 from jmsim.spec.unavailable import unknown
 
@@ -110,8 +110,9 @@ class Estimator:
                 model = build_model(fitted, sample.known, knots, centres)
         with under("methods", label):
             if model.kind not in method.kinds:
-                able = [name for name, other in METHODS.items() if model.kind in other.kinds]
-                raise InputError(f"cannot fit a {model.kind} model; use one of {', '.join(able)}")
+                usual = default_method(fitted)
+                others = [name for name, other in METHODS.items() if model.kind in other.kinds and name != usual]
+                raise InputError(f"cannot fit a {model.kind} model; use `{usual}` (or see {', '.join(others)})")
             method = method.settle(sample)
             names = [parameter.name for parameter in method.parameters(model)]
         estimands = within_reach(spec.estimands, names)
@@ -119,12 +120,8 @@ class Estimator:
 
     def check_data(self, label: str, batch: Batch) -> None:
         """Refuse one data set that it cannot be run on."""
-        try:
-            with np.errstate(all="ignore"):
-                self.method.check_data(self.model, batch)
-        except InputError as error:
-            of_model = error.key[:1] == ("model",)
-            raise InputError(error.message, error.key if of_model else ("methods", label, *error.key)) from None
+        with under("methods", label), np.errstate(all="ignore"):
+            self.method.check_data(self.model, batch)
 
     def fit(self, work: Work) -> Estimates:
         """As many data sets at once as memory allows. One that the method refuses is a failed fit, and no more."""

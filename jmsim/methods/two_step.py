@@ -11,7 +11,7 @@ from jmsim.methods.fitted import Fit
 from jmsim.methods.joint_fit import fit_events, unspecified
 from jmsim.methods.marker_fit import check_effects, check_marker_fit, fit_marker_with_intervals, inheriting, marker_cost
 from jmsim.methods.memory import Need, marker_cross_products, risk_set_moments
-from jmsim.methods.method import Method, Ties, WithRandomEffects, Work, require
+from jmsim.methods.method import Method, Ties, WithRandomEffects, Work, method_for_events, require
 from jmsim.methods.regression import Regression, fixed_at, following
 from jmsim.methods.summary import summarise
 from jmsim.models.associations import Feature
@@ -39,7 +39,8 @@ class Regressing(Method):
         require(model, markers=False)
         alone = model.events_alone()
         if not alone.size:
-            raise InputError("with an unspecified baseline and no `terms` there is nothing to estimate; use `km`")
+            problem = "with an unspecified baseline and no `terms` there is nothing to estimate"
+            raise InputError(f"{problem}; use {method_for_events(model)}")
         check_effects(alone)
         return alone.reported
 

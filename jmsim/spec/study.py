@@ -114,7 +114,8 @@ def _name(written: Any, source: Source) -> str:
     name = str(written) if written is not None else source.file.stem if source.file else "study"
     plain = name.isprintable() and name.strip() and not set(name) & set("/\\") and name[0] != "."
     if not plain or len(name.encode()) > 100:
-        raise InputError(f"{show(name)} cannot name a folder; give a short name without slashes", ("name",))
+        remedy = "give a short `name` that has no slashes and does not start with a dot"
+        raise InputError(f"{show(name)} cannot name a folder; {remedy}", ("name",))
     if problem := forbidden(name):
         raise InputError(f"{show(name)} cannot name a folder: {problem}; give another `name`", ("name",))
     return name

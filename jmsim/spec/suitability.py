@@ -1,5 +1,6 @@
 """Whether a design makes the data that a model needs."""
 
+from decimal import ROUND_DOWN, Context
 from itertools import pairwise
 
 from jmsim.errors import InputError, suggest
@@ -28,9 +29,10 @@ def with_clusters(design: Design, generating: Model, model: Model) -> Design:
 def check_suited(design: Design, model: Model) -> None:
     """The design must make the data that a clustered or revival model needs."""
     if model.twins and not design.twins:
-        raise InputError("is missing; add the numbers of pairs, as in {mz: 500, dz: 500}", ("design", "twins"))
+        problem = "is missing; in place of N give the numbers of pairs, as in {mz: 500, dz: 500}"
+        raise InputError(problem, ("design", "twins"))
     if model.cluster and not design.clustered:
-        raise InputError("is missing; add them, as in {count: 30, size: 20}", ("design", "clusters"))
+        raise InputError(f"is missing; add them, as in {{count: {min(30, design.N // 2)}}}", ("design", "clusters"))
     names = (model.cluster, design.cluster), (model.twins and model.twins.zygosity, design.zygosity)
     for wanted, made in (pair for pair in names if pair[0] not in (None, pair[1])):
         raise InputError(f"the simulated data call this column '{made}', not '{wanted}'; use one name", ("model",))
@@ -73,5 +75,6 @@ def check_design(design: Design, model: Model) -> None:
             raise InputError(str(error), error.key) from None
         room = min((b - a for a, b in pairwise(schedule.times)), default=float("inf")) / 2
         if schedule.jitter > room * (1 + 1e-9):
-            problem = f"a jitter of {schedule.jitter:g} would reorder the visits; use at most {room:g}"
+            most = Context(4, ROUND_DOWN).create_decimal(room * (1 + 1e-12))  # Rounded up, it would be refused.
+            problem = f"a jitter of {schedule.jitter:g} would reorder the visits; use at most {float(most):g}"
             raise InputError(problem, ("jitter",) if design.jitter else ("visits",))
