@@ -111,6 +111,8 @@ class _Builder:
             if name.value == "<<":
                 inherited = self.merged(value, key, depth) | inherited
             else:
+                if name.value in inherited:  # Nothing of the merged value is kept, so nor are its lines.
+                    self.lines = {known: line for known, line in self.lines.items() if known[: len(path)] != path}
                 own[name.value] = self.build(value, path, depth + 1)
                 self.lines[path] = name.start_mark.line + 1
         return inherited | own
@@ -125,16 +127,21 @@ class _Builder:
 
 
 def _scalar(text: str) -> Any:
-    if _INTEGER.fullmatch(text):
-        return int(text.replace("_", ""))
-    if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
-        return float(text)
-    return _WORDS.get(text.lower(), text)
+    return _WORDS.get(text.lower(), as_number(text))
+
+
+def as_number(value: Any) -> Any:
+    """The number that a text spells, or else the value as it is. Where only a number will do, it may be in quotes."""
+    if isinstance(value, str) and _INTEGER.fullmatch(value):
+        return int(value.replace("_", ""))
+    if isinstance(value, str) and _DECIMAL.fullmatch(value) and math.isfinite(float(value)):
+        return float(value)
+    return value
 
 
 def parse_yaml(text: str, origin: str, numbered: bool = True, private: bool = False) -> tuple[Any, dict[Key, int]]:
     """The data in `text` and each key's line. Errors start with `origin`, and quote none of a `private` text."""
-    builder = _Builder(private)
+    builder, text = _Builder(private), text.replace("\xa0", " ")  # Text copied from a page has no-break spaces.
     try:
         if yaml.__with_libyaml__:
             _count_quickly(text)
@@ -154,8 +161,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, private: bool) -> tupl
     # An unclosed bracket or quote is noticed lines later than it was opened.
     opened = "flow" in context or "quoted" in context or "simple key" in context
     mark = error.context_mark if opened else error.problem_mark
-    if odd := re.search(r"(?m)^[^#\n]*\xa0", text):
-        return text.count("\n", 0, odd.end()) + 1, "holds a non-breaking space; retype it as a plain one"
+    if fence := re.search(r"(?m)^ *```", text):
+        return text.count("\n", 0, fence.end()) + 1, "``` is Markdown, not YAML; remove the lines that start with it"
     if "'\\t'" in problem:
         remedy = "use spaces, not tabs"
     elif "single document" in context:

@@ -21,6 +21,7 @@ from pydantic_core import ErrorDetails
 
 from jmsim.errors import InputError, Key, meant, suggest
 from jmsim.spec.calls import rising
+from jmsim.spec.document import as_number
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import Formula
 from jmsim.spec.unavailable import unavailable, unknown
@@ -156,6 +157,7 @@ def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
 
 
 def _whole(value: Any) -> Any:
+    value = as_number(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -186,7 +188,7 @@ def _parsed(parse: Callable[[str], Any]) -> PlainValidator:
 _source = PlainSerializer(lambda expression: expression.source)
 
 Rising = AfterValidator(_rising)
-Number = Annotated[float, Field(strict=True)]
+Number = Annotated[float, Field(strict=True), BeforeValidator(as_number)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, lt=1)]

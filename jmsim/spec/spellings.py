@@ -1,6 +1,7 @@
 """The names of families, forms and baselines, however a textbook writes them."""
 
 import re
+import unicodedata
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -23,7 +24,8 @@ _SYNONYMS = {
 
 def _usual(name: str) -> str:
     """One spelling, so that the others give the same cell and carry the same truths."""
-    return _SYNONYMS.get(re.sub(r"[-_ ]", "", name.lower()), name.lower())
+    name = unicodedata.normalize("NFKC", name).lower()  # Full-width letters become plain ones.
+    return _SYNONYMS.get(re.sub(r"[-_ ]", "", name), name)
 
 
 Name = Annotated[Text, AfterValidator(_usual)]

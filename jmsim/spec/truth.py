@@ -7,6 +7,7 @@ from typing import Any
 
 from jmsim.errors import InputError, Key
 from jmsim.spec.calls import spelling
+from jmsim.spec.document import as_number
 from jmsim.spec.factors import SPLINES
 from jmsim.spec.fields import is_number, show
 from jmsim.spec.syntax import split
@@ -52,7 +53,7 @@ def _leaves(block: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tup
 
 
 def _number(value: Any, key: Key) -> float:
-    if not is_number(value):
+    if not is_number(value := as_number(value)):
         raise InputError(f"must be a number, not {show(value)}", key)
     return float(value) + 0.0  # Adding zero turns -0.0 into 0.0, which names the same cell.
 

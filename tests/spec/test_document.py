@@ -41,7 +41,6 @@ def test_aliases_and_merges_work_and_own_keys_win():
         ("a: 1\nterms: `my age` + arm", "f:2: .*quote.*backtick"),
         ("coef: {drug[ddI]: 1}", "f:1: .*quote"),
         ("a: [1, 2\nb: 3\nc: 4", "f:1: .*brackets"),
-        ("a:\xa01\nb: 2", "f:1: .*non-breaking space"),
         ("a:\n\tb: 1", "f:2: .*tabs"),
         ("a: !!python/object/apply:os.getcwd []", "f:1: a: .*plain data"),
         ("a: 1\n---\nb: 1", "one scenario"),
