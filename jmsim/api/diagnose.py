@@ -1,9 +1,13 @@
 """A fit's residuals, and checks of its model against its data."""
 
+import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from jmsim.api.fingerprint import fingerprint
@@ -153,6 +157,9 @@ def _as_read(fit: Fit) -> Fit:
 
 def _read(fit: Fit, data: Any, subjects: Any, encoding: str | None) -> tuple[Batch, Reading]:
     batch, reading = read_for(_as_read(fit), data, subjects, encoding)
+    if fit.versions.jmsim is None and fingerprint(batch) != fit.fingerprint:
+        # Releases that recorded no version read a typed table's four-byte floats as their shortest decimals.
+        batch, _ = read_for(_as_read(fit), _with_decimals(data), _with_decimals(subjects), encoding)
     differing = [name for name, digest in fingerprint(batch).items() if fit.fingerprint.get(name) != digest]
     if not differing:
         return batch, reading
@@ -162,3 +169,14 @@ def _read(fit: Fit, data: Any, subjects: Any, encoding: str | None) -> tuple[Bat
         else f"its {differing[0]} differs"
     )
     raise InputError(f"{reading.source}: is not the table that was fitted ({how}); give that one, or fit again")
+
+
+def _with_decimals(source: Any) -> Any:
+    """Any source that is not a Parquet file or a table in memory is returned as it is."""
+    with suppress(pa.ArrowException, OSError, TypeError, ValueError):
+        table = pq.read_table(source) if isinstance(source, str | os.PathLike) else pa.table(source)
+        for position, column in enumerate(table.columns):
+            if column.type == pa.float32():
+                table = table.set_column(position, table.column_names[position], column.cast("string").cast("float64"))
+        return table
+    return source

@@ -106,3 +106,10 @@ def test_a_subjects_own_text_may_be_on_their_first_row_only():
 def test_a_faulty_filter_is_named(keep, codes, message):
     with pytest.raises(InputError, match=message):
         read(cox({"keep": keep}), {"arm": [0, 1, 0], "time": [1, 2, 3], "status": [1, 1, 1], "PARAMCD": codes})
+
+
+def test_a_measured_subject_with_no_row_for_the_chosen_outcome_is_not_lost_in_silence():
+    events = ADTTE | {"PARAMCD": ["OS", "PFS", "DFS", "PFS", "OS"]}
+    with pytest.raises(InputError, match="no row for id 02"):
+        read(adam(EACH), ADLB, events)
+    assert read(adam(EACH, incomplete="drop"), ADLB, events)[1].ids == ["01", "03"]

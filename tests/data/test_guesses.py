@@ -205,3 +205,19 @@ def test_a_row_of_units_or_of_totals_is_named(tmp_path):
 @pytest.mark.parametrize("levels", [("(40,50]", "(50,60]"), ("10 mg", "20 mg"), ("14 days", "7 days"), ("1-2", "3-4")])
 def test_text_with_digits_may_be_a_factor(levels):
     assert read(cox(), PLAIN | {"arm": list(levels) * 20})[0].levels == {"arm": levels}
+
+
+def test_visits_are_noticed_though_no_column_names_their_subjects():
+    table = stacked(*(UNNAMED | {"month": [month] * 40} for month in (0, 6, 12)))
+    with pytest.raises(InputError, match=r"repeats for each value of month.*add a column id"):
+        read(cox(), table)
+    assert estimate(cox(), table | {"id": PLAIN["id"] * 3}) == RIGHT
+
+
+@pytest.mark.parametrize("size", [100, 300, 3000])
+def test_heavily_tied_times_are_not_taken_for_repeated_subjects(size):
+    random = np.random.default_rng(size)
+    months = random.integers(1, 31, size)
+    table = {"arm": random.integers(2, size=size), "time": months / 12, "status": months < 30, "months": months}
+    others = {f"x{levels}": random.integers(levels, size=size) for levels in (2, 3, 5, 20, 60)}
+    assert read(cox(), table | others)[0].size == size

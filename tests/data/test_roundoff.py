@@ -1,8 +1,11 @@
 """Times that are equal but for round-off are tied, in any unit."""
 
+import json
+
 import numpy as np
 import pytest
 
+import jmsim
 from jmsim.data.histories import changes
 from jmsim.data.reading.roundoff import Inexact, tied
 from tests.data.support import cox, estimate, joint, read
@@ -58,3 +61,14 @@ def test_four_byte_values_are_taken_as_typed_yet_meet_a_condition_or_a_limit():
     table = {"id": [1, 2, 3], "t": [0] * 3, "z": single, "dose": single, "time": [1] * 3, "status": [1] * 3}
     batch, _ = read(joint({"keep": "dose <= 0.3"}, {"limit": 0.1}), table)
     assert batch.markers["z"].rows()[2].tolist() == [0.1, float(single[1])]
+
+
+def test_a_fit_from_a_release_that_read_four_byte_floats_as_decimals_still_knows_its_table(tmp_path):
+    dose = np.round(AGE / 50, 3)
+    table = TABLE | {"time": FOLLOW_UP, "id": np.arange(80), "t": np.zeros(80)}
+    fit = jmsim.fit(joint(marker={"response": "log(z)"}), table | {"z": dose}, method="cox")
+    content = fit.to_dict()
+    del content["jmsim_version"], content["method"]["version"]
+    (path := tmp_path / "fit.json").write_text(json.dumps(content), encoding="utf-8")
+    found = jmsim.diagnose(path, table | {"z": dose.astype(np.float32)})
+    assert found.findings.proportionality[0].tests == jmsim.diagnose(fit).findings.proportionality[0].tests

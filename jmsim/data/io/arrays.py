@@ -35,9 +35,9 @@ def from_numpy(values: Any, missing: Mask | None = None) -> pa.Array:
 
 
 def from_texts(texts: Sequence[str]) -> pa.Array:
-    encoded = [text.encode(errors="replace") for text in texts]
-    offsets = pa.py_buffer(np.cumsum([0, *map(len, encoded)], dtype=np.int64))
-    return pa.Array.from_buffers(pa.large_string(), len(texts), [None, offsets, pa.py_buffer(b"".join(encoded))])
+    sizes = np.fromiter((len(text.encode(errors="replace")) for text in texts), np.int64, len(texts))
+    offsets, data = np.append(0, np.cumsum(sizes)), "".join(texts).encode(errors="replace")
+    return pa.Array.from_buffers(pa.large_string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def from_objects(values: Sequence[Any]) -> pa.Array:

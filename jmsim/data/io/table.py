@@ -1,5 +1,6 @@
 """A table of any format whose header is known, and its columns as Arrow holds them."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -103,7 +104,7 @@ def _tidy(values: pa.Array) -> pa.Array:
     texts = pc.utf8_trim_whitespace(values.cast(pa.large_string()))
     if pc.any(pc.match_substring_regex(texts, "[^ -~]")).as_py():
         # An accent has two encodings, and a text that only looks like another of its column is that other.
-        listed = as_text(pc.utf8_normalize(texts, "NFC"))
+        listed = [unicodedata.normalize("NFC", text) for text in as_text(texts)]
         known = set(listed)
         texts = from_texts([plain if (plain := appearance(text)) in known else text for text in listed])
     if pc.any(pc.starts_with(texts, "'")).as_py():

@@ -1,6 +1,5 @@
 """Read a table of subjects and a table of measurements, filter each, and join them by id."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +10,9 @@ from jmsim.data.io.header import absent
 from jmsim.data.io.spreadsheets import check_cells
 from jmsim.data.io.table import Columns, Table
 from jmsim.data.io.words import listing
-from jmsim.data.reading.filters import failing_rows, kept_rows, refuse_mixed_parameters, take
-from jmsim.data.reading.layout import PARAMETER, Condition, Layout, Reading
+from jmsim.data.reading.layout import PARAMETER, Layout, Reading
 from jmsim.data.reading.subjects import Subjects, check_ids
+from jmsim.data.reading.two_filters import filter_both
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index, Mask
 
@@ -24,7 +23,7 @@ def read_joined(first: Table, second: Table, layout: Layout, reading: Reading) -
     The layout that is returned keeps only the conditions that are still to be applied.
     """
     long, short = _read(first, second, layout)
-    long, short, layout = _filtered(long, short, layout, reading)
+    long, short, layout = filter_both(long, short, layout, reading)
     needed = {*layout.wanted(), *layout.optional}
     long, short = ({name: column for name, column in part.items() if name in needed} for part in (long, short))
     check_cells(long.values())
@@ -56,55 +55,6 @@ def _read(first: Table, second: Table, layout: Layout) -> tuple[Columns, Columns
     filtered = [name for condition in layout.filters for name in condition.test.names]
     long = first.read(of_first, [*either, *filtered, *layout.optional, PARAMETER], layout.id, layout.remedies)
     return long, second.read(of_second, [*either, *filtered, *layout.spared], layout.id)
-
-
-def _filtered(long: Columns, short: Columns, layout: Layout, reading: Reading) -> tuple[Columns, Columns, Layout]:
-    """A subject who fails a filter goes from both tables. One who only loses measurements stays."""
-    places = {condition: _tables_for(condition, long, short, layout) for condition in layout.filters}
-    if not any(places.values()):
-        refuse_mixed_parameters(long, {PARAMETER} - _compared(layout.keep), layout)
-        return long, short, layout
-    measured, listed = Subjects(long[layout.id]), Subjects(short[layout.id])
-    on_long, on_short = ([c for c in places if table in places[c]] for table in ("measurements", "subjects"))
-    in_short = kept_rows(on_short, short, layout, reading)
-    in_long, failed = np.ones(len(measured.of_row), bool), set(_ids(listed, ~listed.having(in_short)))
-    for condition, fails in failing_rows(on_long, long, layout, reading).items():
-        in_long &= ~fails
-        lost = measured.having(fails)
-        # It is about subjects, and not visits, if its columns are their own and nobody loses only some rows.
-        of_visits = condition.table or any(measured.varies(long[name]).any() for name in condition.test.names)
-        if lost.any() and not of_visits and not (lost & measured.having(in_long)).any():
-            failed.update(_ids(measured, lost))
-            if condition not in on_short and (unknown := sorted(set(listed.ids).difference(measured.ids, failed))):
-                problem = f"{condition.test.text} is unknown for id {listing(unknown)}, with no measurements"
-                raise InputError(f"{problem}; put its columns in the table of subjects", condition.key)
-    long = take(long, in_long & ~np.array([name in failed for name in measured.ids])[measured.of_row])
-    short = take(short, in_short & ~np.array([name in failed for name in listed.ids])[listed.of_row])
-    if not len(long[layout.id]):
-        raise InputError(f"{reading.source}: nothing is left to fit. No subject has rows in both that meet data.keep.")
-    rest = tuple(condition for condition in layout.keep if not places.get(condition))
-    refuse_mixed_parameters(long, {PARAMETER, *_compared(on_short)} - _compared([*on_long, *rest]), layout)
-    return long, short, replace(layout, keep=rest)
-
-
-def _compared(conditions: Iterable[Condition]) -> set[str]:
-    return {name for condition in conditions for name in condition.test.texts}
-
-
-def _ids(subjects: Subjects, chosen: Mask) -> list[str]:
-    return [subjects.ids[i] for i in np.flatnonzero(chosen)]
-
-
-def _tables_for(condition: Condition, long: Columns, short: Columns, layout: Layout) -> list[str]:
-    """The tables that a filter is applied to, or none if it must wait until they are joined."""
-    if condition.table:
-        return [condition.table]
-    test, tables = condition.test, {"measurements": long, "subjects": short}
-    able = [t for t in tables if all(name in tables[t] and layout.tables.get(name, t) == t for name in test.names)]
-    if len(able) < 2 or not test.texts:
-        return able if len(able) < 2 else []
-    known = [t for t in able if all({*texts} <= {"", *tables[t][name].found} for name, texts in test.texts.items())]
-    return known or ["subjects"]
 
 
 def _aligned(long: Columns, short: Columns, layout: Layout) -> tuple[Columns, Columns, Layout]:

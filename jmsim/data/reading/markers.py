@@ -10,6 +10,7 @@ from jmsim.data.io.arrays import blanked, to_mask
 from jmsim.data.io.columns import Column
 from jmsim.data.io.numbers import BELOW
 from jmsim.data.io.words import listing
+from jmsim.data.reading.carried import carried_forward
 from jmsim.data.reading.events import recurrence_rows
 from jmsim.data.reading.layout import Derived
 from jmsim.data.reading.levels import among, as_factor, as_logical
@@ -52,7 +53,7 @@ class MarkerReader:
         if not (seen.any() or self.rows.layout.pinned):
             raise InputError(f"{self.reading.source}: no measurements of {self.marker.response.text} are left")
         y = self._response(seen)
-        seen &= ~self._carried_forward(seen, t, y)
+        seen &= ~carried_forward(self.rows, self.written, np.where(seen, y, np.nan))
         columns = self._visit_columns(seen | missed)
         self._account_for(t, seen, missed)
 
@@ -72,31 +73,6 @@ class MarkerReader:
                 tell(f"{fails.sum():,} measurements of {self.name} fail {condition.text} and were left out.", True)
                 seen &= ~fails
         return seen
-
-    def _carried_forward(self, seen: Mask, t: Array, y: Array) -> Mask:
-        """(row,) copies of a measurement, which `tmerge` puts on each interval until the next is made."""
-        copies = np.zeros(len(seen), bool)
-        if not (intervals := self.rows.times.intervals):
-            return copies
-        earlier, later = intervals.successive
-        compared = seen[earlier] & seen[later] & (intervals.start[earlier] < intervals.start[later])
-        same = compared & (y[earlier] == y[later])
-        copies[later[same & (t[earlier] == t[later])]] = True
-        if copies.any():
-            self.reading.tell(f"{copies.sum():,} copies of earlier measurements of {self.name} were not used.")
-        # Without its own time, a copy shows in the intervals that begin with a recurrence or a change of covariate.
-        split = np.zeros(len(later), bool)
-        for event in self.rows.layout.recurrent:
-            split |= recurrence_rows(event, self.rows)[earlier]
-        for name in self.rows.layout.covariates:
-            split |= np.not_equal(*self.rows.columns[name].distinct[1][[earlier, later]])
-        same, compared = same & ~copies[later], compared & ~copies[later]
-        here, elsewhere = (same[compared & part].sum() / max(1, (compared & part).sum()) for part in (split, ~split))
-        if (same & split).sum() >= 5 and here > 0.5 + elsewhere and len(np.unique(y[seen])) > 10:
-            problem = "it was carried forward from the interval before, so is no new measurement"
-            remedy = "leave such values blank, or give data.t a column with the time of the measurement"
-            raise self.written.error(np.isin(np.arange(len(seen)), later[same & split]), f"{problem}; {remedy}")
-        return copies
 
     def _windows(self) -> list[Derived]:
         """A condition on another marker's value says nothing of this one."""

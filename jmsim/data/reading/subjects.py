@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from jmsim.data.io.arrays import from_numpy
+from jmsim.data.io.arrays import from_numpy, from_texts, to_numpy
 from jmsim.data.io.columns import Column
 from jmsim.data.io.spreadsheets import refuse_summaries
-from jmsim.data.io.words import listing, natural_order
+from jmsim.data.io.words import listing
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 
@@ -23,9 +25,11 @@ class Subjects:
 
     def __init__(self, column: Column) -> None:
         texts, positions = column.labels
-        self.noun, self.ids = "id" if column.name else "row", natural_order(set(texts))
-        numbers = dict(zip(self.ids, range(len(self.ids)), strict=True))
-        self.of_row: Index = np.array([numbers[text] for text in texts], np.intp)[positions]
+        written = from_texts(texts)
+        keys = pa.Table.from_arrays([pc.utf8_length(written), written], ["length", "text"])
+        order = to_numpy(pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]))  # 9 before 10
+        self.noun, self.ids = "id" if column.name else "row", [texts[position] for position in order]
+        self.of_row: Index = np.argsort(order)[positions]
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -27,7 +27,7 @@ def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> 
     outcome = _combinations([columns[name] for name in layout.follow_up if name in columns], len(rows))
     if not layout.entry and np.mean(np.bincount(outcome) > 1) < 0.2:  # Spare the reading of a large, honest table.
         names = [names[0], *(name for name in names if _SUBJECT.fullmatch(name.casefold()))]
-    likely = []
+    likely, visits = [], []
     for other in table.sample(names, SAMPLE).values():
         other = other.take(np.isin(other.rows, rows) & other.present)
         if other.name == clean(table.header[0]):
@@ -35,11 +35,25 @@ def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> 
         own = np.searchsorted(rows, other.rows)
         if len(other) and _repeats(other, {name: column.take(own) for name, column in columns.items()}, layout):
             likely.append(other)
+        elif _counts_visits(other, outcome[own]):
+            visits.append(other.name)
     if likely:
         best = max(likely, key=lambda c: (_names_subjects(c), c.name.casefold().endswith("id"), len(c.found)))
         problem = f"{table.origin} has no column '{layout.id}', so each row would be a subject, yet {best.name} repeats"
         remedy = f"set data.id to {best.name} or, if each row is another subject, add a column {layout.id} that says so"
         raise InputError(f"{problem} as a subject's id would; {remedy}")
+    if visits:
+        problem = f"{table.origin} has no column '{layout.id}', yet follow-up repeats for each value of {visits[0]}"
+        raise InputError(f"{problem}, as on one subject's visits; add a column {layout.id} that names the subjects")
+
+
+def _counts_visits(candidate: Column, outcome: Index) -> bool:
+    """Whether nearly every set of rows with one outcome has the column's least value once, as a first visit."""
+    if not (len(candidate) and candidate.is_numeric):
+        return False
+    sizes = np.bincount(outcome)
+    firsts = np.bincount(outcome, candidate.parsed == candidate.parsed.min())[sizes > 2]
+    return len(firsts) >= 4 * _MIN_SUBJECTS and bool(np.mean(firsts == 1) > 0.85)
 
 
 def _names_subjects(column: Column) -> bool:
