@@ -53,7 +53,7 @@ def proportional_hazards(
 ) -> tuple[list[Proportionality], list[str]]:
     """The tests of the events that assume them of some term, and notes on these."""
     tests, notes = [], []
-    for regression in regressions:
+    for regression in (regression.within_risk_sets() for regression in regressions):
         event = events[name := regression.event.name]
         if event.form != "ph" or not len(regression.estimates):
             continue

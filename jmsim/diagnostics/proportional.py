@@ -76,7 +76,7 @@ class Proportionality:
 def proportionality(regression: CoxRegression, formula: Formula, efron: bool) -> Proportionality | None:
     """None if the data cannot show a change in any coefficient. `formula` groups the columns into terms."""
     event, size = replace(regression.event, origin=0.0), len(regression.estimates)
-    batch = _since_origin(regression)
+    batch = replace(regression.batch, events={event.name: regression.batch.events[event.name]})
     partial = Schoenfeld(*as_episodes(event, batch), efron)
     coefficients = np.append(_maximum(partial, regression), np.ones(regression.offsets))
     every = partial.at(coefficients)
@@ -95,12 +95,6 @@ def _centring(columns: Sequence[Column]) -> Array:
     """A, such that the model's columns are A times those that the user wrote, plus a constant."""
     margins = [{column.name: 1.0, **dict(column.margins)} for column in columns]
     return np.array([[own.get(column.name, 0.0) for column in columns] for own in margins])
-
-
-def _since_origin(regression: CoxRegression) -> Batch:
-    event, batch = regression.event, regression.batch
-    entry = None if batch.entry is None else np.maximum(batch.entry - event.origin, 0)
-    return replace(batch, events={event.name: event.follow_up(batch)}, entry=entry)
 
 
 def _maximum(partial: Schoenfeld, regression: CoxRegression) -> Array:

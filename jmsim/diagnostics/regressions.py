@@ -6,6 +6,7 @@ offset, the log of the posterior mean of the factor by which they multiply the h
 
 from dataclasses import dataclass, replace
 from functools import singledispatch
+from itertools import compress
 
 import numpy as np
 
@@ -47,6 +48,13 @@ class CoxRegression:
     estimates: Array  # (column,) of the other coefficients
     offsets: int = 0
     note: str | None = None  # what a reader must know of its test
+
+    def within_risk_sets(self) -> "CoxRegression":
+        """Without the terms in time and strata alone, which are the same for all who are at risk together."""
+        columns, absorbed = self.event.terms.columns, {"t", *self.event.stratified_by}
+        kept = [bool(c.association or not c.covariates <= absorbed) for c in columns[: len(self.estimates)]]
+        terms = replace(self.event.terms, columns=tuple(compress(columns, kept + [True] * self.offsets)))
+        return replace(self, event=replace(self.event, terms=terms), estimates=self.estimates[np.array(kept, bool)])
 
 
 @dataclass(frozen=True)

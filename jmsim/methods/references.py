@@ -1,5 +1,7 @@
 """Where to report a baseline hazard that, at terms of zero, is too small or too large to hold as a number."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from jmsim.methods.estimates import Estimates
@@ -24,21 +26,25 @@ def needed_references(model: JointModel, centres: Centres, estimates: Estimates)
 
 
 def references_in_time(model: JointModel, centres: Centres) -> dict[str, dict[str, float]]:
-    """The centres of far terms that multiply a function of time, for each event with an unspecified baseline.
+    """The centres of far terms that multiply a function of time or of the strata, under an unspecified baseline.
 
     At zero such a baseline would have to undo a steep trend, which no arithmetic holds. At a reference the fit is the
     same.
     """
     events = [event for event in model.events if isinstance(event.baseline, Unspecified)]
     far = {
-        event.name: {label: centres[label] for label in _terms_interacting_with_time(event) if label in centres}
+        event.name: {
+            label: centres[label]
+            for label in _terms_interacting_with_time(event, event.stratified_by)
+            if label in centres
+        }
         for event in events
     }
     return {name: values for name, values in far.items() if values}
 
 
-def _terms_interacting_with_time(event: EventModel) -> list[str]:
-    return [timed[1] for timed in map(interaction_with_time, event.terms.columns) if timed]
+def _terms_interacting_with_time(event: EventModel, strata: Collection[str] = ()) -> list[str]:
+    return [timed[1] for column in event.terms.columns if (timed := interaction_with_time(column, strata))]
 
 
 def _out_of_range(event: EventModel, estimates: Estimates) -> bool:

@@ -21,16 +21,21 @@ Margin = tuple[str, str, float]
 
 
 def centred(
-    columns: Sequence[Column], centres: Centres, constant: bool = False, reference: Mapping[str, float] | None = None
+    columns: Sequence[Column],
+    centres: Centres,
+    constant: bool = False,
+    reference: Mapping[str, float] | None = None,
+    strata: Collection[str] = (),
 ) -> tuple[Column, ...]:
     """With each factor less its centre, in every column whose margins are there to take up the difference.
 
     `constant` says that something other than an intercept column, such as a baseline hazard, can take up a constant.
-    `reference` holds the values from which the user measures some terms, by themselves or times a function of time.
+    `reference` holds the values from which the user measures some terms, by themselves or times a function of time
+    and of the variable of the `strata`.
     """
     names = {frozenset(_parts(column)): column.name for column in columns}
     names |= {frozenset(): INTERCEPT} if constant else {}
-    return tuple(_centred(column, names, centres, reference or {}) for column in columns)
+    return tuple(_centred(column, names, centres, reference or {}, strata) for column in columns)
 
 
 def margins(prefix: str, columns: Sequence[Column], levels: Collection[str] = ()) -> Iterator[Margin]:
@@ -42,10 +47,14 @@ def margins(prefix: str, columns: Sequence[Column], levels: Collection[str] = ()
 
 
 def _centred(
-    column: Column, names: Mapping[frozenset[Part], str], centres: Centres, reference: Mapping[str, float]
+    column: Column,
+    names: Mapping[frozenset[Part], str],
+    centres: Centres,
+    reference: Mapping[str, float],
+    strata: Collection[str],
 ) -> Column:
     parts = _parts(column)
-    if (timed := interaction_with_time(column)) and timed[1] in reference:
+    if (timed := interaction_with_time(column, strata)) and timed[1] in reference:
         return _shifted(column, {timed[0]: reference[timed[1]]})
     shifts = {part: centres[_label(part)] for part in parts if _label(part) in centres}
     if column.name in reference and column.label and not shifts:
@@ -61,12 +70,13 @@ def _centred(
     return replace(_shifted(column, shifts), margins=tuple(found.items()))
 
 
-def interaction_with_time(column: Column) -> tuple[Part, str] | None:
+def interaction_with_time(column: Column, strata: Collection[str] = ()) -> tuple[Part, str] | None:
     """If the column is one term times a function of time alone, as `year:t` and `area(z)` are: it, and its label.
 
     Measuring that term from another value adds a function of time to the log hazard, which belongs to the baseline.
+    The function may differ between `strata`, since each has its own.
     """
-    others = [part for part in _parts(column) if isinstance(part, Association) or part.expression.names != {"t"}]
+    others = [p for p in _parts(column) if isinstance(p, Association) or not p.expression.names <= {"t", *strata}]
     if len(others) != 1:
         return None
     if isinstance(part := others[0], Association) and part.kind == "area":

@@ -66,6 +66,11 @@ class Column:
         return frozenset(name for factor in self.varying for name in factor.expression.names)
 
     @property
+    def covariates(self) -> frozenset[str]:
+        """With `t`, if it involves time."""
+        return frozenset(name for factor in (*self.steady, *self.varying) for name in factor.expression.names)
+
+    @property
     def label(self) -> str:
         """That of its one number or association; empty for a product, a factor's level or a piece of a spline."""
         labels = [factor.label for factor in (*self.steady, *self.varying)]

@@ -28,7 +28,7 @@ def as_episodes(event: EventModel, batch: Batch) -> tuple[EventModel, Batch]:
     columns = tuple(
         Column(c.name, (Factor(Expression.named(name)),)) for c, name in zip(event.terms.columns, values, strict=True)
     )
-    values |= {name: batch.covariates[name] for c in event.strata[:1] for name in c.steady[0].expression.names}
+    values |= {name: batch.covariates[name] for name in event.stratified_by}
     # In each data set those that are not empty come first, and as few of the rest as keep the sizes equal.
     empty = (start == stop).T.reshape(batch.datasets, -1)
     kept = np.argsort(empty, axis=1, kind="stable")[:, : max(1, (~empty).sum(axis=1).max())]

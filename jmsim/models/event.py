@@ -14,7 +14,7 @@ from jmsim.models.baselines.base import Baseline, Own
 from jmsim.models.baselines.unspecified import DRAW, Steps, Unspecified
 from jmsim.models.centring import Margin, centred, interaction_with_time, margins
 from jmsim.models.columns import INTERCEPT, Column, Scope, levels_of
-from jmsim.models.design_matrix import columns, event_columns
+from jmsim.models.design_matrix import absorbed_by_baseline, columns, event_columns
 from jmsim.models.interval_censoring import log_chance
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
@@ -39,7 +39,7 @@ class EventModel:
     frailty: tuple[Column, ...] = ()  # columns with a random coefficient of mean zero
     recurrent: bool = False
     from_entry: bool = False  # whether its clock is read from entry, in place of conditioning on survival to it
-    origin: float = 0.0  # the time from which its clock runs, and from which its terms count `t`
+    origin: float = 0.0  # the time from which its clock runs; `t` in its terms still counts from zero
 
     @classmethod
     def build(
@@ -56,7 +56,9 @@ class EventModel:
         with under("reference"):
             reference = _reference(spec, written, [*scope.known, *(f"value({marker})" for marker in markers)])
         with under("terms"):
-            terms = Terms.of(centred(written, scope.centres, True, reference), markers, frailties)
+            terms = Terms.of(
+                centred(written, scope.centres, True, reference, absorbed_by_baseline(spec)), markers, frailties
+            )
         with under("strata"):
             strata = levels_of(spec.strata, scope.known) if spec.strata else ()
         return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, spec.recurrent, origin)
@@ -71,6 +73,11 @@ class EventModel:
     def baselines(self) -> list[str]:
         """A name for the baseline of each stratum."""
         return [f"{self.name}.{stratum.name}" for stratum in self.strata] or [self.name]
+
+    @property
+    def stratified_by(self) -> frozenset[str]:
+        """The covariate of its strata, if it has any."""
+        return frozenset(name for stratum in self.strata[:1] for name in stratum.steady[0].expression.names)
 
     @property
     def levels(self) -> list[str]:
@@ -128,8 +135,9 @@ class EventModel:
         return [sum(x * member for x, member in zip(own[j::count], members, strict=True)) for j in range(count)]
 
     def predictor(self, t: Array, covariates: Covariates) -> Callable[[Values], Expansion]:
-        """eta(t), with the sign that makes it the log of the clock's relative speed."""
-        fixed, random = self.terms.each(t, covariates), Terms(self.frailty, {}).each(t, covariates)({})
+        """eta at times since the origin, with the sign that makes it the log of the clock's relative speed."""
+        now = t + self.origin if self.origin else t
+        fixed, random = self.terms.each(now, covariates), Terms(self.frailty, {}).each(now, covariates)({})
 
         def evaluate(values: Values) -> Expansion:
             coefficients = [*values[self.name][: len(self.terms.columns)], *(values[e.name][0] for e in self.frailties)]
@@ -155,7 +163,8 @@ class EventModel:
     def edges(self, covariates: Covariates, subjects: int) -> Array | None:
         """(break, subject) times at which the clock's speed jumps or bends, if there are any."""
         breaks = [np.array([t]) for t in self.baseline.breaks]
-        breaks += self.terms.breaks(covariates) + Terms(self.frailty, {}).breaks(covariates)
+        of_terms = self.terms.breaks(covariates) + Terms(self.frailty, {}).breaks(covariates)
+        breaks += [t - self.origin for t in of_terms]
         distinct = {(edge.shape, edge.tobytes()): edge for edge in breaks if edge.max() > 0}
         return np.array([np.broadcast_to(edge, subjects) for edge in distinct.values()]) if distinct else None
 

@@ -70,7 +70,8 @@ class NumericLevel(Level):
         nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, x)
         if (unmet := np.abs(x - levels[nearest]) > ROUND_OFF * np.abs(levels).max()).any():
             problem = f"factor({self.expression.source}) has no level {x[unmet][0]:g}"
-            raise InputError(f"{problem}; use one of {', '.join(map(level_name, self.levels[:20]))}")
+            known = ", ".join(map(level_name, self.levels[:20]))
+            raise InputError(f"{problem}; use one of {known}, or list all its levels under model.knots")
         return (nearest == self.position).astype(float)
 
 

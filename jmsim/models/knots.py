@@ -16,6 +16,7 @@ from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import AsFactor, Formula, Spline
 from jmsim.spec.model import Model
+from jmsim.spec.syntax import CONDITIONS
 
 
 def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[float, ...]]:
@@ -81,6 +82,8 @@ def _levels(factor: AsFactor, owner: str, batch: Batch) -> tuple[float, ...]:
     if factor.names & {"s", "T"} - batch.known.keys():
         raise InputError(f"{factor.text} involves the time of death; write its periods as in I(s > 1 and s <= 2)")
     argument = Scope(batch.known).resolve(factor.argument)
+    if (argument.tree.args[0] if argument.tree.op == "I" else argument.tree).op in CONDITIONS:
+        return 0.0, 1.0
     if "t" in factor.names:
         visits = [data.rows() for name, data in batch.markers.items() if name == owner or owner not in batch.markers]
         samples = [_at(argument, batch, subject, t) for subject, t, _, _ in visits]
@@ -89,6 +92,8 @@ def _levels(factor: AsFactor, owner: str, batch: Batch) -> tuple[float, ...]:
     if not samples:
         raise InputError(f"there are no visits to give {factor.text} its levels; {pin}")
     values = np.unique(np.concatenate(samples))
+    if owner in batch.events and argument.column == "t":  # Nobody is at risk in a period that starts at the end.
+        values = values[values < batch.events[owner].time.max()]
     if not np.isfinite(values).all():
         raise InputError(f"the argument of {factor.text} is not always finite; shift it, as in log(t + 1)")
     levels = values[np.diff(values, prepend=-np.inf) > ROUND_OFF * np.abs(values).max(initial=0)]

@@ -1,6 +1,7 @@
 """The grammar of associations, splines and `factor()`, which are whole terms and may take options."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 from jmsim.errors import InputError, suggest
@@ -113,19 +114,22 @@ def rising(values: Sequence[float]) -> bool:
     return all(a < b for a, b in pairwise(values))
 
 
-def spelling(name: str) -> str:
-    """A parameter as tables name it, however it is spaced: `I(t ** 2) : arm` is `I(t^2):arm`."""
-    return ":".join(".".join(map(_factor, split(part.strip(), "."))) for part in split(name, ":"))
+def spelling(name: str, renamed: tuple[str, str] | None = None) -> str:
+    """A parameter as tables name it, however it is spaced: `I(t ** 2) : arm` is `I(t^2):arm`.
+
+    `renamed` is a variable, and the name to put in its place.
+    """
+    return ":".join(".".join(_factor(x, renamed) for x in split(part.strip(), ".")) for part in split(name, ":"))
 
 
-def _factor(text: str) -> str:
+def _factor(text: str, renamed: tuple[str, str] | None) -> str:
     from jmsim.spec.formula import Formula  # which is built on this module
 
     call, close, index = text.rpartition(")")
     if call.partition("(")[0].strip().isidentifier():
-        try:
-            (term,) = Formula.parse(call + close).terms
-        except (InputError, ValueError):
-            return text.replace("`", "")
-        return term.text + index.strip()
-    return text.replace("`", "")
+        with suppress(InputError, ValueError):
+            formula = Formula.parse(call + close)
+            (term,) = (formula.renamed(*renamed) if renamed else formula).terms
+            return term.text + index.strip()
+    bare = text.replace("`", "")
+    return renamed[1] if renamed and bare == renamed[0] else bare

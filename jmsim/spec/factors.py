@@ -29,7 +29,9 @@ class Association:
         return self._spelt(Expression.named(self.marker).source, quote="`")
 
     def renamed(self, old: str, new: str) -> Self:
-        return replace(self, column=new) if self.column == old else self
+        from jmsim.spec.calls import spelling  # which is built on this module
+
+        return replace(self, column=new if self.column == old else spelling(self.column, (old, new)))
 
     def _spelt(self, owner: str, quote: str = "") -> str:
         if self.column:

@@ -1,6 +1,7 @@
 """The `model` block: how its markers and events go together, and which random effects are correlated."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import combinations, count, permutations
 from typing import Annotated, Any, Self
 
@@ -193,11 +194,17 @@ class Model(Block):
         return self.model_copy(update={"events": self.events | events})
 
     def with_time_called(self, column: str) -> Self:
-        """With `t` wherever a formula names the column that holds the time."""
+        """With `t` wherever a formula, or the name of a term or a random effect, has the column that holds the time."""
         own = {name: marker.own_names for name, marker in self.markers.items()}
-        return self.with_formulas(
-            {key: f.renamed(column, "t") for key, f in self.formulas.items() if column not in own.get(key[1], ())}
-        )
+        formulas = {
+            key: f.renamed(column, "t") for key, f in self.formulas.items() if column not in own.get(key[1], ())
+        }
+        if formulas == {key: self.formulas[key] for key in formulas}:
+            return self
+        spelt = partial(spelling, renamed=(column, "t"))
+        knots = {name if name in self.events else spelt(name): places for name, places in self.knots.items()}
+        correlated = self.correlated and tuple(tuple(map(spelt, block)) for block in self.correlated)
+        return self.with_formulas(formulas).model_copy(update={"knots": knots, "correlated": correlated})
 
     def with_formulas(self, formulas: Mapping[tuple[str, ...], Formula | Expression]) -> Self:
         """With these in place of its own, by their keys in `formulas`."""
@@ -235,6 +242,9 @@ class Model(Block):
         """Each covariate in alphabetical order, with the key of the first place that uses it."""
         pairs = [(name, key) for key, f in self.formulas.items() for name in self._variables(f, key)]
         pairs += [(used, ("events", n, *key)) for n, e in self.events.items() for key, used in e.groupings.items()]
+        for name, marker in self.markers.items():  # Any other column of these may differ between visits.
+            parts = ((key, getattr(marker, key)) for key in ("offset", "trials", "limit"))
+            pairs += [(factor, ("markers", name, key)) for key, part in parts if part for factor in part.texts]
         return dict(sorted(dict(reversed(pairs)).items()))
 
     @property

@@ -8,6 +8,7 @@ from jmsim.generate.population import Population
 from jmsim.methods.registry import Estimator
 from jmsim.models.columns import Column, Knots, Known, Scope
 from jmsim.models.design_matrix import absorbed_by_baseline, columns, event_columns
+from jmsim.models.factors import Level
 from jmsim.spec.covariates import Normal
 from jmsim.spec.expression import Expression
 from jmsim.spec.factors import LAGGED
@@ -26,7 +27,7 @@ class Coefficient:
     @property
     def covariates(self) -> frozenset[str]:
         """With `t`, if the column involves time."""
-        return frozenset(name for f in (*self.column.steady, *self.column.varying) for name in f.expression.names)
+        return self.column.covariates
 
     @property
     def variables(self) -> frozenset[str]:
@@ -37,6 +38,15 @@ class Coefficient:
     @property
     def factors(self) -> frozenset[object]:
         return frozenset(filter(None, (*self.column.steady, *self.column.varying, self.column.association)))
+
+    @property
+    def meaning(self) -> object:
+        """Equal for the same column of the same predictor, in whatever order its factors were written."""
+        return self.owner, self.factors
+
+    @property
+    def has_level(self) -> bool:
+        return any(isinstance(factor, Level) for factor in self.factors)
 
 
 @dataclass(frozen=True)
@@ -75,10 +85,13 @@ class Omissions:
     known: Known
 
     @cached_property
+    def generated(self) -> dict[str, Coefficient]:
+        return _coefficients(self.generating, self.known, self.population.knots)
+
+    @cached_property
     def true(self) -> dict[str, Coefficient]:
         """The generating model's coefficients that are not zero."""
-        every = _coefficients(self.generating, self.known, self.population.knots)
-        return {name: c for name, c in every.items() if self.population.truth.get(name)}
+        return {name: c for name, c in self.generated.items() if self.population.truth.get(name)}
 
     @cached_property
     def fitted(self) -> dict[str, Coefficient]:
@@ -93,14 +106,29 @@ class Omissions:
     def terms(self) -> list[Coefficient]:
         """The true terms that the method lacks, and that its baselines do not take the place of."""
         absorbed = {name: absorbed_by_baseline(event) for name, event in self.estimator.spec.events.items()}
-        lacking = (c for name, c in self.true.items() if name not in self.fitted)
+        lacking = (c for c in self.true.values() if c.meaning not in self._fitted_meanings)
         return [c for c in lacking if not (c.owner in absorbed and c.variables <= absorbed[c.owner])]
+
+    @cached_property
+    def _fitted_meanings(self) -> set[object]:
+        return {c.meaning for c in self.fitted.values()}
 
     @cached_property
     def pathways(self) -> list[Pathway]:
         omitted = [pathway for term in self.terms for pathway in self._of_omitted(term, self._held(term.owner))]
-        kept = [term for name, term in self.true.items() if name in self.fitted]
+        kept = [term for term in self.true.values() if term.meaning in self._fitted_meanings]
         return omitted + [pathway for term in kept for pathway in self._of_kept(term)]
+
+    def recoded(self) -> set[str]:
+        """The fitted coefficients of factors whose levels have columns that they lack in the generating model.
+
+        With `0 + drug + sex` as the truth, `sex[M]` is a difference. In `0 + sex + drug` it is a mean, because the
+        column `sex[F]` has taken the place of a true one.
+        """
+        generated, incomplete = {c.meaning for c in self.generated.values()}, {term.owner for term in self.terms}
+        new = (c for c in self.fitted.values() if c.meaning not in generated and c.owner in incomplete and c.has_level)
+        terms = {(c.owner, c.variables) for c in new}
+        return {name for name, c in self.fitted.items() if c.has_level and (c.owner, c.variables) in terms}
 
     def altering(self, name: str) -> list[Pathway]:
         """The pathways that make a fitted coefficient mean something other than the true one of its name."""

@@ -72,7 +72,7 @@ def _baseline_parameters(event: EventModel) -> set[str]:
 
 def _absorbing(omissions: Omissions) -> set[str]:
     """Those that absorb something that the method's model leaves out."""
-    found = {name for name in omissions.fitted if omissions.altering(name)}
+    found = {name for name in omissions.fitted if omissions.altering(name)} | omissions.recoded()
     fewer_effects = _with_fewer_effects(omissions)
     incomplete = fewer_effects | {pathway.term.owner for pathway in omissions.pathways}
     for event in omissions.estimator.model.events:

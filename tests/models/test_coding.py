@@ -8,6 +8,8 @@ from jmsim.models.columns import Scope
 from jmsim.models.design_matrix import columns, event_columns
 from jmsim.spec.event import Event
 from jmsim.spec.formula import Formula
+from jmsim.spec.study import load_study
+from jmsim.study.cell import prepare
 from tests.from_r.formulas import frozen, table
 
 SCOPE = Scope({"a": ("p", "q"), "b": ("u", "v", "w"), "x": None, "male": None})
@@ -88,3 +90,54 @@ def test_a_formula_that_loses_a_reference_level_does_not_hold_the_one_that_has_i
 def test_a_trend_in_a_number_is_nested_in_the_factor_of_its_values():
     trend, free = (jmsim.fit(model_of("marker", formula), table()) for formula in ("log(dose)", "factor(dose)"))
     assert jmsim.lrt(trend, free).df == 1
+
+
+@pytest.mark.parametrize("baseline", ["unspecified", "weibull"])
+def test_a_calendar_year_crossed_with_the_strata_gives_the_centred_fit(baseline):
+    def coefficients(year):
+        event = {"baseline": baseline, "terms": f"I({year} + w)*b", "strata": "b"}
+        fit = jmsim.fit({"model": {"events": {"death": event}}}, table(), method="jm")
+        return [p.estimate for name, p in fit.parameters.items() if ".coef." in name]
+
+    assert coefficients(2020) == pytest.approx(coefficients(0), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("generated", "fitted", "scored"),
+    [
+        ("0 + a + b", "0 + b + a", []),
+        ("0 + a + b", "0 + b", []),
+        ("t:a + t:b", "t:b + t:a", []),
+        ("a + b", "b + a", ["Intercept", "b[v]", "a[q]"]),
+        ("a*t", "t*a", ["Intercept", "t", "a[q]"]),
+    ],
+)
+def test_a_truth_does_not_carry_over_to_a_level_that_is_coded_another_way(generated, fitted, scored):
+    levels = {"a": ("p", "q"), "b": ("u", "v")}
+    truth = {column.name: 1 for column in columns(Formula.parse(generated), Scope(levels))}
+    study = {
+        "model": {"markers": {"z": {"fixed": generated}}},
+        "truth": {"z": {"coef": truth, "tau": {"Intercept": 1}, "sigma": 1}},
+        "design": {"N": 50, "visits": [0, 1, 2]},
+        "methods": {"mixed": {"model": {"markers": {"z": {"fixed": fitted}}}}},
+    }
+    study["design"]["covariates"] = {name: {"type": "categorical", "levels": own} for name, own in levels.items()}
+    assert scored_coefficients(study) == scored
+
+
+def test_a_truth_does_not_carry_over_to_a_wider_period():
+    truth = {"Intercept": 1, "factor(t)[1]": 1, "factor(t)[2]": 0}
+    study = {
+        "model": {"markers": {"z": {"fixed": "factor(t)"}}},
+        "truth": {"z": {"coef": truth, "tau": {"Intercept": 1}, "sigma": 1}},
+        "design": {"N": 50, "visits": [0, 1, 2]},
+        "methods": {"mixed": {"model": {"knots": {"factor(t)": [0, 1]}}}},
+    }
+    assert "factor(t)[1]" not in scored_coefficients(study)
+    assert scored_coefficients(study | {"methods": ["mixed"]}) == list(truth)
+
+
+def scored_coefficients(study):
+    method = prepare(load_study(study).cells[0]).methods["mixed"]
+    pairs = zip(method.parameters, method.truths, strict=True)
+    return [name.removeprefix("z.coef.") for name, truth in pairs if truth is not None and ".coef." in name]

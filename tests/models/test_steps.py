@@ -277,3 +277,60 @@ def test_the_time_columns_own_name_means_t(column):
 def test_a_column_that_the_time_is_worked_out_from_is_no_covariate(data, message):
     with pytest.raises(InputError, match=message):
         jmsim.fit({"model": {"markers": {"z": {"fixed": "day"}}}, "data": data}, by_visit()[0])
+
+
+def test_knots_and_effects_may_be_named_by_the_time_column_too():
+    table = by_visit()[0]
+    renamed = table.rename_columns(["month" if c == "t" else c for c in table.column_names])
+
+    def fitted(t, table):
+        model = {"markers": {"z": {"fixed": f"factor({t})", "random": f"I({t} > 0.2)"}}}
+        model |= {"events": {"death": {"terms": f"effect(z.I({t} > 0.2))"}}, "knots": {f"factor({t})": [0, 0.3]}}
+        return jmsim.fit({"model": model | {"correlated": [f"z.I({t} > 0.2)"]}, "data": {"t": t}}, table)
+
+    assert fitted("month", renamed).parameters == fitted("t", table).parameters
+
+
+@pytest.mark.parametrize("method", ["parametric", "cox"])
+def test_time_in_the_terms_counts_from_zero_whatever_the_origin(method):
+    """Steps at 1 and at `onset` with no origin are those at 13 and at 12 + onset with an origin of 12."""
+
+    def fitted(origin):
+        terms = [f'I(drug == "B" and t > {origin + 1})', f"I(t > onset + {origin})"]
+        study = scenario(" + ".join(terms), dict.fromkeys(terms, 0.7))
+        study["model"]["events"]["death"]["origin"] = origin
+        table = jmsim.simulate(study)
+        return arrays(table)["time"], [p.estimate for p in jmsim.fit(study, table, method=method).parameters.values()]
+
+    (times, estimates), (later, again) = fitted(0), fitted(12)
+    np.testing.assert_allclose(later - 12, times, atol=1e-7)
+    assert again == pytest.approx(estimates, rel=1e-5)
+
+
+def test_an_offset_may_compare_a_factor_that_no_formula_has():
+    table = jmsim.simulate(VISITS, settings={"design.covariates.drug": {"type": "balanced", "levels": ["A", "B"]}})
+    table = table.append_column("treated", [1.0 * (arrays(table)["drug"] == "B")])
+    written, coded = (
+        jmsim.fit({"model": {"markers": {"z": {"fixed": "t", "offset": offset}}}}, table)
+        for offset in ('(drug == "B")/2', "treated/2")
+    )
+    assert written.parameters == coded.parameters
+
+
+def test_an_events_factor_of_time_has_no_period_that_starts_when_follow_up_ends():
+    settings = {"design.censoring.at": 2, "design.covariates.x": {"type": "normal"}}
+    table = jmsim.simulate(VISITS, settings=settings)
+    fit = jmsim.fit(VISITS, table, settings={"model.events.death.terms": "x:factor(t) + factor(t > 1)"})
+    late = ["x:factor(t)[0]", "x:factor(t)[0.1]", "x:factor(t)[0.3]", "factor(t > 1)[1]"]
+    assert (fit.status, [n for n in fit.parameters if "death.coef" in n]) == ("ok", [f"death.coef.{n}" for n in late])
+
+
+def test_a_term_in_time_alone_is_no_part_of_the_test_of_proportional_hazards():
+    table = jmsim.simulate(STEPS)
+
+    def chi_squares(terms):
+        fit = jmsim.fit(STEPS, table, method="parametric", settings={"model.events.death.terms": terms})
+        (found,) = jmsim.diagnose(fit, table).findings.proportionality
+        return [(test.term, round(test.statistic, 4), test.df) for test in found.tests]
+
+    assert chi_squares("onset + I(t > 2) + drug") == chi_squares("onset + drug")
