@@ -152,7 +152,9 @@ def _opened(table: Any) -> Any:
 
 
 def _check(estimates: pa.Table, found: Mapping[str, Column], keys: Sequence[str]) -> None:
-    refuse_summaries(found["replicate"])
+    complete = found["replicate"].present & found["method"].present
+    for name in ("replicate", *keys):  # A method may be called "mean", but then its row has a replicate.
+        refuse_summaries(found[name].take(~complete | (name == "replicate")))
     for name in ("replicate", "method"):
         if not found[name].present.all():
             raise found[name].error(~found[name].present, "every row needs one")

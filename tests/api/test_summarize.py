@@ -133,3 +133,10 @@ def test_names_that_one_replicate_tells_apart_by_capitals_are_two_groups():
 def test_a_no_break_space_does_not_split_a_group():
     table = {"replicate": [1, 2], "method": ["joint model", "joint\xa0model"], "estimate": [1, 3]}
     assert jmsim.summarize(table)["estimate"].to_pylist() == [2]
+
+
+def test_a_row_of_totals_is_named_but_a_method_may_be_called_mean():
+    table = {"scenario": ["a", "a"], "replicate": [1, 2], "method": ["mean"] * 2, "estimate": [1, 3]}
+    assert jmsim.summarize(table)["estimate"].to_pylist() == [2]
+    with pytest.raises(InputError, match="row 2: scenario is 'Total'; that is a summary"):
+        jmsim.summarize(table | {"scenario": ["a", "Total"], "method": ["mean", None]})

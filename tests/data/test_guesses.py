@@ -39,12 +39,13 @@ def test_one_repeated_patient_and_unnamed_intervals_are_noticed():
         {"pair_id": [i // 2 for i in range(40)]},
         {"centre": [i // 5 for i in range(40)], "subject": [i % 5 for i in range(40)]},
         {"days": [round(365 * time) for time in PLAIN["time"]], "died": PLAIN["status"]},
+        {"surgery": ["subtotal", "total"] * 20},
         {"note": [[1]] * 40, "empty": [None] * 40},
     ],
-    ids=["centres", "pairs", "numbered within centres", "the outcome again", "unreadable"],
+    ids=["centres", "pairs", "numbered within centres", "the outcome again", "a level called total", "unreadable"],
 )
 def test_an_honest_table_without_ids_is_fitted(others):
-    assert estimate(cox(), UNNAMED | others) == RIGHT
+    assert estimate(cox(), others | UNNAMED) == RIGHT
 
 
 def test_twins_who_are_mostly_censored_together_are_not_one_subject():

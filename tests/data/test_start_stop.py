@@ -139,3 +139,10 @@ def test_a_covariate_that_is_blank_until_it_starts_is_not_carried_back():
 def test_intervals_without_an_entry_are_pointed_to_it():
     with pytest.raises(InputError, match=r"tstop differs between the rows of ids a, b.*data.entry"):
         read(cox(time="tstop", terms="trt"), rows_of(HEADER, *ROWS))
+
+
+def test_an_interval_may_be_repeated_for_each_visit_in_it():
+    rows = [("a", 0, 1, 1, 0, 1.5, 0), ("a", 0, 1, 1, 0, 2.5, 0.5), ("a", 1, 3, 0, 1, 3.5, 2)]
+    batch, _ = read(joint(ENTRY, time="tstop", status="status", recurrent=True), rows_of(f"{HEADER} t", *rows))
+    assert batch.events["death"].occurrences()[1].tolist() == [1]
+    assert batch.markers["z"].rows()[1].tolist() == [0, 0.5, 2]

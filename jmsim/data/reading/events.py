@@ -109,7 +109,7 @@ def _recurrences(name: str, marked: Mask, entry: Array, end: Array, rows: Rows) 
         t = np.where(intervals.rows, intervals.stop, rows.visit_times(marked & ~intervals.rows))
         column, (earlier, later) = intervals.column, intervals.successive
         # An interval that is repeated for each visit in it still ends in only one recurrence.
-        marked[later[marked[earlier] & (intervals.start[later] == intervals.start[earlier])]] = False
+        marked[later[marked[earlier] & intervals.repeated]] = False
     else:
         t, column = rows.visit_times(marked), rows.blamed(rows.layout.t)
     if (bad := marked & ~((t > entry[owner]) & (t <= end[owner]))).any():

@@ -42,6 +42,12 @@ class Intervals:
         same = np.diff(owner[order]) == 0
         return order[:-1][same], order[1:][same]
 
+    @property
+    def repeated(self) -> Mask:
+        """For each pair of `successive` rows, whether they are the same interval."""
+        earlier, later = self.successive
+        return (self.start[later] == self.start[earlier]) & (self.stop[later] == self.stop[earlier])
+
     def check(self, repeats: bool, open_ended: bool) -> None:
         """With `repeats`, an interval may be on several rows, one for each visit. An open one needs no stop."""
         start, stop = self.start, self.stop
@@ -49,7 +55,7 @@ class Intervals:
         self._refuse(self.rows & np.isnan(stop) & (not open_ended), "an interval has no stop", "fill it in")
         self._refuse(stop < start, "an interval stops before it starts", "correct its times")
         earlier, later = self.successive
-        repeated = repeats & (start[later] == start[earlier]) & (stop[later] == stop[earlier])
+        repeated = repeats & self.repeated
         for bad, problem, remedy in (
             (~repeated & (start[later] < stop[earlier]), "intervals overlap", "start each where the last one stops"),
             (

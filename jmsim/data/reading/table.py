@@ -44,7 +44,7 @@ def _read_alone(source: Any, layout: Layout, encoding: str | None) -> Rows:
     if layout.anonymous and (layout.id not in columns or (layout.cluster and layout.cluster.name == layout.id)):
         columns, layout = columns | {"": row_numbers(next(iter(columns.values())))}, replace(layout, id="")
     columns = take(columns, kept_rows(layout.filters, columns, layout, reading))
-    check_cells(columns.values())
+    check_cells([column for name, column in columns.items() if name])
     refuse_mixed_parameters(columns, {PARAMETER}.difference(*(c.test.names for c in layout.keep)), layout)
     rows = Rows(columns, {name: columns[name] for name in layout.follow_up if name in columns}, layout, reading)
     if not layout.id:

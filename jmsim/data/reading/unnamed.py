@@ -31,7 +31,9 @@ def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> 
     for other in table.sample(names, SAMPLE).values():
         other = other.take(np.isin(other.rows, rows) & other.present)
         if other.name == clean(table.header[0]):
-            refuse_summaries(other.take(other.rows == rows[-1]))
+            # Only a last row with a text of its own, since "total" may also be a level.
+            alone = np.bincount(other.distinct[1])[other.distinct[1]] == 1
+            refuse_summaries(other.take(alone & (other.rows == rows[-1])))
         own = np.searchsorted(rows, other.rows)
         if len(other) and _repeats(other, {name: column.take(own) for name, column in columns.items()}, layout):
             likely.append(other)
