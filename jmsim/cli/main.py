@@ -1,7 +1,10 @@
 """The `jmsim` command: finds the subcommands and turns errors into exit codes."""
 
 import io
+import os
 import sys
+from collections.abc import Sequence
+from glob import glob
 from importlib import import_module
 from typing import Any
 
@@ -52,10 +55,19 @@ def _print_any_character() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
+def _as_a_posix_shell_gives(word: str) -> list[str]:
+    """Windows's shells leave `~` and `*.yaml` to the program. click would also expand the * of `--parameter "*"`."""
+    word = os.path.expanduser(word) if word.startswith(("~/", "~\\")) else word
+    pattern = "*" in word and word.lower().endswith((".yaml", ".yml"))
+    return (sorted(glob(word)) if pattern else []) or [word]
+
+
 class Commands(click.Group):
-    def main(self, *arguments: Any, **options: Any) -> Any:
+    def main(self, args: Sequence[str] | None = None, *further: Any, **options: Any) -> Any:
         _print_any_character()
-        return super().main(*arguments, **options)
+        if args is None and sys.platform == "win32":
+            args = [expanded for word in sys.argv[1:] for expanded in _as_a_posix_shell_gives(word)]
+        return super().main(args, *further, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from jmsim.cli.main import main
 from jmsim.spec import file_names
 from jmsim.study import files
 from tests.study.support import assert_same, counts, jmsim, pieces, rows, run, scenario, snapshot
@@ -51,6 +52,18 @@ def test_redirected_output_is_utf8_and_the_same_as_a_saved_file(tmp_path):
 
 def test_the_token_that_stops_powershells_parsing_is_ignored(tmp_path):
     assert "is valid" in jmsim("--%", "check", scenario(tmp_path), "--replicates", 1).stdout
+
+
+def test_on_windows_a_pattern_of_scenarios_is_expanded_and_one_of_parameters_is_not(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in "ab":
+        scenario(tmp_path).rename(f"{name}.yaml")
+    for words in ["run", "*.yaml", "--replicates", "2"], ["report", "results/b", "--parameter", "*"]:
+        on_windows = SimpleNamespace(platform="win32", argv=["jmsim", *words], stdout=None, stderr=None)
+        monkeypatch.setattr("jmsim.cli.main.sys", on_windows)
+        capsys.readouterr()
+        main(standalone_mode=False)
+    assert sorted(os.listdir("results")) == ["a", "b"] and "z.sigma" in capsys.readouterr().out
 
 
 def test_an_open_summary_is_named_and_costs_no_result(tmp_path, monkeypatch, caplog):
