@@ -1,5 +1,6 @@
 """The sample size, or other setting, at which a test has a wanted power."""
 
+import logging
 import math
 import sys
 from collections import Counter
@@ -10,7 +11,7 @@ from tqdm import tqdm
 
 from jmsim.api.power_setting import read_axis, setting_notes, usual_setting, widening
 from jmsim.api.simulate import choose_cell
-from jmsim.errors import InputError, suggest
+from jmsim.errors import InputError, JmsimError, suggest
 from jmsim.methods.plugins import Plugins, Sources, load, using
 from jmsim.methods.two_step import OWN_TIME
 from jmsim.report.power import Finding, Point, Power
@@ -28,6 +29,8 @@ from jmsim.study.search import Axis, Search, Tally
 from jmsim.study.validation import check_methods, validate
 
 MOST_SUBJECTS_TRIED = 50_000  # in a data set that is generated only to see whether a method can take it
+
+log = logging.getLogger("jmsim")
 
 
 def power(
@@ -63,7 +66,7 @@ def power(
         raise InputError(f"--target must be above {alpha:g} and at most 0.999, not {target}; 90% is 0.9")
     if against is not None and not is_number(against):
         raise InputError(f"--against must be a finite number, not {against}")
-    chosen, findings = _choose_methods(study, loaded, parameter, bool(methods)), {}
+    chosen = _choose_methods(study, loaded, parameter, bool(methods))
     against = _usual_against(chosen, parameter) if against is None else against
     over = over or usual_setting(study.cells[0].scenario)
     axis, start = read_axis(study, over, between)
@@ -72,14 +75,8 @@ def power(
         experiment = Experiment(scenario, fixed, loaded, label, parameter, against, over, jobs, lambda _: None)
         own_axis = _within_limits(experiment, axis, start) if axis.size and between is None else axis
         _check(experiment, own_axis, start, typed(null), between is not None)
-        searches.append((label, experiment, own_axis))
-    for label, experiment, own_axis in searches:
-        pace = 0.1 if sys.stderr.isatty() else 30  # which keeps a log short
-        with tqdm(
-            desc=label, unit=" replicates", disable=not progress, mininterval=pace, delay=pace, leave=False
-        ) as bar:
-            experiment.advance = bar.update
-            findings[label] = _find(experiment, Search(experiment.simulate, own_axis, target, mcse), start, typed(null))
+        searches.append((experiment, Search(experiment.simulate, own_axis, target, mcse)))
+    findings = _find_each(searches, start, typed(null), progress)
     return Power(parameter, against, alpha, target, over, findings)
 
 
@@ -162,6 +159,27 @@ def _truth(cell: PreparedCell, experiment: Experiment) -> float | None:
 
 def _null(cell: PreparedCell, experiment: Experiment, given: Sequence[str]) -> list[str]:
     return null_settings(cell, experiment.label, experiment.parameter, experiment.against, given)
+
+
+def _find_each(
+    searches: Sequence[tuple[Experiment, Search]], start: float, null: Sequence[str], progress: bool
+) -> dict[str, Finding]:
+    """A method that cannot be computed is left out with a warning, unless that leaves none."""
+    findings: dict[str, Finding] = {}
+    pace = 0.1 if sys.stderr.isatty() else 30  # which keeps a log short
+    for number, (experiment, search) in enumerate(searches, 1):
+        label = experiment.label
+        with tqdm(
+            desc=label, unit=" replicates", disable=not progress, mininterval=pace, delay=pace, leave=False
+        ) as bar:
+            experiment.advance = bar.update
+            try:
+                findings[label] = _find(experiment, search, start, null)
+            except JmsimError as error:
+                if number == len(searches) and not findings:
+                    raise
+                log.warning(f"{label} could not be computed, and is left out: {error}")
+    return findings
 
 
 def _find(experiment: Experiment, search: Search, start: float, given: Sequence[str]) -> Finding:

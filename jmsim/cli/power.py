@@ -63,5 +63,7 @@ def command(file: Path, style: str, out: Path | None, figure: Path | None, force
     click.echo({"text": result.__str__, "json": result.to_json, "csv": result.to_csv}[style](), nl=False)
     if figure:  # Last, so that a long search is not lost if its file is refused.
         outputs.save(figure, result.figure(output.figure_format(figure)))
+    if failed := [label for label in options["methods"] or () if label not in result.methods]:
+        raise JmsimError(f"the search failed for {', '.join(failed)}")
     if short := [label for label, finding in result.methods.items() if finding.verdict == "never"]:
         raise JmsimError(f"the target was not reached by {', '.join(short)}")

@@ -157,15 +157,19 @@ def _check_parts(spec: Model, sample: Batch) -> None:
         raise InputError(problem, ("markers", name, "missing"))
 
 
+def estimator_for(spec: MethodSpec, batch: Batch, label: str) -> Estimator:
+    """For real data. It raises whatever InputError can be foreseen without fitting."""
+    estimator = Estimator.build(label, spec, batch)
+    if estimator.method.sees_truth:
+        raise InputError("needs the true trajectories, which only a study has; use `two_stage`", ("methods", label))
+    for one in batch.each():
+        estimator.check_data(label, one)
+    return estimator
+
+
 def fit_data(spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: str | None = None) -> Estimates:
     """Fit real data."""
-    estimator = Estimator.build(label or spec.use, spec, batch)
-    if estimator.method.sees_truth:
-        raise InputError(
-            "needs the true trajectories, which only a study has; use `two_stage`", ("methods", label or spec.use)
-        )
-    for one in batch.each():
-        estimator.check_data(label or spec.use, one)
+    estimator = estimator_for(spec, batch, label or spec.use)
     streams = Streams(seed, [(number,) for number in range(1, batch.datasets + 1)], [batch.size] * batch.datasets)
     estimates = estimator.fit_together(Work(batch, streams, level))
     if not (references := needed_references(estimator.model, estimator.centres, estimates)):

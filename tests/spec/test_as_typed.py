@@ -16,9 +16,10 @@ FULL_WIDTH = "".join(chr(ord(letter) + 0xFEE0) for letter in "Gaussian")
         "\ufeff" + FILE.replace("\n", "\r\n"),
         FILE.replace(" ", "\xa0"),
         FILE.replace("gaussian", FULL_WIDTH),
+        FILE.replace("weibull", "Weibull."),
         re.sub(r"(?<=[ \[])([0-9.]+)(?=[,}\]\n])", r'"\1"', FILE),
     ],
-    ids=["Notepad", "no-break spaces", "full-width letters", "quoted numbers"],
+    ids=["Notepad", "no-break spaces", "full-width letters", "a full stop", "quoted numbers"],
 )
 def test_the_cell_is_the_same(tmp_path, text):
     (tmp_path / "plain.yaml").write_bytes(FILE.encode())

@@ -1,5 +1,6 @@
 """Whatever `check` refuses, every command refuses before any work; and no method's failure costs another's results."""
 
+import json
 import re
 
 import numpy as np
@@ -129,6 +130,14 @@ def test_a_method_that_raises_costs_no_other_its_results(tmp_path, study, small_
     assert {method: count for (_, method), count in counts(study).items()} == {"jm": 120}
     run(file)
     assert list(counts(study).values()) == [120, 120]
+
+
+def test_a_method_that_raises_costs_no_other_its_search_for_power(file, monkeypatch, caplog):
+    monkeypatch.setattr(Nts, "fit", lambda *_: 1 / 0)
+    words = "--parameter", "death.coef.value(z)", "--mcse", 0.1, "--jobs", 1, "--format", "json"
+    result = jmsim("power", file, *words, "--methods", "nts,two_stage", code=1)
+    assert list(json.loads(result.stdout)["methods"]) == ["two_stage"]
+    assert "failed for nts" in result.stderr and "ZeroDivisionError" in caplog.text
 
 
 def test_a_plugin_that_kills_its_process_costs_no_other_method_its_results(tmp_path, study, monkeypatch):
