@@ -49,7 +49,8 @@ def tied(times: Sequence[Inexact]) -> list[Array]:
     """The same arrays, in which times that differ only by round-off, within or between them, have one value."""
     every = np.concatenate([part.values for part in times])
     if (known := np.isfinite(every)).any():
-        distinct, position = np.unique(every[known], return_inverse=True)
+        distinct = np.unique(every[known])
+        position = np.searchsorted(distinct, every[known])
         error = np.zeros(len(distinct))
         if any(np.any(part.error) for part in times):
             errors = np.concatenate([np.broadcast_to(part.error, len(part.values)) for part in times])

@@ -1,6 +1,7 @@
 """A long table's rows while they are being read: their subjects and times, and expressions in their columns."""
 
 import numpy as np
+import pyarrow as pa
 
 from jmsim.data.histories import changes, current
 from jmsim.data.io.columns import Column
@@ -21,6 +22,7 @@ class Rows:
         self.subjects = Subjects(columns[layout.id])
         self.covariates: dict[str, Array] = {}
         self._require_complete()
+        pa.default_memory_pool().release_unused()  # of the hash table and the sort that numbered the subjects
         self.times = TimeReader(self.columns, self.follow_up, self.subjects, layout, reading).read()
 
     def __len__(self) -> int:

@@ -45,7 +45,8 @@ class TimeReader:
             intervals = Intervals(entry, ends[0], self.subjects, self.follow_up[min(layout.entry.names)])
             intervals.check(repeats=bool(layout.markers), open_ended=not layout.outcomes)
             entry, ends = intervals.entry, [intervals.end]
-        if ends:  # Among a great many times a chain of close ones is left untied, but a last visit is still at the end.
+        if ends and self.has_t:
+            # Among a great many times a chain of close ones is left untied, but a last visit is still at the end.
             end = Inexact(ends[0][self.subjects.of_row], np.max(stops[0].error))
             t = np.where(np.abs(t - end.values) <= visits.tolerance() + end.tolerance(), end.values, t)
         return Times(t, entry, {name: ends[distinct.index(e.time)] for name, e in layout.events.items()}, intervals)
