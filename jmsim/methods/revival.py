@@ -77,6 +77,9 @@ class RevivalUncensored(RevivalMethod):
 class Revival(RevivalMethod):
     summary: ClassVar[str] = "the revival model on all records, integrating over unseen death times"
 
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        return [*super().memory(model, batch), _survivors_columns(model, batch)]
+
     def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> Fit:
         return _all_records(model, batch, _survival(model, batch), level)[0]
 
@@ -88,7 +91,8 @@ class RevivalImputed(RevivalMethod):
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         each = 2 * batch.size + 4 * model.size**2  # a death time for each subject, and the fit's covariance
-        return [*super().memory(model, batch), Need(self.imputations * each, "use fewer", ("imputations",))]
+        imputed = Need(self.imputations * each, "use fewer", ("imputations",))
+        return [*super().memory(model, batch), _survivors_columns(model, batch), imputed]
 
     def cost(self, model: JointModel) -> float:
         return 3e-5 * self.imputations
@@ -125,6 +129,14 @@ class RevivalImputed(RevivalMethod):
             whole.baselines,
             whole.limits,
         )
+
+
+def _survivors_columns(model: JointModel, batch: Batch) -> Need:
+    """(survivor, visit, possible death time, column) for one data set. Two rules hold some 270 death times in all."""
+    assert isinstance(model, RevivalModel)
+    alive = ~batch.events[model.events[0].name].observed
+    visits = int(batch.total(batch.markers[model.marker].counts() * alive).max())
+    return Need(270 * visits * len(model.columns), "use fewer terms or knots, or `revival_uncensored`")
 
 
 def _survival(model: RevivalModel, batch: Batch) -> Fit:

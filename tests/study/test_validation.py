@@ -2,11 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jmsim as api
+from jmsim.api.check import check
 from jmsim.methods import calibration, memory
 from jmsim.methods.two_step import Nts
 from jmsim.spec.study import load_study
@@ -88,6 +90,14 @@ def test_fit_refuses_data_that_would_pass_the_memory(file, monkeypatch):
     monkeypatch.setattr(memory, "MAX_NUMBERS", 1000)
     with pytest.raises(api.InputError, match=r"study.yaml:\d+: methods.jm: would take about"):
         api.fit(file, api.simulate(file))
+
+
+def test_imputations_are_refused_where_they_take_the_most_memory(monkeypatch):
+    monkeypatch.setattr(memory, "MAX_NUMBERS", 400_000)
+    revival, settings = Path(__file__).parents[2] / "configs/revival.yaml", {"design.N": 30, "replicates": 1}
+    assert "is valid" in check(revival, settings=settings, methods=["revival"])
+    with pytest.raises(api.InputError, match=r"imputations: would take about .*; use fewer"):
+        check(revival, settings=settings | {"methods": {"revival_imputed": {"imputations": 1000}}})
 
 
 def test_a_search_for_power_keeps_within_a_methods_limit(monkeypatch):
