@@ -17,6 +17,7 @@ from jmsim.models.selection import Selection
 from jmsim.numerics.arrays import Array, pick, select
 from jmsim.numerics.matrices import act
 from jmsim.numerics.streams import Streams
+from jmsim.spec.design import MAX_MEASUREMENTS
 
 _ATTEMPTS = 5000
 _REFUSALS = 20_000  # in a row, after which nobody is going to live to enter
@@ -105,6 +106,9 @@ class Cohort:
         total = -np.ravel(event.bind(whole, self.values, 32)(self.values))
         if not total.max() < _RECURRENCES:
             problem = f"some subjects would have over {_RECURRENCES:,} recurrences; lower the rate or the frailty"
+            raise InputError(problem, ("truth", event.name))
+        if self.plan.total(total).max() > MAX_MEASUREMENTS:
+            problem = f"a data set would have over {MAX_MEASUREMENTS:,} recurrences; lower the rate or N"
             raise InputError(problem, ("truth", event.name))
         counts = self.streams.draw(f"recurrences {number}", lambda rng, run: rng.poisson(total[run]).astype(float))
         subject = np.repeat(np.arange(len(end)), counts.astype(np.intp))

@@ -57,8 +57,9 @@ class Population:
             planned = plan(design, scenario.generating.markers, streams)
             knots = place_knots(scenario.generating, planned, {})
             declared = build_model(scenario.generating, planned.known, knots)
-            _check_drawable(declared, design)
+            _check_drawable(declared)
             check_model(declared, planned)
+        _check_sampler(declared, design)
         model = replace(declared, blocks=None)  # the truth may correlate what is fitted as independent
         if isinstance(model, TwinModel) and (fixed := model.unique) is not None:
             model = replace(model, unique=None)  # and may have a unique component other than the fixed one
@@ -176,12 +177,14 @@ def _survey(design: Design, subjects: int) -> Streams:
     )
 
 
-def _check_drawable(model: JointModel, design: Design) -> None:
+def _check_drawable(model: JointModel) -> None:
     for event in model.events:
-        key = ("events", event.name, "baseline")
         if isinstance(event.baseline, Unspecified):
             remedy = f"add `generate: {{events: {{{event.name}: {{baseline: weibull}}}}}}`"
-            raise InputError(f"there is none to draw from; {remedy}", key)
-        if design.sampler == "plugin" and (event.recurrent or design.entry or not event.baseline.closed):
-            problem = "the plugin sampler has no flexible baselines, recurrences or delayed entry"
-            raise InputError(f"{problem}; use `sampler: exact`", key)
+            raise InputError(f"there is none to draw from; {remedy}", ("events", event.name, "baseline"))
+
+
+def _check_sampler(model: JointModel, design: Design) -> None:
+    if design.sampler == "plugin" and any(e.recurrent or design.entry or not e.baseline.closed for e in model.events):
+        problem = "the plugin sampler has no flexible baselines, recurrences or delayed entry"
+        raise InputError(f"{problem}; use `sampler: exact`", ("design", "sampler"))

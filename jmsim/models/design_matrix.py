@@ -34,13 +34,7 @@ def columns(formula: Formula, scope: Scope) -> tuple[Column, ...]:
 
 def event_columns(event: Event, scope: Scope) -> tuple[Column, ...]:
     """Those of its terms that its baseline does not absorb, which leaves no intercept."""
-    return _of_terms(event.terms, scope, absorbed_by_baseline(event))
-
-
-def absorbed_by_baseline(event: Event) -> frozenset[str]:
-    """The names of which its baseline can be any function. Under `aft`, strata have only a scale of their own."""
-    strata = [event.strata] if event.strata and event.form == "ph" else []
-    return frozenset(strata + ["t"] * (event.baseline == "unspecified"))
+    return _of_terms(event.terms, scope, event.absorbed)
 
 
 def _of_terms(formula: Formula, scope: Scope, absorbed: Collection[str] | None) -> tuple[Column, ...]:

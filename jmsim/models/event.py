@@ -14,7 +14,7 @@ from jmsim.models.baselines.base import Baseline, Own
 from jmsim.models.baselines.unspecified import DRAW, Steps, Unspecified
 from jmsim.models.centring import Margin, centred, interaction_with_time, margins
 from jmsim.models.columns import INTERCEPT, Column, Scope, levels_of
-from jmsim.models.design_matrix import absorbed_by_baseline, columns, event_columns
+from jmsim.models.design_matrix import columns, event_columns
 from jmsim.models.interval_censoring import log_chance
 from jmsim.models.marker import MarkerModel
 from jmsim.models.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
@@ -56,9 +56,7 @@ class EventModel:
         with under("reference"):
             reference = _reference(spec, written, [*scope.known, *(f"value({marker})" for marker in markers)])
         with under("terms"):
-            terms = Terms.of(
-                centred(written, scope.centres, True, reference, absorbed_by_baseline(spec)), markers, frailties
-            )
+            terms = Terms.of(centred(written, scope.centres, True, reference, spec.absorbed), markers, frailties)
         with under("strata"):
             strata = levels_of(spec.strata, scope.known) if spec.strata else ()
         return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, spec.recurrent, origin)

@@ -35,11 +35,14 @@ def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[fl
     for name, event in spec.events.items():
         with under("events", name):
             maker(event)
-        with under("events", name, "knots"):
+        written = next((key for key in ("knots", "bounds") if getattr(event, key) is not None), None)
+        with under("events", name, written or "baseline"):
             if event.baseline in KNOTS:
                 knots[name] = spec.knots.get(name) or _for_baseline(name, event, batch)
-            elif event.knots is not None or event.bounds is not None:
-                raise InputError(f"a {event.baseline} baseline has no knots; remove them, or use {', '.join(KNOTS)}")
+            elif written:
+                raise InputError(
+                    f"a {event.baseline} baseline has no {written}; remove them, or use {', '.join(KNOTS)}"
+                )
     return knots
 
 

@@ -11,6 +11,7 @@ from jmsim.models.risk_sets import RiskSets
 from jmsim.numerics.arrays import Array, Index, compact, members
 from jmsim.numerics.chebyshev import POINTS, interpolated
 from jmsim.numerics.matrices import diagonal, inner
+from jmsim.numerics.segments import Segments
 
 _PAIRS = 40_000  # of occurrence and subject at risk in hand at once, so that memory stays linear
 
@@ -30,8 +31,8 @@ class PartialLikelihood:
     def __call__(self, coefficients: Array, datasets: Index) -> tuple[Array, Array, Array]:
         eta, sums, second = self._sums(coefficients, datasets)
         means = sums[1:] / sums[0]
-        parts = eta - np.log(sums[0]), self.own - means, means * means[:, None]
-        value, gradient, squares = (self._total(part)[..., datasets] for part in parts)
+        value, gradient = (self._total(part)[..., datasets] for part in (eta - np.log(sums[0]), self.own - means))
+        squares = self._outer_total(means, means)[..., datasets]
         # A term that is the same for all at risk has no information, and what rounding leaves must not pass for some.
         informed = diagonal(second - squares) > 1e-10 * diagonal(second)
         return value, gradient * informed, (squares - second) * (informed & informed[:, None])
@@ -81,6 +82,13 @@ class PartialLikelihood:
         totals[..., present] = np.add.reduceat(values, self.edges[present], axis=-1)
         return totals
 
+    def _outer_total(self, a: Array, b: Array) -> Array:
+        """Sum a b' to (column, column, dataset), without holding it for each occurrence."""
+        totals, present = np.zeros((len(a), len(b), self.batch.datasets)), np.flatnonzero(np.diff(self.edges))
+        occurrences = Segments(present, np.append(self.edges[present], self.edges[-1]))
+        totals[..., present] = occurrences.gram(a[:, None], b[:, None])
+        return totals
+
     def _sums(self, coefficients: Array, datasets: Index) -> tuple[Array, Array, Array]:
         """For each occurrence its eta, and the sums of exp(eta) * (1, x) over those at risk; and for each of
         these data sets the sum over its occurrences of the mean of x x' among those at risk."""
@@ -103,7 +111,7 @@ class PartialLikelihood:
         if self.efron and len(risk.ties) < len(eta):
             sums -= self._share * self._over_ties(np.exp(eta) * np.vstack([np.ones(len(eta)), self.own]))
             early = np.exp(eta) * self._over_ties(self._share / sums[0])
-        second = -self._total(self.own * self.own[:, None] * early)
+        second = -self._outer_total(self.own, self.own * early)
         if self.event.terms.steady:  # by subject, which spares a running sum for each pair of columns
             rows[1:] *= risk.exposures(1 / sums[:1])
             second += (rows[1:].reshape(x.shape).swapaxes(0, 1) @ x.transpose(1, 2, 0)).transpose(1, 2, 0)

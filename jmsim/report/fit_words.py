@@ -135,12 +135,16 @@ def _random(event: Event, use: str) -> Iterator[str]:
 
 def _event(name: str, event: Event, use: str, explained: bool) -> str:
     baseline = f"{_NAMES.get(event.baseline, event.baseline)} baseline"
-    terms = ", ".join(term.text for term in event.terms.terms)
+    alone = {term.text: Formula(False, (term,)) for term in event.terms.terms}
+    absorbed = [text for text, f in alone.items() if not f.associations and f.names <= event.absorbed]
+    terms = ", ".join(text for text in alone if text not in absorbed)
     clauses = [
         f"{'recurrent, with ' * event.recurrent}{_FORMS.get(event.form, event.form)}",
         f"{baseline} for each {event.strata}" if event.strata else baseline,
         f"depends on {terms}" if terms else "no covariates",
     ]
+    if absorbed:
+        clauses.append(f"the baseline absorbs {', '.join(absorbed)}")
     if event.reference:
         clauses.append(f"the baseline is that at {reference_in_words(event)}")
     if event.baseline == "harmonic":

@@ -96,6 +96,12 @@ class Event(Block):
         return () if self.code is None else tuple(one_or_many(self.code))
 
     @property
+    def absorbed(self) -> frozenset[str]:
+        """The names of which its baseline can be any function. Under `aft`, strata have only a scale of their own."""
+        strata = [self.strata] if self.strata and self.form == "ph" else []
+        return frozenset(strata + ["t"] * (self.baseline == "unspecified"))
+
+    @property
     def groupings(self) -> dict[tuple[str, ...], str]:
         """The columns that sort subjects into groups, by their keys."""
         named: dict[tuple[str, ...], str | None] = {("strata",): self.strata, ("cluster",): self.cluster}

@@ -27,7 +27,7 @@ class ModelFile:
 
     def blame(self) -> AbstractContextManager[None]:
         """Rewrite an InputError that has a key as "file:line: key: message"."""
-        return self.source.blame(self.changes)
+        return self.source.blame(self.changes, method=self.label)
 
 
 def load_model(source: FileOrMapping, settings: Settings = (), method: str | None = None) -> ModelFile:

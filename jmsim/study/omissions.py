@@ -7,7 +7,7 @@ from functools import cached_property
 from jmsim.generate.population import Population
 from jmsim.methods.registry import Estimator
 from jmsim.models.columns import Column, Knots, Known, Scope
-from jmsim.models.design_matrix import absorbed_by_baseline, columns, event_columns
+from jmsim.models.design_matrix import columns, event_columns
 from jmsim.models.factors import Level
 from jmsim.spec.covariates import Normal
 from jmsim.spec.expression import Expression
@@ -105,7 +105,7 @@ class Omissions:
     @cached_property
     def terms(self) -> list[Coefficient]:
         """The true terms that the method lacks, and that its baselines do not take the place of."""
-        absorbed = {name: absorbed_by_baseline(event) for name, event in self.estimator.spec.events.items()}
+        absorbed = {name: event.absorbed for name, event in self.estimator.spec.events.items()}
         lacking = (c for c in self.true.values() if c.meaning not in self._fitted_meanings)
         return [c for c in lacking if not (c.owner in absorbed and c.variables <= absorbed[c.owner])]
 

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import jmsim
+from jmsim.errors import InputError
 from tests.models import support as core
 from tests.models.slow import EVENT_CASES, TRAJECTORIES, Case, below
 
@@ -94,3 +96,14 @@ def test_the_plugin_rule_takes_the_first_root_and_gives_no_event_without_one(dra
     assert 0.1 < observed.mean() < 0.9
     np.testing.assert_allclose(frozen(time)[observed], draws[observed], rtol=1e-7)
     assert (frozen(time * np.linspace(1e-3, 0.999, 2000)[:, None]) < draws * 1.001).all()
+
+
+def test_more_recurrences_than_a_data_set_may_hold_are_refused():
+    study = {
+        "model": {"events": {"relapse": {"baseline": "exponential", "recurrent": True}}},
+        "truth": {"relapse": {"rate": 50_000}},
+        "design": {"N": 1000, "censoring": {"type": "administrative", "at": 1}},
+        "methods": ["jm"],
+    }
+    with pytest.raises(InputError, match="over 20,000,000 recurrences"):
+        jmsim.simulate(study)

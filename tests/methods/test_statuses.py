@@ -97,11 +97,20 @@ def test_collinearity_names_a_parameter(columns, model, use, owner):
     assert_fails(result, "unidentified", f"{owner}.coef.arm", f"{owner}.coef.twice")
 
 
-@pytest.mark.parametrize("terms", ["value(z)", "arm + value(z)", "arm + t"])
+@pytest.mark.parametrize("terms", ["value(z)", "arm + value(z)"])
 def test_cox_cannot_estimate_a_term_that_all_at_risk_share(terms):
     model = changed({"random": "0"}, baseline="unspecified", terms=terms)
     found = core.run(core.scenario(), 20, methods={"two_stage": {"model": model}})["two_stage"]
     assert set(found.status) == {"unidentified"}
+
+
+def test_cox_leaves_a_term_in_time_alone_to_its_baseline():
+    models = {
+        label: changed({}, baseline="unspecified", terms=terms) for label, terms in [("a", "arm"), ("b", "arm + t")]
+    }
+    found = core.run(core.scenario(), 5, methods={label: {"use": "cox", "model": m} for label, m in models.items()})
+    assert found["b"].parameters == ("death.coef.arm",)
+    assert found["b"].estimate.tolist() == found["a"].estimate.tolist()
 
 
 def test_one_visit_each_cannot_tell_tau_from_sigma():

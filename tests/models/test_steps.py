@@ -104,6 +104,7 @@ def test_an_event_tied_with_a_step_is_on_the_side_that_the_comparison_says(term,
         return total
 
     assert list(fit.parameters) == ["death.coef.x", f"death.coef.x:{term}"]
+    assert f"the baseline absorbs {term}." in " ".join(str(fit).split())
     assert_maximum(replace(fit, baselines={}), partial)
 
 
