@@ -55,6 +55,7 @@ class Project:
     written: dict = field(default_factory=lambda: {key: values[0] for key, values in EDITS.items()})
     code: dict = field(default_factory=lambda: {"mine.py": 0, "deep.py": 0})
     path: Path | None = None  # of its results
+    last: dict = field(default_factory=dict)  # the options of its last run
 
     def write(self, folder=None):
         folder = folder or self.folder
@@ -112,7 +113,8 @@ class History:
         settings = {} if self.random.random() < 0.4 else self.random.choice(SETTINGS)
         methods = None if self.random.random() < 0.6 else self.random.choice(METHODS)
         print("  ", project.written, project.code, settings, methods)
-        results = project.run(self.out, settings=settings, methods=methods)
+        project.last = {"settings": settings, "methods": methods}
+        results = project.run(self.out, **project.last)
         assert project.path in (None, results.path)
         project.path = results.path
         self.returned.append((results, results.estimates()))
@@ -129,6 +131,8 @@ class History:
         for project in (project for project in self.projects if project.path):
             results = open_results(project.path)
             assert bool(results.outdated) == ("two_stage" in results.summary["method"].to_pylist())
+            if self.random.random() < 0.7:
+                results = project.run(self.out, **project.last)
             if results.warnings:
                 follow(jmsim("status", project.path).stdout)
             assert not open_results(project.path).warnings and self.asked(project) >= asked[project.path]
