@@ -28,6 +28,7 @@ design:
   censoring: {type: administrative, at: 2}
 replicates: 1
 """
+MODEL_FILE = FILE[: FILE.index("truth:")]
 OWN_MODELS = [
     "generate: {events: {death: {baseline: gompertz}}}\n",
     "generate: {markers: {z: {response: y}}, events: {death: {time: days}}}\n",
@@ -108,3 +109,11 @@ def test_a_conflict_that_only_fitting_shows_says_whose_model_has_it():
 
 def test_a_markdown_fence_is_named():
     assert error(f"```yaml\n{FILE}```\n").startswith("s.yaml:1: ``` is Markdown")
+
+
+@pytest.mark.parametrize("fault", ["baseline: weibul", "terms: age"])
+def test_fit_names_the_line_of_a_methods_own_model(fault):
+    Path("s.yaml").write_text(FILE)
+    data = jmsim.simulate("s.yaml")
+    text = f"{MODEL_FILE}methods:\n  jm:\n    model:\n      events:\n        death:\n          {fault}  # here\n"
+    assert error(text, command=lambda file, settings: jmsim.fit(file, data)).startswith(marked(text))
