@@ -34,7 +34,9 @@ class Earlier:
 
         A plan has no cells if nothing is left of its request.
         """
-        plans = sorted(plans, key=lambda plan: plan.time)
+        # A kept plan has the time of its request, so editions are put in the order in which they were last run.
+        last_run = {plan.edition: plan.time for plan in sorted(plans, key=lambda plan: plan.time)}
+        plans = sorted(plans, key=lambda plan: (last_run[plan.edition], plan.time))
         present = [plan for plan in plans if plan.edition == self.plan.edition]
         known = {plan.request.id for plan in (*present, self.plan)}
         histories: dict[str, list[Plan]] = {}

@@ -64,6 +64,16 @@ def test_a_plugins_results_outlive_an_edit_that_is_run_without_it_only_if_the_ed
     assert {method for _, method in counts(study)} == {"jm", "nts"}
 
 
+@pytest.mark.parametrize("replicates", range(3, 7))  # Each gives other editions, whose hashes sort in another order.
+def test_a_request_is_carried_on_from_the_edition_that_was_run_last(tmp_path, study, replicates):
+    written = {"methods": ["mine"], "replicates": replicates}
+    run(scenario(tmp_path, **written), plugin(tmp_path, 1), "--set", "design.N=20")
+    written["prediction"] = PREDICTING["prediction"]
+    run(scenario(tmp_path, **written), plugin(tmp_path, 1))
+    run(scenario(tmp_path, **written | {"replicates": 2}), plugin(tmp_path, 2))
+    assert by_size(study) == {30: 2, 20: 2}
+
+
 @pytest.mark.parametrize(
     "setting", ["prediction.horizon=1.2", "prediction=null", "level=0.8", "estimands.twice=2 * `z.coef.t`"]
 )
