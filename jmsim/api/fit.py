@@ -20,7 +20,7 @@ from jmsim.methods.estimands import unreached
 from jmsim.methods.estimates import Estimates
 from jmsim.methods.hypotheses import reported, wald_p_value
 from jmsim.methods.plugins import Sources, load, using
-from jmsim.methods.registry import fit_data, read_method
+from jmsim.methods.registry import estimator_for, fit_data, read_method
 from jmsim.models import parameters
 from jmsim.models.build import build_model
 from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter
@@ -70,13 +70,18 @@ def fit_methods(
     if isinstance(methods, str) or not methods:
         raise InputError("`methods` must be a list of names, such as ['jm', 'two_stage']")
     files = [load_model(model_to_fit(model, method), settings, method) for method in dict.fromkeys(methods)]
-    fits, read_for, loaded = Fits(), None, load(plugins)
+    fits, read_for, loaded, readings = Fits(), None, load(plugins), []
     for file in files:
         with file.blame(), threadpool_limits(1), using(loaded):
             if (needs := (file.method.model, file.method.options.get("by"))) != read_for:
                 batch, reading = read_table(data, _layout(file, files), encoding, subjects=subjects)
                 read_for = needs
             check_widths(file.method.model, batch.levels)
+            if file is not files[0]:  # A later method's refusal must come before the first has done its work.
+                estimator_for(file.method, batch, file.label)
+        readings.append((batch, reading))
+    for file, (batch, reading) in zip(files, readings, strict=True):
+        with file.blame(), threadpool_limits(1), using(loaded):
             estimates = fit_data(file.method, batch, seed=file.seed, level=file.level, label=file.label)
             fits[file.label] = _result(file, batch, reading, estimates)
     return fits

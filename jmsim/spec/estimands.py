@@ -16,7 +16,7 @@ MAX_ESTIMANDS = 100
 
 def _quoted(text: Any) -> Any:
     if isinstance(text, str) and re.search(r"[^\W\d]\w*\.", re.sub(r"`[^`]*`", "", text)):
-        raise Invalid('put each parameter in backticks, as in "exp(`death.coef.arm`)"')
+        raise Invalid('put each parameter in backticks, with none inside it, as in "exp(`death.coef.arm`)"')
     return text
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jmsim.errors import InputError, Key, under
+from jmsim.spec.calls import spelling
 from jmsim.spec.document import MAX_NESTING, parse_yaml, plain
 from jmsim.spec.fields import check_removal, show
 from jmsim.spec.syntax import split as split
@@ -105,4 +106,4 @@ def _existing(data: dict[str, Any], path: Path) -> tuple[str, Path]:
 
 
 def _squeezed(key: str) -> str:
-    return key.replace(" ", "").replace("`", "")
+    return spelling(key).replace(" ", "").replace("`", "")

@@ -80,6 +80,11 @@ class Scenario:
         model = self.generating.canonical()
         for marker in model["markers"].values():
             marker["parameters"] = [name for name, _ in marker["parameters"]]  # Starts only guide a fit.
+        for name, event in self.generating.events.items():
+            names = event.terms.names.union(event.random.names if event.random else ())
+            # Up to release 0.2.0 such terms counted from the origin, so their stored cells hold other data.
+            if event.origin and names & {"t", *self.design.varying}:
+                model["events"][name]["terms_count_from"] = 0
         keys = {"N", "truncation", "sampler", "covariates", "censoring", "entry", "pool", "clusters", "twins"}
         keys |= {"accrual", "analysis"}
         design = self.design.model_dump(mode="json", include=keys, exclude_none=True)

@@ -1,11 +1,14 @@
+import importlib
 import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 import jmsim
+from jmsim.errors import InputError
 from jmsim.spec.study import load_study
 from jmsim.study.cell import prepare
 
@@ -96,3 +99,11 @@ def test_a_method_says_what_it_did_with_a_subject_who_was_never_measured(method,
     assert "no measurement" not in str(jmsim.fit(TRIAL, table, method=method))
     table = table.set_column(2, "z", pc.if_else(pc.equal(table["id"], 4), None, table["z"]))
     assert words in " ".join(str(jmsim.fit(TRIAL, table, method=method)).split())
+
+
+def test_a_later_methods_refusal_comes_before_any_fit(monkeypatch):
+    monkeypatch.setattr(importlib.import_module("jmsim.api.fit"), "fit_data", pytest.fail)
+    model = {"model": {"markers": {"z": {"fixed": "t"}}, "events": {"death": {"terms": "value(z)"}}}}
+    table = pa.table({"id": [1, 1, 2], "t": [0, 1, 0], "z": [1, 2, 4], "time": [2, 2, 3], "status": [1, 1, 0]})
+    with pytest.raises(InputError, match="needs the true trajectories"):
+        jmsim.fit_methods(model, table, ["jm", "oracle"])

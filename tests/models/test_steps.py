@@ -335,3 +335,9 @@ def test_a_term_in_time_alone_is_no_part_of_the_test_of_proportional_hazards():
         return [(test.term, round(test.statistic, 4), test.df) for test in found.tests]
 
     assert chi_squares("onset + I(t > 2) + drug") == chi_squares("onset + drug")
+
+
+def test_a_setting_finds_a_term_however_its_condition_is_spelt():
+    coef = {'I(drug=="B" & t>2)': 0.0}
+    changed = jmsim.simulate(scenario(LATE, coef), settings={f"truth.death.coef.{LATE}": 1, "truth.death.rate": 0.3})
+    assert changed == jmsim.simulate(scenario(LATE, {LATE: 1}))
