@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -148,3 +149,22 @@ def test_a_term_may_be_a_difference_of_dates_but_not_a_date():
     assert estimate(cox(terms=years), table, f"death.coef.{years}") == pytest.approx(ARM, abs=1e-6)
     with pytest.raises(InputError, match="a date, where born must be a number"):
         read(cox(terms=f"{years} + born"), table)
+
+
+def test_a_difftime_in_weeks_beside_a_plain_number_is_refused_and_the_advice_works():
+    pytest.importorskip("rdata")
+    with pytest.raises(InputError, match=r"weeks is a duration in weeks.*write weeks / 7 if arm is in weeks"):
+        read(cox({"entry": "arm"}, time="weeks"), FILES / "typed.rds")
+    expected = [round(100 * time) / 7 for time in numbers("plain.csv")["time"]]
+    assert ends(FILES / "typed.rds", cox({"entry": "arm / 100"}, time="weeks / 7")) == pytest.approx(expected)
+
+
+def test_a_living_subject_is_predicted_though_the_date_of_their_end_is_blank():
+    days = [str(np.datetime64("2020-01-01") + round(100 * time)) for time in numbers("plain.csv")["time"]]
+    table = numbers("plain.csv") | {"start": ["2020-01-01"] * 40, "end": days}
+    fit = jmsim.fit(cox(time="end - start"), table)
+    living = {"id": [1], "arm": [1], "start": ["2021-05-01"]}
+    blank, absent = (
+        jmsim.predict(fit, t, 10, [50], draws=0).table for t in (living | {"end": [""], "status": [""]}, living)
+    )
+    assert blank == absent

@@ -113,3 +113,37 @@ def test_a_measured_subject_with_no_row_for_the_chosen_outcome_is_not_lost_in_si
     with pytest.raises(InputError, match="no row for id 02"):
         read(adam(EACH), ADLB, events)
     assert read(adam(EACH, incomplete="drop"), ADLB, events)[1].ids == ["01", "03"]
+
+
+def imputed(**columns):
+    """Each subject has two measured rows with z of 1 and 2, and then an imputed one with z of 9."""
+    rows = rows_of("id t z time status", *[(i, t, z, 5, 1) for i in range(4) for t, z in enumerate([1, 2, 9])])
+    return rows | columns
+
+
+@pytest.mark.parametrize(
+    ("keep", "column"),
+    [
+        ("FLAG == 1", [1, 1, None] * 4),
+        ("FLAG == 1", [True, True, None] * 4),
+        ("FLAG != 1", [None, None, 1] * 4),
+        ('FLAG == ""', ["", "", "LOCF", "", "", "WOCF"] * 2),
+    ],
+)
+@pytest.mark.parametrize("subjects", [None, {"id": [0, 1, 2, 3]}], ids=["one table", "two tables"])
+def test_a_flag_belongs_to_its_row(keep, column, subjects):
+    batch, _ = read(joint({"keep": keep}), imputed(FLAG=column), subjects)
+    assert batch.markers["z"].rows()[2].tolist() == [1, 2] * 4
+
+
+def test_a_blank_that_may_be_the_subjects_value_or_none_is_refused_until_it_is_filled_in():
+    model, types = joint({"keep": 'DTYPE != "LOCF"'}), ["", "", "LOCF", "", "", "WOCF"] * 2
+    with pytest.raises(InputError, match=r"row 1: DTYPE is missing.*fill it in on every row"):
+        read(model, imputed(DTYPE=types))
+    batch, _ = read(model, imputed(DTYPE=[own or "SEEN" for own in types]))
+    assert batch.markers["z"].counts().tolist() == [2, 3, 2, 3]
+
+
+def test_a_subject_whose_own_text_is_unknown_does_not_cost_the_others_their_later_rows():
+    sex = [own if row == 0 else "" for own in ("F", "", "M", "F") for row in range(3)]
+    assert read(joint({"keep": 'sex == "F"'}), imputed(sex=sex))[0].markers["z"].counts().tolist() == [3, 3]

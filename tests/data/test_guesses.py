@@ -55,7 +55,9 @@ def test_twins_who_are_mostly_censored_together_are_not_one_subject():
     assert read(cox(), table)[0].size == 200
 
 
-@pytest.mark.parametrize("name", ["CNSR", "censored", "cens", "is_censored", "OS.CENS", "osCensor", "alive"])
+@pytest.mark.parametrize(
+    "name", ["CNSR", "censored", "cens", "is_censored", "OS.CENS", "osCensor", "alive", "CENSFL", "event_free"]
+)
 def test_a_status_named_for_censoring_needs_its_code(name):
     table = PLAIN | {name: [1 - status for status in PLAIN["status"]]}
     with pytest.raises(InputError, match=f"code: by its name, {name} .*set `code`"):
@@ -141,13 +143,22 @@ def test_separators_in_every_value_do_not_make_a_factor(doses):
         read(cox(terms="dose"), PLAIN | {"dose": list(doses) * 20})
 
 
-@pytest.mark.parametrize("mark", ".,")
-def test_between_semicolons_a_mark_that_nothing_settles_is_refused(tmp_path, mark):
-    table = {"arm": [0, 1], "time": [f"1{mark}500", f"2{mark}250"], "status": [1, 1]}
-    with pytest.raises(InputError, match=rf"write 1500 or, for a decimal, 1\{mark}5000"):
-        read(cox(), saved(tmp_path / "d.csv", table, ";"))
-    table["time"][0] += "0"
-    assert read(cox(), saved(tmp_path / "d.csv", table, ";"))[0].end.tolist() == [1.5, 2.25]
+def test_between_semicolons_a_comma_is_decimal_and_a_point_that_nothing_settles_is_refused(tmp_path):
+    def ends(*times):
+        table = {"arm": [0, 1], "time": times, "status": [1, 1]}
+        return read(cox(), saved(tmp_path / "d.csv", table, ";"))[0].end.tolist()
+
+    assert ends("1,500", "2,250") == ends("1.5000", "2.250") == [1.5, 2.25]
+    with pytest.raises(InputError, match=r"write 1500 or, for a decimal, 1\.5000"):
+        ends("1.500", "2.250")
+    with pytest.raises(InputError, match="may have a thousands separator"):
+        ends("1,500", "750")
+
+
+def test_points_that_mark_thousands_are_noticed_over_a_wide_range(tmp_path):
+    loads = ["400", "1.034", "150.000", "120", "880"] * 8
+    with pytest.raises(InputError, match=r"load is '1\.034'.*thousands separator"):
+        read(cox(terms="load"), saved(tmp_path / "d.tsv", PLAIN | {"load": loads}, "\t"))
 
 
 @pytest.mark.parametrize("column", ["arm", "time"])
@@ -157,6 +168,9 @@ def test_a_formula_with_no_saved_value_is_refused(tmp_path, column):
     for row in [list(table), *zip(*table.values(), strict=True)]:
         book.active.append(row)
     book.save(path := tmp_path / "d.xlsx")
+    assert read(cox(), path)[0].end.tolist() == [1, 2]
+    book.active.cell(4, 5, "=SUM(C2:C3)")
+    book.save(path)
     assert read(cox(), path)[0].end.tolist() == [1, 2]
     book.active.cell(3, list(table).index(column) + 1, "=A3")
     book.save(path)
@@ -222,3 +236,27 @@ def test_heavily_tied_times_are_not_taken_for_repeated_subjects(size):
     table = {"arm": random.integers(2, size=size), "time": months / 12, "status": months < 30, "months": months}
     others = {f"x{levels}": random.integers(levels, size=size) for levels in (2, 3, 5, 20, 60)}
     assert read(cox(), table | others)[0].size == size
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("USUBJID", "101-02-1{:03}"), ("USUBJID", "1{:03}-01-01"), ("record_id", "{}")]
+)
+def test_an_id_is_noticed_though_it_looks_like_a_date_or_its_rows_have_other_outcomes(name, form):
+    once = UNNAMED | {name: [form.format(i) for i in range(40)], "age": list(range(40))}
+    again = once | {"time": [2 * time for time in PLAIN["time"]], "arm": [1] * 40}
+    with pytest.raises(InputError, match=f"set data.id to {name}"):
+        read(cox(terms="arm + age"), stacked(once, again))
+
+
+@pytest.mark.parametrize("incomplete", ["error", "drop"])
+def test_a_time_that_only_the_dead_have_never_drops_the_living(incomplete):
+    died = [time if status else None for time, status in zip(PLAIN["time"], PLAIN["status"], strict=True)]
+    with pytest.raises(InputError, match="time is missing for all whose status is 0; leaving them out would bias"):
+        read(cox({"incomplete": incomplete}), PLAIN | {"time": died})
+
+
+def test_a_range_of_numbers_is_a_level_and_no_date():
+    table = PLAIN | {"bmi": ["25+" if arm else "18.5-25" for arm in PLAIN["arm"]]}
+    with pytest.raises(InputError, match=r"name its reference in data\.factors\.bmi"):
+        read(cox(terms="bmi"), table)
+    assert estimate(cox({"factors": {"bmi": "18.5-25"}}, terms="bmi"), table, "death.coef.bmi[25+]") == RIGHT

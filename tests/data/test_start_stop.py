@@ -146,3 +146,17 @@ def test_an_interval_may_be_repeated_for_each_visit_in_it():
     batch, _ = read(joint(ENTRY, time="tstop", status="status", recurrent=True), rows_of(f"{HEADER} t", *rows))
     assert batch.events["death"].occurrences()[1].tolist() == [1]
     assert batch.markers["z"].rows()[1].tolist() == [0, 0.5, 2]
+
+
+def test_copies_that_no_covariate_of_the_model_explains_are_noticed_and_rounding_is_not():
+    rng = np.random.default_rng(1)
+    z = (rng.normal(size=(60, 1)) + 0.15 * rng.normal(size=(60, 4))).round(1)
+    model = joint(ENTRY | {"t": "tstart"}, time="tstop", terms="value(z)")
+
+    def table(values):
+        rows = [(i, t, t + 1, int(t == 3), float(own[t])) for i, own in enumerate(values) for t in range(4)]
+        return rows_of("id tstart tstop status z", *rows)
+
+    assert read(model, table(z))[1].measurements == {"z": 240}
+    with pytest.raises(InputError, match="carried forward"):
+        read(model, table(z[:, [0, 0, 1, 1]]))

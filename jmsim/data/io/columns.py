@@ -34,6 +34,7 @@ class Column:
     place: str  # what comes between that and a row's number, such as ":"
     order: tuple[str, ...] | None = None  # the levels, where the table itself says that it is a factor
     decimal_mark: str = "."
+    unit: str = ""  # of a duration, if its author chose another than days
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -12,6 +12,7 @@ from jmsim.data.io.arrays import from_numpy, to_numpy
 from jmsim.numerics.arrays import Array
 
 SECONDS = 86_400  # in a day
+UNITS = {"secs": 1, "mins": 60, "hours": 3600, "days": SECONDS, "weeks": 7 * SECONDS}  # R's, in seconds
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -27,7 +28,7 @@ _FORMS = [
         r"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4})",
     )
 ]
-_LIKE_A_DATE = re.compile(rf"(?i)\d{{1,4}}[-/.]\d\d?[-/.]\d\d?(\d\d)?(\b|T)|\d\d?[-/. ]?{_MONTH}[-/. ]?\d\d")
+_LIKE_A_DATE = re.compile(rf"(?i)(\d\d?|\d{{4}})([-/.])\d\d?\2\d\d?(\d\d)?(\b|T)|\d\d?[-/. ]?{_MONTH}[-/. ]?\d\d")
 # As pandas and R print it.
 _DURATION = re.compile(r"(-?\d+(?:\.\d+)?) days?(?:,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?))?")
 

@@ -33,8 +33,8 @@ def open_excel(path: Path, part: str | None, search: Search) -> Table:
                 rows[number] = [cell.value for cell in cells] + [None] * (len(header) - len(cells))
                 formulas += [(number, i) for i, cell in enumerate(cells) if cell.data_type == "f"]
         for (number, position), value in _saved_values(path, name, formulas).items():
-            rows[number][position] = value
-        # Formulas that were filled down past the data give rows of empty text.
+            rows[number][position] = value if position in positions else None
+        # Formulas that were filled down past the data give rows of empty text, or of nothing that is read.
         rows = {number: cells for number, cells in rows.items() if any(map(_is_filled, cells))}
         columns = ([_value(cells[position]) for cells in rows.values()] for position in positions)
         return list(map(from_objects, columns)), np.array(list(rows), np.intp)

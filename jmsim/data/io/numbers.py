@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from jmsim.data.io.arrays import from_numpy, from_texts, matches, to_mask, to_numpy
 from jmsim.data.io.words import appearance
-from jmsim.numerics.arrays import Array
+from jmsim.numerics.arrays import Array, Mask
 
 BELOW = "<\N{LESS-THAN OR EQUAL TO}"
 
@@ -24,7 +24,7 @@ _QUANTITY = re.compile(r"[-+\u2212$€£]*\d+[.,]\d")
 def decimal_mark(columns: Sequence[pa.Array], separator: str) -> str:
     """The mark of most of the numbers in which it cannot be marking thousands.
 
-    Semicolons suggest decimal commas, so if no number settles it there, no mark is trusted and the result is empty.
+    Semicolons go with decimal commas, so a point that no number settles there is not taken for a decimal one.
     """
 
     def count(mark: str) -> int:
@@ -33,7 +33,7 @@ def decimal_mark(columns: Sequence[pa.Array], separator: str) -> str:
         return sum(int((matches(texts, decimal) & ~matches(texts, _THOUSANDS)).sum()) for texts in marked)
 
     if not (commas := count(",")):
-        return "" if separator == ";" and not count(".") else "."
+        return "," if separator == ";" and not count(".") else "."
     return "," if commas > count(".") else "."
 
 
@@ -41,7 +41,7 @@ def parse_numbers(texts: pa.Array, mark: str) -> Array:
     """NaN for any text that is not plainly a number."""
     if not to_mask(pc.string_is_ascii(texts.drop_null())).all():
         texts = from_texts([appearance(text or "").replace("\N{MINUS SIGN}", "-") for text in texts.to_pylist()])
-    digits = f"([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)" if mark else "[0-9]+"
+    digits = f"([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)"
     plain = np.flatnonzero(matches(texts, f"[-+]?{digits}{_EXPONENT}"))
     written = texts.take(from_numpy(plain))
     values = to_numpy((pc.replace_substring(written, ",", ".") if mark == "," else written).cast(pa.float64()))
@@ -50,11 +50,13 @@ def parse_numbers(texts: pa.Array, mark: str) -> Array:
     return numbers
 
 
-def _marks_thousands(written: pa.Array, values: Array, mark: str) -> Array:
-    """As in the column 500, 750, 1.000, 1.250, where the numbers with a mark would be far below the others."""
+def _marks_thousands(written: pa.Array, values: Array, mark: str) -> Mask:
+    """As in 500, 750, 1.000, 1.250: all with a mark have three digits after it, and the rest reach the hundreds."""
     marked = to_mask(pc.match_substring(written, mark))
-    largest, rest = np.abs(values[marked]).max(initial=0), np.abs(values[~marked]).max(initial=0)
-    return marked & (max(100, 10 * largest) <= rest < 1000 and matches(written, _THOUSANDS)[marked].all())
+    largest, rest = np.abs(values[marked]).max(initial=0), np.abs(values[~marked])
+    hundreds = np.unique(rest[rest >= 100])
+    telling = len(hundreds) > 2 or (len(hundreds) and 10 * largest <= hundreds[-1])
+    return marked & bool(telling and hundreds[-1] < 1000 and matches(written, _THOUSANDS)[marked].all())
 
 
 def is_quantity(text: str) -> bool:

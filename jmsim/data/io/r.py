@@ -12,12 +12,10 @@ from rdata.conversion import convert_char
 from rdata.parser import RObject
 
 from jmsim.data.io.arrays import from_numpy, from_texts
-from jmsim.data.io.dates import SECONDS, from_seconds
+from jmsim.data.io.dates import SECONDS, UNITS, from_seconds
 from jmsim.data.io.header import Search
 from jmsim.data.io.r_parser import parse
 from jmsim.data.io.table import Cells, Table, factor
-
-_UNITS = {"secs": 1, "mins": 60, "hours": 3600, "days": SECONDS, "weeks": 7 * SECONDS}
 
 
 def open_r(path: Path, part: str | None, search: Search, encoding: str | None) -> Table:
@@ -30,7 +28,8 @@ def open_r(path: Path, part: str | None, search: Search, encoding: str | None) -
         return [columns[position].column() for position in positions], None
 
     labels = {position: column.labels() for position, column in enumerate(columns)}
-    return Table(str(path), frame.attribute("names"), load, labels=labels)
+    units = {position: column.unit() for position, column in enumerate(columns)}
+    return Table(str(path), frame.attribute("names"), load, labels=labels, units=units)
 
 
 @dataclass(frozen=True)
@@ -83,6 +82,11 @@ class _Object:
             return {}
         return dict(zip(labels.values(), labels.attribute("names"), strict=True))
 
+    def unit(self) -> str:
+        """A difftime's, unless it is days, or the seconds that R gives by itself."""
+        units = self.attribute("units") if "difftime" in self.attribute("class") else []
+        return next((unit for unit in units if unit not in ("days", "secs")), "")
+
     def column(self) -> pa.Array:
         classes, shape = self.attribute("class"), self.attribute("dim")
         # One column of a matrix, as scale() gives, is a vector. A Period has months, which are of no fixed length.
@@ -103,5 +107,5 @@ class _Object:
         if {"Date", "POSIXct"}.intersection(classes):
             return from_seconds(values * (SECONDS if "Date" in classes else 1), "1970-01-01")
         if {"difftime", "Duration", "Interval"}.intersection(classes):
-            return from_seconds(values * _UNITS[(self.attribute("units") or ["secs"])[0]], None)
+            return from_seconds(values * UNITS[(self.attribute("units") or ["secs"])[0]], None)
         return from_numpy(values, missing).cast(pa.bool_() if self.type == "LGL" else pa.float64())

@@ -33,6 +33,7 @@ class Table:
     place: str = ", row "  # what comes between the name and a row's number
     separator: str = ""
     labels: Mapping[int, Mapping[Any, str]] = field(default_factory=dict)  # of the codes at each position
+    units: Mapping[int, str] = field(default_factory=dict)  # as `Column.unit`, by position
 
     def name_of(self, text: str) -> str | None:
         """The header's own spelling, if it has this column."""
@@ -70,7 +71,9 @@ class Table:
         rows, columns = np.arange(1, len(each) + 1) if rows is None else rows, {}
         for (position, name), values in zip(names.items(), arrays, strict=True):
             with suppress(pa.ArrowException):  # A list, say, cannot be made into text.
-                column = _column(Column(name, values, each, rows, self.origin, self.place))
+                column = _column(
+                    Column(name, values, each, rows, self.origin, self.place, unit=self.units.get(position, ""))
+                )
                 columns[name] = column if name == id else _labelled(column, self.labels.get(position, {}))
         texts = [column.values for name, column in columns.items() if column.written and name != id]
         mark = decimal_mark(texts, self.separator)

@@ -8,6 +8,7 @@ from jmsim.data.reading.rows import Rows
 from jmsim.numerics.arrays import Array, Index, Mask
 
 _MIN_REPEATS = 5
+_EXCESS = 3  # times as many repeats as steps to the next value, up or down
 _MIN_VALUES = 10  # A marker with fewer different values repeats itself anyway.
 
 
@@ -29,14 +30,24 @@ def carried_forward(rows: Rows, column: Column, y: Array) -> Mask:
 
 
 def _refuse_timeless_copies(rows: Rows, column: Column, y: Array, earlier: Index, later: Index) -> None:
-    """They show as repeats that are far commoner where a recurrence or a change of covariate split an interval."""
+    """They show as repeats that are far commoner than the smallest change, or where an event split an interval."""
     split, same = np.zeros(len(later), bool), y[earlier] == y[later]
     for event in rows.layout.recurrent:
         split |= recurrence_rows(event, rows)[earlier]
     for name in rows.layout.covariates:
         split |= np.not_equal(*rows.columns[name].distinct[1][[earlier, later]])
     share_if_split, share_otherwise = (same[part].sum() / max(1, part.sum()) for part in (split, ~split))
-    if same[split].sum() >= _MIN_REPEATS and share_if_split > 0.5 + share_otherwise:
+    at_splits = same[split].sum() >= _MIN_REPEATS and share_if_split > 0.5 + share_otherwise
+    entry = rows.layout.entry.names if rows.layout.entry else frozenset()
+    if at_splits or (rows.layout.t.names <= entry and _repeats_abound(y[earlier], y[later])):
         problem = "it was carried forward from the interval before, so is no new measurement"
         remedy = "leave such values blank, or give data.t a column with the time of the measurement"
-        raise column.error(np.isin(np.arange(len(y)), later[same & split]), f"{problem}; {remedy}")
+        raise column.error(np.isin(np.arange(len(y)), later[same & (split | (not at_splits))]), f"{problem}; {remedy}")
+
+
+def _repeats_abound(earlier: Array, later: Array) -> bool:
+    """Rounding makes a repeat about as common as a step to the next value. A floor or a ceiling makes more."""
+    values, ranks = np.unique([earlier, later], return_inverse=True)
+    before, after = ranks.reshape(2, -1)
+    steps = np.abs(after - before)[(before > 0) & (before < len(values) - 1)]
+    return bool(np.sum(steps == 0) > _MIN_REPEATS + _EXCESS * np.sum(steps == 1))

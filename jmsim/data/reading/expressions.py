@@ -1,10 +1,11 @@
 """Expressions in a table's columns, which may hold numbers, text to compare, dates or durations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from jmsim.data.io.columns import Column
+from jmsim.data.io.dates import SECONDS, UNITS
 from jmsim.data.io.words import listing, spelling
 from jmsim.data.reading.layout import Derived, Reading, Tree
 from jmsim.data.reading.levels import as_logical, holds
@@ -73,7 +74,8 @@ def check_units(derived: Derived, columns: Mapping[str, Column], reading: Readin
         if mixed := [arg.name for arg in node.args if arg.name in derived.texts]:
             raise InputError(f"{derived.text} takes {mixed[0]} for both text and a number; use it as only one")
     dated = [column for column in used if column.kind == "date"]
-    if dated and _dates_left(derived.tree, {column.name for column in dated}):
+    dates = {column.name for column in used if column.kind == "date" or not column.present.any()}
+    if dated and _dates_left(derived.tree, dates):
         remedy = "only differences of two dates are, so subtract another, such as that of the subject's time zero"
         raise dated[0].error(dated[0].present, f"a date, where {derived.text} must be a number; {remedy}")
     if len(used) > 1 and not derived.compares and all(map(_is_dates_as_digits, used)):
@@ -81,7 +83,20 @@ def check_units(derived: Derived, columns: Mapping[str, Column], reading: Readin
     if dated and not derived.compares:
         reading.tell(f"In {derived.text}, a difference of dates is in days.", always=True)
     for column in (column for column in used if column.kind == "duration"):
-        reading.tell(f"{column.name} is a duration, and was read in days.", always=True)
+        unit = f" in {column.unit}" if column.unit else ""
+        reading.tell(f"{column.name} is a duration{unit}, and was read in days.", always=True)
+
+
+def check_same_unit(times: Sequence[tuple[Derived, Mapping[str, Column]]]) -> None:
+    """A duration in weeks is read in days, while a plain number beside it is probably in weeks too."""
+    bare = [columns[time.column] for time, columns in times if time.column and time.column in columns]
+    plain = [column.name for column in bare if column.kind == "number" and column.present.any()]
+    for column in (column for column in bare if column.unit and plain):
+        per_day = SECONDS / UNITS[column.unit]
+        converted = f"{column.name} * {per_day:g}" if per_day > 1 else f"{column.name} / {1 / per_day:g}"
+        problem = f"{column.name} is a duration in {column.unit}, which is read in days, but {plain[0]} has no unit"
+        remedy = f"write {converted} if {plain[0]} is in {column.unit}, or {column.name} * 1 if it is in days"
+        raise InputError(f"{column.origin}: {problem}; {remedy}")
 
 
 def _dates_left(node: Tree, dates: set[str]) -> float:

@@ -60,17 +60,36 @@ def _passes(condition: Derived, columns: Columns, layout: Layout, reading: Readi
 
 
 def _filled(column: Column, ids: Column, condition: Derived, layout: Layout) -> Array:
-    """(row,) with a subject's own value on all their rows, where it is written on only some.
-
-    A flag such as ADaM's ANL01FL, which is Y or blank, belongs to its row.
-    """
+    """(row,) with a subject's own value on all their rows, where it is written on only some."""
     values = operand(column, condition)
     if column.present.all():
         return values
     subjects = Subjects(ids)
-    low, high = subjects.range_of(values)
-    flag = column.name in condition.texts and (len(column.found) < 2 or np.isnan(low).any())
-    return values if (low < high).any() or (flag and column.name not in layout.covariates) else low[subjects.of_row]
+    if not belongs_to_rows(column, subjects, condition, layout):
+        return subjects.range_of(values)[0][subjects.of_row]
+    return np.nan_to_num(values) if _is_flag(column, condition) else values
+
+
+def belongs_to_rows(column: Column, subjects: Subjects, condition: Derived, layout: Layout) -> bool:
+    """Whether a column tells a subject's rows apart, or holds one value for the subject that some rows leave blank."""
+    if subjects.varies(column).any():
+        return True
+    if column.name in layout.covariates or not subjects.having(column.present)[subjects.of_row][~column.present].any():
+        return False
+    if _is_flag(column, condition):
+        return True
+    first = np.unique(subjects.of_row, return_index=True)[1]
+    late = subjects.having(column.present) & ~column.present[first] & (column.name in condition.texts)
+    if late.any() and "" not in condition.texts[column.name]:  # ADaM's DTYPE == "" picks the rows that are not imputed.
+        problem = "that may stand for the value on the subject's other rows, or for none"
+        raise column.error(np.isin(np.arange(len(column)), first[late]), f"{problem}; fill it in on every row")
+    return bool(late.any())
+
+
+def _is_flag(column: Column, condition: Derived) -> bool:
+    """As ADaM's ANL01FL, which is Y or blank, and ANL01FN, which is 1 or blank."""
+    values = operand(column, condition)[column.present]
+    return len(column.found) < 2 and (column.name in condition.texts or bool((values == 1).all()))
 
 
 def refuse_mixed_parameters(columns: Columns, names: Iterable[str], layout: Layout) -> None:

@@ -6,6 +6,7 @@ import pyarrow as pa
 from jmsim.data.histories import changes, current
 from jmsim.data.io.columns import Column
 from jmsim.data.io.table import Columns
+from jmsim.data.io.words import listing
 from jmsim.data.reading.expressions import check_texts, check_units, evaluate, operand
 from jmsim.data.reading.filters import take
 from jmsim.data.reading.layout import Derived, Layout, Reading
@@ -13,6 +14,8 @@ from jmsim.data.reading.subjects import Subjects, check_ids
 from jmsim.data.reading.times import TimeReader
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Mask
+
+_MIN_SUBJECTS = 5  # Fewer could have an outcome to themselves by chance.
 
 
 class Rows:
@@ -33,7 +36,19 @@ class Rows:
         follow_up = [name for name in self.follow_up if name not in self.layout.spared]
         for name in dict.fromkeys([*follow_up, *self.layout.covariates, *self.layout.complete]):
             if (lacking := ~self.subjects.having((self.columns | self.follow_up)[name].present)).any():
+                self._refuse_missing_by_outcome(name, lacking)
                 self._drop(lacking, f"{name} is missing for {self.subjects.naming(lacking)}")
+
+    def _refuse_missing_by_outcome(self, name: str, lacking: Mask) -> None:
+        """As a date of death is for all who lived. Leaving them out would keep only those with the event."""
+        for event in (event for event in self.layout.events.values() if name in event.time.names):
+            if (status := self.follow_up.get(event.status)) is None or lacking.sum() < _MIN_SUBJECTS or lacking.all():
+                continue
+            theirs, others = (status.take(part[self.subjects.of_row]).found for part in (lacking, ~lacking))
+            if theirs and not set(theirs).intersection(others):
+                problem = f"{name} is missing for all whose {status.name} is {listing(theirs)}"
+                remedy = "leaving them out would bias the fit, so give them the end of their follow-up there"
+                raise InputError(f"{self.reading.source}: {problem}; {remedy}")
 
     def _drop(self, subjects: Mask, problem: str) -> None:
         if self.layout.incomplete != "drop":

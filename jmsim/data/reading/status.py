@@ -12,7 +12,10 @@ from jmsim.data.reading.levels import as_logical, has_code
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
 
-_SAYS_CENSORING = re.compile(r"cnsr|(?<!un)[cz]ens(or|ur|ier)|cens(?![a-z])|(?<![a-z])cen(?![a-z])|^(is.?)?alive$")
+_SAYS_CENSORING = re.compile(
+    r"cnsr|(?<!un)[cz]ens(or|ur|ier)|cens(fl|ind|(?![a-z]))|(?<![a-z])cen(?![a-z])"
+    r"|^(is.?)?(alive|surviv(ed|or)|event.?free)(.?(fl|flag|ind))?$"
+)
 
 
 def read_status(event: EventLayout, column: Column) -> Array:

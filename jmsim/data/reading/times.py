@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jmsim.data.io.table import Columns
-from jmsim.data.reading.expressions import check_units, operand, with_error
+from jmsim.data.reading.expressions import check_same_unit, check_units, operand, with_error
 from jmsim.data.reading.intervals import Intervals
 from jmsim.data.reading.layout import Derived, Layout, Reading
 from jmsim.data.reading.roundoff import DOUBLE, TOLERANCE, Inexact, tied
@@ -13,7 +13,7 @@ from jmsim.data.reading.subjects import Subjects
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
 
-_ONE_VALUE = "a subject has only one, unless the rows are intervals whose start is named in data.entry"
+_ONE_VALUE = "a subject has only one, so choose the rows in data.keep, or name the start of intervals in data.entry"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class TimeReader:
     def read(self) -> Times:
         layout, intervals = self.layout, None
         distinct = list(dict.fromkeys(event.time for event in layout.events.values()))
+        of_follow_up = [(time, self.follow_up) for time in (*distinct, layout.entry) if time]
+        check_same_unit([*of_follow_up, *[(layout.t, self.columns)] * self.has_t])
         visits, stops = self._visits(), list(map(self._end, distinct))
         start = self._of_follow_up(layout.entry) if layout.entry else Inexact(np.zeros(self.size))
         typical = _median_size(stops[0] if stops else visits)

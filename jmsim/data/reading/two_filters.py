@@ -7,7 +7,7 @@ import numpy as np
 
 from jmsim.data.io.table import Columns
 from jmsim.data.io.words import listing
-from jmsim.data.reading.filters import failing_rows, refuse_mixed_parameters, take
+from jmsim.data.reading.filters import belongs_to_rows, failing_rows, refuse_mixed_parameters, take
 from jmsim.data.reading.layout import PARAMETER, Condition, Layout, Reading
 from jmsim.data.reading.subjects import Subjects
 from jmsim.errors import InputError
@@ -31,9 +31,9 @@ def _apply(
     """A subject who fails a condition on their own values goes from both tables. One who only loses rows stays."""
     measured, listed = Subjects(long[layout.id]), Subjects(short[layout.id])
     of_short, of_long = failing_rows(on_short, short, layout, reading), failing_rows(on_long, long, layout, reading)
-    failed = {name for c, fails in of_short.items() for name in _failing_subjects(c, fails, short, listed)}
+    failed = {name for c, fails in of_short.items() for name in _failing_subjects(c, fails, short, listed, layout)}
     for condition in (condition for condition in on_long if not condition.table):
-        failed.update(lost := _failing_subjects(condition, of_long[condition], long, measured))
+        failed.update(lost := _failing_subjects(condition, of_long[condition], long, measured, layout))
         if lost and condition not in on_short and (unknown := set(listed.ids).difference(measured.ids, failed)):
             problem = f"{condition.test.text} is unknown for id {listing(sorted(unknown))}, with no measurements"
             raise InputError(f"{problem}; put its columns in the table of subjects", condition.key)
@@ -47,12 +47,12 @@ def _apply(
     return left(long, measured, of_long), left(short, listed, of_short)
 
 
-def _failing_subjects(condition: Condition, fails: Mask, columns: Columns, subjects: Subjects) -> list[str]:
+def _failing_subjects(
+    condition: Condition, fails: Mask, columns: Columns, subjects: Subjects, layout: Layout
+) -> list[str]:
     """Nobody, if the condition chooses among a subject's rows, as one on PARAMCD or on a flag such as ANL01FL does."""
-    for column in (columns[name] for name in condition.test.names):
-        partly_blank = subjects.having(column.present) & subjects.having(~column.present)
-        if subjects.varies(column).any() or (len(column.found) < 2 and partly_blank.any()):
-            return []
+    if any(belongs_to_rows(columns[name], subjects, condition.test, layout) for name in condition.test.names):
+        return []
     return [subjects.ids[i] for i in np.flatnonzero(subjects.having(fails))]
 
 

@@ -15,7 +15,10 @@ from jmsim.numerics.arrays import Index
 
 SAMPLE = 50_000  # rows
 
-_SUBJECT = re.compile(r"(u?subj(ect)?|patient|participant|person)[ _.]?(id|no|nr|num|number)?|(pat|pt?)[ _.]?(id|no)")
+_SUBJECT = re.compile(
+    r"(id[ _.]?)?(u?subj(ect)?|patient|participant|person|individual)[ _.]?(id|no|nr|num|number)?"
+    r"|(pat|pt?|record|case)[ _.]?(id|no)|mrn"
+)
 _MIN_SUBJECTS = 5  # Fewer groups of rows could agree by chance.
 
 
@@ -67,7 +70,7 @@ def _repeats(candidate: Column, columns: Columns, layout: Layout) -> bool:
     groups = Subjects(candidate)
     several = np.bincount(groups.of_row) > 1
     fractions = candidate.is_numeric and (candidate.parsed % 1 > 0).any()
-    if not several.any() or candidate.kind != "number" or (fractions and not _names_subjects(candidate)):
+    if not several.any() or ((fractions or candidate.kind != "number") and not _names_subjects(candidate)):
         return False
     follow_up = [columns[name] for name in layout.follow_up if name in columns]
     covariates = [columns[name] for name in layout.covariates]
@@ -75,7 +78,8 @@ def _repeats(candidate: Column, columns: Columns, layout: Layout) -> bool:
     if _intervals_adjoin(groups, columns, layout):
         return _names_subjects(candidate) or int(several.sum()) >= _MIN_SUBJECTS
     if _names_subjects(candidate):  # Yet centres may number their subjects alike.
-        return (same_outcome and bool(follow_up)) or (same_covariates and bool(covariates or not follow_up))
+        shared = several.sum() >= _MIN_SUBJECTS and any(not groups.varies(column).any() for column in covariates)
+        return bool(shared or (same_outcome and follow_up)) or (same_covariates and bool(covariates or not follow_up))
     enough = several.sum() >= max(_MIN_SUBJECTS * (1 if same_covariates else 4), len(groups) / 4)
     telling = len(np.unique(_combinations(follow_up, len(candidate)))) > 2
     return bool(same_outcome and enough and telling) and not any(_is_rescaled(candidate, c) for c in follow_up)
