@@ -15,8 +15,10 @@ from jmsim.errors import InputError, suggest
 from jmsim.methods.estimates import STATUSES
 from jmsim.methods.hypotheses import wald_p_value
 from jmsim.methods.registry import METHODS
+from jmsim.models.coding import coded_by_contrasts
 from jmsim.models.parameters import Scale
 from jmsim.report.fit import FORMAT_VERSION, Fit, Fits, Parameter, Versions
+from jmsim.spec.formula import Formula
 from jmsim.spec.source import FileOrMapping
 from jmsim.study.shell import command_line
 
@@ -145,7 +147,19 @@ def _fit(content: dict[str, Any]) -> Fit:
     sizes = set() if fit.covariance is None else {len(fit.covariance), *map(len, fit.covariance)}
     if fit.status not in STATUSES or sizes - {len(fit.parameters)}:
         raise ValueError
+    fit = fit if "jmsim_version" in content else _with_its_columns(fit)
     return fit if all("against" in row for row in content["parameters"].values()) else _with_tests(fit)
+
+
+def _with_its_columns(fit: Fit) -> Fit:
+    """Up to release 0.2.0, `t:age + t:drug` had a column for every drug. R's rules give those to `t:drug + t:age`."""
+    factors, reordered = fit.reading.levels, {}
+    for key, formula in fit.model.formulas.items():
+        if isinstance(formula, Formula):
+            terms = tuple(sorted(formula.terms, key=lambda term: -sum(f.text in factors for f in term.factors)))
+            if coded_by_contrasts(terms, factors, True) != coded_by_contrasts(formula.terms, factors, True):
+                reordered[key] = replace(formula, terms=terms)
+    return replace(fit, model=fit.model.with_formulas(reordered))
 
 
 def _with_tests(fit: Fit) -> Fit:

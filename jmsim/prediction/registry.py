@@ -31,8 +31,6 @@ def predictor(method: Method, model: JointModel, state: State) -> Predictor:
     """`model` is the one that the method was given. A two-step method's estimates are put into it."""
     if isinstance(model, TwinModel) and len(model.events) > 1:
         raise InputError("prediction takes one outcome of twins; fit each by itself")
-    if lost := [name for name in state.names if name not in model.keys]:
-        raise InputError(f"the fit has the coefficient {lost[0]}, which its formula no longer gives; fit again")
     if isinstance(model, RevivalModel):
         return Prognosis(model, state)
     if isinstance(model, TwinModel):

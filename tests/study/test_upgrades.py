@@ -127,3 +127,19 @@ def test_a_fit_records_what_tells_a_later_release_that_it_is_out_of_date(tmp_pat
     assert api.load_fit(file).outdated is None
     monkeypatch.setattr(Jm, "version", Jm.version + 1)
     assert api.load_fit(file).outdated
+
+
+def test_a_fit_whose_factors_were_coded_otherwise_predicts_as_its_release_did():
+    """Its terms are `t:age + t:drug` and `age:value(z) + drug:value(z)`, with a coefficient for every drug."""
+    visits = {
+        "id": [1, 1, 2, 2],
+        "t": [0, 1, 0, 1],
+        "z": [-0.36, -0.41, -0.22, 0.69],
+        "age": [-0.01, -0.01, 0.32, 0.32],
+        "drug": ["B", "B", "A", "A"],
+    }
+    found = api.predict(
+        RELEASED.with_name("frozen") / "factors-0.2.0.json", visits, landmark=1, times=[3], draws=0
+    ).table
+    assert found["survival"].to_pylist() == pytest.approx([0.6577329, 0.6140922], abs=1e-6)
+    assert found["z.value"].to_pylist() == pytest.approx([-0.9216090, 1.9641420], abs=1e-6)
