@@ -164,6 +164,10 @@ jobs <- list(
   parametric = list(plain("survreg", RELAPSE)),
   km = list(plain("survfit", Surv(time, status) ~ 1, conf.type = "log-log")),
   logrank = list(plain("survdiff", Surv(time, status) ~ trt)),
+  steps = list(peer("survSplit, coxph", "survival", function(data) {
+    periods <- survSplit(Surv(time, status) ~ trt + age, data, cut = 1)
+    coxph(Surv(tstart, time, status) ~ trt + age + I(trt * (tstart >= 1)), data = periods)
+  })),
   robust = list(plain("coxph", update(RELAPSE, . ~ . + cluster(centre)))),
   stratified = list(plain("coxph", update(RELAPSE, . ~ . + strata(centre)))),
   gamma = list(plain("coxph", update(RELAPSE, . ~ . + frailty(centre)))),

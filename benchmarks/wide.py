@@ -157,6 +157,11 @@ ALONE = (
     "truth.rho=null",
     "design.clusters=null",
 )
+DELAYED = (
+    *ALONE,
+    "model.events.relapse.terms=trt + age + trt:I(t > 1)",
+    "truth.relapse.coef={trt: 0, age: 0.3, 'trt:I(t > 1)': -0.5}",
+)
 IRREGULAR = ("design.jitter=0.1", "design.missed=0.15")
 CENTRES = "design.N={N};design.clusters={{count: {tenth}, sizes: random}}"
 WALD = ("methods={phmm: {intervals: wald}}",)
@@ -201,6 +206,7 @@ ROWS = {
         "rrc": _marked("`rrc`", "rrc", "rrc", quadratic=True),
         "score": _marked("`conditional_score`", "conditional_score", None, quadratic=True),
         "cox": Wide("`cox`", "phmm_centres", "cox", "cox", ALONE),
+        "steps": Wide("`cox`, an effect that starts at time 1", "phmm_centres", "cox", "steps", DELAYED),
         "parametric": Wide("`parametric`, Weibull", "phmm_centres", "parametric", "parametric", ALONE),
         "km": Wide("`km`", "phmm_centres", "km", "km", ALONE),
         "logrank": Wide("`logrank`", "phmm_centres", "logrank", "logrank", (*ALONE, "methods=[logrank]")),
