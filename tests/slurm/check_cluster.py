@@ -29,7 +29,11 @@ def wait_for_the_queue() -> None:
 
 
 @pytest.mark.parametrize(("name", "logs"), [("Ann's big study", 4), ('"a" $HOME 95%j `id`', 4), ("a\\b %j", 1)])
-def test_an_array_runs_to_a_finished_report(tmp_path: Path, name: str, logs: int) -> None:
+def test_an_array_runs_to_a_finished_report(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, name: str, logs: int
+) -> None:
+    for variable, value in {"TIMELIMIT": "3", "MEM_PER_NODE": "50M", "ARRAY_INX": "1-2", "OUTPUT": "lost.log"}.items():
+        monkeypatch.setenv(f"SBATCH_{variable}", value)  # A user's profile may set these, and they must not win.
     changes = {"replicates": 60, "vary": {"design.N": [20, 60]}}
     file, comment = scenario(tmp_path / name, **changes), "it's #1 \\ of 2"
     options = ["--partition", "short", "--time", "7", "--memory", "900M", f'--sbatch=--comment "{comment}"']
