@@ -4,16 +4,17 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from jmsim.errors import InputError
+from jmsim.errors import InputError, JmsimError
 from jmsim.methods.plugins import Sources
 from jmsim.spec.source import FileOrMapping
 from jmsim.spec.study import Settings
 from jmsim.study import dask
 from jmsim.study.job import Job
 from jmsim.study.results import Results, refresh
-from jmsim.study.runner import Backend, execute
+from jmsim.study.runner import Backend, LostFits, execute
 from jmsim.study.schedule import Shard
 from jmsim.study.workers import locally
 
@@ -54,9 +55,15 @@ def run_jobs(
         raise InputError(f"jobs must be a whole number from 1, not {jobs!r}; leave it out to use every CPU")
     backend: AbstractContextManager[Backend]
     backend = nullcontext(partial(locally, jobs=jobs)) if scheduler is None else dask.connect(scheduler)
+    lost: list[LostFits] = []
     with backend as workers:
         for job in map(Job.recorded, queue):
-            finished = execute(job, workers, part, progress)
-            for repeat in job.repeats():
-                finished = execute(repeat, workers, part, progress)
+            finished = False
+            for work in chain([job], job.repeats()):
+                try:
+                    finished = execute(work, workers, part, progress)
+                except LostFits as error:  # It must not cost the other requests and studies their turn.
+                    lost.append(error)
             yield job, finished or part.count == 1
+    if lost:
+        raise JmsimError("\n".join(map(str, lost))) from lost[0].__cause__

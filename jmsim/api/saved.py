@@ -89,9 +89,8 @@ def table_files(fit: Fit, folder: Path = Path()) -> list[Path]:
 def _advise(path: Path, fits: Fits, used: Iterable[Fit]) -> None:
     if not (outdated := [fit for fit in used if fit.outdated]):
         return
-    notice = (
-        f"{path}: {' '.join(str(fit.outdated) for fit in outdated)} To fit it again, repeat the command that saved it"
-    )
+    notice = f"{path}: {' '.join(str(fit.outdated) for fit in outdated)}"
+    notice += " To fit it again, repeat the command that saved it with --force"
     able = [label for label, fit in fits.items() if fit.use in METHODS and _written_model(fit)]
     if not any(fit.method in able for fit in outdated):
         log.warning(f"{notice}.")

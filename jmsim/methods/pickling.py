@@ -14,8 +14,8 @@ from jmsim.methods.local_modules import loaded_modules
 _IMPORT_MACHINERY = {"__builtins__", "__cached__", "__loader__", "__spec__"}
 
 
-def pickled(function: Callable[..., Any]) -> tuple[bytes, set[str]]:
-    """The pickle, and the modules that are not in it but that loading or calling it may import.
+def pickled(function: Callable[..., Any]) -> tuple[bytes, bytes, set[str]]:
+    """The pickle, a form of it that is the same in every session, and the other modules that it may import.
 
     Local modules go in as they are in memory, so a value set in one at run time counts. If one holds something that
     cannot be pickled, such as a lock, they are left to be imported.
@@ -27,7 +27,7 @@ def pickled(function: Callable[..., Any]) -> tuple[bytes, set[str]]:
         return _dump(function, own)
 
 
-def _dump(function: Callable[..., Any], by_value: Iterable[ModuleType]) -> tuple[bytes, set[str]]:
+def _dump(function: Callable[..., Any], by_value: Iterable[ModuleType]) -> tuple[bytes, bytes, set[str]]:
     already = cloudpickle.list_registry_pickle_by_value()
     added = {module for module in by_value if module.__name__ not in already}
     for module in added:
@@ -35,10 +35,11 @@ def _dump(function: Callable[..., Any], by_value: Iterable[ModuleType]) -> tuple
     try:
         pickler = _Pickler(file := io.BytesIO())
         pickler.dump(function)
+        _SortingPickler(comparable := io.BytesIO()).dump(function)
     finally:
         for module in added:
             cloudpickle.unregister_pickle_by_value(module)
-    return file.getvalue(), pickler.imports
+    return file.getvalue(), comparable.getvalue(), pickler.imports
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -63,6 +64,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, FunctionType) and by_value and (imported := list(_imported_by(value.__code__))):
             self.imports.update(filter(None, [*imported, value.__globals__.get("__package__")]))  # If one is relative.
         return super().reducer_override(value)
+
+
+class _SortingPickler(_Pickler):
+    """Python orders a set of texts differently in each session. What this writes is compared, and never loaded."""
+
+    def persistent_id(self, value: Any) -> str | None:
+        of_texts = type(value) in (set, frozenset) and all(isinstance(member, str) for member in value)
+        return repr(sorted(value)) if of_texts else None
 
 
 class _Module:

@@ -27,6 +27,7 @@ from jmsim.methods.local_modules import Importer, LocalModule, Recorder, importe
 GROUP = "jmsim.methods"  # of entry points
 MARK = "__jmsim_method__"
 _LONGEST_MESSAGE = 400
+_LOOKUPS = {"globals", "locals", "vars", "eval", "exec", "modules", "__globals__"}  # They find a function by its name.
 
 Function = Callable[..., Any]
 Source = str | os.PathLike[str] | Function
@@ -157,12 +158,13 @@ def _read(path: Path) -> Iterator[Plugin]:
     if not marked:
         raise InputError(f'{path}: has no method; put @jmsim.method("PARAMETER", ...) above a function')
     for name, function in marked.items():
-        beside = getattr(function, MARK).files
+        own_code, reached = _own_code(source, name, set(marked))
+        beside = [file for other in (name, *sorted(reached)) for file in getattr(marked[other], MARK).files]
         for file in (file for file in beside if Path(file).is_absolute() or ".." in Path(file).parts):
             raise InputError(f"{path}: '{file}' must lie in the plugin's folder or below; move it there")
         files = {str(file): _content(path.parent / file) for file in beside}
         code = Script(path.absolute(), name, files | {path.name: source}, modules)
-        yield _plugin(name, function, code, [_own_code(source, name, set(marked)), *files.values()])
+        yield _plugin(name, function, code, [own_code, *files.values()])
 
 
 def _content(path: Path) -> bytes:
@@ -181,14 +183,23 @@ def _execute(path: Path, source: bytes) -> ModuleType:
     return module
 
 
-def _own_code(source: bytes, name: str, methods: set[str]) -> bytes:
-    """The file without comments, layout, or other methods that the rest of it never mentions."""
-    body, others = ast.parse(source).body, methods - {name}
+def _own_code(source: bytes, name: str, methods: set[str]) -> tuple[bytes, set[str]]:
+    """The file without comments, layout, or other methods that this one cannot reach; and those that it can.
+
+    A method is out of reach if nothing else mentions it, no decorator but jmsim's has seen it, and the file does
+    not look names up as it runs.
+    """
+    body = ast.parse(source).body
+    plain = {node.name for node in body if isinstance(node, ast.FunctionDef) and len(node.decorator_list) == 1}
+    others = (methods & plain) - {name}
     while True:
         kept = [node for node in body if not (isinstance(node, ast.FunctionDef) and node.name in others)]
-        used = {part.id for node in kept for part in ast.walk(node) if isinstance(part, ast.Name)}
+        parts = [part for node in kept for part in ast.walk(node)]
+        used = {part.id for part in parts if isinstance(part, ast.Name)}
+        if not _LOOKUPS.isdisjoint([*used, *(part.attr for part in parts if isinstance(part, ast.Attribute))]):
+            used |= others
         if not used & others:
-            return "\n".join(map(ast.unparse, kept)).encode()
+            return "\n".join(map(ast.unparse, kept)).encode(), methods - others - {name}
         others -= used
 
 
@@ -198,12 +209,12 @@ def _given(function: Function) -> Plugin:
 
     name = getattr(function, "__name__", repr(function))
     try:
-        content, imports = pickled(function)
+        content, comparable, imports = pickled(function)
     except Exception as error:
         raise InputError(f"'{name}' cannot be sent to workers ({error}); give its file instead") from None
     with (recorder := Recorder()).active():
         code = Pickled(content, recorder.complete(imports))
-    return _plugin(name, function, code, [content])
+    return _plugin(name, function, code, [comparable])
 
 
 @cache

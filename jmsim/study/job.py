@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from jmsim.errors import JmsimError
+from jmsim.errors import InputError, JmsimError
 from jmsim.methods.plugins import Plugins, Script, Sources, load, using
 from jmsim.spec.document import plain
 from jmsim.spec.dumper import Dumper
@@ -26,9 +26,9 @@ from jmsim.study.placement import Placement
 from jmsim.study.planning import planned
 from jmsim.study.planning import series as series
 from jmsim.study.plans import Plan, Request
-from jmsim.study.shell import quoted
+from jmsim.study.shell import command_line, quoted
 from jmsim.study.store import Store
-from jmsim.study.validation import validate
+from jmsim.study.validation import check_methods, validate
 
 log = logging.getLogger("jmsim")
 
@@ -113,10 +113,18 @@ class Job:
         lost = [w for s, w in contents.wanted.items() if w.plan.redo and contents.missing(s)]
         for plan in {id(wanted.plan): wanted.plan for wanted in lost}.values():
             own = [w for w in lost if w.plan is plan and (most is None or w.cell.replicates <= most)]
-            if cells := self._earlier.prepared(plan, own):
-                options = " ".join(map(quoted, plan.request.shown.arguments()))
-                log.warning(f"Computing again, with the present code, what was added by {options}")
-                yield replace(self, cells=cells, plan=plan)
+            if not (cells := self._earlier.prepared(plan, own)):
+                continue
+            options = " ".join(map(quoted, plan.request.shown.arguments()))
+            try:
+                for cell in cells:
+                    check_methods(cell)
+            except InputError as error:
+                forget = command_line(["jmsim", "clean", self.store.path, "--forget", plan.request.id])
+                log.warning(f"What was added by {options} is refused: {error}. To withdraw it:\n  {forget}")
+                continue
+            log.warning(f"Computing again, with the present code, what was added by {options}")
+            yield replace(self, cells=cells, plan=plan)
 
     @property
     def _earlier(self) -> Earlier:

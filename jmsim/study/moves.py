@@ -22,8 +22,11 @@ def same(one: str | Path, other: str | Path) -> bool:
 def followed(file: str, then: str, now: Path) -> str:
     """Where to look for a file that was recorded while the results folder was at `then`."""
     results_moved_alone = os.path.isfile(file) and not os.path.isdir(then)
-    if same(then, now) or results_moved_alone:
-        return file
+    return file if same(then, now) or results_moved_alone else moved_along(file, then, now)
+
+
+def moved_along(file: str, then: str, now: Path) -> str:
+    """Where the file is if it went with the results."""
     paths = posixpath if then.startswith("/") else ntpath  # The record may come from another operating system.
     try:
         steps = paths.relpath(file, then).split(paths.sep)
@@ -35,12 +38,16 @@ def followed(file: str, then: str, now: Path) -> str:
 def folder_then(plan: Plan, now: Path) -> str:
     """Where the results were when the plan was made.
 
-    Release 0.2.0 did not record it. If there is a sign of a move, it is taken to be the default: below the scenario.
+    Release 0.2.0 did not record it. If there is a sign of a move, the results are taken to have been in the
+    scenario's folder or in one above it, as they are when `configs/study.yaml` is run.
     """
+    here = os.path.abspath(now)
     if plan.folder or plan.file is None:
-        return plan.folder or os.path.abspath(now)
-    usual = str(Path(plan.file).parent / Path(os.path.abspath(now)).parent.name / plan.name)
-    return usual if os.path.isdir(usual) or not os.path.isfile(plan.file) else os.path.abspath(now)
+        return plan.folder or here
+    usual = [str(above / Path(here).parent.name / plan.name) for above in Path(plan.file).parents]
+    if os.path.isfile(plan.file):  # A copy has left the results in their first place too.
+        return here if any(same(place, now) for place in usual) else next(filter(os.path.isdir, usual), here)
+    return next((place for place in usual if os.path.isfile(followed(plan.file, place, now))), usual[0])
 
 
 def request_now(plan: Plan, now: Path) -> Request:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from jmsim.errors import InputError
 from jmsim.spec.source import Source
 from jmsim.study import files
-from jmsim.study.moves import folder_then, followed, same
+from jmsim.study.moves import folder_then, followed, moved_along, same
 from jmsim.study.plans import Plan, current
 from jmsim.study.store import Store
 
@@ -33,10 +33,19 @@ class Origin(BaseModel):
     def place(self, store: Store) -> str | None:
         """Where the file is now. In a copied project that is the copy."""
         place = self.file and followed(self.file, self.folder, store.path)
+        if self.file and place == self.file and (moved := moved_along(self.file, self.folder, store.path)) != place:
+            # The results alone may have moved, or the whole project, with another file put at its old path.
+            place = moved if self._says(moved) and not self._says(place) else place
         return place if place and os.path.isfile(place) else None
 
+    def _says(self, file: str) -> bool:
+        """Whether the file has the scenario that was run."""
+        return content_hash(content(file) or {}) == self.scenario
+
     def is_of(self, file: Path | None, store: Store) -> bool:
-        return file is not None and any(same(file, place) for place in (self.file, self.place(store)) if place)
+        """After a move, whatever has taken the file's old path is another."""
+        place = self.place(store) or self.file
+        return bool(file and place and same(file, place))
 
     def path(self, store: Store) -> Path:
         return store.origins / f"{files.digest([self.file, self.folder])}.json"

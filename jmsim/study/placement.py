@@ -137,14 +137,21 @@ class _Folder:
         """An edit supersedes a file's results, unless another file that has not been edited alike shares them."""
         if not any(origin.is_of(self.source.file, self.store) for origin in self.origins):
             return False
+        if self._has_rival_plugins:
+            return False
         return all(content(file) == self.source.data for file in self._other_files) or self._holds_the_scenario
 
     @property
     def holds_the_same_study(self) -> bool:
         """As it does for a shard in another checkout, provided that its plugins are the same too."""
+        return self._holds_the_scenario and not self._has_rival_plugins
+
+    @property
+    def _has_rival_plugins(self) -> bool:
+        """Whether another file has results here from another version of a plugin that is to run."""
         stored = latest_code(self._plans)
-        rival = any(stored.get(use, code).digest != code.digest for use, code in self.placement.code.items())
-        return self._holds_the_scenario and not (rival and self._other_files)
+        differs = any(stored.get(use, code).digest != code.digest for use, code in self.placement.code.items())
+        return differs and bool(self._other_files)
 
     @property
     def can_be_continued(self) -> bool:

@@ -24,6 +24,10 @@ BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
 log = logging.getLogger("jmsim")
 
 
+class LostFits(JmsimError):
+    """A method could not be computed. All other work has been stored."""
+
+
 def execute(job: Job, backend: Backend, shard: Shard, progress: bool = True) -> bool:
     """Compute and store the shard's missing pieces. True if the whole study is then stored."""
     job.record()
@@ -90,7 +94,7 @@ def _work(store: Store, tasks: Sequence[Task], backend: Backend, name: str | Non
         task, error = lost[0]
         reason = error if isinstance(error, JmsimError) else f"{type(error).__name__}: {error}"
         fits = sum(len(failed.replicates) for failed, _ in lost)
-        raise JmsimError(
+        raise LostFits(
             f"{fits:,} fit{'s' * (fits > 1)} could not be computed, first {task.labels[0]} on {task}: {reason}. "
             f"All other work is kept in {store.path}; the same command tries these again"
         ) from error

@@ -1,6 +1,7 @@
 """A plugin's results belong to the user's modules that it imports, as much as to its own file."""
 
 import importlib
+import os
 import shutil
 import subprocess
 import sys
@@ -223,3 +224,37 @@ def test_a_package_that_is_installed_for_editing_is_followed_into_its_modules(tm
         monkeypatch.syspath_prepend(tmp_path / "checkout")
         jmsim("run", scenario(tmp_path, methods=["rival"], replicates=2), "--out", tmp_path)
         assert rows(tmp_path / "study")["estimate"].to_pylist() == [value] * 2
+
+
+REACHED = {
+    "registry": ("ALL = []\ndef register(f):\n    ALL.append(f)\n    return f\n@register", "ALL[0]"),
+    "by name": ("", "globals()['base']"),
+}
+
+
+@pytest.mark.parametrize("how", REACHED)
+def test_a_method_belongs_to_another_that_it_reaches_without_naming_it(tmp_path, how):
+    above, base = REACHED[how]
+    for value in 1, 2:
+        other = f"{above}\n@jmsim.method('a')\ndef base(data): return {{'a': {value}}}"
+        (tmp_path / "mine.py").write_text(method(other, value=f"{base}(data)['a']"))
+        assert estimates(tmp_path / "mine.py", tmp_path, 2 * value) == [value] * 2 * value
+
+
+def test_a_method_belongs_to_the_files_of_another_that_it_calls(tmp_path):
+    read = "int(open(__file__.replace('mine.py', 'v.txt')).read())"
+    other = f"@jmsim.method('a', files=['v.txt'])\ndef base(data): return {{'a': {read}}}"
+    (tmp_path / "mine.py").write_text(method(other, value="base(data)['a']"))
+    for value in 1, 2:
+        (tmp_path / "v.txt").write_text(str(value))
+        assert estimates(tmp_path / "mine.py", tmp_path, 2 * value) == [value] * 2 * value
+
+
+def test_a_function_that_uses_a_set_of_texts_is_the_same_method_in_every_session(tmp_path):
+    script = method("NAMES = {'a', 'b', 'c', 'd', 'e'}", value="len(NAMES) + ('f' in {'f', 'g', 'h'})")
+    script += "from jmsim.methods import plugins\nprint(plugins.load(mine)['mine'].digest)"
+    digests = {
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    }
+    assert len(digests) == 1

@@ -205,3 +205,26 @@ def test_a_damaged_record_of_the_file_costs_no_work(computed):
     assert_same(rows(run("a/study.yaml").path), before)
     run(write("a", 0.9))
     assert len(computed) == 8 and len(pieces(study, "superseded")) == 1
+
+
+def test_a_file_whose_plugin_is_edited_does_not_displace_its_twin(no_workers):
+    for folder, value in ("a", 1), ("b", 1), ("b", 2):
+        file = write(folder, methods=["mine"])
+        Path(folder, "mine.py").write_text(f"import jmsim\n@jmsim.method('a')\ndef mine(data): return {{'a': {value}}}")
+        run(file, plugins=Path(folder, "mine.py"))
+    assert [open_results(study).summary["estimate"].to_pylist() for study in find_studies("results")] == [[1], [2]]
+
+
+def test_another_file_at_a_moved_projects_old_path_is_another_scenario():
+    run(write("a"), out="a/results")
+    Path("a").rename("b")
+    run(write("a", 0.9), out="b/results")
+    assert stored("b/results") == [("study", 0.4), ("study+", 0.9)]
+
+
+def test_a_method_that_dies_does_not_cost_the_next_file_its_turn():
+    Path("mine.py").write_text("import os, jmsim\n@jmsim.method('a')\ndef mine(data): os._exit(1)")
+    first, second = write("a", methods=["mine"], name="first", replicates=1), write("b", name="second")
+    with start("run", first, second, "--plugin=mine.py") as process:
+        process.communicate()
+    assert (process.returncode, sigma(open_results(Path("results/second")).summary)) == (1, 0.4)

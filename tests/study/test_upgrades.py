@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import jmsim as api
+from jmsim.errors import InputError
 from jmsim.methods.joint import Jm
 from jmsim.study.results import open_results
 from tests.study.support import assert_same, counts, follow, jmsim, summary
@@ -143,3 +144,24 @@ def test_a_fit_whose_factors_were_coded_otherwise_predicts_as_its_release_did():
     ).table
     assert found["survival"].to_pylist() == pytest.approx([0.6577329, 0.6140922], abs=1e-6)
     assert found["z.value"].to_pylist() == pytest.approx([-0.9216090, 1.9641420], abs=1e-6)
+
+
+def test_an_added_request_that_is_now_refused_is_not_run_and_can_be_withdrawn(release, caplog, monkeypatch):
+    def refuse_30_subjects(method, model, batch):
+        if batch.size == 30:
+            raise InputError("too few")
+
+    monkeypatch.setattr(Jm, "check_data", refuse_30_subjects)
+    api.run("study.yaml", progress=False, jobs=1, plugins="mine.py")
+    (advice,) = (record.message for record in caplog.records if "is refused: methods.jm: too few" in record.message)
+    jmsim(*advice.split()[-4:])
+    assert "study: finished" in jmsim("status", STUDY).stdout
+
+
+def test_an_old_project_with_its_scenario_in_a_subfolder_may_be_moved_and_edited(release):
+    for file in STUDY.glob("plans/*/*.json"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"file": "/gone/project/configs/study.yaml"}))
+    Path("configs").mkdir()
+    Path("configs/study.yaml").write_text(Path("study.yaml").read_text().replace("sigma: 0.4", "sigma: 0.9"))
+    Path("study.yaml").unlink()
+    assert api.run("configs/study.yaml", progress=False).path == STUDY
