@@ -74,6 +74,8 @@ def _check_names(parameters: list[str], taus: list[str], scenario: Scenario) -> 
         if name in taus:
             raise InputError("`covariance` takes the place of tau and rho; keep one", scenario.truth_keys[name])
         problem = f"the model has no such parameter; {suggest(name, missing)}"
+        if not missing and any(f"{factor}[{levels[0]}]" in name for factor, levels in scenario.design.levels.items()):
+            problem = "this reference level has no column; remove it, and give the other levels as differences from it"
         raise InputError(problem, scenario.truth_keys[name])
     if missing:
         raise InputError(f"has no value for {', '.join(missing)}; add it", _nearest_key(missing[0], scenario))

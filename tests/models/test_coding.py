@@ -141,3 +141,14 @@ def scored_coefficients(study):
     method = prepare(load_study(study).cells[0]).methods["mixed"]
     pairs = zip(method.parameters, method.truths, strict=True)
     return [name.removeprefix("z.coef.") for name, truth in pairs if truth is not None and ".coef." in name]
+
+
+def test_a_truth_for_a_reference_level_is_told_that_the_others_are_differences():
+    coef = {"Intercept": 0, "t": 1, "t:a[p]": 0.5, "t:a[q]": 0.1}
+    study = {
+        "model": {"markers": {"z": {"fixed": "t + t:a"}}},
+        "truth": {"z": {"coef": coef, "tau": {"Intercept": 1}, "sigma": 1}},
+        "design": {"N": 10, "visits": [0, 1], "covariates": {"a": {"type": "balanced", "levels": ["p", "q"]}}},
+    }
+    with pytest.raises(InputError, match=r"t:a\[p\]: this reference level has no column.*as differences"):
+        jmsim.simulate(study | {"methods": ["mixed"]})
