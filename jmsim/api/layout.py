@@ -9,7 +9,6 @@ from jmsim.models.families import family
 from jmsim.spec.columns import Data, check_varying, column_or_expression
 from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
-from jmsim.spec.formula import Formula
 from jmsim.spec.marker import Marker
 from jmsim.spec.model import Model
 
@@ -40,7 +39,7 @@ def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout
         separate=model.separate,
         revival=bool(model.revival),
         id_named="id" in data.model_fields_set,
-        terms=tuple(_terms(model)),
+        terms=tuple(model.expressions),
         remedies=_remedies(model, data),
     )
 
@@ -50,11 +49,6 @@ def _conjuncts(conditions: Iterable[Expression]) -> Iterator[Expression]:
     for condition in conditions:
         parts = condition.tree.args if condition.tree.op == "and" else ()
         yield from _conjuncts(map(Expression, parts)) if parts and all(p.names for p in parts) else [condition]
-
-
-def _terms(model: Model) -> Iterator[Expression]:
-    for formula in model.formulas.values():
-        yield from formula.expressions if isinstance(formula, Formula) else [formula]
 
 
 def _remedies(model: Model, data: Data) -> dict[str, str]:

@@ -136,15 +136,15 @@ def _term_within(term: Term, other: Term, formula: Formula, knots: Knots) -> boo
     """The same product, but that one variable may have become a richer spline, or a factor of its values."""
     same = [f for f in term.factors if f in other.factors and knots[0].get(f.text) == knots[1].get(f.text)]
     ours, theirs = ([f for f in t.factors if f not in same] for t in (term, other))
-    if len(ours) != 1 or len(theirs) != 1 or not isinstance(spline := theirs[0], Spline | AsFactor):
+    if len(ours) != 1 or len(theirs) != 1 or not isinstance(richer := theirs[0], Spline | AsFactor):
         return not ours and not theirs
     # A basis is zero at its lower bound, so it spans x itself only from zero or beside a constant.
     constant = any(set(t.factors) == set(same) for t in formula.terms) if same else formula.intercept
-    if isinstance(spline, AsFactor):  # A factor of time is constant between visits, where a line is not.
-        column = spline.argument.column
+    if isinstance(richer, AsFactor):  # A factor of time is constant between visits, where a line is not.
+        column = richer.argument.column
         return column != "t" and not isinstance(ours[0], Association) and ours[0].names == {column}
-    anchored = spline.kind == "poly" or knots[1].get(spline.text, (1,))[0] == 0
-    return (constant or anchored) and _spans(spline, ours[0], knots)
+    anchored = richer.kind == "poly" or knots[1].get(richer.text, (1,))[0] == 0
+    return (constant or anchored) and _spans(richer, ours[0], knots)
 
 
 def _spans(spline: Spline, factor: Factor, knots: Knots) -> bool:

@@ -12,7 +12,7 @@ from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.streams import Streams
 from jmsim.spec.departures import Departures, HeavyTailed, MarkerDepartures, Mixture, Shape, Skewed
 from jmsim.spec.expression import Expression
-from jmsim.spec.levels import Levels
+from jmsim.spec.levels import Known
 
 
 def standardised(shape: Shape, streams: Streams, purpose: str, *each: int) -> Array:
@@ -40,7 +40,7 @@ class Visits:
     planned: Measurements
     value: Array
     covariates: Covariates
-    levels: Levels
+    levels: Known
 
     @property
     def held(self) -> Mask:

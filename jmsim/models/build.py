@@ -12,7 +12,6 @@ from jmsim.models.columns import Knots, Known, Scope, levels_of
 from jmsim.models.design_matrix import columns
 from jmsim.models.joint import JointModel
 from jmsim.models.revival.model import RESERVED, RevivalModel
-from jmsim.spec.formula import Formula
 from jmsim.spec.model import Model
 
 
@@ -44,9 +43,8 @@ def build_model(spec: Model, known: Known, knots: Knots, centres: Centres | None
 
 def build_without_data(spec: Model, names: Iterable[str]) -> JointModel:
     """For checking a model file. Each column is a number unless it is compared with text, and knots are made up."""
-    expressions = [part for marker in spec.markers.values() for part in (marker.offset, marker.trials, marker.limit)]
-    for formula in spec.formulas.values():
-        expressions += formula.expressions if isinstance(formula, Formula) else [formula]
+    of_visits = [part for marker in spec.markers.values() for part in (marker.offset, marker.trials, marker.limit)]
+    expressions = [*of_visits, *spec.expressions]
     known: dict[str, tuple[str, ...] | None] = dict.fromkeys(names)
     for name, texts in (pair for expression in filter(None, expressions) for pair in expression.texts.items()):
         known[name] = tuple(dict.fromkeys([*(known.get(name) or [""]), *texts]))

@@ -42,9 +42,9 @@ class Cell:
 def aliased(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: Collection[str] | None) -> set[int]:
     """The positions of the columns that are combinations of others whatever the data, and for which R reports NA.
 
-    `sizes` are the factors' numbers of levels. The model already holds every function of the `absorbed` variables, as
-    strata do of their factor. With none it holds a constant, and with None not even that. Of columns that are
-    aliased together, those with the most reference levels are the ones to go.
+    `sizes` are the factors' numbers of levels. A baseline takes up any term in the `absorbed` variables alone, and a
+    constant. With None, nothing takes up a constant: the model has no intercept. Of columns that are aliased
+    together, those with the most reference levels are the ones to go.
     """
     groups: dict[frozenset[str], list[int]] = defaultdict(list)
     for position in sorted(range(len(cells)), key=lambda n: sum(level == 0 for _, level in cells[n].levels)):

@@ -16,10 +16,9 @@ from jmsim.numerics.expansion import Expansion
 from jmsim.numerics.jet import ONE, Quantity, times
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import Association
+from jmsim.spec.levels import Known as Known
 from jmsim.spec.switches import is_step_function, switch_times, switches
 
-# The covariates that exist, each with its levels if it is a factor and None if it is a number.
-Known = Mapping[str, tuple[str, ...] | None]
 Knots = Mapping[str, tuple[float, ...]]  # with their bounds, by spline or event; and each factor()'s levels
 
 INTERCEPT = "Intercept"

@@ -14,7 +14,7 @@ from jmsim.spec import formula as written
 from jmsim.spec.event import Event
 from jmsim.spec.expression import Expression
 from jmsim.spec.formula import AsFactor, Association, Formula, Spline
-from jmsim.spec.size import MAX_WIDTH
+from jmsim.spec.size import check_width
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,19 @@ def event_columns(event: Event, scope: Scope) -> tuple[Column, ...]:
 
 
 def _of_terms(formula: Formula, scope: Scope, absorbed: Collection[str] | None) -> tuple[Column, ...]:
-    """`absorbed` are the names of which the model holds every function already; None if it lacks even a constant."""
+    """The columns of the terms, less any that add nothing to the intercept or the baseline.
+
+    `absorbed` are the variables whose effects a baseline takes up. It is empty for a model with only an intercept to
+    take up a constant, and None for a model with no intercept.
+    """
     parts = {factor.text: _parts(factor, scope) for term in formula.terms for factor in term.factors}
-    if sum(prod(len(parts[factor.text]) for factor in term.factors) for term in formula.terms) > MAX_WIDTH:
-        problem = f"its factors and splines make over {MAX_WIDTH:,} columns, the limit"
-        raise InputError(f"{problem}; remove interactions, or merge levels")
+    check_width(sum(prod(len(parts[factor.text]) for factor in term.factors) for term in formula.terms))
     categorical = [text for text, own in parts.items() if own[0].level]
     contrasts = coded_by_contrasts(formula.terms, categorical, intercept=absorbed is not None)
-    products = [
-        chosen
-        for term in formula.terms
-        for chosen in product(*(parts[f.text][f.text in contrasts[term] :] for f in term.factors))
-    ]
+    products: list[tuple[Part, ...]] = []
+    for term in formula.terms:
+        # Contrasts leave out the first level, which is the reference.
+        products += product(*(parts[f.text][1:] if f.text in contrasts[term] else parts[f.text] for f in term.factors))
     cells = [
         Cell(frozenset(p.name for p in chosen if not p.level), tuple(p.level for p in chosen if p.level))
         for chosen in products

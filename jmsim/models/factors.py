@@ -77,9 +77,11 @@ class NumericLevel(Level):
 
 def period(expression: Expression, levels: tuple[float, ...], position: int) -> Level:
     """A level of `factor(t)`, which holds from that time until the next. The first also holds before it."""
-    starts = [number(level - ROUND_OFF * max(map(abs, levels))) for level in levels]
-    limits = [Node(">=", (expression.tree, start)) for start in starts[position : position + 1] if position]
-    limits += [Node("<", (expression.tree, end)) for end in starts[position + 1 : position + 2]]
+    margin, limits = ROUND_OFF * max(map(abs, levels)), []
+    if position > 0:
+        limits.append(Node(">=", (expression.tree, number(levels[position] - margin))))
+    if position + 1 < len(levels):
+        limits.append(Node("<", (expression.tree, number(levels[position + 1] - margin))))
     return Level(Expression(Node("and", tuple(limits)) if len(limits) > 1 else limits[0]), 1)
 
 

@@ -142,14 +142,15 @@ def _endings(events: Sequence[EventModel], at: Mixture, times: Array, points: in
     state = np.zeros((1 + len(events), len(at.weights), at.batch.size))
     state[0], results = 1.0, np.empty((len(state), len(times), *state.shape[1:]))
     each = (event.edges(at.batch.covariates, at.batch.size) for event in events if cells > 1)
-    breaks = [edges for edges in each if edges is not None]
+    steps = [edges for edges in each if edges is not None]
+    breaks = np.unique(np.vstack(steps), axis=0) if steps else None
     for rank in np.argsort(times, axis=0):
         end = np.maximum(times[rank, every], now)
         # Closer together at first, since the shares of hazards that start from zero change fastest there.
         edges = end - (1 - np.linspace(0, 1, cells + 1)[:, None] ** 1.5) * (end - now)
         edges[0] = now
-        if breaks:  # The shares step where a hazard does.
-            edges = np.sort(np.vstack([edges, *pieces(now, end, np.unique(np.vstack(breaks), axis=0))[1:-1]]), axis=0)
+        if breaks is not None:  # The shares step where a hazard does.
+            edges = np.sort(np.vstack([edges, *pieces(now, end, breaks)[1:-1]]), axis=0)
         now = end
         for low, high in pairwise(edges):
             hazards = [_hazard(event, at, low, high, points if cells == 1 else None) for event in events]

@@ -7,7 +7,7 @@ from pydantic import Field
 from jmsim.errors import InputError, suggest, under
 from jmsim.spec.design import Design
 from jmsim.spec.fields import Block, ExpressionField, Number, Positive, tagged
-from jmsim.spec.levels import Levels
+from jmsim.spec.levels import Known
 from jmsim.spec.model import Model
 
 
@@ -80,7 +80,7 @@ class Departures(Block):
                 _check_names(own, "attendance", ["t", "value", "last"], fixed)
 
 
-def _check_names(own: MarkerDepartures, key: str, reserved: list[str], covariates: Levels) -> None:
+def _check_names(own: MarkerDepartures, key: str, reserved: list[str], covariates: Known) -> None:
     if not (expression := getattr(own, key)):
         return
     for name in sorted(expression.names):

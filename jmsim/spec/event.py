@@ -97,7 +97,10 @@ class Event(Block):
 
     @property
     def absorbed(self) -> frozenset[str]:
-        """The names of which its baseline can be any function. Under `aft`, strata have only a scale of their own."""
+        """The variables whose effects its baseline takes up: the strata's, and time if it is unspecified.
+
+        Under `aft` the strata differ only in their scale, so take up nothing.
+        """
         strata = [self.strata] if self.strata and self.form == "ph" else []
         return frozenset(strata + ["t"] * (self.baseline == "unspecified"))
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from jmsim.errors import InputError, suggest
 from jmsim.spec.syntax import Node
 
-Levels = Mapping[str, Sequence[str] | None]  # None for a number
+# The covariates that exist, each with its levels if it is a factor and None if it is a number.
+Known = Mapping[str, tuple[str, ...] | None]
 
 
 def compared_texts(tree: Node) -> dict[str, tuple[str, ...]]:
@@ -19,7 +20,7 @@ def compared_texts(tree: Node) -> dict[str, tuple[str, ...]]:
     return texts
 
 
-def coded(node: Node, levels: Levels) -> Node:
+def coded(node: Node, levels: Mapping[str, Sequence[str] | None]) -> Node:
     """With each text or number that is compared with a factor replaced by its position among the levels."""
     if not (found := _name_and_constant(node)):
         args = tuple(coded(arg, levels) for arg in node.args)

@@ -221,6 +221,12 @@ class Model(Block):
         return {key: found for key in keys if (found := getattr(getattr(self, key[0])[key[1]], key[2]))}
 
     @property
+    def expressions(self) -> list[Expression]:
+        """Every curve, and the expressions in every formula."""
+        each = (f.expressions if isinstance(f, Formula) else [f] for f in self.formulas.values())
+        return [expression for expressions in each for expression in expressions]
+
+    @property
     def splines(self) -> dict[str, Spline]:
         """Those that have knots, by name."""
         formulas = (formula for formula in self.formulas.values() if isinstance(formula, Formula))

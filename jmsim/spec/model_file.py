@@ -68,10 +68,10 @@ def _as_written(document: dict[str, Any]) -> list[MethodSpec]:
 def _check_time(data: Data, model: Model) -> None:
     """A column from which the time is worked out changes with it, and is no covariate."""
     time = column_or_expression(data.t)
-    for name in sorted(time.names.intersection(data.varying)):
-        problem = f"{name} gives the time of each row, so is not a covariate that changes"
+    if listed := time.names.intersection(data.varying):
+        problem = f"{min(listed)} gives the time of each row, so is not a covariate that changes"
         raise InputError(f"{problem}; remove it, and write t in formulas", ("data", "varying"))
-    for name in time.names & model.covariates if len(time.names) == 1 else ():
+    if len(time.names) == 1 and (name := min(time.names)) in model.covariates:
         raise InputError(f"time is t = {time.text} in every formula; write t, not {name}", ("model", *model.uses[name]))
 
 

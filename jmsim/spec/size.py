@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sized
 from math import prod
 
-from jmsim.errors import InputError
+from jmsim.errors import InputError, under
 from jmsim.spec.design import MAX_MEASUREMENTS, Design
 from jmsim.spec.factors import Spline
 from jmsim.spec.formula import Formula
@@ -29,9 +29,14 @@ def widths(model: Model, levels: Levels) -> dict[tuple[str, ...], int]:
 
 def check_widths(model: Model, levels: Levels) -> None:
     for key, count in widths(model, levels).items():
-        if count > MAX_WIDTH:
-            problem = f"its factors and splines make over {MAX_WIDTH:,} columns, the limit"
-            raise InputError(f"{problem}; remove interactions, or merge levels", ("model", *key))
+        with under("model", *key):
+            check_width(count)
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_WIDTH:
+        problem = f"its factors and splines make over {MAX_WIDTH:,} columns, the limit"
+        raise InputError(f"{problem}; remove interactions, or merge levels")
 
 
 def check_size(design: Design, model: Model) -> None:

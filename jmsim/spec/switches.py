@@ -103,10 +103,10 @@ def _roots(node: Node, values: Values, target: Any = 0.0) -> list[Any] | None:
         return _quadratic_roots(node, values, target)
     if len(node.args) == 1:
         targets = [_INVERSES[node.op](target)] if node.op in _INVERSES else None
+    elif "t" in node.args[0].names:
+        targets = _FIRST_OPERAND[node.op](target, Expression(node.args[1]).evaluate(values))
     else:
-        first = with_time[0] is node.args[0]
-        other = Expression(node.args[first]).evaluate(values)
-        targets = (_FIRST_OPERAND if first else _SECOND_OPERAND)[node.op](target, other)
+        targets = _SECOND_OPERAND[node.op](target, Expression(node.args[0]).evaluate(values))
     roots = [_roots(with_time[0], values, inner) for inner in targets or ()]
     return None if not targets or any(own is None for own in roots) else [r for own in roots for r in own or ()]
 

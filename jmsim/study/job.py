@@ -24,7 +24,6 @@ from jmsim.study.earlier import Earlier
 from jmsim.study.editions import edition
 from jmsim.study.placement import Placement
 from jmsim.study.planning import planned
-from jmsim.study.planning import series as series
 from jmsim.study.plans import Plan, Request
 from jmsim.study.shell import command_line, quoted
 from jmsim.study.store import Store

@@ -11,8 +11,9 @@ from tqdm import tqdm
 from jmsim.errors import JmsimError
 from jmsim.study import spans
 from jmsim.study.compute import Computed
-from jmsim.study.job import Job, series
+from jmsim.study.job import Job
 from jmsim.study.pieces import Footer, Piece, Series, failures, message, tabulate
+from jmsim.study.planning import series
 from jmsim.study.schedule import Shard, Task, schedule, undone
 from jmsim.study.store import Store, overlapping, patiently
 from jmsim.study.workers import Finished

@@ -9,7 +9,7 @@ import pytest
 import jmsim
 from jmsim.spec.study import load_study
 from jmsim.study.cell import prepare
-from jmsim.study.job import series
+from jmsim.study.planning import series
 
 TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
 ARM, SLOPE, LINK = "death.coef.arm", "z.coef.t:arm", "death.coef.value(z)"
