@@ -20,9 +20,9 @@ from jmsim import fit, predict, run, simulate
 from jmsim.api.layout import table_layout
 from jmsim.data.reading.table import read_table
 from jmsim.methods.registry import Estimator, fit_data
-from jmsim.spec.model_file import load_model
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare, prepare_data
+from jmsim.spec.study.model_file import load_model
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare, prepare_data
 
 BUDGET, CAP = 0.6, 60  # CPU seconds for a study of the wide table
 REPEATED = 2  # Studies shorter than so many seconds are timed three times.

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 import jmsim
 from benchmarks.process import ROOT
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 REPLICATES = 200
 JOINT = {"truth.death.rate": 0.35, "truth.death.coef.value(z)": 0.7}

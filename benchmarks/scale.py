@@ -38,12 +38,12 @@ def store_synthetic(out: Path) -> Path:
     """Random numbers for estimates, in the very pieces that 100 shards of a real study would leave."""
     import numpy as np
 
-    from jmsim.methods.estimates import Estimates
-    from jmsim.study.cell import Outcome
-    from jmsim.study.compute import Computed, versions
-    from jmsim.study.job import Job
-    from jmsim.study.runner import save
-    from jmsim.study.schedule import Shard, schedule
+    from jmsim.fitting.results.estimates import Estimates
+    from jmsim.study.backends.runner import save
+    from jmsim.study.cells.cell import Outcome
+    from jmsim.study.plan.compute import Computed, versions
+    from jmsim.study.plan.job import Job
+    from jmsim.study.plan.schedule import Shard, schedule
 
     job = Job.load(SCENARIO, out, {"vary": {"design.N": list(range(50, 50 + CELLS))}}, replicates=REPLICATES)
     job.record()

@@ -13,7 +13,7 @@ from jmsim.api.predict import check_known_at_entry, check_landmark, check_seed
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, JmsimError
-from jmsim.methods.estimates import STATUSES
+from jmsim.fitting.results.estimates import STATUSES
 from jmsim.methods.method import Work
 from jmsim.methods.registry import Estimator
 from jmsim.numerics.arrays import Index, central
@@ -22,8 +22,8 @@ from jmsim.prediction.accuracy import MEASURES, Window, at_risk, resampled
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import predictor
 from jmsim.prediction.risks import among, cross_validated, deal, endings, risks
-from jmsim.report.accuracy import Accuracy, Group, Measure, Scores
-from jmsim.report.fit import Fit
+from jmsim.report.fit.result import Fit
+from jmsim.report.prediction.accuracy import Accuracy, Group, Measure, Scores
 
 MAX_FOLDS = 100
 MAX_GROUPS = 50

@@ -10,19 +10,19 @@ from threadpoolctl import threadpool_limits
 
 from jmsim.api.layout import table_layout
 from jmsim.errors import InputError, under
-from jmsim.methods.estimates import STATUSES, USABLE
-from jmsim.methods.plugins import Sources, load, using
+from jmsim.fitting.results.estimates import STATUSES, USABLE
+from jmsim.methods.plugins.loading import Sources, load, using
 from jmsim.methods.registry import read_method
-from jmsim.models.build import build_without_data
-from jmsim.report import text
-from jmsim.report.layout import Items, Paragraph, one_line
-from jmsim.spec.methods import MethodSpec
-from jmsim.spec.model_file import load_model
-from jmsim.spec.source import FileOrMapping, Source
-from jmsim.spec.study import Settings, Study, load_study
-from jmsim.study.cell import Outcome, PreparedCell, prepare
-from jmsim.study.precision import check_mcse, replicates_advice
-from jmsim.study.validation import trial_replicates, validate
+from jmsim.model.build import build_without_data
+from jmsim.report.writers import text
+from jmsim.report.writers.layout import Items, Paragraph, one_line
+from jmsim.spec.sources.source import FileOrMapping, Source
+from jmsim.spec.study.methods import MethodSpec
+from jmsim.spec.study.model_file import load_model
+from jmsim.spec.study.study import Settings, Study, load_study
+from jmsim.study.cells.cell import Outcome, PreparedCell, prepare
+from jmsim.study.measures.precision import check_mcse, replicates_advice
+from jmsim.study.plan.validation import trial_replicates, validate
 
 TIMING_SECONDS = 0.5  # Timed batches grow until one takes this long.
 SLOWEST_TIMED = 10.0  # Seconds a replicate, past which the methods' rough costs stand in for a timing.

@@ -9,12 +9,12 @@ from scipy.special import chdtrc
 
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, suggest
+from jmsim.formula.calls import spelling
+from jmsim.formula.expression import Expression
 from jmsim.methods.hypotheses import two_sided
 from jmsim.numerics.arrays import Array
-from jmsim.report.fit import Fit, Parameter, exponentiated
-from jmsim.report.fit_tests import Contrasts, Wald
-from jmsim.spec.calls import spelling
-from jmsim.spec.expression import Expression
+from jmsim.report.fit.result import Fit, Parameter, exponentiated
+from jmsim.report.fit.tests import Contrasts, Wald
 from jmsim.spec.fields import show
 
 _LEAST_VARIANCE = 1e-300

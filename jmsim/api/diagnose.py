@@ -19,15 +19,15 @@ from jmsim.diagnostics.findings import Findings, examine, proportional_hazards
 from jmsim.diagnostics.imputed_times import with_imputed_times
 from jmsim.diagnostics.regressions import CoxRegression, Fitted, cox_regressions
 from jmsim.errors import InputError
-from jmsim.methods.cluster_cox import CoxStratified
+from jmsim.fitting.regression import associations
+from jmsim.fitting.results.state import State
+from jmsim.methods.frailty.cluster_cox import CoxStratified
 from jmsim.methods.registry import METHODS, read_method
-from jmsim.methods.regression import associations
-from jmsim.methods.state import State
-from jmsim.models.build import build_model
-from jmsim.models.centres import place_centres
+from jmsim.model.build import build_model
+from jmsim.model.centres import place_centres
 from jmsim.prediction.shared_effects import SharedEffects
-from jmsim.report.diagnosis import Diagnosis
-from jmsim.report.fit import Fit
+from jmsim.report.diagnostics.diagnosis import Diagnosis
+from jmsim.report.fit.result import Fit
 
 MAX_IMPUTATIONS = 100
 MAX_LEVEL = 0.999  # beyond which the simulated bands would be rough

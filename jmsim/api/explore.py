@@ -6,12 +6,12 @@ from typing import Any
 from jmsim.api.layout import table_layout
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError, suggest
-from jmsim.methods.alignment import Means, analysis_of_variance, before_death, round_width
-from jmsim.report.exploration import Exploration
-from jmsim.spec.model import Model
-from jmsim.spec.model_file import load_model
-from jmsim.spec.source import FileOrMapping
-from jmsim.spec.study import Settings
+from jmsim.methods.longitudinal.alignment import Means, analysis_of_variance, before_death, round_width
+from jmsim.report.fit.exploration import Exploration
+from jmsim.spec.model.model import Model
+from jmsim.spec.sources.source import FileOrMapping
+from jmsim.spec.study.model_file import load_model
+from jmsim.spec.study.study import Settings
 
 MAX_GROUPS = 30
 MAX_DECIMALS = 5

@@ -16,23 +16,23 @@ from jmsim.data.histories import changes
 from jmsim.data.reading.layout import Layout, Reading
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
+from jmsim.fitting.results.estimates import Estimates
+from jmsim.formula.formula import Formula
 from jmsim.methods.estimands import unreached
-from jmsim.methods.estimates import Estimates
 from jmsim.methods.hypotheses import reported, wald_p_value
-from jmsim.methods.plugins import Sources, load, using
+from jmsim.methods.plugins.loading import Sources, load, using
 from jmsim.methods.registry import estimator_for, fit_data, read_method
-from jmsim.models import parameters
-from jmsim.models.build import build_model
-from jmsim.report.fit import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter
-from jmsim.report.fit_words import estimated_parts, out_of_range, unmeasured
-from jmsim.spec.columns import Data
-from jmsim.spec.formula import Formula
-from jmsim.spec.methods import MethodSpec
-from jmsim.spec.model import Model
-from jmsim.spec.model_file import ModelFile, load_model
-from jmsim.spec.size import check_widths
-from jmsim.spec.source import FileOrMapping, Source
-from jmsim.spec.study import Settings
+from jmsim.model import parameters
+from jmsim.model.build import build_model
+from jmsim.report.fit.result import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter
+from jmsim.report.fit.words import estimated_parts, out_of_range, unmeasured
+from jmsim.spec.model.columns import Data
+from jmsim.spec.model.model import Model
+from jmsim.spec.sources.source import FileOrMapping, Source
+from jmsim.spec.study.methods import MethodSpec
+from jmsim.spec.study.model_file import ModelFile, load_model
+from jmsim.spec.study.size import check_widths
+from jmsim.spec.study.study import Settings
 
 
 def fit(

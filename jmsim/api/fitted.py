@@ -10,15 +10,15 @@ from jmsim.data.histories import changes
 from jmsim.data.reading.layout import Pinned, Reading
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
+from jmsim.fitting.results.state import State
 from jmsim.methods.registry import METHODS, read_method
-from jmsim.methods.state import State
-from jmsim.models.build import build_model
-from jmsim.models.columns import Known
+from jmsim.model.build import build_model
+from jmsim.model.columns.column import Known
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import check_method, predictor
-from jmsim.report.fit import Fit
-from jmsim.spec.columns import Data
-from jmsim.spec.methods import MethodSpec
+from jmsim.report.fit.result import Fit
+from jmsim.spec.model.columns import Data
+from jmsim.spec.study.methods import MethodSpec
 
 _NAMES_A_SETTING = rf" data\.({'|'.join(Data.model_fields)})\b[^;]*$"
 

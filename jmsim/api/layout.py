@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from jmsim.data.reading.layout import ClusterLayout, Condition, EventLayout, Layout, MarkerLayout
 from jmsim.errors import InputError, Key, under
-from jmsim.models.families import family
-from jmsim.spec.columns import Data, check_varying, column_or_expression
-from jmsim.spec.event import Event
-from jmsim.spec.expression import Expression
-from jmsim.spec.marker import Marker
-from jmsim.spec.model import Model
+from jmsim.formula.expression import Expression
+from jmsim.model.markers.families import family
+from jmsim.spec.model.columns import Data, check_varying, column_or_expression
+from jmsim.spec.model.event import Event
+from jmsim.spec.model.marker import Marker
+from jmsim.spec.model.model import Model
 
 
 def table_layout(model: Model, data: Data, also: Sequence[Model] = ()) -> Layout:

@@ -8,8 +8,8 @@ from jmsim.api.nesting import added_variances, obstacles
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, JmsimError
 from jmsim.numerics.boundary_test import mixture_tail
-from jmsim.report.fit import Fit
-from jmsim.report.fit_tests import Candidate, LikelihoodRatio
+from jmsim.report.fit.result import Fit
+from jmsim.report.fit.tests import Candidate, LikelihoodRatio
 
 NOISE = 0.05  # Quadrature may leave a larger model's log-likelihood this far below a smaller one's.
 

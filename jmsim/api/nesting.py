@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import permutations
 
-from jmsim.models.coding import coded_by_contrasts
-from jmsim.report.fit import Fit
+from jmsim.formula.formula import AsFactor, Association, Factor, Formula, Spline, Term
+from jmsim.model.columns.coding import coded_by_contrasts
+from jmsim.report.fit.result import Fit
 from jmsim.spec.clusters import Twins
-from jmsim.spec.event import Event
-from jmsim.spec.formula import AsFactor, Association, Factor, Formula, Spline, Term
-from jmsim.spec.marker import Marker
+from jmsim.spec.model.event import Event
+from jmsim.spec.model.marker import Marker
 
 Knots = tuple[Mapping[str, Sequence[float]], Mapping[str, Sequence[float]]]  # the smaller's, the larger's
 

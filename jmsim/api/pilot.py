@@ -9,18 +9,18 @@ from jmsim.api.fit import refit
 from jmsim.api.pilot_design import MAX_POOL, pilot_design, rounded
 from jmsim.api.pilot_truth import coarse_knots, correlations, nested, piecewise
 from jmsim.errors import InputError, JmsimError
-from jmsim.models.build import build_model
-from jmsim.models.columns import Scope
-from jmsim.models.design_matrix import event_columns
-from jmsim.report.fit import Fit
-from jmsim.report.fit_words import out_of_range
-from jmsim.report.layout import one_line
-from jmsim.spec.document import MAX_BYTES, MAX_VALUES, count_values, parse_yaml
-from jmsim.spec.dumper import as_yaml
-from jmsim.spec.pool import Pool
-from jmsim.spec.study import load_study
-from jmsim.study import files
-from jmsim.study.cell import prepare
+from jmsim.model.build import build_model
+from jmsim.model.columns.column import Scope
+from jmsim.model.columns.design_matrix import event_columns
+from jmsim.report.fit.result import Fit
+from jmsim.report.fit.words import out_of_range
+from jmsim.report.writers.layout import one_line
+from jmsim.spec.design.pool import Pool
+from jmsim.spec.study.study import load_study
+from jmsim.spec.yaml.document import MAX_BYTES, MAX_VALUES, count_values, parse_yaml
+from jmsim.spec.yaml.dumper import as_yaml
+from jmsim.study.cells.cell import prepare
+from jmsim.study.store import files
 
 SHARE = 0.6  # of a file's limits that the design may take, leaving room for edits
 _PRIVATE = "subjects' own covariates and times of entry, visits and censoring"

@@ -9,9 +9,9 @@ import numpy as np
 
 from jmsim.api.nesting import effects
 from jmsim.api.pilot_design import rounded
-from jmsim.models.time_grid import is_coarse
-from jmsim.report.fit import Fit
-from jmsim.spec.model import Model
+from jmsim.model.events.time_grid import is_coarse
+from jmsim.report.fit.result import Fit
+from jmsim.spec.model.model import Model
 
 MAX_PIECES = 8
 EVENTS_A_PIECE = 15

@@ -12,21 +12,21 @@ from tqdm import tqdm
 from jmsim.api.power_setting import read_axis, setting_notes, usual_setting, widening
 from jmsim.api.simulate import choose_cell
 from jmsim.errors import InputError, JmsimError, suggest
-from jmsim.methods.plugins import Plugins, Sources, load, using
-from jmsim.methods.two_step import OWN_TIME
-from jmsim.report.power import Finding, Point, Power
+from jmsim.methods.plugins.loading import Plugins, Sources, load, using
+from jmsim.methods.two_stage.two_step import OWN_TIME
+from jmsim.report.trial.power import Finding, Point, Power
 from jmsim.spec.fields import is_number
-from jmsim.spec.paths import path_text
-from jmsim.spec.source import FileOrMapping
-from jmsim.spec.study import Settings, Study, load_study
-from jmsim.study.cell import PreparedCell, PreparedMethod, prepare
-from jmsim.study.job import typed
-from jmsim.study.measures import null_holds
-from jmsim.study.null_hypothesis import null_settings
-from jmsim.study.precision import check_mcse, replicates_for
-from jmsim.study.rejections import Experiment
-from jmsim.study.search import Axis, Search, Tally
-from jmsim.study.validation import check_methods, validate
+from jmsim.spec.sources.paths import path_text
+from jmsim.spec.sources.source import FileOrMapping
+from jmsim.spec.study.study import Settings, Study, load_study
+from jmsim.study.cells.cell import PreparedCell, PreparedMethod, prepare
+from jmsim.study.measures.measures import null_holds
+from jmsim.study.measures.precision import check_mcse, replicates_for
+from jmsim.study.plan.job import typed
+from jmsim.study.plan.validation import check_methods, validate
+from jmsim.study.power.null_hypothesis import null_settings
+from jmsim.study.power.rejections import Experiment
+from jmsim.study.power.search import Axis, Search, Tally
 
 MOST_SUBJECTS_TRIED = 50_000  # in a data set that is generated only to see whether a method can take it
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from jmsim.errors import InputError
-from jmsim.spec.design import MAX_MEASUREMENTS
+from jmsim.spec.design.design import MAX_MEASUREMENTS
 from jmsim.spec.fields import is_number
-from jmsim.spec.paths import Path, look_up, parse_path
-from jmsim.spec.scenario import Scenario
-from jmsim.spec.study import Study, load_study
-from jmsim.study.search import Axis
+from jmsim.spec.sources.paths import Path, look_up, parse_path
+from jmsim.spec.study.scenario import Scenario
+from jmsim.spec.study.study import Study, load_study
+from jmsim.study.power.search import Axis
 
 SUBJECTS, EVENTS = "design.N", "design.analysis.events"
 

@@ -16,8 +16,8 @@ from jmsim.data.reading.layout import Reading
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index, Mask
 from jmsim.prediction.risks import among, endings
-from jmsim.report.fit import Fit
-from jmsim.report.predictions import Predictions
+from jmsim.report.fit.result import Fit
+from jmsim.report.prediction.predictions import Predictions
 
 DRAWS = range(20, 10_001)
 MAX_TIMES = 1000

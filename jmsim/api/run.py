@@ -8,15 +8,15 @@ from itertools import chain
 from pathlib import Path
 
 from jmsim.errors import InputError, JmsimError
-from jmsim.methods.plugins import Sources
-from jmsim.spec.source import FileOrMapping
-from jmsim.spec.study import Settings
-from jmsim.study import dask
-from jmsim.study.job import Job
-from jmsim.study.results import Results, refresh
-from jmsim.study.runner import Backend, LostFits, execute
-from jmsim.study.schedule import Shard
-from jmsim.study.workers import locally
+from jmsim.methods.plugins.loading import Sources
+from jmsim.spec.sources.source import FileOrMapping
+from jmsim.spec.study.study import Settings
+from jmsim.study.backends import dask
+from jmsim.study.backends.runner import Backend, LostFits, execute
+from jmsim.study.backends.workers import locally
+from jmsim.study.plan.job import Job
+from jmsim.study.plan.schedule import Shard
+from jmsim.study.results.results import Results, refresh
 
 
 def run(

@@ -12,14 +12,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from jmsim.errors import InputError, suggest
-from jmsim.methods.estimates import STATUSES
+from jmsim.fitting.results.estimates import STATUSES
+from jmsim.formula.formula import Formula
 from jmsim.methods.hypotheses import wald_p_value
 from jmsim.methods.registry import METHODS
-from jmsim.models.coding import coded_by_contrasts
-from jmsim.models.parameters import Scale
-from jmsim.report.fit import FORMAT_VERSION, Fit, Fits, Parameter, Versions
-from jmsim.spec.formula import Formula
-from jmsim.spec.source import FileOrMapping
+from jmsim.model.columns.coding import coded_by_contrasts
+from jmsim.model.parameters import Scale
+from jmsim.report.fit.result import FORMAT_VERSION, Fit, Fits, Parameter, Versions
+from jmsim.spec.sources.source import FileOrMapping
 from jmsim.study.shell import command_line
 
 FitOrPath = Fit | str | os.PathLike[str]

@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
+from jmsim.formula.expression import Expression
 from jmsim.methods.registry import METHODS
-from jmsim.models.baselines import BASELINES
-from jmsim.models.families import FAMILIES
-from jmsim.spec.expression import Expression
+from jmsim.model.events.baselines import BASELINES
+from jmsim.model.markers.families import FAMILIES
 from jmsim.spec.fields import Block, one_or_many
-from jmsim.spec.file import File
+from jmsim.spec.study.file import File
 
 _DIALECT = "http://json-schema.org/draft-07/schema#"  # the newest that all editors read
 _PLACE = "#/definitions/{model}"

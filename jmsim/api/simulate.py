@@ -12,14 +12,14 @@ from jmsim.data.export import to_table
 from jmsim.data.io.endings import FORMATS, UNREADABLE, is_parquet
 from jmsim.data.io.header import MAX_ROWS
 from jmsim.errors import InputError
-from jmsim.report import csv
-from jmsim.spec.columns import column_or_expression
-from jmsim.spec.event import Event
-from jmsim.spec.file import MAX_REPLICATES
-from jmsim.spec.scenario import Scenario
-from jmsim.spec.source import FileOrMapping
-from jmsim.spec.study import Cell, Settings, Study, load_study
-from jmsim.study.cell import prepare_data
+from jmsim.report.writers import csv
+from jmsim.spec.model.columns import column_or_expression
+from jmsim.spec.model.event import Event
+from jmsim.spec.sources.source import FileOrMapping
+from jmsim.spec.study.file import MAX_REPLICATES
+from jmsim.spec.study.scenario import Scenario
+from jmsim.spec.study.study import Cell, Settings, Study, load_study
+from jmsim.study.cells.cell import prepare_data
 
 
 def simulate(

@@ -16,15 +16,15 @@ from jmsim.data.io.spreadsheets import refuse_summaries
 from jmsim.data.io.words import appearance, listing, spelling
 from jmsim.data.reading.levels import holds
 from jmsim.errors import InputError, suggest
-from jmsim.methods.estimates import STATUSES
+from jmsim.fitting.results.estimates import STATUSES
 from jmsim.numerics.arrays import Array
-from jmsim.report.selection import Selection
-from jmsim.report.view import view_table
+from jmsim.report.study.selection import Selection
+from jmsim.report.study.view import view_table
 from jmsim.spec.fields import is_number
-from jmsim.study import measures
-from jmsim.study.common import COLUMNS as COMMON_COLUMNS
-from jmsim.study.results import Reader
-from jmsim.study.store import Store
+from jmsim.study.measures import measures
+from jmsim.study.measures.common import COLUMNS as COMMON_COLUMNS
+from jmsim.study.results.results import Reader
+from jmsim.study.store.store import Store
 
 KEYS = ("scenario", "cell", "method", "parameter")
 NUMBERS = ("estimate", "se", "lower", "upper")

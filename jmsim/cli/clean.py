@@ -25,8 +25,8 @@ def command(folder: Path, delete: bool, forget: tuple[str, ...]) -> None:
       jmsim clean results/lme_cox
       jmsim clean results/lme_cox --delete
     """
-    from jmsim.study import clean
-    from jmsim.study.results import find_studies, open_results
+    from jmsim.study.results.results import find_studies, open_results
+    from jmsim.study.store import clean
 
     studies = find_studies(folder)
     if forget:

@@ -62,7 +62,7 @@ def command(
       jmsim fit model.yaml visits.csv --method jm,two_stage --out fit.json
     """
     from jmsim.api.fit import fit_methods
-    from jmsim.report.fit_tables import baseline_table, cluster_table
+    from jmsim.report.fit.tables import baseline_table, cluster_table
 
     outputs = Outputs([file, data, subjects, *plugins], force)
     outputs.claim(out, output.FIT)

@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 
 from jmsim.errors import InputError
-from jmsim.spec.file_names import forbidden
-from jmsim.study import files
+from jmsim.spec.sources.file_names import forbidden
+from jmsim.study.store import files
 
 RECEIPTS = ".jmsim-written"
 SAVED_ELSEWHERE = "jmsim.saved_elsewhere"  # Set in click's `meta` when an output could not take its own name.

@@ -85,7 +85,7 @@ def command(
     else:
         click.echo(content, nl=False)
     if plot:
-        from jmsim.report.prediction_plot import SUBJECTS
+        from jmsim.report.prediction.plot import SUBJECTS
 
         outputs.save(plot, found.plot(output.figure_format(plot)))
         if len(found.ids) > SUBJECTS:

@@ -34,11 +34,11 @@ def command(folder: Path, compare: Path | None, names: Path | None, **options: A
         raise click.UsageError("--names translates a published table; give that with --compare")
     if compare and any(options[name] for name in ("parameters", "methods", "cells", "reference", "measures")):
         raise click.UsageError("with --compare the published table chooses the rows and measures; edit that")
-    from jmsim.report.comparison import render_comparison
-    from jmsim.report.published import read_published
-    from jmsim.report.study import render
-    from jmsim.report.view import view_studies
-    from jmsim.study.results import find_studies, open_results
+    from jmsim.report.study.comparison import render_comparison
+    from jmsim.report.study.published import read_published
+    from jmsim.report.study.study import render
+    from jmsim.report.study.view import view_studies
+    from jmsim.study.results.results import find_studies, open_results
 
     order = Order.read(options, compare, names)
     published = read_published(compare, names, options["encoding"]) if compare else None

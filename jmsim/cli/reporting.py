@@ -13,8 +13,8 @@ from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError
 
 if TYPE_CHECKING:
-    from jmsim.report.selection import Selection
-    from jmsim.report.view import View
+    from jmsim.report.study.selection import Selection
+    from jmsim.report.study.view import View
 
 ENDINGS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html", ".htm": "html"}
 OPTIONS = (
@@ -58,7 +58,7 @@ class Order:
 
     @classmethod
     def read(cls, options: dict[str, Any], *inputs: Path | None) -> "Order":
-        from jmsim.report.selection import Selection
+        from jmsim.report.study.selection import Selection
 
         out, figures, outputs = options["out"], options["figures"], Outputs(inputs, options["force"])
         if options["figure_format"] and not figures:
@@ -77,9 +77,9 @@ class Order:
             self._deliver(text())
             if not self.figures:
                 return
-        from jmsim.report.figures import encode
-        from jmsim.report.gallery import Gallery
-        from jmsim.report.page import render_page
+        from jmsim.report.study.gallery import Gallery
+        from jmsim.report.study.page import render_page
+        from jmsim.report.writers.figures import encode
 
         galleries = [Gallery.of(view, self.selection) for view in views]
         if not text:

@@ -58,9 +58,9 @@ def command(
         raise click.UsageError("--backend dask and --scheduler ADDRESS go together; give both or neither")
     with stoppable():
         from jmsim.api.run import run_jobs
-        from jmsim.report.study import render
-        from jmsim.study.job import Job
-        from jmsim.study.results import refresh
+        from jmsim.report.study.study import render
+        from jmsim.study.plan.job import Job
+        from jmsim.study.results.results import refresh
 
         queue = [Job.load(file, out, settings, methods, replicates, plugins) for file in dict.fromkeys(files)]
         finished = [job for job, whole in run_jobs(queue, jobs, shard, scheduler) if whole]

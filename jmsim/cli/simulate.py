@@ -47,7 +47,7 @@ def command(
       jmsim simulate study.yaml --replicate 7 --out data.csv
     """
     from jmsim.api.simulate import choose_cell, simulate_cell, table_bytes
-    from jmsim.spec.study import load_study
+    from jmsim.spec.study.study import load_study
 
     outputs = Outputs([file], force)
     outputs.claim(out, output.DATA)

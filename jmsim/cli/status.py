@@ -20,9 +20,9 @@ def command(folder: Path) -> None:
     """
     from tabulate import tabulate
 
-    from jmsim.report.summary import describe
-    from jmsim.study.results import find_studies
-    from jmsim.study.status import status
+    from jmsim.report.study.summary import describe
+    from jmsim.study.results.results import find_studies
+    from jmsim.study.results.status import status
 
     sections = []
     for study in map(status, find_studies(folder)):

@@ -50,8 +50,8 @@ def command(
     Example:
       jmsim submit study.yaml --shards 50 --cpus 4 --time 2:00:00 --sbatch=--account=lab
     """
-    from jmsim.study.job import Job
-    from jmsim.study.slurm import Resources, report_path, scripts, submit
+    from jmsim.study.backends.slurm import Resources, report_path, scripts, submit
+    from jmsim.study.plan.job import Job
 
     resources = Resources(shards, cpus, at_once, partition, time, memory, extra)
     job = Job.load(file, out, settings, methods, replicates, plugins)

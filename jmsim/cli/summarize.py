@@ -33,8 +33,8 @@ def command(table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], l
     if not all(all(pair) for pair in pairs):
         raise click.BadParameter("write OURS=YOURS, as in estimate=b", param_hint="--column")
     from jmsim.api.summarize import CONSTANTS, read_estimates
-    from jmsim.report.summary import render_summary
-    from jmsim.report.view import view_table
+    from jmsim.report.study.summary import render_summary
+    from jmsim.report.study.view import view_table
 
     order = Order.read(options, table)
     selection, columns = order.selection, {ours.strip(): yours.strip() for ours, _, yours in pairs}

@@ -65,14 +65,14 @@ class Measurements:
         columns = {name: unpack(values) for name, values in self.columns.items()}
         return self.owner[strip], unpack(self.t), unpack(self.y), columns
 
-    def spread(self, values: A) -> A:
+    def broadcast(self, values: A) -> A:
         """(..., subject) to (..., strip)."""
         return values if self.first is None or np.ndim(values) == 0 else pick(values, self.owner)
 
     def context(self, covariates: Covariates) -> Covariates:
         """What a formula may use at these visits, shaped to broadcast to (visit, 1, strip)."""
         own = {name: values[:, None] for name, values in self.columns.items()}
-        return {name: self.spread(values) for name, values in covariates.items()} | own
+        return {name: self.broadcast(values) for name, values in covariates.items()} | own
 
     def collect(self, values: Array) -> Array:
         """Sum (..., strip) to (..., subject)."""
@@ -100,7 +100,7 @@ class Measurements:
 
     def latest(self, time: Array) -> Array:
         """(subject,) the last value at or before each subject's `time`; NaN if there is none."""
-        eligible = self.seen & (self.t <= self.spread(time))
+        eligible = self.seen & (self.t <= self.broadcast(time))
         strips, last = np.arange(self.y.shape[-1]), len(eligible) - 1 - eligible[::-1].argmax(axis=0)
         if self.first is not None:
             strips = np.maximum.reduceat(strips * eligible.any(axis=0), self.first[:-1]).clip(self.first[:-1])
@@ -108,7 +108,7 @@ class Measurements:
 
     def until(self, time: Array | float) -> Self:
         """Without what comes after each subject's `time`, or the slots that are then unused."""
-        seen = self.seen & (self.t <= self.spread(np.asarray(time)))
+        seen = self.seen & (self.t <= self.broadcast(np.asarray(time)))
         used = slice(np.flatnonzero(seen.any(axis=1)).max(initial=0) + 1)
         columns, missed = {name: x[used] for name, x in self.columns.items()}, self.missed and self.missed.until(time)
         return type(self)(self.t[used], self.y[used], seen[used], columns, self.first, missed)
@@ -201,7 +201,7 @@ class Batch:
             covariates={name: select(values, subjects) for name, values in self.covariates.items()},
         )
 
-    def spread(self, values: Array) -> Array:
+    def broadcast(self, values: Array) -> Array:
         """(..., dataset) to (..., subject)."""
         return np.repeat(values, self.size, axis=-1)
 

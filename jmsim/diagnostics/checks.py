@@ -16,12 +16,12 @@ from jmsim.diagnostics.bands import Check, Contrast, Kind, by_group, cuts, group
 from jmsim.diagnostics.effects import Given, at_posterior_draws, repeated
 from jmsim.diagnostics.events import expected_counts, occurrences, risk
 from jmsim.diagnostics.visits import Rows
-from jmsim.models.baselines.unspecified import Steps
-from jmsim.models.entry import Conditioned
-from jmsim.models.event import INSTANT, EventModel
-from jmsim.models.ladder import allowance
-from jmsim.models.likelihood import Likelihood
-from jmsim.models.marker import MarkerModel
+from jmsim.likelihood.marginal.integral import Likelihood
+from jmsim.likelihood.marginal.likelihood import Conditioned
+from jmsim.likelihood.marginal.rules import allowance
+from jmsim.model.events.baselines.unspecified import Steps
+from jmsim.model.events.event import INSTANT, EventModel
+from jmsim.model.markers.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.prediction.shared_effects import SharedEffects
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.models.baselines.unspecified import DRAW
-from jmsim.models.joint import JointModel
-from jmsim.models.likelihood import POINTS
-from jmsim.models.parameters import Values
-from jmsim.models.posterior import Posterior
+from jmsim.likelihood.marginal.integral import POINTS
+from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.model.events.baselines.unspecified import DRAW
+from jmsim.model.joint import JointModel
+from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array, Index, pick
 from jmsim.numerics.matrices import act
-from jmsim.numerics.normal_rules import Rule, normal_rule
+from jmsim.numerics.quadrature.normal_rules import Rule, normal_rule
 from jmsim.prediction.forecast import Draws
 from jmsim.prediction.sampling import draw_effects
 from jmsim.prediction.shared_effects import SharedEffects

@@ -8,8 +8,8 @@ import numpy as np
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.data.histories import changes
 from jmsim.diagnostics.effects import Given, parts
-from jmsim.models.event import INSTANT, EventModel
-from jmsim.models.likelihood import POINTS
+from jmsim.likelihood.marginal.integral import POINTS
+from jmsim.model.events.event import INSTANT, EventModel
 from jmsim.numerics.arrays import Array, Index
 
 

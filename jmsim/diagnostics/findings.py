@@ -16,11 +16,11 @@ from jmsim.diagnostics.regressions import CoxRegression
 from jmsim.diagnostics.survival import Comparison, compare
 from jmsim.errors import InputError
 from jmsim.generate.resampling import untruncated
-from jmsim.models.baselines.unspecified import Steps
+from jmsim.model.events.baselines.unspecified import Steps
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
 from jmsim.prediction.shared_effects import SharedEffects
-from jmsim.spec.event import Event
+from jmsim.spec.model.event import Event
 
 MAX_IMPUTED_VISITS = 16_000_000
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.models.grouping import Grouping
+from jmsim.model.events.grouping import Grouping
 from jmsim.prediction.forecast import SURVIVAL, Predictor
 
 _PIECES = 8  # of an interval, within each of which a drawn time is uniform

@@ -10,7 +10,7 @@ from jmsim.diagnostics.bands import by_group, cuts, group_means
 from jmsim.diagnostics.effects import Given
 from jmsim.diagnostics.visits import Rows
 from jmsim.generate.resampling import untruncated
-from jmsim.models.marker import MarkerModel
+from jmsim.model.markers.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act, inner
 from jmsim.numerics.streams import Streams

@@ -20,12 +20,12 @@ from jmsim.data.batch import Batch
 from jmsim.diagnostics.bands import cuts, group_means
 from jmsim.diagnostics.regressions import CoxRegression
 from jmsim.diagnostics.schoenfeld import Residuals, Schoenfeld
-from jmsim.models.columns import Column
-from jmsim.models.episodes import as_episodes
-from jmsim.models.risk_sets import RiskSets
+from jmsim.formula.formula import Formula
+from jmsim.likelihood.episodes import as_episodes
+from jmsim.likelihood.partial.risk_sets import RiskSets
+from jmsim.model.columns.column import Column
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.newton import Outcome, maximise
-from jmsim.spec.formula import Formula
+from jmsim.numerics.optimise.newton import Outcome, maximise
 
 _EVENTS = 12  # in a period of a plot, at least
 _PERIODS = 8  # at most

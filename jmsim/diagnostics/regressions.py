@@ -13,29 +13,29 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.effects import Given, at_posterior_draws, repeated
 from jmsim.diagnostics.events import expected_counts
-from jmsim.methods.calibration import Rrc
-from jmsim.methods.cluster_cox import CoxStratified
-from jmsim.methods.clustered import Gamma, Phmm
-from jmsim.methods.conditional_score import ConditionalScore
-from jmsim.methods.joint import Jm
-from jmsim.methods.measured import Measured
+from jmsim.fitting.regression import Regression, associations, following
+from jmsim.fitting.results.state import State
+from jmsim.formula.expression import Expression
+from jmsim.likelihood.clustered.frailty import Frailty, unpool
+from jmsim.methods.frailty.cluster_cox import CoxStratified
+from jmsim.methods.frailty.frailty import Gamma, Phmm
+from jmsim.methods.joint.jm import Jm
 from jmsim.methods.method import Method, Work
-from jmsim.methods.regression import Regression, associations, following
-from jmsim.methods.state import State
-from jmsim.methods.two_step import Nts, TwoStage, at_own_end
-from jmsim.models import trajectories
-from jmsim.models.associations import Feature
-from jmsim.models.clustered.frailty import Frailty, unpool
-from jmsim.models.columns import Column, levels_of
-from jmsim.models.event import EventModel
-from jmsim.models.factors import Factor
-from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Values
-from jmsim.models.trajectories import hidden
+from jmsim.methods.two_stage.calibration import Rrc
+from jmsim.methods.two_stage.conditional_score import ConditionalScore
+from jmsim.methods.two_stage.measured import Measured
+from jmsim.methods.two_stage.two_step import Nts, TwoStage, at_own_end
+from jmsim.model.associations import Feature
+from jmsim.model.columns.column import Column, levels_of
+from jmsim.model.columns.factors import Factor
+from jmsim.model.events.event import EventModel
+from jmsim.model.joint import JointModel
+from jmsim.model.markers import trajectories
+from jmsim.model.markers.trajectories import hidden
+from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
 from jmsim.prediction.shared_effects import SharedEffects
-from jmsim.spec.expression import Expression
 
 _DRAWS = 6_000  # of subjects' effects, in all the copies
 _COPIES = (4, 20)  # fewest and most
@@ -208,7 +208,7 @@ def _cumulative_hazard(event: EventModel, batch: Batch, state: State) -> Array:
 def _with_offset(regression: CoxRegression, column: Column, multiple: Array) -> CoxRegression:
     """The offset is the column times each subject's `multiple`."""
     event, batch, name = regression.event, regression.batch, hidden(column.name, "random coefficient")
-    offset = replace(column, name=name, steady=(*column.steady, Factor(Expression.named(name))))
+    offset = replace(column, name=name, time_constant=(*column.time_constant, Factor(Expression.named(name))))
     return replace(
         regression,
         event=replace(event, terms=replace(event.terms, columns=(*event.terms.columns, offset))),

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.models.event import EventModel
-from jmsim.models.partial import PartialLikelihood
+from jmsim.likelihood.partial.likelihood import PartialLikelihood
+from jmsim.model.events.event import EventModel
 from jmsim.numerics.arrays import Array, members
 
 
@@ -28,7 +28,7 @@ class Schoenfeld(PartialLikelihood):
         shift = self.centre - self.centre.mean(axis=1, keepdims=True)  # The copies must share one centre.
         self.centre = self.centre - shift
         self.own = self.own + shift[:, self.risk.dataset]
-        self.steady = self.steady + batch.spread(shift)
+        self.time_constant = self.time_constant + batch.broadcast(shift)
 
     def at(self, coefficients: Array) -> Residuals:
         copies, relative = self.batch.datasets, np.exp(coefficients @ self.own)
@@ -46,8 +46,8 @@ class Schoenfeld(PartialLikelihood):
 
     def _risk_set_sums(self, coefficients: Array) -> tuple[Array, Callable[[Array], Array]]:
         """Of exp(eta) (1, x) for each event; and of exp(eta) x x', as a weighted sum over the events."""
-        size, x = len(coefficients), self.steady
-        if self.event.terms.steady:
+        size, x = len(coefficients), self.time_constant
+        if self.event.terms.time_constant:
             relative = np.exp(coefficients @ x)
             sums = self.risk.sums(np.vstack([relative, relative * x]))
             return sums, lambda weights: (x * relative * self.risk.exposures(weights[None])) @ x.T

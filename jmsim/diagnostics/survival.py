@@ -14,9 +14,9 @@ from scipy.special import ndtri
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.effects import Given, parts, prior
 from jmsim.diagnostics.events import entries, increments
-from jmsim.methods.aalen_johansen import cumulative_incidence
-from jmsim.models.event import EventModel
-from jmsim.models.likelihood import POINTS
+from jmsim.likelihood.marginal.integral import POINTS
+from jmsim.methods.survival.aalen_johansen import cumulative_incidence
+from jmsim.model.events.event import EventModel
 from jmsim.numerics.arrays import Array, Index
 
 _CELLS = 32

@@ -9,8 +9,8 @@ import numpy as np
 
 from jmsim.data.batch import Measurements
 from jmsim.diagnostics.effects import Given, parts, prior
-from jmsim.models.families.base import Observed
-from jmsim.models.marker import MarkerModel
+from jmsim.model.markers.families.base import Observed
+from jmsim.model.markers.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
 

@@ -8,11 +8,11 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, under
 from jmsim.generate.clusters import per
 from jmsim.generate.design import choose
-from jmsim.models.columns import indicator
+from jmsim.model.columns.column import indicator
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.roots import bisect
+from jmsim.numerics.optimise.roots import bisect
 from jmsim.numerics.streams import Streams
-from jmsim.spec.censoring import (
+from jmsim.spec.design.censoring import (
     AdministrativeCensoring,
     Censoring,
     EmpiricalCensoring,
@@ -48,7 +48,7 @@ def stop_at_share(first_event: Array, fraction: float, batch: Batch) -> Array:
     ordered = np.sort(waited.reshape(batch.datasets, batch.size), axis=1)
     wanted = ordered[:, : max(1, round((1 - fraction) * batch.size))]
     last = np.max(wanted, axis=1, where=np.isfinite(wanted), initial=0.0)
-    stop = batch.spread(np.where(last > 0, last, np.inf))
+    stop = batch.broadcast(np.where(last > 0, last, np.inf))
     return np.where(waited == stop, first_event, _entry(batch) + stop)  # Rounding must not lose that event.
 
 

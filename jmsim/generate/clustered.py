@@ -6,7 +6,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.generate.outcomes import Cohort
-from jmsim.models.clustered.twin_model import TwinModel
+from jmsim.model.effects.twins import TwinModel
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky
 from jmsim.numerics.streams import Streams

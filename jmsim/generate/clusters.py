@@ -8,7 +8,7 @@ import numpy as np
 from jmsim.data.batch import Covariates
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import Design
+from jmsim.spec.design.design import Design
 
 
 def membership(design: Design, streams: Streams) -> dict[str, Array]:

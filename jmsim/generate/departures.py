@@ -8,11 +8,11 @@ import numpy as np
 
 from jmsim.data.batch import Covariates, Measurements
 from jmsim.errors import InputError
+from jmsim.formula.expression import Expression
+from jmsim.formula.levels import Known
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.streams import Streams
-from jmsim.spec.departures import Departures, HeavyTailed, MarkerDepartures, Mixture, Shape, Skewed
-from jmsim.spec.expression import Expression
-from jmsim.spec.levels import Known
+from jmsim.spec.study.departures import Departures, HeavyTailed, MarkerDepartures, Mixture, Shape, Skewed
 
 
 def standardised(shape: Shape, streams: Streams, purpose: str, *each: int) -> Array:

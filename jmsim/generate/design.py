@@ -10,11 +10,11 @@ from jmsim.data.histories import changes, history
 from jmsim.generate.clusters import membership, per
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
-from jmsim.spec.covariates import Balanced, Bernoulli, Categorical, Covariate, Normal, Switch, Uniform
-from jmsim.spec.design import Design
-from jmsim.spec.entry import Entry, ExponentialEntry, UniformEntry
-from jmsim.spec.pool import PerVisit, Pool
-from jmsim.spec.visits import Schedule
+from jmsim.spec.design.covariates import Balanced, Bernoulli, Categorical, Covariate, Normal, Switch, Uniform
+from jmsim.spec.design.design import Design
+from jmsim.spec.design.entry import Entry, ExponentialEntry, UniformEntry
+from jmsim.spec.design.pool import PerVisit, Pool
+from jmsim.spec.design.visits import Schedule
 
 
 def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Covariates
-from jmsim.models.baselines.base import Own
-from jmsim.models.event import EventModel
-from jmsim.models.parameters import Values
+from jmsim.model.events.baselines.base import Own
+from jmsim.model.events.event import EventModel
+from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array, Index, Selection, pick
-from jmsim.numerics.roots import bisect, invert_integral
-from jmsim.numerics.time_rules import time_rule
+from jmsim.numerics.optimise.roots import bisect, invert_integral
+from jmsim.numerics.quadrature.time_rules import time_rule
 
 _PIECE_POINTS = 24  # between two breaks; where there are dozens the pieces are short, and take fewer
 _SUBJECTS = 8192  # in hand at once
@@ -36,14 +36,14 @@ class Subjects:
         """How far it runs between times (subject,) with no break between, and its speed at the end."""
         if self.event.closed and not np.any(start):
             t = end[None, None]
-            log_run, log_speed = self.event.steady_clock(t, self.covariates)(self.values)
-            return np.exp(log_run)[0, 0], np.exp(log_speed + 0 * t)[0, 0]
+            log_run, log_hazard = self.event.steady_clock(t, self.covariates)(self.values)
+            return np.exp(log_run)[0, 0], np.exp(log_hazard + 0 * t)[0, 0]
         t, weights = time_rule(start, end, points, self.event.baseline.order(self.own))
-        speed = np.exp(self.log_speed(t))
+        speed = np.exp(self.log_hazard(t))
         return np.einsum("pns,pns->s", speed[:-1], weights[:-1]), speed[-1, 0]
 
-    def log_speed(self, t: Array) -> Array:
-        return np.broadcast_to(self.event.log_speed(t, self.covariates)(self.values).evaluate(), t.shape)
+    def log_hazard(self, t: Array) -> Array:
+        return np.broadcast_to(self.event.log_hazard(t, self.covariates)(self.values).evaluate(), t.shape)
 
     @property
     def own(self) -> Own:
@@ -88,7 +88,7 @@ def _invert(subjects: Subjects, start: Array | float, threshold: Array, typical:
 def _horizon(subjects: Subjects, threshold: Array, typical: Array) -> Array:
     """A time after which the clock all but stands still, as it does when the total hazard is finite."""
     t = typical * 4.0 ** np.arange(50)[:, None]
-    gains = subjects.log_speed(t[:, None])[:, 0] + np.log(t)
+    gains = subjects.log_hazard(t[:, None])[:, 0] + np.log(t)
     return np.max(4 * t, axis=0, where=~(gains < np.log(1e-12 * threshold)), initial=0.0).clip(min=typical)
 
 
@@ -112,7 +112,7 @@ def _plugin(subjects: Subjects, threshold: Array, typical: Array, limit: Array) 
     def gap(exponent: Array) -> Array:
         t = (typical * np.exp2(exponent))[:, None]
         eta = subjects.event.predictor(t, subjects.covariates)(subjects.values).evaluate()
-        return (subjects.event.baseline.log_clock(subjects.own, t) + eta)[:, 0] - np.log(threshold)
+        return (subjects.event.baseline.log_cumulative_hazard(subjects.own, t) + eta)[:, 0] - np.log(threshold)
 
     passed = gap(_SCAN[:, None]) >= 0
     first = passed.argmax(axis=0)[None]

@@ -9,15 +9,15 @@ from jmsim.data.batch import Batch, FollowUp, Measurements
 from jmsim.errors import InputError
 from jmsim.generate.departures import Distortions, Visits, standardised
 from jmsim.generate.events import Subjects, event_times
-from jmsim.models.event import EventModel
-from jmsim.models.joint import JointModel
-from jmsim.models.marker import MarkerModel
-from jmsim.models.parameters import Values
-from jmsim.models.selection import Selection
+from jmsim.model.events.event import EventModel
+from jmsim.model.joint import JointModel
+from jmsim.model.markers.marker import MarkerModel
+from jmsim.model.parameters import Values
+from jmsim.model.selection import Selection
 from jmsim.numerics.arrays import Array, pick, select
 from jmsim.numerics.matrices import act
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import MAX_MEASUREMENTS
+from jmsim.spec.design.design import MAX_MEASUREMENTS
 
 _ATTEMPTS = 5000
 _REFUSALS = 20_000  # in a row, after which nobody is going to live to enter
@@ -123,7 +123,7 @@ class Cohort:
         )
 
     def _miss(self, number: int, selection: Selection, due: Measurements) -> Measurements:
-        values = {name: [due.spread(value) for value in own] for name, own in self.values.items()}
+        values = {name: [due.broadcast(value) for value in own] for name, own in self.values.items()}
         probit = np.broadcast_to(selection.probit(due, self.plan)(values).evaluate(), due.y[:, None].shape)[:, 0]
         seen, missed = np.broadcast_to(due.seen, due.y.shape), np.zeros(due.y.shape, bool)
         missed.T[seen.T] = self.streams.resized(due.counts()).normal(f"selection {number}") < probit.T[seen.T]
@@ -131,14 +131,14 @@ class Cohort:
 
     def visits(self, marker: MarkerModel) -> Visits:
         planned, (t, context, offset, observed) = self.plan.markers[marker.name], marker.observe(self.plan)
-        own = [planned.spread(value) for value in self.values[marker.name][: len(marker.coefficients)]]
+        own = [planned.broadcast(value) for value in self.values[marker.name][: len(marker.coefficients)]]
         m = (marker.trajectory.bind(t, context)(own) + offset).evaluate()
         return Visits(planned, np.broadcast_to(m, observed.y.shape)[:, 0], self.plan.covariates, self.plan.levels)
 
     def _measure(self, number: int, marker: MarkerModel, end: Array) -> Measurements:
         visits, observed, purpose = self.visits(marker), marker.observe(self.plan)[3], f"marker {number}"
         planned, m, size = visits.planned, visits.value, np.broadcast_to(observed.size, observed.y.shape)[:, 0]
-        dispersion = [planned.spread(value) for value in self.values[marker.name][len(marker.coefficients) :]]
+        dispersion = [planned.broadcast(value) for value in self.values[marker.name][len(marker.coefficients) :]]
         if self.distortions.of(marker.name).noisy:
             y = m + np.exp(dispersion[0]) * self.distortions.errors(marker.name, visits, self.streams, purpose)
         elif planned.first is None and planned.seen.all():
@@ -151,5 +151,5 @@ class Cohort:
         if observed.limit is not None:
             y = np.maximum(y[:, None], observed.limit)[:, 0]
         seen = self.distortions.attended(marker.name, visits, y, self.streams, purpose)
-        seen = seen & (planned.t <= planned.spread(end)) if self.plan.truncated else seen
+        seen = seen & (planned.t <= planned.broadcast(end)) if self.plan.truncated else seen
         return replace(planned, y=y, seen=seen, missed=None)

@@ -14,22 +14,22 @@ from jmsim.generate.clustered import ClusteredCohort
 from jmsim.generate.departures import Distortions
 from jmsim.generate.design import plan
 from jmsim.generate.outcomes import Cohort
-from jmsim.generate.revival import RevivalCohort
 from jmsim.generate.truth import true_theta
-from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.build import build_model
-from jmsim.models.checks import check_model
-from jmsim.models.clustered.twin_model import TwinModel
-from jmsim.models.columns import Knots
-from jmsim.models.event import INSTANT
-from jmsim.models.joint import JointModel
-from jmsim.models.knots import place_knots
-from jmsim.models.parameters import Values
+from jmsim.model.build import build_model
+from jmsim.model.checks import check_model
+from jmsim.model.columns.column import Knots
+from jmsim.model.effects.twins import TwinModel
+from jmsim.model.events.baselines.unspecified import Unspecified
+from jmsim.model.events.event import INSTANT
+from jmsim.model.joint import JointModel
+from jmsim.model.knots import place_knots
+from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
-from jmsim.spec.censoring import Censoring, QuantileCensoring
-from jmsim.spec.design import Design
-from jmsim.spec.scenario import Scenario
+from jmsim.revival.generate import RevivalCohort
+from jmsim.spec.design.censoring import Censoring, QuantileCensoring
+from jmsim.spec.design.design import Design
+from jmsim.spec.study.scenario import Scenario
 
 VERSION = 1  # rises whenever the same scenario and seed would give other data
 

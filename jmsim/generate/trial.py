@@ -9,8 +9,8 @@ from jmsim.data.batch import Batch, Measurements
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import Design
-from jmsim.spec.scenario import Scenario
+from jmsim.spec.design.design import Design
+from jmsim.spec.study.scenario import Scenario
 
 _SHARE = ".share"  # as in truth.death.rate.share
 
@@ -40,7 +40,7 @@ def as_analysed(batch: Batch, limit: Array) -> Batch:
     """Without the visits that the analysis came too soon for."""
 
     def cut(data: Measurements) -> Measurements:
-        seen = data.seen & (data.t <= data.spread(limit))
+        seen = data.seen & (data.t <= data.broadcast(limit))
         return replace(data, seen=seen, missed=data.missed and cut(data.missed))
 
     return replace(batch, markers={name: cut(data) for name, data in batch.markers.items()})

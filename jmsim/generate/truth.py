@@ -6,12 +6,12 @@ from itertools import combinations
 import numpy as np
 
 from jmsim.errors import InputError, Key, suggest
-from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Scale
-from jmsim.models.rooted import Rooted
+from jmsim.model.effects.rooted import Rooted
+from jmsim.model.joint import JointModel
+from jmsim.model.parameters import Scale
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky
-from jmsim.spec.scenario import Scenario
+from jmsim.spec.study.scenario import Scenario
 
 
 def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple[Array, dict[str, float]]:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.errors import InputError, suggest
-from jmsim.methods.estimates import Estimates
-from jmsim.methods.summary import with_intervals
-from jmsim.models.parameters import Parameter, Scale
+from jmsim.fitting.results.estimates import Estimates
+from jmsim.fitting.results.summary import with_intervals
+from jmsim.formula.expression import Expression
+from jmsim.model.parameters import Parameter, Scale
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.jet import Jet
-from jmsim.spec.estimands import Estimand
-from jmsim.spec.expression import Expression
+from jmsim.numerics.autodiff.jet import Jet
+from jmsim.spec.study.estimands import Estimand
 
 Estimands = Mapping[str, Estimand]
 

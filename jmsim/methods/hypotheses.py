@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jmsim.formula.expression import Expression
 from jmsim.methods.estimands import Estimands, interval_scale, within_reach
 from jmsim.methods.method import Method
-from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Parameter, Scale
+from jmsim.model.joint import JointModel
+from jmsim.model.parameters import Parameter, Scale
 from jmsim.numerics.arrays import Array
-from jmsim.spec.estimands import Estimand
-from jmsim.spec.expression import Expression
+from jmsim.spec.study.estimands import Estimand
 
 _PROBES = 1000  # points of the parameter space at which an estimand's sign is found
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, Key
-from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.joint import JointModel
-from jmsim.numerics.normal_rules import rule_size
-from jmsim.spec.size import MAX_NUMBERS
+from jmsim.model.events.baselines.unspecified import Unspecified
+from jmsim.model.joint import JointModel
+from jmsim.numerics.quadrature.normal_rules import rule_size
+from jmsim.spec.study.size import MAX_NUMBERS
 
 BATCH_NUMBERS = 60_000_000  # Data sets that would take more together are fitted a few at a time.
 

@@ -9,15 +9,15 @@ from pydantic import Field
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.methods.estimates import Estimates
+from jmsim.fitting.results.estimates import Estimates
 from jmsim.methods.memory import Need, check_needs, information_matrices
-from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Parameter, Values
+from jmsim.model.events.baselines.unspecified import Unspecified
+from jmsim.model.joint import JointModel
+from jmsim.model.parameters import Parameter, Values
 from jmsim.numerics.arrays import Index, members, pick
 from jmsim.numerics.streams import Streams
 from jmsim.spec.fields import Block, Whole
-from jmsim.spec.model import Model
+from jmsim.spec.model.model import Model
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from jmsim.methods.estimates import Estimates
-from jmsim.models.baselines.unspecified import Unspecified
-from jmsim.models.centring import Centres, interaction_with_time
-from jmsim.models.event import EventModel
-from jmsim.models.joint import JointModel
-from jmsim.models.parameters import Scale
+from jmsim.fitting.results.estimates import Estimates
+from jmsim.model.columns.centring import Centres, interaction_with_time
+from jmsim.model.events.baselines.unspecified import Unspecified
+from jmsim.model.events.event import EventModel
+from jmsim.model.joint import JointModel
+from jmsim.model.parameters import Scale
 
 _SMALLEST = 1e-300
 

@@ -8,35 +8,36 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
-from jmsim.methods import memory, plugins
-from jmsim.methods.bootstrap import Mts
-from jmsim.methods.calibration import Rrc
-from jmsim.methods.cluster_cox import CoxRobust, CoxStratified
-from jmsim.methods.clustered import Gamma, Phmm
-from jmsim.methods.conditional_score import ConditionalScore
+from jmsim.fitting.results.estimates import Estimates
+from jmsim.methods import memory
 from jmsim.methods.estimands import Estimands, extended, within_reach
-from jmsim.methods.estimates import Estimates
-from jmsim.methods.joint import Jm, JmLinear
-from jmsim.methods.kaplan_meier import KaplanMeier
-from jmsim.methods.logrank import LogRank
-from jmsim.methods.measured import Cox, Locf, Naive, Parametric
+from jmsim.methods.frailty.cluster_cox import CoxRobust, CoxStratified
+from jmsim.methods.frailty.frailty import Gamma, Phmm
+from jmsim.methods.joint.jm import Jm, JmLinear
+from jmsim.methods.longitudinal.mixed import Mixed
 from jmsim.methods.method import Method, Work
-from jmsim.methods.mixed import Mixed
-from jmsim.methods.own import Own
+from jmsim.methods.plugins import loading as plugins
+from jmsim.methods.plugins.user_method import UserMethod
 from jmsim.methods.references import needed_references, references_in_time
-from jmsim.methods.revival import Revival, RevivalImputed, RevivalUncensored
-from jmsim.methods.two_step import Nts, Oracle, TwoStage
-from jmsim.models.build import build_model
-from jmsim.models.centres import place_centres
-from jmsim.models.centring import Centres
-from jmsim.models.checks import check_model
-from jmsim.models.columns import Knots
-from jmsim.models.joint import JointModel
-from jmsim.models.knots import place_knots
+from jmsim.methods.survival.kaplan_meier import KaplanMeier
+from jmsim.methods.survival.logrank import LogRank
+from jmsim.methods.two_stage.bootstrap import Mts
+from jmsim.methods.two_stage.calibration import Rrc
+from jmsim.methods.two_stage.conditional_score import ConditionalScore
+from jmsim.methods.two_stage.measured import Cox, Locf, Naive, Parametric
+from jmsim.methods.two_stage.two_step import Nts, Oracle, TwoStage
+from jmsim.model.build import build_model
+from jmsim.model.centres import place_centres
+from jmsim.model.checks import check_model
+from jmsim.model.columns.centring import Centres
+from jmsim.model.columns.column import Knots
+from jmsim.model.joint import JointModel
+from jmsim.model.knots import place_knots
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
-from jmsim.spec.methods import MethodSpec, default_method
-from jmsim.spec.model import Model
+from jmsim.revival.methods import Revival, RevivalImputed, RevivalUncensored
+from jmsim.spec.model.model import Model
+from jmsim.spec.study.methods import MethodSpec, default_method
 from jmsim.spec.unavailable import unknown
 
 METHODS: dict[str, type[Method]] = {
@@ -72,7 +73,7 @@ def read_method(label: str, spec: MethodSpec) -> Method:
                 raise InputError(f"'{spec.use}' is both built in and a plugin's; rename the function")
             return METHODS[spec.use].read(spec.options)
         if plugin := plugins.find(spec.use):
-            return Own.of(plugin, spec.options)
+            return UserMethod.of(plugin, spec.options)
         problem = unknown("method", spec.use, [*plugins.names(), *METHODS])
         raise InputError(f"{problem} (your own needs --plugin FILE)", ("use",) if spec.use != label else ())
 

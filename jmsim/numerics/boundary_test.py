@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.roots import bisect
+from jmsim.numerics.optimise.roots import bisect
 
 
 def mixture_tail(free: int, statistic: Array | float) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.jet import Derivatives
+from jmsim.numerics.autodiff.jet import Derivatives
 
 
 def log_density(x: Array) -> Derivatives:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.numerics.arrays import Array, Index, Mask
-from jmsim.numerics.newton import Outcome, maximise
+from jmsim.numerics.optimise.newton import Outcome, maximise
 
 MEASURES = ("auc", "brier", "scaled_brier", "calibration_ratio", "calibration_slope")
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.methods.state import State
-from jmsim.models.baselines.unspecified import DRAW
-from jmsim.models.clustered.twin_model import TwinModel
-from jmsim.models.columns import INTERCEPT, Column
-from jmsim.models.joint import JointModel
-from jmsim.models.likelihood import POINTS
+from jmsim.fitting.results.state import State
+from jmsim.likelihood.marginal.integral import POINTS
+from jmsim.model.columns.column import INTERCEPT, Column
+from jmsim.model.effects.twins import TwinModel
+from jmsim.model.events.baselines.unspecified import DRAW
+from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import act, cholesky
 from jmsim.prediction.forecast import Draws

@@ -8,12 +8,12 @@ import numpy as np
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.data.histories import changes
 from jmsim.errors import InputError
-from jmsim.methods.state import State
-from jmsim.models.baselines.flexible import BSpline
-from jmsim.models.baselines.unspecified import Steps
-from jmsim.models.event import INSTANT
-from jmsim.models.factors import Piece
-from jmsim.models.joint import JointModel
+from jmsim.fitting.results.state import State
+from jmsim.model.columns.factors import Piece
+from jmsim.model.events.baselines.flexible import BSpline
+from jmsim.model.events.baselines.unspecified import Steps
+from jmsim.model.events.event import INSTANT
+from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Mask, central
 from jmsim.numerics.matrices import cholesky
 from jmsim.numerics.memory import retain_heap

@@ -6,19 +6,19 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.methods.measured import Measured
+from jmsim.fitting.regression import associations, fixed_at
+from jmsim.fitting.results.state import State
+from jmsim.methods.longitudinal.mixed import Mixed
 from jmsim.methods.method import Method
-from jmsim.methods.mixed import Mixed
-from jmsim.methods.regression import associations, fixed_at
-from jmsim.methods.state import State
-from jmsim.models.clustered.twin_model import TwinModel
-from jmsim.models.joint import JointModel
-from jmsim.models.revival.model import RevivalModel
+from jmsim.methods.two_stage.measured import Measured
+from jmsim.model.effects.twins import TwinModel
+from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.prediction.clustered import InClusters, OneTwin
 from jmsim.prediction.forecast import Curves, Draws, Predictor
-from jmsim.prediction.revival import Prognosis
 from jmsim.prediction.shared_effects import SharedEffects
+from jmsim.revival.model import RevivalModel
+from jmsim.revival.prediction import Prognosis
 
 
 def check_method(kind: type[Method] | None, label: str) -> None:

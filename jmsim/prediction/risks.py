@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.models.joint import JointModel
+from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.prediction.accuracy import at_risk
 from jmsim.prediction.forecast import SURVIVAL, Predictor

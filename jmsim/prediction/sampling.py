@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jmsim.models.posterior import Posterior
+from jmsim.likelihood.marginal.posterior import Posterior
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.jet import log_add
+from jmsim.numerics.autodiff.jet import log_add
 from jmsim.numerics.matrices import act, inner, invert, product, transpose
 
 

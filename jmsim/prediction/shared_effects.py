@@ -8,16 +8,16 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
-from jmsim.models.baselines.unspecified import DRAW, Steps
-from jmsim.models.event import EventModel
-from jmsim.models.joint import JointModel
-from jmsim.models.ladder import Rung, ladder
-from jmsim.models.likelihood import POINTS, Likelihood
-from jmsim.models.parameters import Values
-from jmsim.models.posterior import Posterior
+from jmsim.likelihood.marginal.integral import POINTS, Likelihood
+from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.likelihood.marginal.rules import EffectsRule, ladder
+from jmsim.model.events.baselines.unspecified import DRAW, Steps
+from jmsim.model.events.event import EventModel
+from jmsim.model.joint import JointModel
+from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act
-from jmsim.numerics.time_rules import pieces
+from jmsim.numerics.quadrature.time_rules import pieces
 from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 from jmsim.prediction.sampling import draw_effects
 
@@ -38,10 +38,10 @@ class Mixture:
     values: Values  # each (node, subject)
     weights: Array
     posterior: Posterior | None = None
-    ladder: tuple[Rung, ...] = ()  # the finer rules
+    ladder: tuple[EffectsRule, ...] = ()  # the finer rules
 
     @classmethod
-    def of(cls, subjects: Index, posterior: Posterior, ladder: tuple[Rung, ...]) -> Self:
+    def of(cls, subjects: Index, posterior: Posterior, ladder: tuple[EffectsRule, ...]) -> Self:
         """By the first rule of the ladder, or with none at the mode."""
         u, weights = posterior.weighted(ladder[0]) if ladder else (posterior.u[:, None], np.ones((1, len(subjects))))
         values = posterior.model.values(posterior.theta, act(posterior.lower[:, :, None], u))

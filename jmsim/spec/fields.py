@@ -20,11 +20,11 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from jmsim.errors import InputError, Key, meant, suggest
-from jmsim.spec.calls import rising
-from jmsim.spec.document import as_number
-from jmsim.spec.expression import Expression
-from jmsim.spec.formula import Formula
+from jmsim.formula.calls import rising
+from jmsim.formula.expression import Expression
+from jmsim.formula.formula import Formula
 from jmsim.spec.unavailable import unavailable, unknown
+from jmsim.spec.yaml.document import as_number
 
 
 class Invalid(ValueError):

@@ -9,9 +9,9 @@ import yaml
 
 import jmsim
 from jmsim.errors import InputError
-from jmsim.report.fit import Fits
-from jmsim.report.fit_tables import baseline_table
-from tests.models import support as core
+from jmsim.report.fit.result import Fits
+from jmsim.report.fit.tables import baseline_table
+from tests.likelihood import support as core
 
 TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
 SCENARIO = {

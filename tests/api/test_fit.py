@@ -9,8 +9,8 @@ import pytest
 
 import jmsim
 from jmsim.errors import InputError
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TRIAL = CONFIGS / "trial.yaml"

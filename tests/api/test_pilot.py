@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import ks_2samp
 
 import jmsim
-from jmsim.spec.document import MAX_BYTES
-from jmsim.spec.study import load_study
+from jmsim.spec.study.study import load_study
+from jmsim.spec.yaml.document import MAX_BYTES
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TRIAL = CONFIGS / "trial.yaml"

@@ -59,7 +59,7 @@ def test_the_number_of_events_and_the_least_effect_are_schoenfelds():
 
 
 def test_the_log_rank_tests_null_removes_the_effect_through_the_marker_and_workers_change_nothing(monkeypatch):
-    monkeypatch.setattr("jmsim.study.workers.SMALL", 130_000)
+    monkeypatch.setattr("jmsim.study.backends.workers.SMALL", 130_000)
     serial, parallel = (jmsim.power(TRIAL, ARM, methods=["logrank"], mcse=0.03, jobs=j) for j in (1, 2))
     assert serial == parallel
     assert set(serial.methods["logrank"].null) == {"truth.z.coef.t:arm=0", "truth.death.coef.arm=0"}

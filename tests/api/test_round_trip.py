@@ -9,9 +9,9 @@ from jmsim.api.layout import table_layout
 from jmsim.api.simulate import simulate, table_bytes
 from jmsim.data.histories import current
 from jmsim.data.reading.table import read_table
-from jmsim.spec.model_file import load_model
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.model_file import load_model
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from jsonschema import Draft7Validator
 
 from jmsim.cli.main import main
-from jmsim.spec.document import read_yaml
-from jmsim.spec.study import apply, load_study, read_changes
+from jmsim.spec.study.study import apply, load_study, read_changes
+from jmsim.spec.yaml.document import read_yaml
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = files("jmsim").joinpath("schema.json").read_text()

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 import jmsim
 from jmsim.cli.main import main
 from tests.diagnostics.support import diagnosed, fitted
-from tests.models.support import CONFIGS
+from tests.likelihood.support import CONFIGS
 
 
 def run(*arguments):

@@ -52,7 +52,7 @@ def test_errors_become_one_line_and_an_exit_code(monkeypatch, error, code, messa
     def fail(folder):
         raise error
 
-    monkeypatch.setattr("jmsim.study.results.find_studies", fail)
+    monkeypatch.setattr("jmsim.study.results.results.find_studies", fail)
     result = CliRunner().invoke(main, ["report", "results"])
     assert (result.exit_code, result.stdout, result.stderr) == (code, "", f"Error: {message}\n")
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from matplotlib.figure import Figure
 
 from jmsim.cli.main import main
-from jmsim.study import files
+from jmsim.study.store import files
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 PREDICT = "predict fit.json d.csv --landmark 1 --id 1 --draws 0"

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from jmsim.cli.main import main
-from jmsim.spec import file_names
-from jmsim.study import files
+from jmsim.spec.sources import file_names
+from jmsim.study.store import files
 from tests.study.support import assert_same, counts, jmsim, pieces, rows, run, scenario, snapshot
 
 LABEL = "≥65"

@@ -14,11 +14,11 @@ from click.testing import CliRunner
 import jmsim
 from jmsim.api.simulate import table_bytes
 from jmsim.cli.main import main
-from jmsim.report.example import example
-from jmsim.spec.pool_file import anchored
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare_data
-from jmsim.study.job import Job
+from jmsim.report.study.example import example
+from jmsim.spec.sources.pool_file import anchored
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare_data
+from jmsim.study.plan.job import Job
 
 TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
 DESIGN = {

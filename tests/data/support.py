@@ -6,7 +6,7 @@ from pathlib import Path
 import jmsim
 from jmsim.api.layout import table_layout
 from jmsim.data.reading.table import read_table
-from jmsim.spec.model_file import load_model
+from jmsim.spec.study.model_file import load_model
 
 FILES = Path(__file__).parent / "files"
 ARM = -0.16006496, 0.37675431  # R's coxph on plain.csv, as files/make.R prints it

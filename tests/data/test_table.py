@@ -14,7 +14,7 @@ from jmsim.api.layout import table_layout
 from jmsim.data.export import to_table
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
-from jmsim.spec.model_file import load_model
+from jmsim.spec.study.model_file import load_model
 
 MODEL = {"model": {"markers": {"z": {"fixed": "t"}}, "events": {"death": {"terms": "drug + age + value(z)"}}}}
 BASE = """\

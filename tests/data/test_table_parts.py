@@ -10,8 +10,8 @@ from jmsim.data.export import to_table
 from jmsim.data.histories import changes
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
-from jmsim.spec.model import Model
-from jmsim.spec.model_file import load_model
+from jmsim.spec.model.model import Model
+from jmsim.spec.study.model_file import load_model
 
 MODEL = {"model": {"markers": {"z": {"fixed": "t"}}, "events": {"death": {"terms": "x + value(z)"}}}}
 VISITS = {"id": ["7", "7", "007", "007"], "t": [0, 1, 0, 2], "z": [1, 2, 3, 4]}

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 import jmsim
-from tests.models.support import CONFIGS
+from tests.likelihood.support import CONFIGS
 
 
 @cache

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import jmsim
 from tests.diagnostics.support import columns, diagnosed, fitted
-from tests.models.support import CONFIGS
+from tests.likelihood.support import CONFIGS
 
 
 def test_the_residuals_of_pbc2_are_those_of_r(shared):

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from jmsim.errors import InputError
-from jmsim.spec.expression import Expression
-from jmsim.spec.formula import Formula
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.formula.expression import Expression
+from jmsim.formula.formula import Formula
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 
 def formula(content: bytes) -> None:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.errors import InputError
-from jmsim.spec.document import parse_yaml
+from jmsim.spec.yaml.document import parse_yaml
 from tests.fuzz import targets
 
 TOKENS = [*"tz01.,:=+-*/^()[]` ", "1e9", "I(", "exp(", "ns(", "bs(", "value(", "effect(", "lag=", "knots="]

@@ -6,8 +6,8 @@ from scipy import stats
 from scipy.special import expit
 
 import jmsim
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare_data
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare_data
 
 TIMES = [0, 0.5, 1, 3]
 SHAPES = [

@@ -10,8 +10,8 @@ from scipy import stats
 
 import jmsim
 from jmsim.errors import InputError
-from tests.models import support as core
-from tests.models.slow import EVENT_CASES, TRAJECTORIES, Case, below
+from tests.likelihood import support as core
+from tests.likelihood.slow import EVENT_CASES, TRAJECTORIES, Case, below
 
 N = 400
 

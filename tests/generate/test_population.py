@@ -5,9 +5,9 @@ import pytest
 from scipy import special, stats
 
 from jmsim.errors import InputError
-from tests.models import slow
-from tests.models import support as core
-from tests.models.slow import Case
+from tests.likelihood import slow
+from tests.likelihood import support as core
+from tests.likelihood.slow import Case
 
 STEADY = {"death.rate": 1, "death.shape": 1, "death.coef.arm": 0, "death.coef.value(z)": 0}
 

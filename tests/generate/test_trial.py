@@ -7,8 +7,8 @@ import pytest
 from scipy import optimize, stats
 
 import jmsim
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
 

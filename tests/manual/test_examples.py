@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 import jmsim
-from jmsim.study import dask
-from jmsim.study.workers import locally
+from jmsim.study.backends import dask
+from jmsim.study.backends.workers import locally
 from tests.manual.pages import PAGES, ROOT, examples, files
 from tests.manual.terminal import shell
 from tests.study.support import scenario

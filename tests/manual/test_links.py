@@ -6,7 +6,7 @@ import click
 import pytest
 
 from jmsim.cli.main import main
-from jmsim.methods.estimates import STATUSES
+from jmsim.fitting.results.estimates import STATUSES
 from tests.manual.pages import PAGES, ROOT, anchors, links, tokens
 
 

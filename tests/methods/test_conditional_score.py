@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from jmsim.numerics.continuation import follow_root
-from jmsim.numerics.newton import Outcome
-from tests.models import support as core
+from jmsim.numerics.optimise.continuation import follow_root
+from jmsim.numerics.optimise.newton import Outcome
+from tests.likelihood import support as core
 
 
 def cubic(strength):

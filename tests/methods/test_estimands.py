@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import jmsim
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
-from jmsim.study.planning import series
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
+from jmsim.study.plan.planning import series
 
 TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
 ARM, SLOPE, LINK = "death.coef.arm", "z.coef.t:arm", "death.coef.value(z)"

@@ -6,9 +6,9 @@ import pytest
 
 import jmsim
 from jmsim.errors import InputError
-from jmsim.methods.estimates import USABLE
-from tests.models import support as core
-from tests.models.slow import Case
+from jmsim.fitting.results.estimates import USABLE
+from tests.likelihood import support as core
+from tests.likelihood.slow import Case
 
 # Each with the power of time in the units of its association, per unit of the marker.
 MODELS = {

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from jmsim.methods.maximum_likelihood import maximum_likelihood
-from tests.models import support as core
-from tests.models.slow import Case
+from jmsim.fitting.maximum_likelihood import maximum_likelihood
+from tests.likelihood import support as core
+from tests.likelihood.slow import Case
 
 VARIED = [Case(), Case("poisson", "level", "aft", "lognormal"), Case("gaussian", "curve", "aft", "loglogistic")]
 CLEAR = {"z.sigma": 0.15, "z.tau.t": 0.5, "z.tau.k": 0.5}
@@ -64,7 +64,7 @@ def test_jumps_summed_by_blocks_give_the_fit_of_jumps_summed_one_by_one(name, mo
         return core.run(core.shipped(f"models/{name}"), 1, unspecified("death"), methods=["jm"])["jm"]
 
     blocked = fit()
-    for module in "numerics.blocks", "models.baselines.unspecified":
+    for module in "numerics.quadrature.blocks", "model.events.baselines.unspecified":
         monkeypatch.setattr(f"jmsim.{module}.FEW", 10_000)
     single = fit()
     assert 0 < (np.abs(blocked.estimate - single.estimate) / single.se).max() < 1e-3

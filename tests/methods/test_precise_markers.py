@@ -6,9 +6,9 @@ from scipy.integrate import quad
 from scipy.stats import binom, poisson
 
 import jmsim
-from jmsim.numerics.normal_rules import normal_rule
-from jmsim.numerics.ridges import along_ridge, outer_axes
-from tests.models import support as core
+from jmsim.numerics.quadrature.normal_rules import normal_rule
+from jmsim.numerics.quadrature.ridges import along_ridge, outer_axes
+from tests.likelihood import support as core
 
 COMPARED = ("z.coef.arm", "z.coef.t", "z.tau.Intercept", "z.tau.t", "death.coef.value(z)", "death.coef.arm")
 

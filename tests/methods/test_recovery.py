@@ -7,10 +7,10 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from jmsim.errors import InputError
-from jmsim.methods.estimates import STATUSES, USABLE
+from jmsim.fitting.results.estimates import STATUSES, USABLE
 from jmsim.methods.registry import METHODS
-from tests.models import support as core
-from tests.models.slow import ASSOCIATIONS, BASELINES, FAMILIES, TRAJECTORIES, Case
+from tests.likelihood import support as core
+from tests.likelihood.slow import ASSOCIATIONS, BASELINES, FAMILIES, TRAJECTORIES, Case
 
 
 def errors_in_ses(cell, count):

@@ -8,7 +8,7 @@ import pytest
 from pyarrow import csv
 
 import jmsim
-from tests.models import support as core
+from tests.likelihood import support as core
 
 AGREE = 0.01  # standard errors: how near the references ask two quadratures to be
 DATA = {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 STUDY = load_study(Path(__file__).parents[2] / "configs/robustness.yaml", {"design.N": 300})
 LINK, TRUTH, REPLICATES = "death.coef.value(z)", 0.8, 25

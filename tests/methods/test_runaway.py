@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from jmsim.methods.estimates import USABLE
-from jmsim.methods.joint_fit import Settings, fit_joint
-from jmsim.methods.marker_fit import fit_marker
-from jmsim.methods.weak_associations import without_runaways
-from tests.models import support as core
+from jmsim.fitting.joint.joint import Settings, fit_joint
+from jmsim.fitting.joint.weak_associations import without_runaways
+from jmsim.fitting.markers.marker import fit_marker
+from jmsim.fitting.results.estimates import USABLE
+from tests.likelihood import support as core
 
 
 @pytest.mark.parametrize(("error", "status"), [(4.99, "ok"), (5.01, "unidentified")])

@@ -5,9 +5,9 @@ import pytest
 
 import jmsim
 from jmsim.errors import InputError
-from jmsim.methods import weak_associations
-from jmsim.methods.starting_values import with_start
-from tests.models import support as core
+from jmsim.fitting.joint import weak_associations
+from jmsim.fitting.joint.starting_values import with_start
+from tests.likelihood import support as core
 
 ASSOCIATIONS = {"effect(B.Intercept)": 1, "effect(Y.Intercept)": 1, "effect(Y.t)": 1}
 WEAK = core.shipped("two_maxima")

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from jmsim.errors import InputError
-from jmsim.methods.estimates import USABLE
-from jmsim.methods.marker_fit import fit_marker, screened
-from tests.models import support as core
-from tests.models.slow import Case
+from jmsim.fitting.markers.marker import fit_marker, screened
+from jmsim.fitting.results.estimates import USABLE
+from tests.likelihood import support as core
+from tests.likelihood.slow import Case
 
 USES = ["jm", "jm_linear", "two_stage", "nts", "mts", "naive"]
 PHASES = "log10(exp(a1 - a2*t) + exp(a3 - a4*t))"

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import jmsim
-from jmsim.models.time_grid import Grid, is_coarse
+from jmsim.model.events.time_grid import Grid, is_coarse
 from tests.methods.test_grouped_times import ASSOCIATION, COX, TRIAL, yearly
 
 TABLE = jmsim.simulate(TRIAL, settings={"design.N": 600})

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.models import slow
-from tests.models import support as core
-from tests.models.slow import Case
+from tests.likelihood import slow
+from tests.likelihood import support as core
+from tests.likelihood.slow import Case
 
 VALUES = {"z.sigma": 0.3, "z.tau.t": 0.6}
 COEFFICIENTS = ["death.coef.arm", "death.coef.value(z)"]

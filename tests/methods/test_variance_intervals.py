@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import minimize
 
 import jmsim
-from tests.models import support as core
+from tests.likelihood import support as core
 
 CHI_SQUARE = 3.841459  # the 95% point on one degree of freedom
 MIXTURE = 6.482856  # the 97.5% point of an even mixture of one and two, as that is of none and one

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmsim.numerics.jet import Jet, as_jet, softplus
-from jmsim.spec.expression import Expression
-from tests.models.support import assert_derivatives
+from jmsim.formula.expression import Expression
+from jmsim.numerics.autodiff.jet import Jet, as_jet, softplus
+from tests.likelihood.support import assert_derivatives
 
 FUNCTIONS = ["exp", "log", "log10", "log2", "log1p", "expm1", "sqrt", "sin", "cos", "tanh", "expit"]
 POINT = np.array([0.7, 1.3, 0.4])

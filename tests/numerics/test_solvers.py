@@ -8,11 +8,11 @@ from scipy import special
 
 from jmsim.numerics.arrays import central
 from jmsim.numerics.matrices import cholesky, invert
-from jmsim.numerics.newton import Outcome, maximise
-from jmsim.numerics.normal_rules import graded_rule, normal_rule
-from jmsim.numerics.roots import invert_integral
+from jmsim.numerics.optimise.newton import Outcome, maximise
+from jmsim.numerics.optimise.roots import invert_integral
+from jmsim.numerics.quadrature.normal_rules import graded_rule, normal_rule
+from jmsim.numerics.quadrature.time_rules import time_rule
 from jmsim.numerics.streams import Streams
-from jmsim.numerics.time_rules import time_rule
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])

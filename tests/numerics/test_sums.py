@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmsim.numerics.blocks import Blocks, stations_needed
-from jmsim.numerics.chebyshev import interpolated
+from jmsim.numerics.quadrature.blocks import Blocks, stations_needed
+from jmsim.numerics.quadrature.chebyshev import interpolated
 
 
 def points(count, seed):

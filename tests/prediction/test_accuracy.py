@@ -15,8 +15,8 @@ import jmsim
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.prediction.accuracy import Window, resampled
 from jmsim.prediction.risks import deal
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TRIAL, BLOCK = CONFIGS / "trial.yaml", "prediction={landmark: 2, horizon: 4, N: 300}"

@@ -18,8 +18,8 @@ from jmsim.prediction.accuracy import at_risk
 from jmsim.prediction.forecast import SURVIVAL
 from jmsim.prediction.registry import predictor
 from jmsim.prediction.risks import among
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 

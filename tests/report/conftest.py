@@ -3,8 +3,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from jmsim.study.measures import summarize
-from jmsim.study.results import CellInfo, Results
+from jmsim.study.measures.measures import summarize
+from jmsim.study.results.results import CellInfo, Results
 
 
 @pytest.fixture

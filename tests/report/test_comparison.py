@@ -5,9 +5,9 @@ import math
 import pytest
 
 from jmsim.errors import InputError
-from jmsim.report.agreement import compare
-from jmsim.report.comparison import render_comparison
-from jmsim.report.published import read_published
+from jmsim.report.study.agreement import compare
+from jmsim.report.study.comparison import render_comparison
+from jmsim.report.study.published import read_published
 
 HEADER = "setting,parameter,method,estimate,replicates"
 CELLS = [{}, {"design.N": 100}, {"design.truncation": True}]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmsim.report.numbers import number, places, uncertainty
+from jmsim.report.writers.numbers import number, places, uncertainty
 
 
 @pytest.mark.parametrize(

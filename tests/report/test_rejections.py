@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 import jmsim
-from jmsim.report.performance import overrejects
-from jmsim.study.results import open_results
+from jmsim.report.study.performance import overrejects
+from jmsim.study.results.results import open_results
 from tests.study.support import jmsim as command
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -80,7 +80,7 @@ def test_a_folder_whose_plans_hold_no_tests_gets_them_and_loses_truths_that_do_n
     options = {"settings": settings | {"estimands.HR": f"exp(`{ARM}`)"}, "plugins": [own], "replicates": 5, **QUIET}
     expected = jmsim.run(CONFIGS / "trial.yaml", out=tmp_path / "new", **options).summary
     with monkeypatch.context() as as_before:
-        as_before.setattr("jmsim.study.scoring._absorbing", lambda omissions: set())
+        as_before.setattr("jmsim.study.cells.scoring._absorbing", lambda omissions: set())
         old = jmsim.run(CONFIGS / "trial.yaml", out=tmp_path / "old", **options)
     assert old.summary["truth"][0].as_py() == -0.2
     for path in old.path.glob("plans/*/*.json"):
@@ -106,7 +106,7 @@ def test_power_counts_every_replicate_with_and_without_common(sparse):
 
 @pytest.mark.parametrize("block", [10_000, 7], ids=["short", "long"])
 def test_methods_that_fail_differently_are_also_compared_on_the_same_replicates(sparse, monkeypatch, block):
-    monkeypatch.setattr("jmsim.study.results.BLOCK", block)
+    monkeypatch.setattr("jmsim.study.results.results.BLOCK", block)
     rows = [row for row in sparse.estimates().to_pylist() if row["parameter"] == LINK]
     errors = np.array([row["estimate"] for row in rows], float).reshape(2, 40) - 0.7
     common = errors[:, ~np.isnan(errors).any(axis=0)]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from jmsim.report.study import render
+from jmsim.report.study.study import render
 
 AWKWARD = ("<script>a&b", "$x$_y_", "a|b*c*", "=1+1", "[a](b)`c`\\", "#50%~^{--}β", "two\nlines")
 EXTREME = {"death.rate": (1.5e-7, 2e-8), "z.coef.I(t^2)": (3e12, 2e10), "z.coef.t:" + "x" * 60: (1.0, 0.5)}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from jmsim.errors import InputError
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 from tests.study.support import SCENARIO
 
 CONFIGS = Path(__file__).parents[2] / "configs"

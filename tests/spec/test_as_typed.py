@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jmsim.spec.study import load_study
+from jmsim.spec.study.study import load_study
 from tests.spec.test_lines import FILE
 
 FULL_WIDTH = "".join(chr(ord(letter) + 0xFEE0) for letter in "Gaussian")

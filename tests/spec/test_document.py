@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.errors import InputError
-from jmsim.spec.document import MAX_BYTES, parse_yaml, read_yaml
+from jmsim.spec.yaml.document import MAX_BYTES, parse_yaml, read_yaml
 
 
 @pytest.mark.parametrize(

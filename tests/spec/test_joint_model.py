@@ -5,14 +5,14 @@ import pytest
 
 from jmsim.data.histories import changes
 from jmsim.errors import InputError
+from jmsim.formula.expression import FUNCTIONS, Expression
+from jmsim.formula.formula import Formula
 from jmsim.generate.censoring import censoring_times
 from jmsim.generate.design import plan
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design import Design
-from jmsim.spec.expression import FUNCTIONS, Expression
-from jmsim.spec.formula import Formula
-from jmsim.spec.model import Model
-from jmsim.spec.truth import flatten
+from jmsim.spec.design.design import Design
+from jmsim.spec.model.model import Model
+from jmsim.spec.study.truth import flatten
 
 POOL = {
     "covariates": {"drug": ["b", "a"], "dose": [[[0, 1], [2.5, 0]], 3]},

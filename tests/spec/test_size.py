@@ -4,9 +4,9 @@ import pytest
 
 import jmsim
 from jmsim.errors import InputError
-from jmsim.spec.formula import Formula
-from jmsim.spec.size import width
-from jmsim.spec.study import load_study
+from jmsim.formula.formula import Formula
+from jmsim.spec.study.size import width
+from jmsim.spec.study.study import load_study
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 FACTORS = {f"design.covariates.{n}": {"type": "balanced", "levels": list(range(200))} for n in "ghk"}

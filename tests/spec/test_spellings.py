@@ -4,8 +4,8 @@ import pytest
 
 import jmsim
 from jmsim.errors import InputError
-from jmsim.spec.formula import Formula
-from jmsim.spec.study import load_study
+from jmsim.formula.formula import Formula
+from jmsim.spec.study.study import load_study
 
 TRIAL = Path(__file__).parents[2] / "configs/trial.yaml"
 

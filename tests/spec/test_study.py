@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.errors import InputError
-from jmsim.spec.paths import parse_path
-from jmsim.spec.study import load_study
-from jmsim.spec.visits import Schedule
+from jmsim.spec.design.visits import Schedule
+from jmsim.spec.sources.paths import parse_path
+from jmsim.spec.study.study import load_study
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TEXT = """\

@@ -5,8 +5,8 @@ import pytest
 from jmsim.api.check import check
 from jmsim.errors import InputError, suggest
 from jmsim.methods.registry import METHODS
-from jmsim.models.baselines import BASELINES
-from jmsim.models.families import FAMILIES
+from jmsim.model.events.baselines import BASELINES
+from jmsim.model.markers.families import FAMILIES
 from jmsim.spec.fields import Block
 from jmsim.spec.unavailable import FEATURES, unavailable
 from tests.study.support import SCENARIO

@@ -3,8 +3,9 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from jmsim.methods.own import Own
-from jmsim.study import runner, schedule, workers
+from jmsim.methods.plugins.user_method import UserMethod
+from jmsim.study.backends import runner, workers
+from jmsim.study.plan import schedule
 from tests.study.support import LONG, rows, run, scenario
 
 
@@ -50,4 +51,4 @@ def serial(tmp_path_factory: pytest.TempPathFactory) -> pa.Table:
 @pytest.fixture
 def no_workers(monkeypatch: pytest.MonkeyPatch) -> None:
     """Lets a small study run plugins in this process, which spares each run the start of a worker."""
-    monkeypatch.setattr(Own, "runs_users_code", False)
+    monkeypatch.setattr(UserMethod, "runs_users_code", False)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from jmsim.study.results import open_results
+from jmsim.study.results.results import open_results
 from tests.study.support import assert_same, counts, follow, jmsim, rows, run, scenario, summary
 
 pytestmark = pytest.mark.usefixtures("no_workers")

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from jmsim.errors import InputError
-from jmsim.methods.estimates import STATUSES, USABLE
-from tests.models import support as core
-from tests.models.slow import Case
+from jmsim.fitting.results.estimates import STATUSES, USABLE
+from tests.likelihood import support as core
+from tests.likelihood.slow import Case
 
 METHODS = {use: {} for use in ("jm", "jm_linear", "two_stage", "nts", "naive", "oracle", "mixed")} | {
     "mts": {"bootstraps": 10},

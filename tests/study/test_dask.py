@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from jmsim.study import dask, runner
+from jmsim.study.backends import dask, runner
 from tests.study.support import LONG, assert_same, counts, rows, run, scenario, start
 
 distributed = pytest.importorskip("distributed")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from jmsim.study.plans import FORMAT
-from jmsim.study.results import open_results
+from jmsim.study.results.results import open_results
+from jmsim.study.store.plans import FORMAT
 from tests.study.support import assert_same, jmsim, rows
 
 FROZEN = Path(__file__).with_name("frozen")

@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 import jmsim as api
-from jmsim.methods.two_step import TwoStage
-from jmsim.study import corrections, editions
-from jmsim.study.results import Results, open_results
+from jmsim.methods.two_stage.two_step import TwoStage
+from jmsim.study.plan import editions
+from jmsim.study.results import corrections
+from jmsim.study.results.results import Results, open_results
 from tests.study.support import assert_same, follow, jmsim, scenario
 
 HISTORIES, STEPS = int(os.environ.get("JMSIM_HISTORIES", 4)), 16

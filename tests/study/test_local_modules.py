@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 import jmsim as api
-from jmsim.methods import plugins
+from jmsim.methods.plugins import loading as plugins
 from tests.study.support import SCENARIO, jmsim, rows, run, scenario
 
 pytestmark = pytest.mark.usefixtures("no_workers")

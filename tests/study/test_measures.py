@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jmsim.study.measures import MEASURES, summarize
+from jmsim.study.measures.measures import MEASURES, summarize
 
 
 def one(level=0.95, **columns):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import jmsim
-from jmsim.study.measures import GAIN, summarize
+from jmsim.study.measures.measures import GAIN, summarize
 
 NAMES = {
     "used": "nsim",

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 import jmsim as api
-from jmsim.study.job import Job
-from jmsim.study.results import find_studies, open_results
+from jmsim.study.plan.job import Job
+from jmsim.study.results.results import find_studies, open_results
 from tests.study.support import SCENARIO, assert_same, counts, follow, jmsim, pieces, rows, scenario, snapshot, start
 
 

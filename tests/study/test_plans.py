@@ -3,9 +3,10 @@
 import pyarrow.parquet as pq
 import pytest
 
-from jmsim.spec.document import parse_yaml
-from jmsim.study import cell, job
-from jmsim.study.results import open_results
+from jmsim.spec.yaml.document import parse_yaml
+from jmsim.study.cells import cell
+from jmsim.study.plan import job
+from jmsim.study.results.results import open_results
 from tests.study.support import assert_same, counts, jmsim, pieces, rows, run, scenario, summary
 
 MTS = {"jm": None, "mts": {"bootstraps": 5}}

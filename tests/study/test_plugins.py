@@ -12,7 +12,7 @@ import pytest
 
 import jmsim as api
 from jmsim.errors import InputError
-from jmsim.methods import plugins
+from jmsim.methods.plugins import loading as plugins
 from tests.study.support import SCENARIO, assert_same, counts, jmsim, rows, run, scenario
 
 ROOT = Path(__file__).parents[2]
@@ -138,7 +138,7 @@ def test_workers_shards_and_dask_give_the_serial_rows(tmp_path, small_tasks, mon
         shutil.rmtree(code.parent)  # so that no worker can read it
         return found
 
-    monkeypatch.setattr("jmsim.study.job.load", load_and_remove)
+    monkeypatch.setattr("jmsim.study.plan.job.load", load_and_remove)
     local = {"host": "127.0.0.1", "dashboard_address": None}
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster:

@@ -7,7 +7,8 @@ import pytest
 
 import jmsim as api
 from jmsim.api import run as run_module
-from jmsim.study import rows, store
+from jmsim.study.results import rows
+from jmsim.study.store import store
 from tests.study.support import jmsim, pieces, run, scenario
 
 

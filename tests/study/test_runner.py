@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 import jmsim as api
-from jmsim.spec.study import load_study
-from jmsim.study import workers
-from jmsim.study.cell import prepare
-from jmsim.study.results import open_results
+from jmsim.spec.study.study import load_study
+from jmsim.study.backends import workers
+from jmsim.study.cells.cell import prepare
+from jmsim.study.results.results import open_results
 from tests.study.support import (
     LONG,
     SCENARIO,
@@ -150,7 +150,7 @@ def test_folders_from_two_machines_can_be_copied_together(tmp_path):
 # fifth counts from when a new piece is stored, so that some fall amid the work however slow the machine.
 KILLER = """
 import glob, os, signal, sys, time
-import jmsim.api.run, jmsim.report.study
+import jmsim.api.run, jmsim.report.study.study
 from jmsim.cli.main import main
 
 def child(*more):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jmsim.errors import InputError
-from jmsim.study.schedule import Shard, Task, schedule, undone
+from jmsim.study.plan.schedule import Shard, Task, schedule, undone
 
 
 def cell(name, replicates, **costs):

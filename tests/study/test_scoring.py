@@ -2,9 +2,9 @@
 
 import pytest
 
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
-from jmsim.study.null_hypothesis import null_settings
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
+from jmsim.study.power.null_hypothesis import null_settings
 
 ARM, SEX, AGE, LINK = (f"death.coef.{name}" for name in ("arm", "sex", "age", "value(z)"))
 BASELINE = {"death.rate", "death.shape"}

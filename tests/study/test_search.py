@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from jmsim.study.power_curve import NORMAL, Line
-from jmsim.study.search import Axis, Search, Tally
+from jmsim.study.power.curve import NORMAL, Line
+from jmsim.study.power.search import Axis, Search, Tally
 
 SIZES = Axis(10, 20_000, whole=True, size=True)
 CURVES = {  # Each gives the test statistic's mean.

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmsim.study import spans
+from jmsim.study.store import spans
 
 ranges = st.builds(range, st.integers(1, 30), st.integers(1, 30))
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import jmsim as api
 from jmsim.study import shell
-from jmsim.study.status import status
+from jmsim.study.results.status import status
 from tests.study.support import SCENARIO, counts, follow, jmsim, pieces, run, scenario, snapshot
 
 

@@ -13,9 +13,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jmsim.study import results, store
-from jmsim.study.pieces import Piece
-from jmsim.study.results import find_studies, open_results
+from jmsim.study.results import results
+from jmsim.study.results.results import find_studies, open_results
+from jmsim.study.store import store
+from jmsim.study.store.pieces import Piece
 from tests.study.support import assert_same, counts, jmsim, pieces, rows, run, scenario, snapshot, start, summary
 
 

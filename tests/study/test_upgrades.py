@@ -14,8 +14,8 @@ import pytest
 
 import jmsim as api
 from jmsim.errors import InputError
-from jmsim.methods.joint import Jm
-from jmsim.study.results import open_results
+from jmsim.methods.joint.jm import Jm
+from jmsim.study.results.results import open_results
 from tests.study.support import assert_same, counts, follow, jmsim, summary
 
 RELEASED = Path(__file__).with_name("released")

@@ -9,10 +9,11 @@ import pytest
 
 import jmsim as api
 from jmsim.api.check import check
-from jmsim.methods import calibration, memory
-from jmsim.methods.two_step import Nts
-from jmsim.spec.study import load_study
-from jmsim.study.cell import prepare
+from jmsim.methods import memory
+from jmsim.methods.two_stage import calibration
+from jmsim.methods.two_stage.two_step import Nts
+from jmsim.spec.study.study import load_study
+from jmsim.study.cells.cell import prepare
 from tests.study.support import SCENARIO, assert_same, counts, jmsim, rows, run, scenario
 
 THREE_MARKERS = [
@@ -151,7 +152,7 @@ def test_a_method_that_raises_costs_no_other_its_search_for_power(file, monkeypa
 
 
 def test_a_plugin_that_kills_its_process_costs_no_other_method_its_results(tmp_path, study, monkeypatch):
-    monkeypatch.setattr("jmsim.study.workers.TRIES", 1)
+    monkeypatch.setattr("jmsim.study.backends.workers.TRIES", 1)
     (plugin := tmp_path / "mine.py").write_text(KILLER)
     message = run(scenario(tmp_path, methods=["killer", "jm", "harmless"]), "--plugin", plugin, code=1).stderr
     assert "first killer" in message and "its worker died" in message

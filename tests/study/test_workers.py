@@ -8,9 +8,9 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from jmsim.errors import JmsimError
-from jmsim.study import workers
-from jmsim.study.compute import compute, release
-from jmsim.study.schedule import Task
+from jmsim.study.backends import workers
+from jmsim.study.plan.compute import compute, release
+from jmsim.study.plan.schedule import Task
 from tests.study.support import SMALL_TASKS, counts, pieces, scenario, start, wait_for
 
 

@@ -1,0 +1,1 @@
+"""From a likelihood to estimates: starting values, maximisation, statuses and intervals."""

@@ -1,0 +1,1 @@
+"""Fitting markers and events together."""

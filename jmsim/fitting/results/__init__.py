@@ -1,0 +1,1 @@
+"""From a maximum to reported estimates, standard errors and intervals."""

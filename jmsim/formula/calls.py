@@ -1,0 +1,135 @@
+"""The grammar of associations, splines and `factor()`, which are whole terms and may take options."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from jmsim.errors import InputError, suggest
+from jmsim.formula.expression import Expression
+from jmsim.formula.factors import LAGGED, AsFactor, Association, Spline
+from jmsim.formula.syntax import Parser, split
+
+MAX_COLUMNS = 30
+MAX_DEGREE = 10
+
+Options = dict[str, tuple[float, ...]]
+
+_OPTIONS = {"poly": ["degree"], "ns": ["df", "knots", "bounds"], "bs": ["df", "knots", "degree", "bounds"]}
+_LISTS = ("knots", "bounds")
+
+
+class CallParser(Parser):
+    """Each rule starts after the opening parenthesis."""
+
+    def association(self, kind: str) -> Association:
+        if kind == "effect":
+            return self.effect()
+        owner = self.atom()
+        if not owner.name or self.peek() not in (",", ")", ""):
+            raise self.error(f"cannot read {kind}()", f"it names one marker, as in {kind}(z)")
+        (lag,) = self.options(kind, ["lag"] * (kind in LAGGED)).get("lag", (0.0,))
+        if lag < 0:
+            raise self.error("a hazard cannot depend on the future", "give a lag of zero or more")
+        return Association(kind, owner.name, lag)
+
+    def effect(self) -> Association:
+        owner, *column = split(self.enclosed(), ".")
+        if not (owner.strip(" `") and column):
+            raise self.error("cannot read effect()", "it names one random effect, as in effect(z.Intercept)")
+        if not (name := spelling(".".join(column))):
+            raise self.error("effect() names no column", "write one, as in effect(z.Intercept)")
+        return Association("effect", owner.strip().strip("`"), column=name)
+
+    def spline(self, kind: str) -> Spline:
+        argument = Expression(self.nested(self.expression))
+        options = self.options(kind, _OPTIONS[kind])
+        if not argument.names:
+            raise self.error(f"{kind}() is of a constant", f"start with a variable, as in {kind}(t, 3)")
+        if kind == "poly":
+            degree = self.count(options, "degree", 1, MAX_DEGREE)
+            return Spline(kind, argument, degree, degree)
+        degree = self.count({"degree": (3.0,)} | options, "degree", 1, MAX_DEGREE)
+        if ("df" in options) == ("knots" in options):
+            raise self.error(f"{kind}() needs either df or knots", f"write {kind}(t, df=3) or knots=[1, 2]")
+        knots, bounds = options.get("knots"), options.get("bounds")
+        df = None if knots else self.count(options, "df", 1 if kind == "ns" else degree, MAX_COLUMNS)
+        if bounds and len(bounds) != 2:
+            raise self.error("bounds must be two numbers", "write bounds=[0, 10]")
+        if not rising([*(bounds or ())[:1], *(knots or ()), *(bounds or ())[1:]]):
+            raise self.error("the knots are out of order", "make them rise, and lie inside the bounds")
+        if (spline := Spline(kind, argument, df, degree, knots, bounds)).size > MAX_COLUMNS:
+            raise self.error(f"a spline has at most {MAX_COLUMNS} columns", "use fewer knots")
+        return spline
+
+    def as_factor(self) -> AsFactor:
+        argument = Expression(self.nested(self.expression))
+        if not argument.names or self.peek() == ",":
+            remedy = "write factor(x), and give any reference level under data.factors"
+            raise self.error("factor() takes one variable and no options", remedy)
+        self.expect(")")
+        return AsFactor(argument)
+
+    def options(self, kind: str, known: list[str]) -> Options:
+        """Only the first may go without its name."""
+        found: Options = {}
+        while self.accept(","):
+            if not known:
+                raise self.error(f"{kind}() has no options", "remove them")
+            name = known[0]
+            if self.peek(1) == "=" or found:
+                if (kind, self.peek()) == ("poly", "raw"):
+                    raise self.error("poly() is always raw powers", "remove `raw`")
+                if (name := self.peek()) not in known or name in found:
+                    remedy = suggest(name, [other for other in known if other not in found])
+                    raise self.error(f"unexpected option '{name}' of {kind}()", remedy)
+                self.position += 1
+                self.expect("=")
+            found[name] = self.numbers() if name in _LISTS else (self.number(),)
+        self.expect(")")
+        return found
+
+    def numbers(self) -> tuple[float, ...]:
+        if not self.accept("["):
+            return (self.number(),)
+        values = [self.number()]
+        while self.accept(","):
+            values.append(self.number())
+        self.expect("]")
+        return tuple(values)
+
+    def number(self) -> float:
+        sign = -1 if self.accept("-") else 1
+        if self.tokens[self.position][0] != "number":
+            raise self.error(f"'{self.peek()}' is not a number", "write one, or a list as in knots=[1, 2]")
+        return sign * self.atom().number + 0.0
+
+    def count(self, options: Options, name: str, least: int, most: int) -> int:
+        (value,) = options.get(name, (0.0,))
+        if not (value.is_integer() and least <= value <= most):
+            raise self.error(f"{name} is missing or out of range", f"give a whole number, {least} to {most}")
+        return int(value)
+
+
+def rising(values: Sequence[float]) -> bool:
+    return all(a < b for a, b in pairwise(values))
+
+
+def spelling(name: str, renamed: tuple[str, str] | None = None) -> str:
+    """A parameter as tables name it, however it is spaced: `I(t ** 2) : arm` is `I(t^2):arm`.
+
+    `renamed` is a variable, and the name to put in its place.
+    """
+    return ":".join(".".join(_factor(x, renamed) for x in split(part.strip(), ".")) for part in split(name, ":"))
+
+
+def _factor(text: str, renamed: tuple[str, str] | None) -> str:
+    from jmsim.formula.formula import Formula  # which is built on this module
+
+    call, close, index = text.rpartition(")")
+    if call.partition("(")[0].strip().isidentifier():
+        with suppress(InputError, ValueError):
+            formula = Formula.parse(call + close)
+            (term,) = (formula.renamed(*renamed) if renamed else formula).terms
+            return term.text + index.strip()
+    bare = text.replace("`", "")
+    return renamed[1] if renamed and bare == renamed[0] else bare

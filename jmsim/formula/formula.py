@@ -1,0 +1,180 @@
+"""Model formulas in R's notation: terms joined by `+`, `-`, `:`, `*` and `^`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from jmsim.errors import InputError
+from jmsim.formula.calls import MAX_DEGREE, CallParser
+from jmsim.formula.expression import FUNCTIONS, Expression
+from jmsim.formula.factors import ASSOCIATIONS, SPLINES
+from jmsim.formula.factors import AsFactor as AsFactor
+from jmsim.formula.factors import Association as Association
+from jmsim.formula.factors import Spline as Spline
+from jmsim.formula.syntax import Node
+
+MAX_TERMS = 200
+
+Factor = Expression | Association | Spline | AsFactor
+
+_CALLS = (*ASSOCIATIONS, *SPLINES, "factor")
+
+
+@dataclass(frozen=True)
+class Term:
+    """The product of its factors."""
+
+    factors: tuple[Factor, ...]
+
+    @property
+    def text(self) -> str:
+        return ":".join(factor.text for factor in self.factors)
+
+    @property
+    def source(self) -> str:
+        return ":".join(factor.source for factor in self.factors)
+
+    @property
+    def variables(self) -> frozenset[str]:
+        """Equal for a:b and b:a, which are the same term."""
+        return frozenset(factor.source for factor in self.factors)
+
+
+@dataclass(frozen=True, repr=False)
+class Formula:
+    intercept: bool = True
+    terms: tuple[Term, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        parser = _FormulaParser(text, [*FUNCTIONS, *_CALLS])
+        intercept, terms = parser.formula()
+        return cls(intercept, terms)
+
+    @property
+    def text(self) -> str:
+        """The canonical spelling, which `parse` reads back."""
+        return " + ".join([str(int(self.intercept)), *(term.source for term in self.terms)])
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Time and the covariates that the terms use."""
+        return frozenset(name for expression in self.expressions for name in expression.names)
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """The factors that are arithmetic, and the arguments of splines and of `factor()`."""
+        factors = (f for term in self.terms for f in term.factors if not isinstance(f, Association))
+        return [factor if isinstance(factor, Expression) else factor.argument for factor in factors]
+
+    @property
+    def associations(self) -> tuple[Association, ...]:
+        return tuple(f for term in self.terms for f in term.factors if isinstance(f, Association))
+
+    @property
+    def splines(self) -> tuple[Spline, ...]:
+        return tuple(f for term in self.terms for f in term.factors if isinstance(f, Spline))
+
+    @property
+    def as_factors(self) -> tuple[AsFactor, ...]:
+        return tuple(f for term in self.terms for f in term.factors if isinstance(f, AsFactor))
+
+    def renamed(self, old: str, new: str) -> Self:
+        terms = (Term(tuple(dict.fromkeys(f.renamed(old, new) for f in term.factors))) for term in self.terms)
+        return type(self)(self.intercept, _distinct(terms))
+
+    def __repr__(self) -> str:
+        return f"Formula({self.text!r})"
+
+
+class _FormulaParser(CallParser):
+    def formula(self) -> tuple[bool, tuple[Term, ...]]:
+        intercept = True
+        terms: tuple[Term, ...] = ()
+        sign = self.accept("-") or "+"
+        while sign:
+            if constant := self.accept("0", "1"):
+                intercept = (constant == "1") == (sign == "+")
+            elif sign == "-":
+                terms = self.removal(terms)
+            else:
+                terms = _distinct([*terms, *self.crossing()])
+            sign = self.accept("+", "-") or ""
+        self.expect("")
+        return intercept, terms
+
+    def removal(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        """R ignores the removal of a term that is absent, which is more often a difference without its I()."""
+        is_number = self.tokens[self.position][0] == "number"
+        removed = set() if is_number else {term.variables for term in self.crossing()}
+        if not removed or not removed <= {term.variables for term in terms}:
+            raise self.error("only 1 or an earlier term can be subtracted", "write a difference as I(a - b)")
+        return tuple(term for term in terms if term.variables not in removed)
+
+    def union(self) -> tuple[Term, ...]:
+        terms = self.crossing()
+        while self.accept("+"):
+            terms = _distinct([*terms, *self.crossing()])
+        return terms
+
+    def crossing(self) -> tuple[Term, ...]:
+        terms = self.interaction()
+        while self.accept("*"):
+            others = self.interaction()
+            terms = _distinct([*terms, *others, *_products(terms, others)])
+        return terms
+
+    def interaction(self) -> tuple[Term, ...]:
+        terms = self.operand()
+        while self.accept(":"):
+            terms = _products(terms, self.operand())
+        if self.peek() in ("^", "/"):
+            raise self.error(f"'{self.peek()}' outside I()", "write arithmetic inside it, as in I(t^2)")
+        return terms
+
+    def operand(self) -> tuple[Term, ...]:
+        if self.accept("("):
+            terms = self.nested(self.union)
+            self.expect(")")
+            return self.power(terms) if len(terms) > 1 and self.accept("^") else terms
+        if self.at_call():
+            kind = self.peek()
+            self.position += 2
+            if kind == "factor":
+                return (Term((self.as_factor(),)),)
+            return (Term((self.spline(kind) if kind in SPLINES else self.association(kind),)),)
+        node = self.atom()
+        if not node.names:
+            remedy = "1 and 0 stand alone, arithmetic goes inside I(), and random effects under `random`"
+            raise self.error(f"'{node.source}' is not a term", remedy)
+        return (Term((Expression(node),)),)
+
+    def power(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        """(a + b + c)^2 is the terms and their interactions in pairs."""
+        crossed = terms
+        for _ in range(self.count({"the power": (self.number(),)}, "the power", 1, MAX_DEGREE) - 1):
+            crossed = _products(terms, crossed)
+        return tuple(sorted(crossed, key=lambda term: len(term.factors)))
+
+    def at_call(self) -> bool:
+        return self.peek() in _CALLS and self.peek(1) == "("
+
+    def atom(self) -> Node:
+        if self.at_call():
+            remedy = "a spline or factor() stands alone, and an association names one marker, as in value(z)"
+            raise self.error(f"cannot use {self.peek()}() inside an expression", remedy)
+        return super().atom()
+
+
+def _products(left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:
+    return _distinct(Term(tuple(dict.fromkeys(a.factors + b.factors))) for a in left for b in right)
+
+
+def _distinct(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """Each term once, as first written: a:b and b:a are the same."""
+    found: dict[frozenset[str], Term] = {}
+    for term in terms:
+        found.setdefault(term.variables, term)
+        if len(found) > MAX_TERMS:
+            raise InputError(f"the formula expands to over {MAX_TERMS} terms; remove some")
+    return tuple(found.values())

@@ -1,0 +1,1 @@
+"""Likelihoods of whole data sets, with their scores and information matrices."""

@@ -1,0 +1,1 @@
+"""The marginal likelihood of events whose random effects a cluster shares."""

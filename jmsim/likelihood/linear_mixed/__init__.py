@@ -1,0 +1,1 @@
+"""The linear mixed model, whose marginal likelihood has a closed form."""

@@ -1,0 +1,1 @@
+"""The marginal likelihood: the random effects integrated out by adaptive quadrature."""

@@ -1,0 +1,1 @@
+"""Estimates and tests for events that need no model."""

@@ -1,0 +1,142 @@
+"""`rrc`: risk-set regression calibration (Tsiatis, DeGruttola and Wulfsohn 1995)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from jmsim.data.batch import Batch, Covariates, FollowUp
+from jmsim.errors import InputError
+from jmsim.fitting.markers.marker import check_marker_fit, fit_marker, marker_cost, screened
+from jmsim.fitting.model_fit import ModelFit
+from jmsim.fitting.regression import StandIn, associations, standing_in
+from jmsim.fitting.results.estimates import Estimates
+from jmsim.fitting.results.summary import summarise
+from jmsim.formula.formula import Association
+from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.methods.memory import Need, check_needs, marker_cross_products
+from jmsim.methods.method import Work, require, with_unspecified_baselines
+from jmsim.methods.two_stage.two_step import Regressing, predicted_at_end
+from jmsim.model.associations import Feature
+from jmsim.model.events.grouping import Grouping, tie_rules
+from jmsim.model.joint import JointModel
+from jmsim.model.markers.trajectories import Path, Trajectory, hidden
+from jmsim.model.parameters import Parameter, Values
+from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.autodiff.expansion import Expansion
+from jmsim.numerics.autodiff.jet import ONE
+from jmsim.spec.model.model import Model
+
+_FEWEST = 10  # subjects at risk to which the mixed model is refitted
+_SUBJECTS = 25_000  # in one batch of risk sets
+_MOST_PAIRS = 50_000_000  # of event time and subject
+_PLACE = hidden("each subject", "place")
+
+
+class Rrc(Regressing):
+    summary: ClassVar[str] = "Cox regression on predictions from the mixed model refitted to each risk set"
+    caution: ClassVar[str | None] = "Its standard errors ignore the uncertainty of the predictions."
+    predicts: ClassVar[bool] = False
+
+    def adapt(self, spec: Model) -> Model:
+        return with_unspecified_baselines(spec)
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        require(model)
+        check_marker_fit(model.only(model.markers), reml=False, lindstrom_bates=True)
+        return super().parameters(model)
+
+    def check_data(self, model: JointModel, batch: Batch) -> None:
+        pairs = len(_risk_set_times(model, batch, self.ties)) * batch.size
+        if pairs > _MOST_PAIRS:
+            problem = f"`rrc` takes at most {_MOST_PAIRS:,} event times x subjects, not {pairs:,}"
+            raise InputError(f"{problem}; use `two_stage` or `jm`")
+        predictions = Need(pairs * len(associations(model.events)), "use fewer associations, `two_stage` or `jm`")
+        check_needs([*self.memory(model, batch), predictions, marker_cross_products(model, _SUBJECTS + batch.size)])
+
+    def cost(self, model: JointModel) -> float:
+        return 300 * marker_cost(model)
+
+    def fit(self, model: JointModel, work: Work) -> Estimates:
+        each = [self._fit(model, one, work) for one in work.batch.each()]
+        return summarise([ModelFit.join(fits) for fits in zip(*each, strict=True)], work.level)
+
+    def _fit(self, model: JointModel, batch: Batch, work: Work) -> list[ModelFit]:
+        self.check_data(model, batch)
+        times = _risk_set_times(model, batch, self.ties)
+        tables, identified = _calibrate(model, batch, times)
+
+        def table(term: Association, _: Feature) -> StandIn:
+            return _Tabulated(times, tables[term]), {_PLACE: np.arange(batch.size, dtype=float)}
+
+        fits = self.regress(model, standing_in(model.events, batch, table), work)
+        return [screened(fit.failing(np.array([not identified]), "no_measurements"), batch) for fit in fits]
+
+
+def _risk_set_times(model: JointModel, batch: Batch, ties: str | None) -> Array:
+    """Those of the events, or the middles of their intervals if they are grouped."""
+    data = Grouping.of(model.events, batch).data() if "grouped" in tie_rules(model.events, batch, ties) else batch
+    times = np.unique(np.concatenate([event.occurrences()[1] for event in data.events.values()]))
+    return times if len(times) else batch.end[:1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Tabulated(Trajectory):
+    """Values that each hold up to their time."""
+
+    times: Array
+    table: Array  # (time, subject)
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        values = self.table[np.searchsorted(self.times[:-1], t), covariates[_PLACE].astype(np.intp)]
+        return lambda _: Expansion(terms={id(self): (ONE, values)})
+
+
+def _calibrate(model: JointModel, batch: Batch, times: Array) -> tuple[dict[Association, Array], bool]:
+    """Each association (time, subject), predicted from the measurements up to that time.
+
+    Where a risk set is too small, or too early to identify the mixed model, the parameters are those of the
+    next event time at which it was fitted, or else of the last.
+    """
+    alone, features = model.only(model.markers), associations(model.events)
+    tables = {term: np.zeros((len(times), batch.size)) for term in features}
+    theta, ok = np.empty((alone.size, len(times))), np.empty(len(times), bool)
+
+    def predict(rows: Index, subjects: Index, sets: Batch, values: Values) -> None:
+        for term, feature in features.items():
+            tables[term][np.ix_(rows, subjects)] = predicted_at_end(feature, sets, values).reshape(len(rows), -1)
+
+    for rows, subjects, sets in _risk_sets(batch, times, np.arange(len(times))):
+        fit = fit_marker(alone, sets)
+        theta[:, rows], ok[rows] = fit.theta, fit.ok
+        predict(rows, subjects, sets, fit.values(sets))
+    at_risk = batch.size - np.searchsorted(np.sort(batch.end), times)
+    if not len(fitted := np.flatnonzero(ok & (at_risk >= min(_FEWEST, at_risk[0])))):
+        return dict.fromkeys(features, np.zeros((len(times), batch.size))), False
+    source = fitted[np.minimum(np.searchsorted(fitted, np.arange(len(times))), len(fitted) - 1)]
+    for rows, subjects, sets in _risk_sets(batch, times, np.flatnonzero(source != np.arange(len(times)))):
+        own = sets.broadcast(theta[:, source[rows]])
+        posterior = Posterior(alone, sets, own, np.zeros((len(alone.effects), own.shape[-1])), 1)
+        predict(rows, subjects, sets, (posterior.at_mode(1e-6) if alone.effects else posterior).near)
+    return tables, True
+
+
+def _risk_sets(batch: Batch, times: Array, rows: Index) -> Iterator[tuple[Index, Index, Batch]]:
+    """For a few of these times at once: their rows, the subjects still followed, and a copy of them for each time.
+
+    A copy ends at its time, and has only the past measurements of those at risk.
+    """
+    while len(rows):
+        subjects = np.flatnonzero(batch.end >= times[rows[0]])
+        some, rows = np.split(rows, [1 + _SUBJECTS // len(subjects)])
+        copies = batch.subset(subjects, 1, len(subjects))
+        copies = replace(copies, markers={name: data.until(times[some[-1]]) for name, data in copies.markers.items()})
+        copies, now = copies.take(np.zeros(len(some), np.intp)), np.repeat(times[some], len(subjects))
+        until = np.where((copies.end >= now) & (copies.entry is None or copies.entry < now), now, -np.inf)
+        markers = {name: data.until(until) for name, data in copies.markers.items()}
+        yield (
+            some,
+            subjects,
+            replace(copies, markers=markers, events=dict.fromkeys(batch.events, FollowUp(now, now < 0))),
+        )

@@ -1,0 +1,138 @@
+"""`naive`, `locf`, `cox` and `parametric`: the event models on measured values, with no model for the markers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from jmsim.data.batch import Batch, FollowUp, Measurements
+from jmsim.data.histories import history
+from jmsim.errors import InputError
+from jmsim.fitting.joint.joint import unspecified
+from jmsim.fitting.regression import Regression, StandIn, associations, fixed_at, standing_in
+from jmsim.fitting.results.estimates import Estimates
+from jmsim.fitting.results.summary import summarise
+from jmsim.formula.formula import Association
+from jmsim.methods.method import Work, events_only, method_for_events, with_unspecified_baselines
+from jmsim.methods.two_stage.two_step import OWN_TIME, Regressing
+from jmsim.model.associations import Feature
+from jmsim.model.events.event import INSTANT
+from jmsim.model.joint import JointModel
+from jmsim.model.markers.trajectories import Carried, hidden
+from jmsim.model.parameters import Parameter
+from jmsim.numerics.arrays import Array, Mask
+from jmsim.spec.model.model import Model
+
+
+class Measured(Regressing):
+    """Subjects without the measurement that it needs are left out, and counted."""
+
+    efron_by_default: ClassVar[bool] = True
+    associations_vary: ClassVar[bool] = False
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        for term in (term for term in associations(model.events) if term.kind != "value" or term.lag):
+            raise InputError(f"has no trajectory to take {term.text} from; use `two_stage` or `jm`")
+        return super().parameters(model)
+
+    def incomparable(self, model: JointModel) -> set[str]:
+        # A measured count is not on the scale of its log mean, and the baseline absorbs the difference.
+        raw = {m.name for m in model.markers if not m.family.normal or m.offset}
+        names = [f"{e.name}." for e in model.events if any(term.marker in raw for term in e.terms.features)]
+        return {parameter.name for parameter in model.reported if parameter.name.startswith(tuple(names))}
+
+    def fit(self, model: JointModel, work: Work) -> Estimates:
+        batch = work.batch
+        values = {term.marker: self.value(batch.markers[term.marker], batch.end) for term in associations(model.events)}
+        dropped = np.isnan(sum(values.values(), np.zeros(len(batch.end))))
+        for name, x in values.items():  # any ordinary number will do for a subject who is never at risk
+            values[name] = np.where(
+                dropped, batch.broadcast(batch.total(np.where(dropped, 0, x)) / batch.total(~dropped)), x
+            )
+        counts = batch.total(dropped).astype(int)
+        fits = self.regress(model, self.regression(model, _without(batch, dropped), values), work)
+        fits[-1].diagnostics["dropped"] = counts
+        return summarise([fit.failing(counts == batch.size, "no_measurements") for fit in fits], work.level)
+
+    def value(self, data: Measurements, end: Array) -> Array:
+        """(subject,) the first measurement, or NaN if there is none during follow-up."""
+        return data.latest(np.minimum(data.earliest(), end))
+
+    def lasting(self, data: Measurements, landmark: Array) -> Array:
+        """(subject,) the value that a prediction from the landmark rests on."""
+        return self.value(data, landmark)
+
+    def regression(self, model: JointModel, batch: Batch, values: Mapping[str, Array]) -> Regression:
+        return fixed_at(model.events, batch, lambda term, _: values[term.marker])
+
+
+class Naive(Measured):
+    summary: ClassVar[str] = "the event model on the last measured value"
+    caution: ClassVar[str | None] = OWN_TIME
+
+    def value(self, data: Measurements, end: Array) -> Array:
+        return data.latest(end)
+
+
+class Locf(Measured):
+    summary: ClassVar[str] = "the event model on the last value so far, carried forward (the extended Cox model)"
+    caution: ClassVar[str | None] = "Measurement error and stale values shrink the association towards zero."
+
+    def value(self, data: Measurements, end: Array) -> Array:
+        return super().value(data, np.nextafter(end, 0))
+
+    def lasting(self, data: Measurements, landmark: Array) -> Array:
+        return data.latest(landmark)
+
+    def regression(self, model: JointModel, batch: Batch, values: Mapping[str, Array]) -> Regression:
+        def carried(term: Association, _: Feature) -> StandIn:
+            name, (subject, t, y, _columns) = hidden(term.marker, "measurements"), batch.markers[term.marker].rows()
+            lacking = np.flatnonzero(np.bincount(subject, minlength=len(batch.end)) == 0)
+            at, filled = np.searchsorted(subject, lacking), values[term.marker][lacking]
+            rows = np.insert(subject, at, lacking), np.insert(t, at, 0.0), np.insert(y, at, filled)
+            return Carried(name), history(name, *rows)
+
+        # A subject joins the risk set when all of their markers have a value.
+        entries = [np.zeros(len(batch.end)) if batch.entry is None else batch.entry]
+        entry = np.max(entries + [batch.markers[name].earliest() for name in values], axis=0)
+        entry = np.where(entry < batch.end, entry, 0.0)
+        return standing_in(model.events, replace(batch, entry=entry if entry.any() else None), carried)
+
+
+class EventAlone(Measured):
+    follows_markers: ClassVar[bool] = False
+    kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
+
+    def adapt(self, spec: Model) -> Model:
+        return events_only(spec)
+
+
+class Parametric(EventAlone):
+    summary: ClassVar[str] = "the parametric event model alone; value(z) is the first measured value"
+
+    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
+        if unspecified(model):
+            raise InputError(f"needs a parametric baseline; name one, or use {method_for_events(model)}")
+        return super().parameters(model)
+
+
+class Cox(EventAlone):
+    summary: ClassVar[str] = "Cox regression alone; value(z) is the first measured value"
+
+    def adapt(self, spec: Model) -> Model:
+        return with_unspecified_baselines(super().adapt(spec))
+
+
+def _without(batch: Batch, dropped: Mask) -> Batch:
+    """A batch keeps its shape, so these subjects are left out by being at risk for next to no time."""
+    if not dropped.any():
+        return batch
+
+    def shorten(follow_up: FollowUp) -> FollowUp:
+        times = follow_up.recurrences
+        kept = times and replace(times, seen=times.seen & ~times.broadcast(dropped))
+        return FollowUp(follow_up.time * np.where(dropped, INSTANT, 1.0), follow_up.observed & ~dropped, kept)
+
+    entry = None if batch.entry is None else batch.entry * ~dropped
+    return replace(batch, events={name: shorten(follow_up) for name, follow_up in batch.events.items()}, entry=entry)

@@ -1,0 +1,65 @@
+"""L matters only through L L', so every rotation of it fits equally well.
+
+Making L triangular would remove that freedom, but when an early effect is poorly determined it puts
+the maximum far along a flat, curved valley. Here L stays full, and steps keep clear of rotations.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.matrices import diagonal
+from jmsim.numerics.optimise.newton import Objective
+
+Loadings = Sequence[tuple[int, int]]
+
+AT_ZERO = 0.01  # standard errors within which a direction of L has vanished
+
+
+def with_rotations_fixed(objective: Objective, loadings: Loadings) -> Objective:
+    """With a steep fall along rotations added to its Hessian; the loadings end theta (parameter, dataset).
+
+    The variance of anything that rotation leaves alone is unchanged by it.
+    """
+
+    def stiffened(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
+        value, gradient, hessian = objective(theta, datasets)
+        return value, gradient, _stiffened(loadings, theta, hessian)
+
+    return stiffened
+
+
+def _stiffened(loadings: Loadings, theta: Array, hessian: Array) -> Array:
+    place = {entry: position for position, entry in enumerate(loadings, len(theta) - len(loadings))}
+    effects = sorted({j for j, _ in loadings})
+    pairs = [pair for pair in combinations(effects, 2) if pair in place]
+    if not pairs:
+        return hessian
+    stiffness = np.abs(diagonal(hessian))
+    turns = np.zeros((len(pairs), *theta.shape))
+    for j in effects:
+        weight = stiffness[[position for (row, _), position in place.items() if row == j]].mean(axis=0)
+        for turn, (k, m) in zip(turns, pairs, strict=True):
+            if (j, k) in place:
+                turn[place[j, m]], turn[place[j, k]] = weight * theta[place[j, k]], -weight * theta[place[j, m]]
+    return hessian - np.einsum("rpd,rqd->pqd", turns, turns)
+
+
+def on_boundary(loadings: Loadings, entries: Array, covariance: Array) -> tuple[Array, Mask]:
+    """The entries (loading, dataset) less what has all but vanished, and where L is then singular."""
+    rows, columns = np.array(loadings, dtype=np.intp).reshape(-1, 2).T
+    size, known = len(set(rows)), np.isfinite(entries + diagonal(covariance)).all(axis=0)
+    count = entries.shape[-1]
+    lower, spread = np.zeros((count, size, size)), np.zeros((count, size, size, size))
+    lower[:, rows, columns] = np.where(known, entries, 0.0).T
+    first, second = np.nonzero(rows[:, None] == rows)
+    spread[:, rows[first], columns[first], columns[second]] = np.where(known, covariance[first, second], 0.0).T
+    variances = np.einsum("djkk->dj", spread)[..., None] + 1e-300
+    absent = (lower**2).sum(axis=-1, keepdims=True) <= AT_ZERO**2 * variances
+    axes = np.linalg.eigh((lower / variances).swapaxes(1, 2) @ lower)[1]
+    turned = lower @ axes
+    vanished = (turned**2 <= AT_ZERO**2 * np.einsum("dka,djkm,dma->dja", axes, spread, axes)).all(axis=1, keepdims=True)
+    lower = (lower - (turned * vanished) @ axes.swapaxes(1, 2)) * ~absent
+    return np.where(known, lower[:, rows, columns].T, np.nan), vanished.any(axis=(1, 2)) | absent.any(axis=(1, 2))

@@ -1,0 +1,1 @@
+"""Events: a baseline hazard and a linear predictor."""

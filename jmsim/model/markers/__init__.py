@@ -1,0 +1,1 @@
+"""Markers: a trajectory, and a family of measurements around it."""

@@ -1,0 +1,226 @@
+"""A marker's true path m(t), as a function of each subject's own coefficients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from jmsim.data.batch import Covariates
+from jmsim.data.histories import current
+from jmsim.errors import InputError
+from jmsim.formula.expression import Expression
+from jmsim.formula.switches import switches
+from jmsim.model.columns.column import Column, at_times, breaks_of, steps
+from jmsim.model.columns.factors import Factor
+from jmsim.numerics.arrays import Array
+from jmsim.numerics.autodiff.expansion import Expansion, combine
+from jmsim.numerics.autodiff.jet import ONE, Jet, Quantity, as_jet, value_of
+
+Path = Callable[[Sequence[Quantity]], Expansion]
+
+_TIME = (Factor(Expression.named("t")),)
+
+
+def hidden(marker: str, what: str) -> str:
+    """A name for data that a method attaches to a batch. No formula can spell it."""
+    return f"`{what} of {marker}"
+
+
+class Trajectory:
+    @property
+    def linear(self) -> bool:
+        """Whether m is linear in the coefficients."""
+        return True
+
+    @property
+    def time_constant(self) -> bool:
+        """Whether m is constant in time."""
+        return False
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether m is constant between its breaks."""
+        return self.time_constant
+
+    @property
+    def polynomial(self) -> bool:
+        """Whether m is known to be a polynomial of low degree between its breaks."""
+        return False
+
+    def slope(self) -> "Trajectory":
+        """dm/dt, with the same coefficients."""
+        raise NotImplementedError
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        """m at times (point, 1, subject)."""
+        raise NotImplementedError
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        """Times, each (subject,) or (1,), at which m jumps or bends."""
+        return []
+
+    def tangent(self, t: Array, covariates: Covariates, at: Sequence[Array]) -> tuple[Array, list[Array]]:
+        """m and its slope in each coefficient, all with three axes."""
+        variables = [Jet.variable(value, number) for number, value in enumerate(at)]
+        jet = as_jet(self.bind(t, covariates)(variables).evaluate())
+        slopes = [jet.grad.get(number, 0.0) for number in range(len(at))]
+        return _in_time(jet.value, t), [_in_time(slope, t) for slope in slopes]
+
+
+@dataclass(frozen=True)
+class Linear(Trajectory):
+    columns: tuple[Column, ...]
+
+    @property
+    def time_constant(self) -> bool:
+        return not any(column.varying for column in self.columns)
+
+    @property
+    def polynomial(self) -> bool:
+        return all(factor.polynomial for column in self.columns for factor in column.varying)
+
+    def slope(self) -> Trajectory:
+        return LinearSlope(self.columns)
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        units = [
+            column.multiply(Expansion(column.weight(covariates)), column.shape(t, covariates))
+            for column in self.columns
+        ]
+        return partial(combine, units)
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return [t for column in self.columns for t in column.breaks(covariates)]
+
+
+class LinearSlope(Linear):
+    @property
+    def time_constant(self) -> bool:
+        return all(column.varying in ((), _TIME) for column in self.columns)
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        def unit(column: Column) -> Expansion:
+            weight = Expansion(column.weight(covariates) if column.varying else None)
+            if column.varying in ((), _TIME):
+                return weight
+            return weight.shaped(("slope", column.varying), column.slope(t, covariates))
+
+        return partial(combine, [unit(column) for column in self.columns])
+
+
+@dataclass(frozen=True)
+class Curve(Trajectory):
+    expression: Expression
+    names: tuple[str, ...]
+
+    @property
+    def linear(self) -> bool:
+        return False
+
+    def slope(self) -> Trajectory:
+        if any("t" in s.names and not s.names.isdisjoint(self.names) for s in switches(self.expression.tree)):
+            problem = "the curve's slope steps at a time that depends on its parameters"
+            raise InputError(f"{problem}; use value() or area(), or make the bend smooth")
+        return Curve(self.expression.slope("t"), self.names)
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        data = at_times(t, covariates, self.expression.names)
+
+        def path(coefficients: Sequence[Quantity]) -> Expansion:
+            result = self.expression.evaluate({**data, **dict(zip(self.names, coefficients, strict=False))})
+            return Expansion(rest=result) if np.ndim(value_of(result)) == 3 else Expansion(result)
+
+        return path
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return breaks_of(self.expression, covariates, self.names)
+
+
+@dataclass(frozen=True)
+class Tangent(Trajectory):
+    """The first-order expansion of a curve about coefficients (coefficient, subject) in the covariates."""
+
+    curve: Trajectory
+    anchor: str
+
+    def slope(self) -> Trajectory:
+        return Tangent(self.curve.slope(), self.anchor)
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return self.curve.breaks(covariates)
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        at = list(covariates[self.anchor])
+        value, slopes = self.curve.tangent(t, covariates, at)
+
+        def path(coefficients: Sequence[Quantity]) -> Expansion:
+            terms = {(self, j): (coefficients[j] - at[j], slope) for j, slope in enumerate(slopes)}
+            return Expansion(terms={**terms, self: (ONE, value)})  # type: ignore[dict-item]
+
+        return path
+
+
+@dataclass(frozen=True)
+class Given(Trajectory):
+    """A trajectory whose coefficients (coefficient, subject) are in the covariates, and not estimated."""
+
+    trajectory: Trajectory
+    coefficients: str
+
+    @property
+    def time_constant(self) -> bool:
+        return self.trajectory.time_constant
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        m = self.trajectory.bind(t, covariates)(list(covariates[self.coefficients])).evaluate()
+        # As one basis function, the whole path costs a regression no more than any other covariate.
+        known = Expansion(m) if self.time_constant else Expansion(terms={self: (ONE, _in_time(m, t))})
+        return lambda _: known
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return self.trajectory.breaks(covariates)
+
+
+@dataclass(frozen=True)
+class Held(Trajectory):
+    """A trajectory that keeps its value from the last visit before t, or from time zero before any."""
+
+    trajectory: Trajectory
+    visits: str  # (visit, subject) in the covariates, padded with infinity
+
+    @property
+    def stepwise(self) -> bool:
+        return True
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        last = np.zeros(1)
+        for visit in covariates[self.visits]:
+            last = np.where(visit < t, visit, last)
+        path = self.trajectory.bind(last, covariates)
+        return lambda coefficients: Expansion(rest=path(coefficients).evaluate())
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return list(covariates[self.visits])
+
+
+@dataclass(frozen=True)
+class Carried(Trajectory):
+    """The last measurement before t, from a history in the covariates."""
+
+    history: str
+
+    @property
+    def stepwise(self) -> bool:
+        return True
+
+    def bind(self, t: Array, covariates: Covariates) -> Path:
+        known = Expansion(terms={self: (ONE, current(covariates, [self.history], t, before=True)[self.history])})
+        return lambda _: known
+
+    def breaks(self, covariates: Covariates) -> list[Array]:
+        return steps(covariates, [self.history])
+
+
+def _in_time(values: Quantity, t: Array) -> Array:
+    return values if np.ndim(values) == 3 else np.broadcast_to(values, (len(t), 1, np.size(values)))

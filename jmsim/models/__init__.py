@@ -1,1 +1,0 @@
-"""Families, trajectories, baselines, association terms and their likelihoods."""

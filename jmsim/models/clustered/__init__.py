@@ -1,1 +1,0 @@
-"""Proportional hazards with random effects that a cluster of subjects shares."""

@@ -1,0 +1,1 @@
+"""Exact first and second derivatives of formulas written in ordinary arithmetic."""

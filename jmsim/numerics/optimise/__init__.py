@@ -1,0 +1,1 @@
+"""Maxima and roots of many independent problems at once."""

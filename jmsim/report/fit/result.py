@@ -1,0 +1,227 @@
+"""The result of fitting one data set."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from typing import Any, Literal
+
+from jmsim.data.reading.layout import Reading
+from jmsim.fitting.results.estimates import STATUSES, USABLE
+from jmsim.spec.model.columns import Data
+from jmsim.spec.model.model import Model
+from jmsim.study.store.code import method_version, release_in_words
+
+FORMAT_VERSION = 1
+
+Kind = Literal["full", "restricted", "partial", "nonparametric", "working"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """None stands for what there is not: all in a failed fit, and all but the estimate on the boundary."""
+
+    estimate: float | None
+    se: float | None
+    lower: float | None
+    upper: float | None
+    p: float | None = None  # two-sided
+    against: float | None = None  # the value tested
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """An event's coefficient, exponentiated."""
+
+    kind: str  # "hazard", "rate" or "time"
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """What a log-likelihood is of, and what its criteria count."""
+
+    kind: Kind
+    of: tuple[str, ...]  # markers and events
+    parameters: int
+    size: int  # BIC's n: events for a partial likelihood, and otherwise the subjects that it uses
+
+
+@dataclass(frozen=True)
+class Jumps:
+    """An unspecified baseline hazard, where its terms are zero or at their `reference`."""
+
+    times: tuple[float, ...]
+    jumps: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A cluster's random effect: its posterior mean and SD, and a normal interval from them."""
+
+    estimate: float
+    sd: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Versions:
+    """Of the code that made a fit. Release 0.2.0 and earlier recorded none; see `study/corrections.py`."""
+
+    jmsim: str | None = None
+    method: int = 1
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`str(fit)` is what `jmsim fit` prints."""
+
+    method: str  # the label in the model file
+    use: str
+    options: dict[str, Any]
+    summary: str
+    caution: str | None
+    model: Model = field(repr=False)  # with its knots pinned
+    columns: Data = field(repr=False)  # with its factors' levels pinned
+    reading: Reading = field(repr=False)
+    fingerprint: dict[str, str] = field(repr=False)
+    status: str
+    loglik: float | None
+    likelihood: Likelihood | None
+    level: float
+    parameters: dict[str, Parameter]
+    covariance: list[list[float | None]] | None = field(repr=False)  # in the order of `parameters`
+    baselines: dict[str, Jumps] = field(repr=False)
+    diagnostics: dict[str, Any]
+    estimands: dict[str, Parameter] = field(default_factory=dict)
+    unreached: tuple[str, ...] = ()  # why any other estimands of the file are missing
+    notes: tuple[str, ...] = ()
+    clusters: dict[str, dict[str, Effect]] = field(default_factory=dict, repr=False)  # by effect and label
+    state: dict[str, Any] | None = field(default=None, repr=False)  # all that prediction needs
+    batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
+    saved_with: Versions | None = field(default=None, repr=False, compare=False)  # None unless it was read from a file.
+
+    @property
+    def versions(self) -> Versions:
+        return self.saved_with or Versions(version("jmsim"), method_version(self.use))
+
+    @property
+    def outdated(self) -> str | None:
+        """A sentence, if its method has been corrected since it was saved."""
+        if self.versions.method >= method_version(self.use):
+            return None
+        origin = release_in_words(filter(None, [self.versions.jmsim]))
+        return f"The fit by {self.method} comes from {origin}, and this method has since been corrected."
+
+    @property
+    def ok(self) -> bool:
+        """Whether there are estimates, as there are on the boundary too."""
+        return self.status in USABLE
+
+    @property
+    def message(self) -> str:
+        """The status in words."""
+        if self.status == "error":
+            return str(self.diagnostics.get("message"))
+        if self.status == "boundary" and self.use == "km":
+            return "at some time survival is 0 or 1, or nobody is left at risk, so it has no standard error"
+        parameter = self.diagnostics.get("unidentified")
+        return STATUSES[self.status] + (f" ({parameter})" if parameter and self.status == "unidentified" else "")
+
+    @property
+    def aic(self) -> float | None:
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> float | None:
+        return self._criterion(math.log(self.likelihood.size)) if self.likelihood else None
+
+    def _criterion(self, penalty: float) -> float | None:
+        if self.loglik is None or self.likelihood is None or self.likelihood.kind == "working":
+            return None
+        return penalty * self.likelihood.parameters - 2 * self.loglik
+
+    @property
+    def ratios(self) -> dict[str, Ratio]:
+        """By the names of the events' coefficients."""
+        found = {}
+        for owner, event in self.model.events.items():
+            kind = "time" if event.form == "aft" else "rate" if event.recurrent else "hazard"
+            for name, parameter in self.parameters.items():
+                if name.startswith(f"{owner}.coef.") and name != f"{owner}.coef.Intercept":
+                    found[name] = exponentiated(kind, parameter)
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "status": self.status,
+            "message": self.message,
+            "jmsim_version": self.versions.jmsim,
+            "loglik": self.loglik,
+            "aic": self.aic,
+            "bic": self.bic,
+            "likelihood": self.likelihood and asdict(self.likelihood),
+            "level": self.level,
+            "parameters": {name: asdict(parameter) for name, parameter in self.parameters.items()},
+            "estimands": {name: asdict(estimand) for name, estimand in self.estimands.items()},
+            "unreached": self.unreached,
+            "ratios": {name: asdict(ratio) for name, ratio in self.ratios.items()},
+            "method": {
+                "label": self.method,
+                "use": self.use,
+                "version": self.versions.method,
+                "options": self.options,
+                "summary": self.summary,
+            },
+            "caution": self.caution,
+            "notes": self.notes,
+            "diagnostics": self.diagnostics,
+            "model": self.model.model_dump(mode="json", exclude_none=True),
+            "columns": self.columns.model_dump(mode="json", exclude_none=True),
+            "data": {key: value for key, value in vars(self.reading).items() if key not in ("ids", "known_from")},
+            "fingerprint": self.fingerprint,
+            "covariance": self.covariance,
+            "baselines": {name: asdict(jumps) for name, jumps in self.baselines.items()},
+            "clusters": {
+                name: {label: asdict(effect) for label, effect in effects.items()}
+                for name, effects in self.clusters.items()
+            },
+            "state": self.state,
+        }
+
+    def to_json(self) -> str:
+        return as_json(self.to_dict())
+
+    def __str__(self) -> str:
+        from jmsim.report.fit.text import describe
+
+        return describe([self])
+
+
+class Fits(dict[str, Fit]):
+    """Several methods' fits to one table, by label. `str` sets them side by side."""
+
+    def to_dict(self) -> dict[str, Any]:
+        fits = {label: fit.to_dict() for label, fit in self.items()}
+        return {"format_version": FORMAT_VERSION, "fits": fits} if len(fits) > 1 else fits.popitem()[1]
+
+    def to_json(self) -> str:
+        return as_json(self.to_dict())
+
+    def __str__(self) -> str:
+        from jmsim.report.fit.text import describe
+
+        return describe(list(self.values()))
+
+
+def exponentiated(kind: str, parameter: Parameter) -> Ratio:
+    values = parameter.estimate, parameter.lower, parameter.upper
+    return Ratio(kind, *(math.exp(x) if x is not None and x < 700 else None for x in values))
+
+
+def as_json(content: Any) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"

@@ -1,0 +1,123 @@
+"""One generated data set, drawn: the markers' trajectories and the events' survival or cumulative incidence."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from jmsim.data.batch import Batch, Measurements
+from jmsim.numerics.arrays import Array, Mask
+from jmsim.report.writers import figures
+from jmsim.report.writers.figures import GREY, label, look
+
+SUBJECTS = 40  # whose trajectories are drawn
+BINS = 15  # of time, for the mean of a marker that has no common visits
+STEPS = 500  # of a survival curve
+ACROSS = 3
+FEWEST = 5  # subjects behind a mean, when their values may be a pilot study's own
+
+
+@figures.style()
+def example(batch: Batch, private: bool = False) -> Figure:
+    """`batch` holds one data set. If it is `private`, nothing is drawn at any subject's own time."""
+    panels = len(batch.markers) + len(batch.events)
+    down = math.ceil(panels / ACROSS)
+    across = math.ceil(panels / down)
+    figure = figures.new(min(figures.WIDTH, 4.0 * across), 0.2 + 2.3 * down)
+    grid, groups = (figure.add_subplot(down, across, i + 1) for i in range(panels)), _groups(batch, private)
+    for name, marker in batch.markers.items():
+        (_means if private else _trajectories)(next(grid), name, marker, groups)
+    for name in batch.events:
+        _event(next(grid), name, batch, groups, private)
+    if len(groups) > 1:
+        figures.legend(figure, figure.axes[0].lines[-len(groups) :], list(groups))
+    return figure
+
+
+def kaplan_meier(entry: Array, time: Array, observed: Mask) -> tuple[Array, Array]:
+    """The times of events, and the survival just after each."""
+    times, events = np.unique(time[observed & (time > entry)], return_counts=True)
+    at_risk = np.searchsorted(np.sort(entry), times) - np.searchsorted(np.sort(time), times)
+    return times, np.cumprod(1 - events / at_risk)
+
+
+def aalen_johansen(entry: Array, time: Array, observed: Mask, ended: Mask) -> tuple[Array, Array]:
+    """The times at which any event `ended` follow-up, and the cumulative incidence of the one `observed`."""
+    times, survival = kaplan_meier(entry, time, ended)
+    own, every = (
+        np.bincount(np.searchsorted(times, time[m & (time > entry)]), minlength=len(times)) for m in (observed, ended)
+    )
+    return times, np.cumsum(-np.diff(survival, prepend=1) * own / every)
+
+
+def _groups(batch: Batch, private: bool) -> dict[str, Mask]:
+    """The subjects by their first constant covariate of two values, such as a trial's arm."""
+    for name, values in batch.covariates.items():
+        if values.shape == (batch.size,) and len(levels := np.unique(values)) == 2:
+            words = batch.levels.get(name)
+            if private and not words and not np.isin(levels, (0, 1)).all():
+                continue  # The legend would give two subjects' measured values.
+            return {f"{name} = {words[int(x)] if words else f'{x:g}'}": values == x for x in levels}
+    return {"": np.ones(batch.size, bool)}
+
+
+def _trajectories(axes: Axes, name: str, marker: Measurements, groups: dict[str, Mask]) -> None:
+    subject, t, y, _ = marker.rows()
+    binary = np.isin(y, (0, 1)).all()
+    drawn = np.isin(subject, np.linspace(0, subject.max(initial=0), SUBJECTS).round())
+    breaks = np.flatnonzero(np.diff(subject[drawn])) + 1
+    spread = 0.1 * (subject[drawn] / (subject.max(initial=0) + 1) - 0.5) * binary  # Or all would coincide.
+    path = np.insert(t[drawn], breaks, np.nan), np.insert(y[drawn] + spread, breaks, np.nan)
+    axes.plot(*path, color=GREY, linewidth=0.5, alpha=0.25 if binary else 0.45)
+    times, bins = np.unique(t, return_inverse=True)
+    if len(times) > 2 * BINS:
+        bins = np.searchsorted(np.quantile(t, np.arange(1, BINS) / BINS), t)
+    for position, members in enumerate(groups.values()):
+        own = members[subject]
+        counts = np.bincount(bins[own])
+        means = (np.bincount(bins[own], values[own])[counts > 0] / counts[counts > 0] for values in (t, y))
+        axes.plot(*means, **look(position, marker="", linewidth=2))
+    axes.set(xlabel="Time", ylabel=label(name, 30), title="Trajectories")
+
+
+def _grid(t: Array, intervals: int) -> Array:
+    """Round, evenly spaced times that span zero and `t`."""
+    return np.asarray(MaxNLocator(intervals, steps=[1, 2, 5, 10]).tick_values(t.min(initial=0), t.max(initial=0)))
+
+
+def _means(axes: Axes, name: str, marker: Measurements, groups: dict[str, Mask]) -> None:
+    """The mean of the measurements nearest to each time of a grid."""
+    subject, t, y, _ = marker.rows()
+    grid = _grid(t, BINS)
+    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, t)
+    for position, members in enumerate(groups.values()):
+        parts = [members[subject] & (nearest == k) for k in range(len(grid))]
+        shown = [k for k, part in enumerate(parts) if len(np.unique(subject[part])) >= FEWEST]
+        axes.plot(grid[shown], [y[parts[k]].mean() for k in shown], **look(position, linewidth=2))
+    axes.set(xlabel="Time", ylabel=label(name, 30), title="Means")
+
+
+def _event(axes: Axes, name: str, batch: Batch, groups: dict[str, Mask], private: bool) -> None:
+    """Its cumulative incidence if another event can prevent it, and otherwise survival."""
+    event, entry = batch.events[name], np.zeros(batch.size) if batch.entry is None else batch.entry
+    time, observed = event.time, event.observed
+    others = (other for key, other in batch.events.items() if key != name and not other.recurrences)
+    rivals = [other.observed for other in others if np.array_equal(other.time, time)]  # Twins' outcomes are apart.
+    if event.recurrences:
+        first = event.recurrences.earliest()
+        time, observed, name = np.minimum(time, first), np.isfinite(first), f"first {name}"
+    ended = np.logical_or.reduce([observed, *rivals])
+    for position, own in enumerate(groups.values()):
+        times, incidence = aalen_johansen(entry[own], time[own], observed[own], ended[own])
+        x, y = np.r_[0, times, time[own].max()], np.r_[0, incidence, incidence.max(initial=0)]
+        if private:
+            grid = _grid(time, 2 * BINS)
+            grid = grid[grid <= x[-1]]
+            x, y = grid, y[np.searchsorted(x, grid, side="right") - 1]
+        kept = np.unique(np.linspace(0, len(x) - 1, STEPS).round().astype(int))
+        style = look(position, marker="", drawstyle="default" if private else "steps-post")
+        axes.plot(x[kept], y[kept] if rivals else 1 - y[kept], **style)
+    measure, title = ("Incidence of", "Aalen-Johansen") if rivals else ("Free of", "Kaplan-Meier")
+    axes.set(xlabel="Time", ylabel=f"{measure} {label(name, 22)}", title=title, ylim=(0, 1.03))

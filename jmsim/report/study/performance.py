@@ -1,0 +1,146 @@
+"""A page's tables: failures, and performance with its shortcomings marked."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from scipy.special import bdtr, bdtrc, ndtr, stdtr
+
+from jmsim.fitting.results.estimates import STATUSES
+from jmsim.report.study.agreement import AGREE
+from jmsim.report.study.summary import (
+    REJECTIONS,
+    Record,
+    against_entry,
+    by_label,
+    decimals_for,
+    defined,
+    failures,
+    grouped,
+    label_of,
+    measure_entry,
+    replicate_counts,
+)
+from jmsim.report.study.view import View
+from jmsim.report.writers.html import Facts, Folded, Part
+from jmsim.report.writers.layout import Block, Entry, Marked, Paragraph, Row, Table
+from jmsim.report.writers.numbers import number
+from jmsim.study.measures.measures import DENOMINATORS
+
+TAIL = float(ndtr(-AGREE))
+MARKS = (
+    "Monte Carlo SEs are in parentheses. A bias, a coverage below the nominal level or a type I error above it is "
+    f"highlighted only when it is beyond Monte Carlo error: as unlikely by chance as {AGREE} SEs, by a t or an "
+    "exact binomial test. With few replicates, an unmarked number may still hide a real fault."
+)
+
+
+def biased(record: Record) -> bool:
+    bias, error = record["bias"], record["bias_mcse"]
+    if bias is None or error is None or abs(bias) <= 1e-12 * abs(record["truth"]):  # The last is rounding.
+        return False
+    return not error or bool(stdtr(record["used"] - 1, -abs(bias) / error) < TAIL)
+
+
+def undercovers(record: Record, level: float) -> bool:
+    """Exact, since the Monte Carlo SE of a share near 0 or 1 is far too small."""
+    share, count = record["coverage"], record["used_interval"]
+    return share is not None and bool(bdtr(round(share * count), count, level) < TAIL)
+
+
+def overrejects(record: Record, level: float) -> bool:
+    """Judged on the larger of the rates among all replicates and among usable fits."""
+    rates = [(record[measure], record[DENOMINATORS.get(measure, "used")]) for measure in REJECTIONS]
+    share, count = max(((share, count) for share, count in rates if share is not None), default=(0.0, 0))
+    return record["null_holds"] and bool(bdtrc(round(share * count) - 1, count, 1 - level) < TAIL)
+
+
+def failure_parts(view: View) -> list[Part]:
+    """Each method's fits over all cells, and then the cells in which some failed."""
+    series = grouped(view.records, lambda record: (record["cell"], record["method"]))
+    fits = [max(own, key=lambda record: record["replicates"]) for own in series.values()]
+    failed = [record for record in fits if failures(record)]
+    run, lost = sum(r["replicates"] for r in fits), sum(sum(failures(r).values()) for r in fits)
+    sentence = f"None of the {run:,} fits failed."
+    if lost:
+        sentence = f"Of {run:,} fits, {lost:,} failed ({lost / run:.2%}). "
+        sentence += "They count as not rejecting, and the other measures leave them out."
+    parts: list[Part] = [Paragraph(sentence), _counts({"": fits})]
+    reasons = {reason for record in failed for reason in failures(record)}
+    reasons |= {"boundary" for record in fits if record["boundary"]}
+    if meanings := [(reason, STATUSES[reason]) for reason in sorted(reasons & set(STATUSES))]:
+        parts.append(Facts(meanings))
+    if failed and len(view.cells) > 1:
+        failed.sort(key=lambda record: -sum(failures(record).values()) / record["replicates"])
+        cells = grouped(failed, lambda record: view.names[record["cell"]])
+        parts.append(Folded(f"Cells with failures, worst first ({len(cells):,})", [_counts(cells)]))
+    return parts
+
+
+def overview(view: View) -> list[Part]:
+    """In how many cells each method falls short, which is all that a reader of many cells can take in."""
+
+    def entry(records: Sequence[Record], measure: str) -> Entry:
+        scored = [record for record in records if record[measure] is not None]
+        scored = [record for record in scored if measure not in REJECTIONS or record["null_holds"]]
+        count = sum(_marked(view, record, measure) for record in scored)
+        return ((Marked if count else str)(count), f"(of {len(scored)})") if scored else ()
+
+    def block(title: str, measure: str) -> Block:
+        rows = []
+        for name, records in view.parameters.items():
+            methods = grouped(records, lambda record: record["method"])
+            rows.append(Row(name, [entry(methods.get(method, []), measure) for method in view.methods]))
+        return Block(title, [row for row in rows if any(row.entries)])
+
+    blocks = [block("Cells with bias", "bias"), block("Cells with undercoverage", "coverage")]
+    blocks.append(block("Cells with too many type I errors", "power"))
+    table = Table("", view.methods, [block for block in blocks if block.rows])
+    return [table] if table.blocks else []
+
+
+def performance_table(
+    view: View, records: Sequence[Record], measures: Sequence[str], title: Callable[[Record], str]
+) -> Table:
+    """A row for each record, in blocks under `title`."""
+    measures = defined(measures, records)
+    columns = [(measure, label) for measure in measures for label in by_label(measure, records)]
+    tested = bool(set(measures) & set(REJECTIONS))
+    groups = grouped(records, lambda record: record["parameter"])
+    decimals = {name: decimals_for(own) for name, own in groups.items()}
+
+    def row(record: Record) -> Row:
+        places = decimals[record["parameter"]]
+        entries: list[Entry] = [(number(record["truth"], places),)]
+        entries += [against_entry(record)] * tested
+        for measure, label in columns:
+            value, error = measure_entry(record, measure, places)
+            marked = Marked(value) if _marked(view, record, measure) else value
+            entries.append((marked, error) if label_of(measure, record) == label else ())
+        fewest = record["used_se"] or record["used"]  # A method that never gives an SE needs no remark.
+        entries.append((f"{record['used']:,}", f"({fewest:,} with SE)" if fewest < record["used"] else ""))
+        return Row(record["method"], entries)
+
+    blocks = [Block(name, list(map(row, own))) for name, own in grouped(records, title).items()]
+    return Table("", ["Truth", *["Against"] * tested, *(label for _, label in columns), "Used"], blocks)
+
+
+def _marked(view: View, record: Record, measure: str) -> bool:
+    if measure in REJECTIONS:
+        return overrejects(record, view.cells[record["cell"]].level)
+    if measure == "coverage":
+        return undercovers(record, view.cells[record["cell"]].level)
+    return measure in ("bias", "bias_percent") and record[measure] is not None and biased(record)
+
+
+def _counts(blocks: dict[str, list[Record]]) -> Table:
+    totals: dict[str, dict[str, Counter[str]]] = {title: {} for title in blocks}
+    for title, records in blocks.items():
+        for record in records:
+            totals[title].setdefault(record["method"], Counter()).update(replicate_counts(record))
+    labels = {label: None for own in totals.values() for counts in own.values() for label in counts}
+    columns = sorted(labels, key=lambda label: label.startswith("Failed"))
+
+    def rows(methods: dict[str, Counter[str]]) -> list[Row]:
+        return [Row(name, [(f"{counts[label]:,}",) for label in columns]) for name, counts in methods.items()]
+
+    return Table("", columns, [Block(title, rows(methods)) for title, methods in totals.items()])

@@ -1,0 +1,58 @@
+"""The report of stored studies."""
+
+from collections.abc import Sequence
+
+from jmsim.report.study.summary import SHOWN, WRITERS, Record, cell_tables, describe, grouped, legend
+from jmsim.report.writers import csv
+from jmsim.report.writers.layout import Element, Heading, Paragraph
+from jmsim.study.results.results import Results
+
+
+def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN) -> str:
+    """`format` is text, markdown, latex or csv."""
+    if format == "csv":
+        return _tidy(results)
+    elements, records = warnings(results), []
+    for study in results:
+        rows = study.summary.to_pylist()
+        elements += _study(study, rows, shown)
+        records += rows
+    return WRITERS[format](elements + legend(records, shown))
+
+
+def warnings(results: Sequence[Results]) -> list[Element]:
+    """What must come first when a study is unfinished or out of date."""
+    return [Paragraph(warning, urgent=True) for study in results for warning in study.warnings]
+
+
+def _common_notes(study: Results, cells: Sequence[str]) -> list[str]:
+    """The notes that these cells all have."""
+    lists = [study.cells[cell].notes for cell in cells]
+    return [note for first in lists[:1] for note in first if all(note in other for other in lists)]
+
+
+def _study(study: Results, records: Sequence[Record], shown: Sequence[str]) -> list[Element]:
+    cells = grouped(records, lambda record: record["cell"])
+    common = _common_notes(study, list(cells))
+    elements: list[Element] = [Heading(study.name), *map(Paragraph, common)]
+    for cell, rows in cells.items():
+        info = study.cells[cell]
+        caption = ", ".join(filter(None, [study.name, describe(info.settings)]))
+        caption += f": {max(row['replicates'] for row in rows):,} replicates"
+        if info.censored is not None:
+            caption += f", {info.censored:.1%} censored"
+        caption += f", {100 * info.level:g}% intervals"
+        own = [note for note in info.notes if note not in common]
+        elements += cell_tables(" ".join([f"{caption}.", *own]), rows, shown)
+    return elements
+
+
+def _tidy(results: Sequence[Results]) -> str:
+    """The summaries one below another. What a report says of a cell is in three more columns."""
+    columns, rows = ["scenario", "cell", *(name for study in results for name in study.settings)], []
+    for study in results:
+        columns += study.summary.column_names
+        for record in study.summary.to_pylist():
+            info = study.cells[record["cell"]]
+            rows.append(record | {"planned": info.replicates, "censored": info.censored, "notes": " ".join(info.notes)})
+    return csv.write([*dict.fromkeys(columns), "planned", "censored", "notes"], rows)

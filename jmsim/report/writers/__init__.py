@@ -1,0 +1,1 @@
+"""Tables and figures in each output format."""

@@ -1,0 +1,1 @@
+"""The `model` and `data` blocks."""

@@ -1,0 +1,1 @@
+"""Where a scenario's values come from: its file, `--set`, `vary` and pools."""

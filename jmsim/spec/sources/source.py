@@ -1,0 +1,141 @@
+"""Where a scenario came from, so that an error can point at the line or option at fault."""
+
+import os
+import pathlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from jmsim.errors import InputError, Key
+from jmsim.spec.fields import one_or_many
+from jmsim.spec.sources.paths import Path, path_text, starts_with, written_depth
+from jmsim.spec.sources.pool_file import with_pools
+from jmsim.spec.yaml.document import MAX_BYTES, MAX_VALUES, count_values, plain, read_yaml
+from jmsim.spec.yaml.dumper import as_yaml
+
+FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A value put at a path by `vary` or, when it has no `origin` in the file, by `--set`."""
+
+    path: Path
+    value: Any
+    origin: Key | None = None
+
+    @property
+    def as_varied(self) -> Path | None:
+        """For a path below `vary`, whose keys are themselves whole paths."""
+        return ("vary", path_text(self.path[1:])) if self.path[0] == "vary" and self.path[1:] else None
+
+
+@dataclass(frozen=True)
+class Source:
+    file: pathlib.Path | None
+    data: dict[str, Any]
+    lines: dict[Key, int]
+
+    @classmethod
+    def open(cls, source: FileOrMapping) -> Self:
+        """With the content of the pools that it names."""
+        if isinstance(source, Mapping):
+            return cls(None, with_pools((), plain(source), None), {})
+        data, lines = read_yaml(file := pathlib.Path(source))
+        if not isinstance(data, dict):
+            raise InputError(f"{file}:1: is not a scenario or model file; `jmsim init` writes an example")
+        whole = with_pools((), data, file)
+        if whole != data and not _fits_in_a_file(whole):  # Its stored copy is one file, which jobs must read.
+            limits = f"{MAX_VALUES:,} values or {MAX_BYTES:,} bytes"
+            raise InputError(f"{file}: with its pools it holds over {limits}; give each pool a scenario of its own")
+        return cls(file, whole, _lines_by_label(data.get("methods"), lines) | lines)
+
+    @contextmanager
+    def blame(self, changes: Sequence[Change] = (), suffix: str = "", method: str | None = None) -> Iterator[None]:
+        """Rewrite an InputError that has a key as "file:line: key: message".
+
+        With `method`, a key under `model` is of that method's model, which may have its own value for it.
+        """
+        try:
+            yield
+        except InputError as error:
+            if not error.key:
+                raise
+            found = ("methods", method, *error.key) if method and error.key[0] == "model" else error.key
+            found, context = self._inherited(found, changes)
+            key = self._as_written(found, changes)
+            was_set = any(starts_with(found, c.path) and not starts_with(key, c.path) for c in changes)
+            place, path = self._place(found if was_set else key, changes), ".".join(map(str, key))
+            parts = [place, "" if place.endswith(f"--set {path}") else path, error.message + context + suffix]
+            raise InputError(": ".join(filter(None, parts))) from None
+
+    def _inherited(self, key: Key, changes: Sequence[Change]) -> tuple[Key, str]:
+        """The key under `model`, if `generate` or a method's own model takes it from there; and words to add.
+
+        The words are needed where that model changes the same marker or event, since the two may then conflict.
+        """
+        if key[0] == "generate":
+            start, whose = 1, "the generating model"
+        elif key[0] == "methods" and key[2:3] == ("model",):
+            start, whose = 3, f"the model of the method {key[1]}"
+        else:
+            return key, ""
+        original = ("model", *key[start:])
+        own = self._depth(key, changes) - start
+        if own >= self._depth(original, changes) - 1:
+            return key, ""
+        return original, f" (in {whose})" if own >= 2 else ""
+
+    def _depth(self, key: Key, changes: Sequence[Change]) -> int:
+        """How many of the key's steps are written, in the file or by a change."""
+        depth = written_depth(self.data, key)
+        for change in changes:
+            shared = next(n for n in range(len(change.path), -1, -1) if starts_with(key, change.path[:n]))
+            replaced = shared == len(change.path)
+            depth = shared + written_depth(change.value, key[shared:]) if replaced else max(depth, shared)
+        return depth
+
+    def _as_written(self, key: Key, changes: Sequence[Change]) -> Key:
+        """Without the steps that validation adds, such as the position of a lone mechanism."""
+        if key[:2] == ("design", "visits") and key[2:3] == ("times",) and key[:3] not in self.lines:
+            return key[:2] + key[3:]
+        if key[:3] == ("design", "censoring", 0):
+            design = self.data.get("design")
+            written = [design.get("censoring") if isinstance(design, dict) else None]
+            written += [change.value for change in changes if change.path == key[:2]]
+            if not isinstance(written[-1], list):
+                return key[:2] + key[3:]
+        return key
+
+    def _place(self, key: Key, changes: Sequence[Change]) -> str:
+        for change in reversed(changes):
+            created = starts_with(change.path, key) and key not in self.lines
+            if created or starts_with(key, change.path) or key[:2] == change.as_varied:
+                if change.origin is None:
+                    return f"{self.file or 'scenario'}, --set {path_text(change.path)}"
+                within = (*change.origin, *key[len(change.path) :])
+                return self._place(within, [c for c in changes if c.path[0] == "vary"])
+        if key[0] == "methods" and key[1:] and key[:2] not in self.lines:
+            return str(self.file or "")  # It was named on the command line, or is the default.
+        while key and key not in self.lines:
+            key = key[:-1]
+        return f"{self.file}:{self.lines.get(key, 1)}" if self.file else ""
+
+
+def _lines_by_label(methods: Any, lines: dict[Key, int]) -> dict[Key, int]:
+    """Errors name a method by its label, also where `methods` is a list or a single name."""
+    labelled: dict[Key, int] = {}
+    for position, item in enumerate(one_or_many(methods)):
+        if isinstance(item, str):
+            labelled["methods", item] = lines.get(("methods", position), lines.get(("methods",), 1))
+    if isinstance(methods, list):
+        labelled |= {("methods", *key[2:]): line for key, line in lines.items() if key[0] == "methods" and key[2:]}
+    return labelled
+
+
+def _fits_in_a_file(data: dict[str, Any]) -> bool:
+    if count_values(data) > MAX_VALUES:
+        return False
+    # Writing YAML is slow, and with its indents it is under half as long again as Python's own text.
+    return len(repr(data).encode()) < MAX_BYTES / 1.5 or len(as_yaml(data).encode()) <= MAX_BYTES

@@ -1,0 +1,1 @@
+"""One cell of a study: its population, its methods, and the truths that they are scored against."""

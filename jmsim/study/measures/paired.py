@@ -1,0 +1,51 @@
+"""What needs several methods' results on the same replicate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jmsim.numerics.arrays import Mask
+from jmsim.study.measures.measures import GAIN, LEFT_OUT, Groups, Replicates, nullable
+
+
+def keep_common(estimates: pa.Table, by: Sequence[str]) -> pa.Table:
+    """Leave usable only the replicates on which all of a cell's methods succeeded."""
+    rows = Replicates.of(estimates)
+    cell = [name for name in by if name not in ("method", "parameter")]
+    common = unanimous(estimates, cell, rows.used)
+    if "parameter" in by:  # A fit can succeed and still lack one estimate.
+        common &= unanimous(estimates, [*cell, "parameter"], rows.used)
+    codes = np.where(rows.used & ~common, len(rows.statuses), rows.status)
+    others = [name for name in estimates.column_names if name != "status"]
+    return estimates.select(others).append_column("status", pa.array([*rows.statuses, LEFT_OUT]).take(codes))
+
+
+def with_gain(summary: pa.Table, estimates: pa.Table, by: Sequence[str], reference: str) -> pa.Table:
+    """Add to the summary of `estimates` the gain in precision over a method, on the replicates both used."""
+    rows, groups = Replicates.of(estimates), Groups.of(estimates, by)
+    pairs = Groups.of(estimates, [*(name for name in by if name != "method"), "replicate"])
+    own = rows.used & pc.equal(estimates["method"], reference).to_numpy()
+    partners = np.full(len(pairs.first), -1)
+    partners[pairs.group[own]] = np.flatnonzero(own)
+    partner = partners[pairs.group]
+    # Under one name, two methods with different truths estimate different things.
+    paired = rows.used & (partner >= 0) & np.isclose(rows.truth, rows.truth[partner], atol=0, equal_nan=True)
+    with np.errstate(all="ignore"):
+        x, y = rows.estimate, rows.estimate[partner]
+        ours, theirs, gap = (groups.moments(values, paired) for values in (x, y, x - y))
+        r = (ours.sd**2 + theirs.sd**2 - gap.sd**2) / (2 * ours.sd * theirs.sd)
+        ratio = (theirs.sd / np.where(ours.sd > 0, ours.sd, np.nan)) ** 2
+        error = 200 * ratio * np.sqrt(np.maximum(1 - r**2, 0) / (ours.count - 1))
+    summary = summary.append_column(GAIN, nullable(100 * (ratio - 1)))
+    return summary.append_column(f"{GAIN}_mcse", nullable(error))
+
+
+def unanimous(estimates: pa.Table, keys: Sequence[str], used: Mask) -> Mask:
+    """(row,) whether every method that appears with its keys has a usable row for its replicate."""
+    wholes, replicates = Groups.of(estimates, keys), Groups.of(estimates, [*keys, "replicate"])
+    methods = np.bincount(wholes.group[Groups.of(estimates, [*keys, "method"]).first])
+    fits = Groups.of(estimates, [*keys, "replicate", "method"])
+    succeeded = np.bincount(replicates.group[fits.first], fits.count(used) > 0)
+    return succeeded[replicates.group] == methods[wholes.group]

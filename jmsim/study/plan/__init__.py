@@ -1,0 +1,1 @@
+"""From a scenario and a request to the tasks that remain."""

@@ -1,0 +1,1 @@
+"""The search for a sample size or another setting."""

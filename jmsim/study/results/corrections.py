@@ -1,0 +1,49 @@
+"""Which stored results come from code that has since been corrected.
+
+Release 0.2.0 and earlier recorded no versions. Their results count as version 1, which gives the right answer, since
+every method that is past its first version has been corrected after 0.2.0.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from jmsim.study.store.code import Code, release_in_words
+from jmsim.study.store.pieces import Footer, packages
+from jmsim.study.store.plans import Wanted
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """A series that this release would compute differently."""
+
+    wanted: Wanted
+    releases: Sequence[str]  # Those that computed it.
+
+
+def outdated(wanted: Wanted, footers: Sequence[Footer]) -> Outdated | None:
+    """`footers` are those of the series' pieces."""
+    releases, code = packages(footers).get("jmsim", []), wanted.cell.code.get(wanted.method)
+    if not footers or (code and releases == [version("jmsim")]):
+        return None
+    from jmsim.study.cells.cell import is_corrected  # It imports the models, which results of this release never need.
+
+    return Outdated(wanted, releases) if is_corrected(code or Code(use=_use(wanted))) else None
+
+
+def sentence(found: Iterable[Outdated]) -> str | None:
+    """What to say of them."""
+    listed = list(found)
+    if not listed:
+        return None
+    *labels, last = dict.fromkeys(entry.wanted.method for entry in listed)
+    methods = " and ".join(filter(None, [", ".join(labels), last]))
+    origin = release_in_words(release for entry in listed for release in entry.releases)
+    subject = "these methods have" if labels else "this method has"
+    return f"The results of {methods} come from {origin}, and {subject} since been corrected."
+
+
+def _use(wanted: Wanted) -> str:
+    varied = wanted.cell.settings.get(f"methods.{wanted.method}.use")
+    entry = wanted.cell.settings.get(f"methods.{wanted.method}", wanted.entry) or {}
+    return str(varied or entry.get("use") or wanted.method)
