@@ -88,7 +88,7 @@ def _check_follow_up(batch: Batch, living: Index, landmark: float, horizon: floa
         raise InputError(f"{source}: nobody is at risk at the landmark, {landmark:g}; choose another")
     if (last := batch.end[living].max()) < horizon:
         raise InputError(f"{source}: nobody is followed past {last:g}; choose a horizon no later than that")
-    if not any((event.observed & (event.time <= horizon))[living].any() for event in batch.events.values()):
+    if not any((event.observed & (event.stop <= horizon))[living].any() for event in batch.events.values()):
         raise InputError(f"{source}: there is no event between {landmark:g} and {horizon:g}; widen the window")
 
 

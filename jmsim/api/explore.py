@@ -42,7 +42,7 @@ def explore(
     survival, t, y = before_death(batch.markers[marker], death)
     if not len(y):
         raise InputError(f"{reading.source}: there are no deaths after a measurement of {marker} to align on")
-    width = width or round_width(death.time[death.observed], groups)
+    width = width or round_width(death.stop[death.observed], groups)
     forward, reverse = (Means.of(survival, time, y, width, groups) for time in (t, survival - t))
     anova = analysis_of_variance(forward.rounded(decimals))
     counts = reading.subjects, reading.events[event]

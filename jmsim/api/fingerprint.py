@@ -18,12 +18,14 @@ def fingerprint(batch: Batch) -> dict[str, str]:
         found |= {f"covariate {column} of {name}": _digest(x) for column, x in marker.rows()[3].items()}
         found |= {f"missed visits of {name}": _digest(*_rows(marker.missed))} if marker.missed else {}
     for name, event in batch.events.items():
-        found[f"event {name}"] = _digest(event.time, event.observed.astype(float), *_rows(event.recurrences))
+        found[f"event {name}"] = _digest(event.stop, event.observed.astype(float), *_rows(event.recurrences))
     for name, values in batch.covariates.items():
         # In the order of the alphabet, so that the choice of a reference does not count.
         levels = batch.levels.get(name, ())
         ranked = np.argsort(np.argsort(levels))[values.astype(int)] if levels else values
         found[f"covariate {name}"] = _digest(ranked, words=json.dumps(sorted(levels)))
+        if name in batch.covariates.change_times:
+            found[f"covariate `changes of {name}"] = _digest(batch.covariates.change_times[name], words="[]")
     return found
 
 

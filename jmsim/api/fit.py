@@ -12,7 +12,6 @@ from jmsim.api.fingerprint import fingerprint
 from jmsim.api.layout import table_layout
 from jmsim.api.saved import model_to_fit
 from jmsim.data.batch import Batch
-from jmsim.data.histories import changes
 from jmsim.data.reading.layout import Layout, Reading
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
@@ -147,7 +146,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
 
 def _as_read(data: Data, batch: Batch, reading: Reading) -> Data:
     """With what the table settled: the factors' levels, and which covariates change between start-stop rows."""
-    varying = dict.fromkeys([*data.varying, *(name for name in batch.covariates if changes(name) in batch.covariates)])
+    varying = dict.fromkeys([*data.varying, *batch.covariates.change_times])
     return data.model_copy(update={"factors": data.factors | reading.levels, "varying": tuple(varying)})
 
 
@@ -180,7 +179,7 @@ def _clusters(estimates: Estimates, labels: Sequence[str], level: float) -> dict
 def _parameter(parameter: parameters.Parameter, estimates: Estimates, row: int, level: float) -> Parameter:
     columns = estimates.estimate, estimates.se, estimates.lower, estimates.upper
     estimate, se, lower, upper = (_known(values.item(row, 0)) for values in columns)
-    against = parameter.against
+    against = parameter.null_value
     p = wald_p_value(estimate, se, against, parameter.scale) if se and against is not None else None
     if p is not None and None not in (lower, upper) and (p < 1 - level) == (lower <= against <= upper):
         p = None  # Wald's test fails near a boundary, where it can contradict the interval that took its place.

@@ -6,14 +6,13 @@ from typing import Any
 
 from jmsim.api.layout import table_layout
 from jmsim.data.batch import Batch
-from jmsim.data.histories import changes
+from jmsim.data.covariates import Known
 from jmsim.data.reading.layout import Pinned, Reading
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.fitting.results.state import State
 from jmsim.methods.registry import METHODS, read_method
 from jmsim.model.build import build_model
-from jmsim.model.columns.column import Known
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import check_method, predictor
 from jmsim.report.fit.result import Fit
@@ -65,7 +64,7 @@ def read_for(
 
 def _known(fit: Fit) -> Known:
     names = set(fit.model.covariates)
-    names |= {changes(name) for name in names.intersection(fit.columns.varying)}
+    varying = frozenset(names.intersection(fit.columns.varying))
     for marker in fit.model.markers.values():
         names.update(*(part.names for part in (marker.offset, marker.trials, marker.limit) if part))
-    return {name: fit.reading.levels.get(name) for name in sorted(names - {"t"})}
+    return Known({name: fit.reading.levels.get(name) for name in sorted(names - {"t"})}, varying)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from jmsim.data.batch import Batch, Measurements
-from jmsim.data.histories import changes
 from jmsim.generate.resampling import reverse_kaplan_meier, untruncated
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
@@ -31,7 +30,7 @@ def pilot_design(batch: Batch, subjects: int) -> dict[str, Any]:
     censoring = {}
     if batch.events:
         # Visits that an event or censoring cut short would otherwise be cut twice.
-        stay = np.max([event.time for event in batch.events.values()], axis=0) - entry
+        stay = np.max([event.stop for event in batch.events.values()], axis=0) - entry
         markers = dict(untruncated(replace(batch, markers=markers), stay, Streams(1, [(1,)], [batch.size])).markers)
         design["censoring"] = {"type": "empirical"}
         censoring["censoring"] = _censoring(stay, ~np.any([e.observed for e in batch.events.values()], axis=0))
@@ -63,7 +62,7 @@ def _censoring(stay: Array, censored: Any) -> dict[str, Any]:
 
 
 def _pool(batch: Batch, entry: Array) -> dict[str, Any]:
-    names = [name for name in batch.covariates if not name.startswith("`")]
+    names = list(batch.covariates)
     pool: dict[str, Any] = {
         "levels": {name: list(levels) for name, levels in batch.levels.items() if name in names},
         "covariates": {name: _covariate(batch, name) for name in names},
@@ -88,10 +87,10 @@ def _covariate(batch: Batch, name: str) -> list[Any]:
         return batch.levels[name][int(value)] if name in batch.levels else rounded(value)
 
     values = batch.covariates[name]
-    if changes(name) not in batch.covariates:
+    if name not in batch.covariates.change_times:
         return list(map(written, values))
     entries = []
-    for times, steps in zip(batch.covariates[changes(name)].T, values.T, strict=True):
+    for times, steps in zip(batch.covariates.change_times[name].T, values.T, strict=True):
         later = {rounded(t): written(x) for t, x in zip(times, steps, strict=True) if np.isfinite(t)}
         start = min(0, min(later, default=1) - 1)
         entries.append([[start, written(steps[0])], *map(list, later.items())] if later else written(steps[0]))

@@ -46,7 +46,7 @@ def predict(
     level, times = fit.level if level is None else level, _checked_times(landmark, times)
     _check_draws(draws, level, seed)
     predictor = predictor_of(fit)
-    if not (endings(predictor.model) or predictor.model.measured):
+    if not (endings(predictor.model) or predictor.model.marker_names):
         raise InputError("the fit has neither a marker nor an event that ends follow-up, so nothing to predict")
     predictor.check_horizon(max(times))
     batch, reading = read_for(fit, data, subjects, encoding, outcomes=False)
@@ -123,7 +123,7 @@ def _asked_for(reading: Reading, ids: Sequence[object] | None) -> Mask:
 def _living(batch: Batch, reading: Reading, asked: Mask, landmark: float) -> tuple[Index, list[str]]:
     problems, living = [], asked.copy()
     for name, follow_up in batch.events.items():
-        if (gone := asked & follow_up.observed & (follow_up.time <= landmark)).any():
+        if (gone := asked & follow_up.observed & (follow_up.stop <= landmark)).any():
             problems.append(f"{_naming(reading.ids, gone)} already had {name} by the landmark, {landmark:g}")
             living &= ~gone
     if not living.any():

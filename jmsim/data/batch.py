@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from jmsim.data.covariates import Columns, Covariates, Known
 from jmsim.numerics.arrays import A, Array, Index, Mask, Selection, members, pick, select
-
-Covariates = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,13 @@ class Measurements:
     t: Array  # (visit, strip), or (visit, 1) when all share their visits
     y: Array  # (visit, strip)
     seen: Mask  # (visit, strip) or (visit, 1)
-    columns: Covariates = field(default_factory=dict)  # each (visit, strip): exposure, trials, weights
+    columns: Columns = field(default_factory=dict)  # each (visit, strip): those of an offset, trials or a limit
     first: Index | None = None  # (subject + 1,) each subject's first strip; None for one strip each
     missed: "Measurements | None" = None  # visits that were due and not made, where a model explains them
+    weights: Array | None = None  # (visit, strip) a working response's precisions, or a count's exposures
 
     @classmethod
-    def from_rows(cls, subjects: int, subject: Index, t: Array, y: Array, columns: Covariates) -> Self:
+    def from_rows(cls, subjects: int, subject: Index, t: Array, y: Array, columns: Columns) -> Self:
         """Pack rows given in any order; `subject` numbers their owners from 0."""
         order = np.lexsort((y, t, subject))
         owner = subject[order]
@@ -71,8 +71,10 @@ class Measurements:
 
     def context(self, covariates: Covariates) -> Covariates:
         """What a formula may use at these visits, shaped to broadcast to (visit, 1, strip)."""
-        own = {name: values[:, None] for name, values in self.columns.items()}
-        return {name: self.broadcast(values) for name, values in covariates.items()} | own
+        of_visits = {name: values[:, None] for name, values in self.columns.items()}
+        of_subjects = covariates if self.first is None else covariates.map(self.broadcast)
+        # A covariate that changes at a visit has its new value there.
+        return of_subjects.at(self.t[:, None], before=False).including(of_visits)
 
     def collect(self, values: Array) -> Array:
         """Sum (..., strip) to (..., subject)."""
@@ -111,7 +113,8 @@ class Measurements:
         seen = self.seen & (self.t <= self.broadcast(np.asarray(time)))
         used = slice(np.flatnonzero(seen.any(axis=1)).max(initial=0) + 1)
         columns, missed = {name: x[used] for name, x in self.columns.items()}, self.missed and self.missed.until(time)
-        return type(self)(self.t[used], self.y[used], seen[used], columns, self.first, missed)
+        weights = None if self.weights is None else self.weights[used]
+        return type(self)(self.t[used], self.y[used], seen[used], columns, self.first, missed, weights)
 
     def take(self, subjects: Selection) -> Self:
         strips, first = subjects, None
@@ -122,33 +125,71 @@ class Measurements:
         columns = {name: pick(values, strips) for name, values in self.columns.items()}
         t, seen = pick(self.t, strips), pick(self.seen, strips)
         missed = self.missed and self.missed.take(subjects)
-        return type(self)(t, select(self.y, strips), seen, columns, first, missed)
+        weights = None if self.weights is None else pick(self.weights, strips)
+        return type(self)(t, select(self.y, strips), seen, columns, first, missed, weights)
 
 
 @dataclass(frozen=True)
 class FollowUp:
-    """How each subject's time at risk of one event ended."""
+    """Each subject's interval (start, stop] at risk of one event, and whether the event ended it.
 
-    time: Array  # (subject,)
+    A subject whose interval is empty is never at risk, and adds nothing to any likelihood. That is how a batch keeps
+    its shape when some subjects are absent from a data set.
+    """
+
+    stop: Array  # (subject,)
     observed: Mask  # (subject,) False when censored, and always for a recurrent event
     recurrences: Measurements | None = None  # their times, for a recurrent event
-    # (subject,) if times are grouped: follow-up ended after this and by `time`. It equals `time` for the censored.
+    # (subject,) if times are grouped: follow-up ended after this and by `stop`. It equals `stop` for the censored.
     left: Array | None = None
+    start: Array | None = None  # (subject,) None where all start at zero
+
+    @classmethod
+    def censored(cls, stop: Array, start: Array | None = None) -> Self:
+        return cls(stop, np.zeros(len(stop), bool), start=start)
+
+    @property
+    def at_risk(self) -> Mask:
+        """(subject,) whose interval is not empty."""
+        return self.stop > (0.0 if self.start is None else self.start)
+
+    @property
+    def exposure(self) -> Array:
+        """(subject,) the time at risk."""
+        return self.stop if self.start is None else self.stop - self.start
+
+    @property
+    def evaluation_times(self) -> Array:
+        """(subject,) `stop`; but where that is zero, at which log(t) is not finite, another time to be masked out."""
+        if (positive := self.stop > 0).all():
+            return self.stop
+        return np.where(positive, self.stop, self.stop[positive].min() if positive.any() else 1.0)
+
+    def starting(self, start: Array | None) -> Self:
+        """At risk from no earlier than these times."""
+        if start is None:
+            return self
+        return replace(
+            self, start=np.minimum(start if self.start is None else np.maximum(start, self.start), self.stop)
+        )
+
+    def without(self, absent: Mask) -> Self:
+        """With these subjects' intervals empty."""
+        times = self.recurrences
+        kept = times and replace(times, seen=times.seen & ~times.broadcast(absent))
+        left, start = (None if x is None else np.where(absent, 0.0, x) for x in (self.left, self.start))
+        return type(self)(np.where(absent, 0.0, self.stop), self.observed & ~absent, kept, left, start)
 
     def take(self, subjects: Selection) -> Self:
         recurrences = self.recurrences and self.recurrences.take(subjects)
-        return type(self)(
-            self.time[subjects],
-            self.observed[subjects],
-            recurrences,
-            None if self.left is None else self.left[subjects],
-        )
+        left, start = (None if x is None else x[subjects] for x in (self.left, self.start))
+        return type(self)(self.stop[subjects], self.observed[subjects], recurrences, left, start)
 
     def occurrences(self) -> tuple[Index, Array]:
         """The subject and time of every event."""
         if self.recurrences:
             return self.recurrences.rows()[:2]
-        return np.flatnonzero(self.observed), self.time[self.observed]
+        return np.flatnonzero(self.observed), self.stop[self.observed]
 
     def counts(self) -> Array:
         """(subject,) the number of events."""
@@ -163,21 +204,60 @@ class Batch:
     size: int  # subjects in each data set
     markers: Mapping[str, Measurements]
     events: Mapping[str, FollowUp]
-    covariates: Covariates  # each (subject,); a factor holds positions in its `levels`; see histories.py
-    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the reference comes first
+    covariates: Covariates = field(default_factory=Covariates)
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of each factor; the reference comes first
     truncated: bool = True  # whether measurements stop when follow-up does
-    entry: Array | None = None  # (subject,) when follow-up began, if later than zero for some
+    # (subject,) with delayed entry, when each came under observation. Only those who survived until then are here.
+    entry: Array | None = None
 
     @property
     def end(self) -> Array:
-        """(subject,) when follow-up ends, which all events share."""
-        return next(iter(self.events.values())).time
+        """(subject,) when follow-up ends. Competing events share it; two outcomes of twins each have their own."""
+        return next(iter(self.events.values())).stop
 
     @property
-    def known(self) -> dict[str, tuple[str, ...] | None]:
-        """The names that a formula may use, each with its levels if it is a factor."""
+    def present(self) -> Mask:
+        """(subject,) who is ever at risk. A trial's data also hold those who had yet to enrol at its analysis."""
+        return np.any([event.at_risk for event in self.events.values()] or [np.ones(self.subjects, bool)], axis=0)
+
+    @property
+    def subjects(self) -> int:
+        """In all its data sets."""
+        return self.datasets * self.size
+
+    @property
+    def known(self) -> Known:
         names = [*self.covariates, *(name for marker in self.markers.values() for name in marker.columns)]
-        return {name: self.levels.get(name) for name in names}
+        return Known({name: self.levels.get(name) for name in names}, frozenset(self.covariates.change_times))
+
+    def observed_follow_up(self, event: str) -> FollowUp:
+        """The part of each interval that was under observation: from entry."""
+        return self.events[event].starting(self.entry)
+
+    def at_risk_from_entry(self) -> Self:
+        """With each interval starting at entry. With no random effects, that is all that delayed entry means."""
+        if self.entry is None:
+            return self
+        return replace(self, events={name: self.observed_follow_up(name) for name in self.events}, entry=None)
+
+    def surviving_to_entry(self) -> Self:
+        """With no other data than that each subject was alive at entry."""
+        assert self.entry is not None
+        events = {
+            name: FollowUp.censored(self.entry).starting(follow_up.start) for name, follow_up in self.events.items()
+        }
+        return replace(self, markers={}, events=events, entry=None)
+
+    def without(self, absent: Mask) -> Self:
+        """With these subjects never at risk and never measured."""
+        if not absent.any():
+            return self
+        return replace(
+            self,
+            markers={name: data.until(np.where(absent, -np.inf, np.inf)) for name, data in self.markers.items()},
+            events={name: follow_up.without(absent) for name, follow_up in self.events.items()},
+            entry=None if self.entry is None else np.where(absent, 0.0, self.entry),
+        )
 
     def take(self, datasets: Index) -> Self:
         """These data sets, in this order; one may be repeated."""
@@ -198,7 +278,7 @@ class Batch:
             entry=None if self.entry is None else self.entry[subjects],
             markers={name: marker.take(subjects) for name, marker in self.markers.items()},
             events={name: event.take(subjects) for name, event in self.events.items()},
-            covariates={name: select(values, subjects) for name, values in self.covariates.items()},
+            covariates=self.covariates.take(subjects),
         )
 
     def broadcast(self, values: Array) -> Array:

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from jmsim.data.batch import Batch
-from jmsim.data.histories import changes, current
 from jmsim.numerics.arrays import Array, Index, Mask
+
+NEVER_AT_RISK = 1e-100  # the time written for an empty follow-up, since a table's times must be above zero
 
 Coding = Mapping[str, tuple[str, str]]  # each event's status column, and its code there
 Entries = tuple[Index, Array, dict[str, Array]]  # subjects and times in that order, and the values there
@@ -27,18 +28,18 @@ def to_table(batch: Batch, coding: Coding | None = None, times: Mapping[str, str
         columns |= {column: _numbers(values[column]) for column in (name, *marker.columns)}
         if marker.missed:
             columns[f"{name}_missed"] = _numbers(np.nan_to_num(values[f"{name}_missed"]))
-    own = {n: np.broadcast_to(v, (*v.shape[:-1], batch.size))[..., subject] for n, v in batch.covariates.items()}
-    for name, found in (own | current(own, own, t, before=False)).items():
+    by_row = batch.covariates.map(lambda x: np.broadcast_to(x, (*x.shape[:-1], batch.size))[..., subject])
+    for name, covariate in by_row.at(t, before=False).items():
         if name in batch.levels:
-            columns[name] = pa.DictionaryArray.from_arrays(found.astype(np.int32), list(batch.levels[name]))
-        elif not name.startswith("`"):
-            columns[name] = _numbers(found)
+            columns[name] = pa.DictionaryArray.from_arrays(covariate.astype(np.int32), list(batch.levels[name]))
+        else:
+            columns[name] = _numbers(covariate)
     if batch.entry is not None:
         columns["entry"] = pa.array(batch.entry[subject])
     marked: dict[str, dict[str, Mask]] = {}
     for name, (column, code) in (coding or _usual_coding(batch)).items():
         event = batch.events[name]
-        columns[(times or {}).get(name, "time")] = pa.array(event.time[subject])
+        columns[(times or {}).get(name, "time")] = pa.array(np.maximum(event.stop, NEVER_AT_RISK)[subject])
         marked.setdefault(column, {})[code] = values[name] == 1 if event.recurrences else event.observed[subject]
     return pa.table(columns | {column: _status(codes) for column, codes in marked.items()})
 
@@ -60,11 +61,11 @@ def _entries(batch: Batch) -> list[Entries]:
         if event.recurrences:
             subject, t, _, _ = event.recurrences.rows()
             entries.append((subject, t, {name: np.ones(len(t))}))
-    last = reduce(np.maximum, (event.time for event in batch.events.values()), np.zeros(batch.size))
+    last = reduce(np.maximum, (event.stop for event in batch.events.values()), np.zeros(batch.size))
     for subject, t, _ in entries:
         np.maximum.at(last, subject, t)
-    for name in (name for name in batch.covariates if changes(name) in batch.covariates):
-        starts = batch.covariates[changes(name)] + np.zeros(batch.size)
+    for change_times in batch.covariates.change_times.values():
+        starts = change_times + np.zeros(batch.size)
         second = starts[1:].min(axis=0, initial=np.inf)
         starts[0] = np.where(second > 0, 0.0, second - 1)  # The first value needs a row before any change.
         subject, step = np.nonzero((starts <= last).T)

@@ -11,16 +11,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from jmsim.data.batch import Batch, FollowUp
+from jmsim.data.batch import Batch
 from jmsim.diagnostics.bands import Check, Contrast, Kind, by_group, cuts, group_means, judge
 from jmsim.diagnostics.effects import Given, at_posterior_draws, repeated
 from jmsim.diagnostics.events import expected_counts, occurrences, risk
 from jmsim.diagnostics.visits import Rows
-from jmsim.likelihood.marginal.integral import Likelihood
-from jmsim.likelihood.marginal.likelihood import Conditioned
-from jmsim.likelihood.marginal.rules import allowance
-from jmsim.model.events.baselines.unspecified import Steps
-from jmsim.model.events.event import INSTANT, EventModel
+from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
+from jmsim.likelihood.marginal.rules import tolerable_error
+from jmsim.model.events.event import EventModel
 from jmsim.model.markers.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.prediction.shared_effects import SharedEffects
@@ -46,7 +44,7 @@ def check(
     scores = [_scores(given, batch)]
     for event in given.model.events:
         contrasts += _of_event(event, given)
-        if isinstance(event.baseline, Steps):
+        if event.jumps:
             scores.append(_baseline_scores(event, given))
     return judge(contrasts, np.vstack(scores), level, rng, others)
 
@@ -99,16 +97,17 @@ def _at_entry(fitted: SharedEffects, batch: Batch, copies: int, seed: int) -> Ar
     """Effects drawn given only survival to entry, which selects them."""
     if batch.entry is None:
         return None
-    alive = FollowUp(np.maximum(batch.entry, INSTANT * batch.end), np.zeros(batch.size, bool))
-    early = replace(batch, markers={}, events=dict.fromkeys(batch.events, alive), entry=None)
+    early = batch.surviving_to_entry()
     survivors = replace(fitted, model=replace(fitted.model, survival_only=True))
     return (
-        at_posterior_draws(survivors, early, repeated(fitted, copies, seed + 1)).b if survivors.model.factors else None
+        at_posterior_draws(survivors, early, repeated(fitted, copies, seed + 1)).b
+        if survivors.model.contributing
+        else None
     )
 
 
 def _of_effects(given: Given, entering: Array | None) -> Iterator[Contrast]:
-    x, sds = _quantiles(given.batch.size)[:, None], np.linalg.norm(given.model.factor(given.theta), axis=1)
+    x, sds = _quantiles(given.batch.size)[:, None], np.linalg.norm(given.model.covariance_factor(given.theta), axis=1)
     for j, (effect, sd) in enumerate(zip(given.model.effects, sds, strict=True)):
         expected = ndtr(x) if entering is None else (entering[j] <= x * sd).astype(float)
         terms = given.pooled((given.b[j] <= x * sd) - expected) / given.batch.size
@@ -128,13 +127,13 @@ def _of_event(event: EventModel, given: Given) -> Iterator[Contrast]:
 
     period, observed, expected = _by_period(event, given, groups)
     everyone, hazard, counts = np.arange(len(batch.end)), expected.sum(axis=0), observed.sum(axis=0)
-    if not isinstance(event.baseline, Steps):  # which would agree with the data by construction
+    if not event.jumps:  # which would agree with the data by construction
         yield ratios("baseline", group_means(period, time), observed, expected)
     if len(edges := cuts((level := risk(event, given))[subject], groups)):
         group = np.searchsorted(edges, level)
         sums = (by_group(group, everyone, values, len(everyone)) for values in (counts, hazard))
         yield ratios("risk", group_means(group[subject], level[subject]), *sums)
-    if not (event.recurrent or isinstance(event.baseline, Steps)):
+    if not (event.recurrent or event.jumps):
         edges = np.concatenate([[0], cuts(hazard[subject], groups), [np.inf]])
         group, spent = np.searchsorted(edges[1:-1], hazard), np.minimum(hazard, edges[:, None])
         observed = by_group(group, everyone, counts, len(everyone))
@@ -150,13 +149,13 @@ def _by_period(event: EventModel, given: Given, groups: int) -> tuple[Index, Arr
 
 
 def _scores(given: Given, batch: Batch) -> Array:
-    """(parameter, subject), with each subject as a data set."""
-    likelihood = Conditioned(Likelihood(given.model, batch.subset(slice(None), batch.size, 1)))
-    theta, everyone = np.repeat(given.theta, batch.size, axis=1), np.arange(batch.size)
-    likelihood.refine_nodes(theta, everyone, allowance(given.model, batch.size))
-    model, slopes = given.model, np.nan_to_num(likelihood(theta, everyone)[1], posinf=0, neginf=0)
+    """(parameter, subject) those of the marginal likelihood."""
+    model, only = given.model, np.arange(1)
+    likelihood, tolerance = MarginalLikelihood.of(model, batch), tolerable_error(model, batch.size)
+    quadratures, _ = likelihood.refined_over_effects(given.theta, likelihood.coarsest(), only, tolerance)
+    slopes = np.nan_to_num(likelihood.scores(given.theta, quadratures, only)[1], posinf=0, neginf=0)
     # Turning L changes nothing, so scores along a turn are only the quadrature's error. Keep its stretches.
-    stretch = np.einsum("jis,ki->jks", model.factor(slopes), model.factor(given.theta[:, 0]))
+    stretch = np.einsum("jis,ki->jks", model.covariance_factor(slopes), model.covariance_factor(given.theta[:, 0]))
     covariances = (stretch[j, k] + stretch[k, j] for j, k in model.loadings if j >= k)
     return np.array([*slopes[: len(model.parameters)], *covariances]).reshape(-1, batch.size)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.likelihood.marginal.integral import POINTS
 from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.likelihood.marginal.rules import POINTS
+from jmsim.model.component import Values
 from jmsim.model.events.baselines.unspecified import DRAW
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array, Index, pick
 from jmsim.numerics.matrices import act
 from jmsim.numerics.quadrature.normal_rules import Rule, normal_rule
@@ -67,8 +67,8 @@ def at_posterior_draws(fitted: SharedEffects, batch: Batch, draws: Draws) -> Giv
     count, model, rng = draws.theta.shape[1], fitted.stepped(draws.steps), draws.generator()
     copies, draw = batch.take(np.zeros(count, np.intp)), np.repeat(np.arange(count), batch.size)
     theta, b = fitted.theta(copies, draws.theta[:, draw]), np.zeros((len(model.effects), len(draw)))
-    numbered = replace(copies, covariates={**copies.covariates, DRAW: draw.astype(float)})
-    for some in parts(np.tile(_ends(batch), count), 8 * model.width(POINTS[1])) if model.effects else ():
+    numbered = replace(copies, covariates=copies.covariates.attaching({DRAW: draw.astype(float)}))
+    for some in parts(np.tile(_ends(batch), count), 8 * model.time_points(POINTS[1])) if model.effects else ():
         own = numbered.subset(some, 1, len(some))
         b[:, some] = draw_effects(
             Posterior(model, own, theta[:, some], b[:, some], POINTS[1]).at_mode(1e-2), rng, np.arange(len(some))
@@ -86,7 +86,7 @@ def prior(given: Given, owner: str | None = None) -> Rule:
     """Nodes b (effect, node, 1) and weights (node, 1) for the effects of `owner`, or for all."""
     model = given.model
     own = [j for j, effect in enumerate(model.effects) if owner in (None, effect.owner)]
-    lower = model.factor(given.theta[:, 0])[own]
+    lower = model.covariance_factor(given.theta[:, 0])[own]
     axes, sizes, _ = np.linalg.svd(lower, full_matrices=False)
     z, weights = normal_rule(len(own), (_MARKER_NODES if owner else _NODES).get(len(own), 1))
     b = np.zeros((len(model.effects), len(weights)))

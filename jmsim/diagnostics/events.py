@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
-from jmsim.data.histories import changes
 from jmsim.diagnostics.effects import Given, parts
-from jmsim.likelihood.marginal.integral import POINTS
-from jmsim.model.events.event import INSTANT, EventModel
+from jmsim.likelihood.marginal.rules import POINTS
+from jmsim.model.events.event import EventModel
 from jmsim.numerics.arrays import Array, Index
 
 
@@ -26,7 +25,7 @@ class EventResiduals:
     def of(cls, event: EventModel, given: Given) -> Self:
         follow_up = given.batch.events[event.name]
         expected = expected_counts(event, given, np.zeros(0))[0]
-        return cls(follow_up.time, follow_up.counts(), expected, risk(event, given))
+        return cls(follow_up.stop, follow_up.counts(), expected, risk(event, given))
 
     @property
     def martingale(self) -> Array:
@@ -41,7 +40,7 @@ def expected_counts(event: EventModel, given: Given, edges: Array) -> Array:
     """(period, subject) the hazard while at risk in each period that the edges part."""
     end, edges = given.batch.end, np.concatenate([[0], edges, [np.inf]])
     found = np.empty((len(edges) - 1, len(end)))
-    for some in parts(end, given.model.width(POINTS[3])):
+    for some in parts(end, given.model.time_points(POINTS[3])):
         own = given.take(some)
         times = np.clip(edges[:, None], entries(own.batch), own.batch.end)
         found[:, some] = increments(event, own, times, POINTS[3])[:, 0]
@@ -53,8 +52,7 @@ def increments(event: EventModel, given: Given, times: Array, points: int) -> Ar
     values, size = given.values, given.batch.size
 
     def until(t: Array) -> Array:
-        alive = FollowUp(np.maximum(t, INSTANT * times.max()), np.zeros(size, bool))
-        batch = replace(given.batch, events={event.name: alive}, entry=None)
+        batch = replace(given.batch, events={event.name: FollowUp.censored(t)}, entry=None)
         hazard = -event.bind(batch, given.model.values(given.theta), points)(values)
         return np.broadcast_to(hazard, (given.b.shape[1] if given.b.ndim == 3 else 1, size))
 
@@ -67,10 +65,9 @@ def risk(event: EventModel, given: Given) -> Array:
     It is higher for those whose event should come sooner, and knows nothing of when it came.
     """
     batch, start = given.batch, entries(given.batch)
-    stepped = {changes(name) for name in batch.covariates}
-    known = {n: np.where(x <= start, x, np.inf) if n in stepped else x for n, x in batch.covariates.items()}
+    known = batch.covariates.as_known_at(start)
     t = np.full((1, 1, len(start)), np.median(occurrences(event, batch)[1]) - event.origin)
-    return (event.predictor(t, known)(given.values).evaluate() + 0 * t).ravel()
+    return (event.linear_predictor(t, known)(given.values).evaluate() + 0 * t).ravel()
 
 
 def occurrences(event: EventModel, batch: Batch) -> tuple[Index, Array]:

@@ -16,7 +16,6 @@ from jmsim.diagnostics.regressions import CoxRegression
 from jmsim.diagnostics.survival import Comparison, compare
 from jmsim.errors import InputError
 from jmsim.generate.resampling import untruncated
-from jmsim.model.events.baselines.unspecified import Steps
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
 from jmsim.prediction.shared_effects import SharedEffects
@@ -75,7 +74,7 @@ def examine(fitted: SharedEffects, batch: Batch, imputations: int, level: float,
             _check_imputations(imputations, batch)
             draws = at_posterior_draws(fitted, batch, fitted.draw(imputations, seed + 2))
         b = means.b[:, np.unique(model.clusters(batch), return_index=True)[1]] if clustered else means.b
-        sds = np.linalg.norm(model.factor(means.theta[:, 0]), axis=1).tolist()
+        sds = np.linalg.norm(model.covariance_factor(means.theta[:, 0]), axis=1).tolist()
         effects = {effect.name: (row, sd) for effect, row, sd in zip(model.effects, b, sds, strict=True)}
         idle = [name for name, (row, sd) in effects.items() if row.std() <= 1e-4 * sd]
         return Findings(
@@ -109,7 +108,7 @@ def _notes(means: Given, clustered: bool) -> list[str]:
     for event in model.events:
         if batch.events[event.name].counts().sum() < 2 * EVENTS:
             notes.append(f"'{event.name}' has no check with a band, since that needs at least {2 * EVENTS} events.")
-        elif isinstance(event.baseline, Steps):
+        elif event.jumps:
             notes.append(f"The baseline of '{event.name}' is unspecified, so it has no shape to check.")
     if model.markers and model.events and batch.entry is not None:
         notes.append(

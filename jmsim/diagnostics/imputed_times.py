@@ -30,4 +30,4 @@ def with_imputed_times(fitted: Predictor, batch: Batch, seed: int) -> Batch:
     chances = np.vstack([np.zeros(len(cases)), 1 - np.nan_to_num(survival)]) + 1e-12 * np.arange(_PIECES + 1)[:, None]
     drawn, end = np.random.default_rng([seed, 4]).random(len(cases)) * chances[-1], batch.end.copy()
     end[cases] = [np.interp(*each) for each in zip(drawn, chances.T, times.T, strict=True)]
-    return replace(batch, events={name: replace(own, time=end) for name, own in batch.events.items()})
+    return replace(batch, events={name: replace(own, stop=end) for name, own in batch.events.items()})

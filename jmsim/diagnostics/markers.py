@@ -91,9 +91,9 @@ def _prevented(marker: MarkerModel, draws: Given, seed: int) -> Rows:
 def _whitened(rows: Rows) -> Array:
     """Standardised errors of prediction from the subject's earlier measurements, by Kalman's filter."""
     marker, given = rows.marker, rows.given
-    if not marker.closed:
+    if not marker.linear_gaussian:
         return np.nan * rows.t
-    lower, design = given.model.factor(given.theta[:, 0]), np.zeros((len(given.b), len(rows.t)))
+    lower, design = given.model.covariance_factor(given.theta[:, 0]), np.zeros((len(given.b), len(rows.t)))
     slopes = marker.linearise(given.batch, given.values[marker.name][: len(marker.coefficients)])[1]
     for item, slope in zip(marker.coefficients, slopes, strict=True):
         if item.effect:
@@ -104,7 +104,7 @@ def _whitened(rows: Rows) -> Array:
     for now in np.split(np.argsort(rank, kind="stable"), np.cumsum(np.bincount(rank))[:-1]):
         who, z = rows.subject[now], design[:, now]
         shared = act(covariance[..., who], z)
-        sd = np.sqrt(inner(z, shared) + rows.sigma**2)
+        sd = np.sqrt(inner(z, shared) + rows.sigma[now] ** 2)
         result[now] = (result[now] - inner(z, mean[:, who])) / sd
         mean[:, who] += shared / sd * result[now]
         covariance[..., who] -= shared[:, None] * shared / sd**2

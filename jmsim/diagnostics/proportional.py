@@ -21,7 +21,6 @@ from jmsim.diagnostics.bands import cuts, group_means
 from jmsim.diagnostics.regressions import CoxRegression
 from jmsim.diagnostics.schoenfeld import Residuals, Schoenfeld
 from jmsim.formula.formula import Formula
-from jmsim.likelihood.episodes import as_episodes
 from jmsim.likelihood.partial.risk_sets import RiskSets
 from jmsim.model.columns.column import Column
 from jmsim.numerics.arrays import Array, Index
@@ -77,7 +76,7 @@ def proportionality(regression: CoxRegression, formula: Formula, efron: bool) ->
     """None if the data cannot show a change in any coefficient. `formula` groups the columns into terms."""
     event, size = replace(regression.event, origin=0.0), len(regression.estimates)
     batch = replace(regression.batch, events={event.name: regression.batch.events[event.name]})
-    partial = Schoenfeld(*as_episodes(event, batch), efron)
+    partial = Schoenfeld(event, batch, efron)
     coefficients = np.append(_maximum(partial, regression), np.ones(regression.offsets))
     every = partial.at(coefficients)
     residuals = Residuals(every.time, every.schoenfeld[:size], lambda w: every.information(w)[:size, :size])

@@ -11,11 +11,11 @@ from itertools import compress
 import numpy as np
 
 from jmsim.data.batch import Batch
+from jmsim.data.covariates import Attachment
 from jmsim.diagnostics.effects import Given, at_posterior_draws, repeated
 from jmsim.diagnostics.events import expected_counts
 from jmsim.fitting.regression import Regression, associations, following
 from jmsim.fitting.results.state import State
-from jmsim.formula.expression import Expression
 from jmsim.likelihood.clustered.frailty import Frailty, unpool
 from jmsim.methods.frailty.cluster_cox import CoxStratified
 from jmsim.methods.frailty.frailty import Gamma, Phmm
@@ -27,12 +27,10 @@ from jmsim.methods.two_stage.measured import Measured
 from jmsim.methods.two_stage.two_step import Nts, TwoStage, at_own_end
 from jmsim.model.associations import Feature
 from jmsim.model.columns.column import Column, levels_of
-from jmsim.model.columns.factors import Factor
+from jmsim.model.component import Values
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
-from jmsim.model.markers import trajectories
-from jmsim.model.markers.trajectories import hidden
-from jmsim.model.parameters import Values
+from jmsim.model.markers import stand_ins
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
 from jmsim.prediction.shared_effects import SharedEffects
@@ -166,12 +164,14 @@ def _over_draws(model: JointModel, batch: Batch, fitted: Fitted) -> list[CoxRegr
 def _at_effects(regression: CoxRegression, values: Values) -> CoxRegression:
     """With each association following its path at these effects, and each frailty as an offset."""
     event, batch = regression.event, regression.batch
-    features, covariates = dict(event.terms.features), dict(batch.covariates)
+    features, covariates = dict(event.terms.features), batch.covariates
     for term, feature in event.terms.features.items():
         if coefficients := feature.coefficients(values):
-            name = hidden(term.text, "drawn coefficients")
-            covariates[name] = np.array([np.broadcast_to(c, len(batch.end)) for c in coefficients])
-            features[term] = Feature(trajectories.Given(feature.trajectory, name))
+            key = Attachment("drawn coefficients", term.text)
+            covariates = covariates.attaching(
+                {key: np.array([np.broadcast_to(c, batch.subjects) for c in coefficients])}
+            )
+            features[term] = Feature(stand_ins.Given(feature.trajectory, key))
     known = replace(event, terms=replace(event.terms, features=features), frailty=())
     regression = replace(regression, event=known, batch=replace(batch, markers={}, covariates=covariates))
     for column, effect in zip(event.frailty, event.frailties, strict=True):
@@ -207,11 +207,11 @@ def _cumulative_hazard(event: EventModel, batch: Batch, state: State) -> Array:
 
 def _with_offset(regression: CoxRegression, column: Column, multiple: Array) -> CoxRegression:
     """The offset is the column times each subject's `multiple`."""
-    event, batch, name = regression.event, regression.batch, hidden(column.name, "random coefficient")
-    offset = replace(column, name=name, time_constant=(*column.time_constant, Factor(Expression.named(name))))
+    event, batch, key = regression.event, regression.batch, Attachment("random coefficient", column.name)
+    offset = replace(column, name=f"offset of {column.name}", multiplier=key)
     return replace(
         regression,
         event=replace(event, terms=replace(event.terms, columns=(*event.terms.columns, offset))),
-        batch=replace(batch, covariates={**batch.covariates, name: multiple}),
+        batch=replace(batch, covariates=batch.covariates.attaching({key: multiple})),
         offsets=regression.offsets + 1,
     )

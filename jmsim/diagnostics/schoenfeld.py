@@ -27,27 +27,29 @@ class Schoenfeld(PartialLikelihood):
         super().__init__(event, batch, efron)
         shift = self.centre - self.centre.mean(axis=1, keepdims=True)  # The copies must share one centre.
         self.centre = self.centre - shift
-        self.own = self.own + shift[:, self.risk.dataset]
-        self.time_constant = self.time_constant + batch.broadcast(shift)
+        self.x_of_cases = self.x_of_cases + shift[:, self.risk.dataset]
+        self.x = self.x + self.batch.broadcast(shift)
 
     def at(self, coefficients: Array) -> Residuals:
-        copies, relative = self.batch.datasets, np.exp(coefficients @ self.own)
+        copies, relative = self.batch.datasets, np.exp(coefficients @ self.x_of_cases)
         sums, weighted_squares = self._risk_set_sums(coefficients)
-        sums = sums - self._share * self._over_ties(np.vstack([relative, relative * self.own]))
+        sums = sums - self._share * self._over_ties(np.vstack([relative, relative * self.x_of_cases]))
         total = self._averaged(sums[0])
         means = self._averaged(sums[1:]) / total
 
         def information(weights: Array) -> Array:
             each = np.tile(weights / total, copies) / copies
-            left_early = (self.own * relative * self._over_ties(self._share * each)) @ self.own.T  # Efron's rule
+            left_early = (
+                self.x_of_cases * relative * self._over_ties(self._share * each)
+            ) @ self.x_of_cases.T  # Efron's rule
             return weighted_squares(each) - left_early - (means * weights) @ means.T
 
-        return Residuals(self.risk.time[: len(total)], self._averaged(self.own) - means, information)
+        return Residuals(self.risk.time[: len(total)], self._averaged(self.x_of_cases) - means, information)
 
     def _risk_set_sums(self, coefficients: Array) -> tuple[Array, Callable[[Array], Array]]:
         """Of exp(eta) (1, x) for each event; and of exp(eta) x x', as a weighted sum over the events."""
-        size, x = len(coefficients), self.time_constant
-        if self.event.terms.time_constant:
+        size, x = len(coefficients), self.x
+        if self.constant_in_episodes:
             relative = np.exp(coefficients @ x)
             sums = self.risk.sums(np.vstack([relative, relative * x]))
             return sums, lambda weights: (x * relative * self.risk.exposures(weights[None])) @ x.T

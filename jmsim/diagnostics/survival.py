@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.effects import Given, parts, prior
 from jmsim.diagnostics.events import entries, increments
-from jmsim.likelihood.marginal.integral import POINTS
+from jmsim.likelihood.marginal.rules import POINTS
 from jmsim.methods.survival.aalen_johansen import cumulative_incidence
 from jmsim.model.events.event import EventModel
 from jmsim.numerics.arrays import Array, Index
@@ -125,7 +125,7 @@ def _fitted(endings: list[EventModel], given: Given, t: Array) -> Array:
     exposure = np.array([np.bincount(pattern, row) for row in exposure])
     hazards = np.zeros((len(endings), len(grid) - 1))
     b, weights = prior(given)
-    width = max(event.baseline.width(POINTS[1]) for event in endings)
+    width = max(event.baseline.time_points(POINTS[1]) for event in endings)
     for some in parts(end[first], len(weights) * max(width, len(grid))):
         each = _marginal_hazards(endings, replace(given.take(first[some]), b=b), weights, np.append(0, grid))
         hazards += np.where(exposure[:, some] > 0, each[:, 1:] * exposure[:, some], 0).sum(axis=-1)

@@ -1,6 +1,5 @@
 """A marker's measurements, one to a row, beside what the model says of each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,7 +8,8 @@ import numpy as np
 
 from jmsim.data.batch import Measurements
 from jmsim.diagnostics.effects import Given, parts, prior
-from jmsim.model.markers.families.base import Observed
+from jmsim.model.markers.families.base import MEAN, Observed
+from jmsim.model.markers.families.gaussian import SIGMA
 from jmsim.model.markers.marker import MarkerModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
@@ -57,29 +57,32 @@ class Rows:
         return y if limit is None else np.maximum(y, limit)
 
     @cached_property
-    def link(self) -> Array:
-        """The mean on the scale of the link."""
-        t, context, offset, _ = self.marker.observe(self.given.batch)
-        own = self.given.values[self.marker.name][: len(self.marker.coefficients)]
-        m = (self.marker.trajectory.bind(t, context)(own) + offset).evaluate() + 0 * t
-        return m[0] if self.given.b.ndim == 3 else m[0, 0]
+    def predictors(self) -> dict[str, Array]:
+        """The family's, by name."""
+        visits = self.marker.observe(self.given.batch)
+        eta = {
+            name: x.evaluate() + 0 * visits.t
+            for name, x in self.marker.bind_predictors(visits)(self.given.values).items()
+        }
+        return {name: x[0] if self.given.b.ndim == 3 else x[0, 0] for name, x in eta.items()}
 
     @property
-    def dispersion(self) -> Sequence[Array]:
-        return self.given.values[self.marker.name][len(self.marker.coefficients) :]
+    def link(self) -> Array:
+        """The mean on the scale of the link."""
+        return self.predictors[MEAN]
 
     @property
     def sigma(self) -> Array:
         """Of a Gaussian marker."""
-        return np.exp(self.dispersion[0])
+        return np.exp(self.predictors[SIGMA])
 
     def moments(self) -> tuple[Array, Array]:
         """The mean and variance of what is recorded, given the effects."""
-        return self.marker.family.moments(self.link, self.observed, self.dispersion)
+        return self.marker.family.moments(self.observed, self.predictors)
 
     def population_mean(self) -> Array:
         """Of what is recorded, over all values of the effects. The rows must share their parameters."""
-        if self.marker.closed:
+        if self.marker.linear_gaussian:
             return self.at(np.zeros((len(self.given.b), 1))).moments()[0]
         (b, weights), mean = prior(self.given, self.marker.name), np.empty(len(self.t))
         for some in parts(self.t, len(weights)):
@@ -88,12 +91,13 @@ class Rows:
 
     def deviates(self, rng: np.random.Generator) -> Array:
         """Standard normal, if the effects are the true ones."""
-        return self.marker.family.deviates(self.link, self.observed, self.dispersion, rng.random(len(self.t)))
+        return self.marker.family.quantile_residuals(self.observed, self.predictors, rng.random(len(self.t)))
 
     def draw(self, seed: int) -> Array:
         """New measurements at these visits."""
         marker, data = self.marker, self.observed
         streams, size = Streams(seed, [(0,)], [len(self.t)]), data.size[None]
         return self.recorded(
-            marker.family.draw(streams, marker.name, self.link[None], size, self.dispersion)[0], data.limit
+            marker.family.draw(streams, marker.name, {name: x[None] for name, x in self.predictors.items()}, size)[0],
+            data.limit,
         )

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.fitting.joint.joint import unspecified
 from jmsim.fitting.markers.marker import inheriting
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.regression import regress
@@ -27,7 +26,9 @@ def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty, ties: str) 
     plain = assemble(JointModel(events=events), [regress(event, batch, efron=False) for event in events])
     start, every = np.vstack([plain.usable_theta, frailty.start()]), np.arange(batch.datasets)
     likelihood: ClusterLikelihood = (
-        Nonparametric(events, batch, frailty, start, ties) if unspecified(model) else Parametric(events, batch, frailty)
+        Nonparametric(events, batch, frailty, start, ties)
+        if model.has_unspecified_baseline
+        else Parametric(events, batch, frailty)
     )
     log_likelihood = likelihood.grouped if ties == "grouped" else likelihood
     objective = with_rotations_fixed(log_likelihood, model.loadings)

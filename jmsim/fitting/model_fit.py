@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jmsim.data.batch import Batch
+from jmsim.model.component import Values
 from jmsim.model.events.baselines.unspecified import Steps
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Values
+from jmsim.model.parameters import Parameter, Role
 from jmsim.numerics.arrays import Array, Index, Mask, members
 from jmsim.numerics.matrices import act, diagonal
 from jmsim.numerics.optimise.newton import Maximum
@@ -36,11 +37,14 @@ class ModelFit:
     limits: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, model: JointModel, found: Maximum, u: Array, blamed: Sequence[str] | None = None) -> Self:
-        """`blamed` names the maximum's parameters, if they are not the model's."""
-        labels = np.array(["", *(model.labels if blamed is None else blamed)], dtype=object)
+    def at(cls, model: JointModel, found: Maximum, u: Array, searched: Sequence[Parameter] | None = None) -> Self:
+        """`searched` are the maximum's parameters, if they are only some of the model's."""
+        parameters = model.entries if searched is None else searched
+        labels = np.array(["", *(parameter.name for parameter in parameters)], dtype=object)
         # Of those that are undetermined together, name the last coefficient: it is what a user can remove.
-        ranks = np.arange(1, len(labels)) + len(labels) * np.array([".coef." in name for name in labels[1:]], int)
+        ranks = np.arange(1, len(labels)) + len(labels) * np.array(
+            [p.role is Role.COEFFICIENT for p in parameters], int
+        )
         names = labels[np.insert(found.flat * ranks[:, None], 0, 0, axis=0).argmax(axis=0)]
         diagnostics = {"evaluations": found.evaluations, "unidentified": names}
         return cls(model, found.x, found.covariance, found.value, _STATUS[found.outcome], u, diagnostics)
@@ -74,7 +78,7 @@ class ModelFit:
     def values(self, batch: Batch) -> Values:
         """Each subject's inputs, with the random effects at their posterior mode."""
         theta = batch.broadcast(self.usable_theta)
-        return self.model.values(theta, act(self.model.factor(theta), self.u))
+        return self.model.values(theta, act(self.model.covariance_factor(theta), self.u))
 
     def take(self, datasets: Index) -> Self:
         size = self.u.shape[-1] // len(self.status)

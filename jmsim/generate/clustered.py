@@ -6,7 +6,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.generate.outcomes import Cohort
-from jmsim.model.effects.twins import TwinModel
+from jmsim.model.effects.twins import TwinComponents
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky
 from jmsim.numerics.streams import Streams
@@ -18,11 +18,11 @@ class ClusteredCohort(Cohort):
         (u, exponentials), cluster = super()._draw(streams, attempt), self.model.clusters(self.plan)
         # Cluster k takes the draw of subject k, so that more subjects in the same clusters keep their effects.
         owner = (cluster + self.plan.size * np.arange(len(cluster))[:, None]).ravel()
-        if not isinstance(model := self.model, TwinModel):
+        if not isinstance(twins := self.model.dependence, TwinComponents):
             return u[:, owner], exponentials
-        (twin, kinds), outcomes = model.members(self.plan), len(model.events)
-        roots = self.theta[len(model.parameters) :, 0]
-        factors = cholesky(model.covariances(roots[:, None])[0].transpose(1, 2, 0))
+        (twin, kinds), outcomes = twins.members(cluster, self.plan), len(self.model.events)
+        roots = self.theta[len(self.model.parameters) :, 0]
+        factors = cholesky(twins.covariances(roots[:, None])[0].transpose(1, 2, 0))
         factors = factors[..., np.take_along_axis(kinds, cluster, axis=1).ravel()]
         effects = np.einsum("gks,ks->gs", factors, streams.normal("twins", 2 * outcomes)[:, owner])
         own = np.take_along_axis(effects, twin.ravel() * outcomes + np.arange(outcomes)[:, None], axis=0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
+from jmsim.data.covariates import Covariates
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
 from jmsim.spec.design.design import Design

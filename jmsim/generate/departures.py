@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import Covariates, Measurements
+from jmsim.data.batch import Measurements
+from jmsim.data.covariates import Covariates
 from jmsim.errors import InputError
 from jmsim.formula.expression import Expression
 from jmsim.formula.levels import Known

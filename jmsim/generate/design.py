@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates, Measurements
-from jmsim.data.histories import changes, history
+from jmsim.data.batch import Batch, Measurements
+from jmsim.data.covariates import Covariates
 from jmsim.generate.clusters import membership, per
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
@@ -19,11 +19,11 @@ from jmsim.spec.design.visits import Schedule
 
 def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:
     """One data set for each of the streams' runs, with nothing measured yet."""
-    covariates = membership(design, streams)
+    covariates = Covariates(membership(design, streams))
     entry, pool = _entry(design.entry, streams) if design.entry else None, design.pool
     if pool:
         drawn = (streams.uniform("pool") * pool.size).astype(np.intp)
-        covariates = {name: values.take(drawn, -1) for name, values in _pooled_covariates(pool).items()}
+        covariates = _pooled_covariates(pool).take(drawn)
         entry = np.array(pool.entry)[drawn] if pool.entry else entry
     for name, covariate in design.covariates.items():
         if isinstance(covariate, Normal) and covariate.mean.names:
@@ -57,29 +57,28 @@ def _entry(entry: Entry, streams: Streams) -> Array:
     return np.full(sum(streams.sizes), entry.at)
 
 
-def _pooled_covariates(pool: Pool) -> dict[str, Array]:
-    covariates: dict[str, Array] = {}
-    varying = pool.varying
+def _pooled_covariates(pool: Pool) -> Covariates:
+    covariates, varying = Covariates(), pool.varying
     for name in pool.covariates:
         subject, t, values = np.array(pool.steps(name)).T
-        steps = history(name, subject.astype(np.intp), t, values)
-        covariates |= steps if name in varying else {name: values}
+        steps = Covariates.history(name, subject.astype(np.intp), t, values)
+        covariates |= steps if name in varying else Covariates({name: values})
     return covariates
 
 
-def _steps(name: str, covariate: Covariate, streams: Streams, earlier: Covariates) -> dict[str, Array]:
-    """The covariate's entry in a batch, and that of its changes if it has any."""
+def _steps(name: str, covariate: Covariate, streams: Streams, earlier: Covariates) -> Covariates:
+    """The one covariate, with its changes if it has any."""
     purpose = f"covariate {name}"
     if isinstance(covariate, Switch):
         time = streams.exponential(purpose) / covariate.rate
         starts = np.stack([np.full_like(time, -np.inf), time])
-        return {name: np.isfinite(starts).astype(float), changes(name): starts}
+        return Covariates({name: np.isfinite(starts).astype(float)}, {name: starts})
     first = _covariate(covariate, purpose, streams, earlier)
     if not covariate.changes:
-        return {name: first}
+        return Covariates({name: first})
     later = [_covariate(covariate, f"change {k} of {name}", streams, earlier) for k in range(len(covariate.changes))]
     starts = np.array([-np.inf, *covariate.changes])[:, None] + np.zeros(len(first))
-    return {name: np.stack([first, *later]), changes(name): starts}
+    return Covariates({name: np.stack([first, *later])}, {name: starts})
 
 
 def _covariate(

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
-from jmsim.model.events.baselines.base import Own
+from jmsim.data.covariates import Covariates
+from jmsim.model.component import Values
+from jmsim.model.events.baselines.base import BaselineValues
 from jmsim.model.events.event import EventModel
-from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array, Index, Selection, pick
 from jmsim.numerics.optimise.roots import bisect, invert_integral
 from jmsim.numerics.quadrature.time_rules import time_rule
@@ -30,24 +30,24 @@ class Subjects:
 
     def take(self, which: Selection) -> Self:
         values = {name: [pick(value, which) for value in own] for name, own in self.values.items()}
-        return type(self)(self.event, values, {name: pick(x, which) for name, x in self.covariates.items()})
+        return type(self)(self.event, values, self.covariates.map(lambda x: pick(x, which)))
 
-    def clock(self, start: Array | float, end: Array, points: int) -> tuple[Array, Array]:
-        """How far it runs between times (subject,) with no break between, and its speed at the end."""
-        if self.event.closed and not np.any(start):
+    def cumulative_hazard(self, start: Array | float, end: Array, points: int) -> tuple[Array, Array]:
+        """How far it runs between times (subject,) with no break between, and its hazard at the end."""
+        if self.event.closed_form and not np.any(start):
             t = end[None, None]
-            log_run, log_hazard = self.event.steady_clock(t, self.covariates)(self.values)
-            return np.exp(log_run)[0, 0], np.exp(log_hazard + 0 * t)[0, 0]
-        t, weights = time_rule(start, end, points, self.event.baseline.order(self.own))
-        speed = np.exp(self.log_hazard(t))
-        return np.einsum("pns,pns->s", speed[:-1], weights[:-1]), speed[-1, 0]
+            log_cumulative, log_hazard = self.event.closed_form_hazards(t, self.covariates)(self.values)
+            return np.exp(log_cumulative)[0, 0], np.exp(log_hazard + 0 * t)[0, 0]
+        t, weights = time_rule(start, end, points, self.event.baseline.power_at_zero(self.baseline_values))
+        hazard = np.exp(self.log_hazard(t))
+        return np.einsum("pns,pns->s", hazard[:-1], weights[:-1]), hazard[-1, 0]
 
     def log_hazard(self, t: Array) -> Array:
         return np.broadcast_to(self.event.log_hazard(t, self.covariates)(self.values).evaluate(), t.shape)
 
     @property
-    def own(self) -> Own:
-        return self.event.own(self.values, self.covariates)
+    def baseline_values(self) -> BaselineValues:
+        return self.event.baseline_values(self.values, self.covariates)
 
 
 def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: Array, sampler: str) -> Array:
@@ -55,7 +55,7 @@ def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: A
 
     `typical` is a time of the right order, from which the search starts.
     """
-    threshold = subjects.event.baseline.threshold(subjects.own, exponential)
+    threshold = subjects.event.baseline.threshold(subjects.baseline_values, exponential)
     solve, step = (_exact, _SUBJECTS // subjects.event.terms.bulk) if sampler == "exact" else (_plugin, _SUBJECTS // 16)
     times = np.empty(len(threshold))
     for first in range(0, len(times), step):
@@ -69,7 +69,7 @@ def _exact(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -
     if len(endless):
         limit = limit.copy()
         limit[endless] = _horizon(subjects.take(endless), threshold[endless], typical[endless])
-    edges = subjects.event.edges(subjects.covariates, len(limit))
+    edges = subjects.event.breaks(subjects.covariates, len(limit))
     if edges is None:
         return _invert(subjects, 0.0, threshold, typical, limit)
     start, end, threshold = _last_piece(subjects, threshold, edges, limit)
@@ -80,7 +80,7 @@ def _invert(subjects: Subjects, start: Array | float, threshold: Array, typical:
     def integral(elapsed: Array, which: Index, points: int) -> tuple[Array, Array]:
         some = subjects if len(which) == len(end) else subjects.take(which)
         origin = start if isinstance(start, float) else start[which]
-        return some.clock(origin, origin + elapsed, points)
+        return some.cumulative_hazard(origin, origin + elapsed, points)
 
     return start + invert_integral(integral, threshold, typical, end - start)
 
@@ -99,7 +99,7 @@ def _last_piece(subjects: Subjects, threshold: Array, edges: Array, limit: Array
         which = np.flatnonzero((edge > start) & (edge < end))
         if not len(which):
             continue
-        run = subjects.take(which).clock(start[which], edge[which], _PIECE_POINTS if number < 12 else 8)[0]
+        run = subjects.take(which).cumulative_hazard(start[which], edge[which], _PIECE_POINTS if number < 12 else 8)[0]
         passed = run < threshold[which]
         start[which[passed]], end[which[~passed]] = edge[which[passed]], edge[which[~passed]]
         threshold[which[passed]] -= run[passed]
@@ -111,8 +111,10 @@ def _plugin(subjects: Subjects, threshold: Array, typical: Array, limit: Array) 
 
     def gap(exponent: Array) -> Array:
         t = (typical * np.exp2(exponent))[:, None]
-        eta = subjects.event.predictor(t, subjects.covariates)(subjects.values).evaluate()
-        return (subjects.event.baseline.log_cumulative_hazard(subjects.own, t) + eta)[:, 0] - np.log(threshold)
+        eta = subjects.event.linear_predictor(t, subjects.covariates)(subjects.values).evaluate()
+        return (subjects.event.baseline.log_cumulative_hazard(subjects.baseline_values, t) + eta)[:, 0] - np.log(
+            threshold
+        )
 
     passed = gap(_SCAN[:, None]) >= 0
     first = passed.argmax(axis=0)[None]

@@ -9,12 +9,14 @@ from jmsim.data.batch import Batch, FollowUp, Measurements
 from jmsim.errors import InputError
 from jmsim.generate.departures import Distortions, Visits, standardised
 from jmsim.generate.events import Subjects, event_times
+from jmsim.model.component import Values
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
+from jmsim.model.markers.families.base import MEAN
+from jmsim.model.markers.families.gaussian import SIGMA
 from jmsim.model.markers.marker import MarkerModel
-from jmsim.model.parameters import Values
 from jmsim.model.selection import Selection
-from jmsim.numerics.arrays import Array, pick, select
+from jmsim.numerics.arrays import Array, pick
 from jmsim.numerics.matrices import act
 from jmsim.numerics.streams import Streams
 from jmsim.spec.design.design import MAX_MEASUREMENTS
@@ -48,8 +50,8 @@ class Cohort:
                 return u, exponentials
             entry, early = self.plan.entry[waiting], np.zeros(len(waiting), bool)
             theta = pick(self.theta, waiting)
-            covariates = {k: select(x, waiting) for k, x in self.plan.covariates.items()}
-            values = self.model.values(theta, act(self.model.factor(theta), u[:, waiting]))
+            covariates = self.plan.covariates.take(waiting)
+            values = self.model.values(theta, act(self.model.covariance_factor(theta), u[:, waiting]))
             for event, exponential in zip(self._endings, exponentials[:, waiting], strict=True):
                 early |= np.isfinite(
                     event_times(Subjects(event, values, covariates), exponential, entry, entry, "exact")
@@ -66,7 +68,7 @@ class Cohort:
 
     @cached_property
     def values(self) -> Values:
-        return self.model.values(self.theta, act(self.model.factor(self.theta), self._draws[0]))
+        return self.model.values(self.theta, act(self.model.covariance_factor(self.theta), self._draws[0]))
 
     def event_times(self, typical: Array, limit: Array, sampler: str = "exact") -> Array:
         """(ending, subject) when each event that ends follow-up would come if nothing else did, up to `limit`."""
@@ -130,24 +132,36 @@ class Cohort:
         return replace(due, seen=seen & ~missed, missed=replace(due, y=np.zeros(due.y.shape), seen=missed))
 
     def visits(self, marker: MarkerModel) -> Visits:
-        planned, (t, context, offset, observed) = self.plan.markers[marker.name], marker.observe(self.plan)
-        own = [planned.broadcast(value) for value in self.values[marker.name][: len(marker.coefficients)]]
-        m = (marker.trajectory.bind(t, context)(own) + offset).evaluate()
-        return Visits(planned, np.broadcast_to(m, observed.y.shape)[:, 0], self.plan.covariates, self.plan.levels)
+        planned = self.plan.markers[marker.name]
+        return Visits(planned, self._predictors(marker)[MEAN], self.plan.covariates, self.plan.levels)
+
+    def _predictors(self, marker: MarkerModel) -> dict[str, Array]:
+        """The family's true predictors at the planned visits, each (visit, strip)."""
+        planned, visits = self.plan.markers[marker.name], marker.observe(self.plan)
+        eta = marker.bind_predictors(visits)({marker.name: [planned.broadcast(x) for x in self.values[marker.name]]})
+        shape = visits.observed.y.shape
+        # What is the same at every visit stays one row, since a draw takes its exponential.
+        return {
+            name: np.broadcast_to(x.evaluate(), shape if name == MEAN or not x.is_constant else (1, *shape[1:]))[:, 0]
+            for name, x in eta.items()
+        }
 
     def _measure(self, number: int, marker: MarkerModel, end: Array) -> Measurements:
-        visits, observed, purpose = self.visits(marker), marker.observe(self.plan)[3], f"marker {number}"
-        planned, m, size = visits.planned, visits.value, np.broadcast_to(observed.size, observed.y.shape)[:, 0]
-        dispersion = [planned.broadcast(value) for value in self.values[marker.name][len(marker.coefficients) :]]
+        planned, observed, eta = (
+            self.plan.markers[marker.name],
+            marker.observe(self.plan).observed,
+            self._predictors(marker),
+        )
+        visits, purpose = Visits(planned, eta[MEAN], self.plan.covariates, self.plan.levels), f"marker {number}"
+        size = np.broadcast_to(observed.size, observed.y.shape)[:, 0]
         if self.distortions.of(marker.name).noisy:
-            y = m + np.exp(dispersion[0]) * self.distortions.errors(marker.name, visits, self.streams, purpose)
+            y = eta[MEAN] + np.exp(eta[SIGMA]) * self.distortions.errors(marker.name, visits, self.streams, purpose)
         elif planned.first is None and planned.seen.all():
-            y = marker.family.draw(self.streams, purpose, m, size, dispersion)
+            y = marker.family.draw(self.streams, purpose, eta, size)
         else:  # Draw for the visits alone, so that how a batch is padded cannot change anyone's data.
-            held, y = np.broadcast_to(planned.seen, m.shape).T, np.zeros(m.shape)
-            m, size, *dispersion = (np.broadcast_to(x, m.shape).T[held][None] for x in (m, size, *dispersion))
-            streams = self.streams.resized(planned.counts())
-            y.T[held] = marker.family.draw(streams, purpose, m, size, dispersion)[0]
+            held, y = visits.held.T, np.zeros(size.shape)
+            eta = {name: np.broadcast_to(x, size.shape).T[held][None] for name, x in eta.items()}
+            y.T[held] = marker.family.draw(self.streams.resized(planned.counts()), purpose, eta, size.T[held][None])[0]
         if observed.limit is not None:
             y = np.maximum(y[:, None], observed.limit)[:, 0]
         seen = self.distortions.attended(marker.name, visits, y, self.streams, purpose)

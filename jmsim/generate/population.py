@@ -18,15 +18,12 @@ from jmsim.generate.truth import true_theta
 from jmsim.model.build import build_model
 from jmsim.model.checks import check_model
 from jmsim.model.columns.column import Knots
-from jmsim.model.effects.twins import TwinModel
-from jmsim.model.events.baselines.unspecified import Unspecified
-from jmsim.model.events.event import INSTANT
+from jmsim.model.component import Values
 from jmsim.model.joint import JointModel
 from jmsim.model.knots import place_knots
-from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.streams import Streams
-from jmsim.revival.generate import RevivalCohort
+from jmsim.registry import Registry
 from jmsim.spec.design.censoring import Censoring, QuantileCensoring
 from jmsim.spec.design.design import Design
 from jmsim.spec.study.scenario import Scenario
@@ -35,7 +32,7 @@ VERSION = 1  # rises whenever the same scenario and seed would give other data
 
 _SAMPLE = 500  # subjects drawn to check the scenario and find its time scale
 _CENSUS = 50_000  # subjects drawn to settle the censoring: the share is then right to about 0.002
-_COHORTS: dict[str, type[Cohort]] = {"joint": Cohort, "clustered": ClusteredCohort, "revival": RevivalCohort}
+COHORTS: Registry[type[Cohort]] = Registry({"joint": Cohort, "clustered": ClusteredCohort})  # by kind of model
 
 
 @dataclass(frozen=True)
@@ -61,9 +58,9 @@ class Population:
             check_model(declared, planned)
         _check_sampler(declared, design)
         model = replace(declared, blocks=None)  # the truth may correlate what is fitted as independent
-        if isinstance(model, TwinModel) and (fixed := model.unique) is not None:
-            model = replace(model, unique=None)  # and may have a unique component other than the fixed one
-            scenario = replace(scenario, truth=dict.fromkeys(model.uniques, fixed) | scenario.truth)
+        if model.dependence:
+            dependence, fixed = model.dependence.for_generating()
+            model, scenario = replace(model, dependence=dependence), replace(scenario, truth=fixed | scenario.truth)
         wanted = trial.wanted_share(scenario)
         scenario = trial.with_rate(scenario, wanted[0], 1.0) if wanted else scenario
         theta, truth = true_theta(model, scenario, len(declared.loadings) > len(declared.effects))
@@ -83,7 +80,7 @@ class Population:
             times, end = self._follow(cohort, self.censoring)
             if self.design.analysis:
                 limit = trial.until_analysis(self.design, times.min(axis=0), streams)
-                end = np.minimum(end, np.maximum(limit, INSTANT))  # A batch keeps those yet to enrol.
+                end = np.minimum(end, np.maximum(limit, 0.0))  # Those yet to enrol are never at risk.
             share = next((m.fraction for m in self.censoring if isinstance(m, QuantileCensoring)), None)
             if len(times) and (share is not None or np.isinf(end).any()):
                 # With no censoring at all, the very rare subject who never has an event stays until the last.
@@ -99,8 +96,8 @@ class Population:
         return self.draw(_survey(self.design, _SAMPLE))[0]
 
     def _cohort(self, streams: Streams, measured: bool = True) -> Cohort:
-        planned = plan(self.design, self.model.measured if measured else (), streams)
-        return _COHORTS[self.model.kind](self.model, self.theta, planned, streams, self.distortions)
+        planned = plan(self.design, self.model.marker_names if measured else (), streams)
+        return COHORTS[self.model.kind](self.model, self.theta, planned, streams, self.distortions)
 
     def _follow(self, cohort: Cohort, censoring: Sequence[Censoring]) -> tuple[Array, Array]:
         with under("design", "censoring"):
@@ -125,7 +122,7 @@ class Population:
     def _with_spreads(self) -> Self:
         if not (markers := [m for m in self.model.markers if self.distortions.of(m.name).spread]):
             return self
-        visits = max(self.design.visit_count(name) for name in self.model.measured)
+        visits = max(self.design.visit_count(name) for name in self.model.marker_names)
         census = self._cohort(_survey(self.design, min(_CENSUS, 20 * _CENSUS // visits)))
         return replace(self, distortions=self.distortions.scaled({m.name: census.visits(m) for m in markers}))
 
@@ -179,12 +176,14 @@ def _survey(design: Design, subjects: int) -> Streams:
 
 def _check_drawable(model: JointModel) -> None:
     for event in model.events:
-        if isinstance(event.baseline, Unspecified):
+        if event.baseline.unspecified:
             remedy = f"add `generate: {{events: {{{event.name}: {{baseline: weibull}}}}}}`"
             raise InputError(f"there is none to draw from; {remedy}", ("events", event.name, "baseline"))
 
 
 def _check_sampler(model: JointModel, design: Design) -> None:
-    if design.sampler == "plugin" and any(e.recurrent or design.entry or not e.baseline.closed for e in model.events):
+    if design.sampler == "plugin" and any(
+        e.recurrent or design.entry or not e.baseline.closed_form for e in model.events
+    ):
         problem = "the plugin sampler has no flexible baselines, recurrences or delayed entry"
         raise InputError(f"{problem}; use `sampler: exact`", ("design", "sampler"))

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from jmsim.errors import InputError, Key, suggest
-from jmsim.model.effects.rooted import Rooted
+from jmsim.model.effects.dependence import Dependence
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Scale
+from jmsim.model.parameters import Role, Scale
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky
 from jmsim.spec.study.scenario import Scenario
@@ -16,9 +16,9 @@ from jmsim.spec.study.scenario import Scenario
 
 def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple[Array, dict[str, float]]:
     """theta (parameter, 1), and the true values by name. `correlated` is whether `rho` is called for."""
-    if isinstance(model, Rooted):
-        return _rooted(model, scenario)
-    taus = [model.tau(j) for j in range(len(model.effects))]
+    if model.dependence:
+        return _with_dependence(model, model.dependence, scenario)
+    taus = [model.standard_deviation(j).name for j in range(len(model.effects))]
     _check_names([p.name for p in model.parameters], taus, scenario)
     truth, stored = dict(scenario.truth), _stored(model, scenario)
     if scenario.covariance is None:
@@ -32,7 +32,7 @@ def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple
         raise InputError("the random effects' covariance is not positive definite; weaken the correlations", key)
     truth |= dict(zip(taus, sd.tolist(), strict=True))
     pairs = [(k, j) for k, j in combinations(range(len(sd)), 2) if sd[k] and sd[j]]
-    truth |= {model.rho(k, j): float(correlation[k, j]) for k, j in pairs}
+    truth |= {model.correlation(k, j).name: float(correlation[k, j]) for k, j in pairs}
     return model.pack(stored, sd[:, None] * cholesky(correlation))[:, None], truth
 
 
@@ -43,9 +43,9 @@ def _stored(model: JointModel, scenario: Scenario) -> list[Array]:
     return [p.stored.forward(np.array(scenario.truth[p.name])) for p in model.parameters]
 
 
-def _rooted(model: Rooted, scenario: Scenario) -> tuple[Array, dict[str, float]]:
-    correlations = [name for name in model.roots if name.startswith("rho(")]
-    variances = [name for name in model.roots if name not in correlations]
+def _with_dependence(model: JointModel, dependence: Dependence, scenario: Scenario) -> tuple[Array, dict[str, float]]:
+    pairs = {p.name: [part.name for part in p.between] for p in dependence.roots if p.role is Role.CORRELATION}
+    correlations, variances = list(pairs), [p.name for p in dependence.roots if p.role is Role.VARIANCE]
     if scenario.covariance is not None:
         raise InputError("this model takes its variances by name; remove it", ("truth", "covariance"))
     given = replace(scenario, rho=None) if correlations else scenario
@@ -54,14 +54,14 @@ def _rooted(model: Rooted, scenario: Scenario) -> tuple[Array, dict[str, float]]
         raise InputError("is a variance, so must be 0 or more", scenario.truth_keys[name])
     truth = dict.fromkeys(correlations, 0.0 if isinstance(scenario.rho, dict) else scenario.rho or 0.0)
     for pair, value in scenario.rho.items() if isinstance(scenario.rho, dict) else ():
-        names = {f"rho({a}, {b})" for a, b in (pair, pair[::-1])} & truth.keys()
+        names = {name for name, between in pairs.items() if sorted(between) == sorted(pair)}
         if not names:
-            known = [name[4:-1] for name in correlations]
+            known = [", ".join(between) for between in pairs.values()]
             raise InputError(
                 f"'{', '.join(pair)}' has no correlation; {suggest(', '.join(pair), known)}", ("truth", "rho")
             )
         truth[names.pop()] = value
-    theta = np.array([*_stored(model, scenario), *model.true_roots(scenario.truth | truth)])
+    theta = np.array([*_stored(model, scenario), *dependence.true_roots(scenario.truth | truth)])
     with np.errstate(invalid="ignore"):
         derived = {p.name: float(value) for p, value in model.natural(list(theta)).items() if np.isfinite(value)}
     return theta[:, None], derived | scenario.truth

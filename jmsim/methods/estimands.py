@@ -55,7 +55,7 @@ def extended(found: Estimates, estimands: Estimands, level: float) -> Estimates:
     if not estimands:
         return found
     estimate, se = np.stack([_delta(found, estimand.value) for estimand in estimands.values()], axis=1)
-    scales = [Parameter(name, interval_scale(estimand)) for name, estimand in estimands.items()]
+    scales = [Parameter(name, scale=interval_scale(estimand)) for name, estimand in estimands.items()]
     extra = with_intervals(scales, estimate, se, found.status, found.loglik, {}, level)
     for row, estimand in enumerate(estimands.values()):
         if found.skewed is not None and (skewed := found.skewed[_rows(found, estimand.value)].any(axis=0)).any():

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,17 +16,6 @@ from jmsim.spec.study.estimands import Estimand
 _PROBES = 1000  # points of the parameter space at which an estimand's sign is found
 
 
-@dataclass(frozen=True)
-class Stated(Parameter):
-    """A parameter whose null value is given, where others' follows from their scale."""
-
-    null_value: float | None = None
-
-    @property
-    def against(self) -> float | None:
-        return self.null_value
-
-
 def reported(method: Method, model: JointModel, estimands: Estimands) -> dict[str, Parameter]:
     """All that the method reports, by name: its parameters, then the estimands that follow from them."""
     own = {parameter.name: parameter for parameter in method.parameters(model)}
@@ -36,7 +24,8 @@ def reported(method: Method, model: JointModel, estimands: Estimands) -> dict[st
     # A user's method may report an estimand itself, with an interval of its own.
     scales |= {name: own[name].scale for name in estimands if name in own}
     return own | {
-        name: Stated(name, scale, null_value=_against(estimands[name], known)) for name, scale in scales.items()
+        name: Parameter(name, scale=scale, null_value=_against(estimands[name], known))
+        for name, scale in scales.items()
     }
 
 
@@ -47,7 +36,7 @@ def wald_p_value(estimate: float, se: float, against: float, scale: Scale) -> fl
     """
     with np.errstate(all="ignore"):
         value = np.array(estimate)
-        z = float((scale.forward(value) - scale.forward(np.array(against))) / (se * scale.slope(value)))
+        z = float((scale.forward(value) - scale.forward(np.array(against))) / (se * scale.derivative(value)))
     return two_sided(z) if math.isfinite(z) else None
 
 
@@ -68,7 +57,9 @@ def _can_be_zero(expression: Expression, parameters: Sequence[Parameter]) -> boo
     """Whether it is zero when its parameters are null, or takes both signs over their ranges."""
     generator = np.random.default_rng(0)
     with np.errstate(all="ignore"):
-        at_null = expression.evaluate({p.name: np.float64(1 if p.against is None else p.against) for p in parameters})
+        at_null = expression.evaluate(
+            {p.name: np.float64(1 if p.null_value is None else p.null_value) for p in parameters}
+        )
         values = expression.evaluate({p.name: _over_range(p, generator) for p in parameters})
     return bool(at_null == 0 or ((values < 0).any() and (values > 0).any()))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, Key
-from jmsim.model.events.baselines.unspecified import Unspecified
+from jmsim.likelihood.marginal.rules import skewed_effects
 from jmsim.model.joint import JointModel
 from jmsim.numerics.quadrature.normal_rules import rule_size
 from jmsim.spec.study.size import MAX_NUMBERS
@@ -57,7 +57,7 @@ def risk_set_moments(model: JointModel, batch: Batch, varying: bool) -> Need:
     sizes = [
         len(event.terms.columns) ** 2 * int(batch.events[event.name].counts().sum())
         for event in model.events
-        if isinstance(event.baseline, Unspecified)
+        if event.baseline.unspecified
         and not event.terms.stepwise
         and (any(column.varying for column in event.terms.columns) or (varying and event.terms.features))
     ]
@@ -71,11 +71,11 @@ def check_nodes(model: JointModel, nodes: int | None) -> None:
         return
     # At each node: the Hessian by input, and four copies of the score by parameter.
     each = inputs * (inputs // 2 + effects) + 4 * (inputs + effects * len(model.loadings) // 2)
-    each += 1200 * any(isinstance(event.baseline, Unspecified) for event in model.events)  # hazards at its jumps
+    each += 1200 * any(event.baseline.unspecified for event in model.events)  # hazards at its jumps
     most = MAX_NUMBERS // 2 // each
-    if rule_size(effects, nodes, len(model.hard), most) <= most:
+    if rule_size(effects, nodes, len(skewed_effects(model)), most) <= most:
         return
-    allowed = next(n for n in range(3, nodes + 1) if rule_size(effects, n, len(model.hard), most) > most) - 1
+    allowed = next(n for n in range(3, nodes + 1) if rule_size(effects, n, len(skewed_effects(model)), most) > most) - 1
     remedy = "remove it, so that the nodes are chosen for each subject" + f", or use at most {allowed}" * (allowed > 2)
     problem = f"{nodes} for each of {effects} random effects would pass the limit of {_gigabytes(MAX_NUMBERS):g} GB"
     raise InputError(f"{problem} of memory; {remedy}", ("nodes",))

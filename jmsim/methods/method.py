@@ -9,11 +9,13 @@ from pydantic import Field
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
+from jmsim.fitting.markers.marker import fit_marker, with_marker_intervals
+from jmsim.fitting.model_fit import ModelFit
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.methods.memory import Need, check_needs, information_matrices
-from jmsim.model.events.baselines.unspecified import Unspecified
+from jmsim.model.component import Values
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter, Values
+from jmsim.model.parameters import Parameter
 from jmsim.numerics.arrays import Index, members, pick
 from jmsim.numerics.streams import Streams
 from jmsim.spec.fields import Block, Whole
@@ -56,6 +58,13 @@ class Work:
     def shared(self, function: Callable[..., T], model: JointModel, *options: object) -> T:
         """function(model, batch, *options), worked out once."""
         return self.once((function, model, options), lambda: function(model, self.batch, *options))
+
+    def marker_fit(self, model: JointModel, reml: bool, level: float | None) -> ModelFit:
+        """That of the markers alone, with intervals at this level."""
+        return self.once(
+            (with_marker_intervals, model, reml, level),
+            lambda: with_marker_intervals(self.shared(fit_marker, model, reml), self.batch, reml, level),
+        )
 
 
 class Method(Block):
@@ -133,7 +142,7 @@ def require(model: JointModel, markers: bool = True, events: bool = True) -> Non
 
 def method_for_events(model: JointModel) -> str:
     """For a remedy: one that can fit these events without their markers."""
-    if not any(isinstance(event.baseline, Unspecified) for event in model.events):
+    if not any(event.baseline.unspecified for event in model.events):
         return "`parametric`"
     if any(event.terms.columns for event in model.events):
         return "`cox`"

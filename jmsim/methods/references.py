@@ -6,7 +6,6 @@ import numpy as np
 
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.model.columns.centring import Centres, interaction_with_time
-from jmsim.model.events.baselines.unspecified import Unspecified
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Scale
@@ -31,7 +30,7 @@ def references_in_time(model: JointModel, centres: Centres) -> dict[str, dict[st
     At zero such a baseline would have to undo a steep trend, which no arithmetic holds. At a reference the fit is the
     same.
     """
-    events = [event for event in model.events if isinstance(event.baseline, Unspecified)]
+    events = [event for event in model.events if event.baseline.unspecified]
     far = {
         event.name: {
             label: centres[label]

@@ -35,35 +35,34 @@ from jmsim.model.joint import JointModel
 from jmsim.model.knots import place_knots
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
-from jmsim.revival.methods import Revival, RevivalImputed, RevivalUncensored
+from jmsim.registry import Registry
 from jmsim.spec.model.model import Model
 from jmsim.spec.study.methods import MethodSpec, default_method
 from jmsim.spec.unavailable import unknown
 
-METHODS: dict[str, type[Method]] = {
-    "jm": Jm,
-    "jm_linear": JmLinear,
-    "two_stage": TwoStage,
-    "nts": Nts,
-    "mts": Mts,
-    "naive": Naive,
-    "locf": Locf,
-    "rrc": Rrc,
-    "conditional_score": ConditionalScore,
-    "oracle": Oracle,
-    "mixed": Mixed,
-    "parametric": Parametric,
-    "cox": Cox,
-    "km": KaplanMeier,
-    "phmm": Phmm,
-    "gamma_frailty": Gamma,
-    "cox_robust": CoxRobust,
-    "cox_stratified": CoxStratified,
-    "revival": Revival,
-    "revival_uncensored": RevivalUncensored,
-    "revival_imputed": RevivalImputed,
-    "logrank": LogRank,
-}
+METHODS: Registry[type[Method]] = Registry(
+    {
+        "jm": Jm,
+        "jm_linear": JmLinear,
+        "two_stage": TwoStage,
+        "nts": Nts,
+        "mts": Mts,
+        "naive": Naive,
+        "locf": Locf,
+        "rrc": Rrc,
+        "conditional_score": ConditionalScore,
+        "oracle": Oracle,
+        "mixed": Mixed,
+        "parametric": Parametric,
+        "cox": Cox,
+        "km": KaplanMeier,
+        "phmm": Phmm,
+        "gamma_frailty": Gamma,
+        "cox_robust": CoxRobust,
+        "cox_stratified": CoxStratified,
+        "logrank": LogRank,
+    }
+)
 
 
 def read_method(label: str, spec: MethodSpec) -> Method:
@@ -159,7 +158,7 @@ def _check_parts(spec: Model, sample: Batch) -> None:
 
 
 def estimator_for(spec: MethodSpec, batch: Batch, label: str) -> Estimator:
-    """For real data. It raises whatever InputError can be foreseen without fitting."""
+    """For real data. It raises whatever InputError can be predicted without fitting."""
     estimator = Estimator.build(label, spec, batch)
     if estimator.method.sees_truth:
         raise InputError("needs the true trajectories, which only a study has; use `two_stage`", ("methods", label))

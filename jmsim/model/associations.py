@@ -5,19 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
+from jmsim.data.covariates import Covariates
 from jmsim.errors import InputError, suggest
-from jmsim.formula.formula import Association
-from jmsim.model.columns.column import INTERCEPT, Column
+from jmsim.formula.factors import Association
+from jmsim.model.component import Effect, Values
 from jmsim.model.markers.marker import MarkerModel
-from jmsim.model.markers.trajectories import Linear, Path, Trajectory
-from jmsim.model.parameters import Effect, Values
+from jmsim.model.markers.trajectories import CONSTANT, Linear, Path, Trajectory
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.expansion import Expansion
 from jmsim.numerics.autodiff.jet import Quantity, transform
 from jmsim.numerics.quadrature.time_rules import time_rule
-
-CONSTANT = Linear((Column(INTERCEPT),))
 
 
 @dataclass(frozen=True)

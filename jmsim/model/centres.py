@@ -33,5 +33,5 @@ def place_centres(model: JointModel, batch: Batch) -> Centres:
 def _measurements(marker: MarkerModel, batch: Batch) -> Array:
     """On the scale of the link, less any offset."""
     _, _, offset, observed = marker.observe(batch)
-    values, seen = np.broadcast_arrays(marker.family.rough(observed) - offset.evaluate(), observed.seen > 0)
+    values, seen = np.broadcast_arrays(marker.family.rough_predictor(observed) - offset.evaluate(), observed.seen > 0)
     return values[seen]

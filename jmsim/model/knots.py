@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.data.histories import current
 from jmsim.errors import InputError, under
 from jmsim.formula.expression import Expression
-from jmsim.formula.formula import AsFactor, Formula, Spline
+from jmsim.formula.factors import AsFactor, Spline
+from jmsim.formula.formula import Formula
 from jmsim.formula.syntax import CONDITIONS
 from jmsim.model.columns.column import Knots, Scope, between_steps
 from jmsim.model.columns.factors import ROUND_OFF, level_name
-from jmsim.model.events.baselines import KNOTS, maker
+from jmsim.model.events.baselines import BASELINES, baseline_class
 from jmsim.numerics.arrays import Array, Index
 from jmsim.spec.design.covariates import MAX_LEVELS
 from jmsim.spec.model.event import Event
@@ -34,15 +34,14 @@ def place_knots(spec: Model, batch: Batch, settled: Knots) -> dict[str, tuple[fl
                 knots[name] = pinned or _levels(factor, key[1], batch)
     for name, event in spec.events.items():
         with under("events", name):
-            maker(event)
+            kind = baseline_class(event)
         written = next((key for key in ("knots", "bounds") if getattr(event, key) is not None), None)
         with under("events", name, written or "baseline"):
-            if event.baseline in KNOTS:
+            if kind.default_knots:
                 knots[name] = spec.knots.get(name) or _for_baseline(name, event, batch)
             elif written:
-                raise InputError(
-                    f"a {event.baseline} baseline has no {written}; remove them, or use {', '.join(KNOTS)}"
-                )
+                with_knots = ", ".join(known for known, other in BASELINES["ph"].items() if other.default_knots)
+                raise InputError(f"a {event.baseline} baseline has no {written}; remove them, or use {with_knots}")
     return knots
 
 
@@ -61,7 +60,8 @@ def _for_spline(spline: Spline, owner: str, batch: Batch) -> tuple[float, ...]:
     if owner in batch.markers:
         subject, t, _, _ = batch.markers[owner].rows()
     elif owner in batch.events:
-        subject, t = np.arange(len(batch.events[owner].time)), batch.events[owner].time
+        subject = np.flatnonzero(batch.events[owner].at_risk)
+        t = batch.events[owner].stop[subject]
     elif "t" in spline.names:
         raise InputError(f"to generate from, {spline.text} needs its own `knots` and `bounds`; add them")
     else:
@@ -75,8 +75,7 @@ def _for_spline(spline: Spline, owner: str, batch: Batch) -> tuple[float, ...]:
 
 
 def _at(expression: Expression, batch: Batch, subject: Index, t: Array) -> Array:
-    covariates = {name: values[..., subject] for name, values in batch.covariates.items()}
-    return expression.evaluate({**covariates, "t": t, **current(covariates, expression.names, t, before=False)})
+    return expression.evaluate({**batch.covariates.take(subject).at(t, before=False, names=expression.names), "t": t})
 
 
 def _levels(factor: AsFactor, owner: str, batch: Batch) -> tuple[float, ...]:
@@ -96,7 +95,7 @@ def _levels(factor: AsFactor, owner: str, batch: Batch) -> tuple[float, ...]:
         raise InputError(f"there are no visits to give {factor.text} its levels; {pin}")
     values = np.unique(np.concatenate(samples))
     if owner in batch.events and argument.column == "t":  # Nobody is at risk in a period that starts at the end.
-        values = values[values < batch.events[owner].time.max()]
+        values = values[values < batch.events[owner].stop.max()]
     if not np.isfinite(values).all():
         raise InputError(f"the argument of {factor.text} is not always finite; shift it, as in log(t + 1)")
     levels = values[np.diff(values, prepend=-np.inf) > ROUND_OFF * np.abs(values).max(initial=0)]
@@ -109,17 +108,18 @@ def _levels(factor: AsFactor, owner: str, batch: Batch) -> tuple[float, ...]:
 
 
 def _for_baseline(name: str, event: Event, batch: Batch) -> tuple[float, ...]:
-    wanted = KNOTS[event.baseline] if event.knots is None else event.knots
-    if not isinstance(wanted, int) and (event.bounds or event.baseline == "piecewise"):
+    kind = baseline_class(event)
+    wanted = kind.default_knots if event.knots is None else event.knots
+    if not isinstance(wanted, int) and (event.bounds or not kind.needs_bounds):
         low, high = event.bounds or (0.0, 2 * max(wanted, default=1.0))
         return _rising((low, *wanted, high))
     if name not in batch.events:
-        needs = "a list of knots" + (event.baseline != "piecewise") * " and `bounds`"
+        needs = "a list of knots" + kind.needs_bounds * " and `bounds`"
         raise InputError(f"to generate from, a {event.baseline} baseline needs {needs}; add them")
     follow_up = batch.events[name]
     times = follow_up.occurrences()[1]
-    times = times if len(times) else follow_up.time
-    low, high = event.bounds or ((times.min(), times.max()) if event.baseline == "rcs" else (0.0, follow_up.time.max()))
+    times = times if len(times) else follow_up.evaluation_times
+    low, high = event.bounds or ((times.min(), times.max()) if kind.in_log_time else (0.0, follow_up.stop.max()))
     return _rising((low, *(_quantiles(times, wanted, low, high) if isinstance(wanted, int) else wanted), high))
 
 

@@ -1,20 +1,14 @@
-"""Parameters, and the parts of a model that own them."""
+"""A parameter: its name, what it belongs to, what it does, its scales and its null value."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Measurements
 from jmsim.numerics.arrays import Array
-from jmsim.numerics.autodiff.jet import Quantity, transform
-
-# Each component's inputs by its name, in the order of its `inputs`, and each bare effect by its own;
-# each is (node, subject) or (subject,).
-Values = Mapping[str, Sequence[Quantity]]
-Conditional = Callable[[Values], Quantity]
+from jmsim.numerics.autodiff.jet import Quantity
 
 
 class Scale(Enum):
@@ -31,8 +25,8 @@ class Scale(Enum):
     def back(self, x: Quantity) -> Quantity:
         return _SCALES[self.value][1](x)
 
-    def slope(self, x: Array) -> Array | float:
-        """The derivative of `forward`."""
+    def derivative(self, x: Array) -> Array | float:
+        """That of `forward`."""
         return _SCALES[self.value][2](x)
 
 
@@ -44,93 +38,64 @@ _SCALES: dict[str, tuple[Callable[[Quantity], Quantity], ...]] = {
 }
 
 
+class Role(Enum):
+    COEFFICIENT = auto()  # of a marker's or an event's linear predictor, or a parameter of a marker's curve
+    MISSINGNESS = auto()  # a coefficient of the selection model for a marker's missed visits
+    DISPERSION = auto()  # of a marker's family, such as sigma
+    BASELINE = auto()
+    SERIAL_RANGE = auto()
+    STANDARD_DEVIATION = auto()  # of a random effect
+    VARIANCE = auto()
+    SHARE = auto()  # of a total variance; it follows from the variances
+    CORRELATION = auto()
+    SURVIVAL = auto()  # a point on a survival or cumulative incidence curve
+    OTHER = auto()  # an estimand, or what a user's method reports
+
+
+_VARIANCE_COMPONENTS = (Role.STANDARD_DEVIATION, Role.VARIANCE, Role.SHARE, Role.CORRELATION)
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str  # the dotted path that tables show
+    role: Role = Role.OTHER
+    owner: str = ""  # the marker or event; empty for a correlation or an estimand
+    term: str = ""  # the column that a coefficient or a random effect multiplies, or the part that a variance is of
     scale: Scale = Scale.PLAIN  # of its interval
     stored: Scale = Scale.PLAIN  # on which it is estimated
-    variance_component: bool = False  # whether it is an SD, variance, share or correlation of random effects
-    smooth_power: int = 1  # 2 for an SD: only its square, the variance, is smooth at zero
+    null_value: float | None = 0.0  # what it is tested against; None where no value is a natural hypothesis
     between: tuple["Parameter", ...] = ()  # for a correlation, the SDs or variances of its two effects
-    tested: bool = True  # false where zero is no hypothesis, as for a log hazard
 
     @property
-    def against(self) -> float | None:
-        """The value that it is tested against; None if it cannot be zero, as a rate, a shape or sigma cannot."""
-        return 0.0 if self.tested and (self.variance_component or self.scale in (Scale.PLAIN, Scale.FISHER)) else None
+    def is_variance_component(self) -> bool:
+        return self.role in _VARIANCE_COMPONENTS
+
+    @property
+    def smooth_power(self) -> int:
+        """2 for an SD, since only its square is a smooth function of the model at zero."""
+        return 2 if self.role is Role.STANDARD_DEVIATION else 1
+
+    def belonging_to(self, owner: str, role: Role, prefix: str | None = None) -> Self:
+        """A family's or a baseline's parameter as one of a model, named after its owner or the `prefix`."""
+        return replace(self, name=f"{prefix or owner}.{self.name}", owner=owner, role=role)
 
 
 def positive(name: str) -> Parameter:
-    return Parameter(name, Scale.LOG, Scale.LOG)
+    """One that is estimated as its logarithm. It cannot be zero, so it has no default test."""
+    return Parameter(name, scale=Scale.LOG, stored=Scale.LOG, null_value=None)
 
 
-def variance_component(name: str, scale: Scale = Scale.LOG) -> Parameter:
-    return Parameter(name, scale, variance_component=True)
+def coefficient(owner: str, term: str) -> Parameter:
+    return Parameter(f"{owner}.coef.{term}", Role.COEFFICIENT, owner, term)
 
 
-def standard_deviation(name: str) -> Parameter:
-    return Parameter(name, Scale.LOG, variance_component=True, smooth_power=2)
+def standard_deviation(owner: str, term: str) -> Parameter:
+    return Parameter(f"{owner}.tau.{term}", Role.STANDARD_DEVIATION, owner, term, Scale.LOG)
 
 
-def correlation(name: str, *between: Parameter) -> Parameter:
-    return Parameter(name, Scale.FISHER, variance_component=True, between=between)
+def variance(owner: str, name: str, part: str) -> Parameter:
+    return Parameter(f"{owner}.{name}", Role.VARIANCE, owner, part, Scale.LOG)
 
 
-@dataclass(frozen=True)
-class Effect:
-    """A random effect."""
-
-    owner: str
-    column: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.owner}.{self.column}"
-
-
-@dataclass(frozen=True)
-class Input:
-    """One number that a component needs for each subject: a parameter, a random effect, or their sum."""
-
-    parameter: Parameter | None
-    effect: Effect | None = None
-
-
-class Component(Protocol):
-    """A marker or an event: one factor of a subject's likelihood given the random effects."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def inputs(self) -> tuple[Input, ...]: ...
-
-    @property
-    def bare(self) -> tuple[Effect, ...]:
-        """The random effects that it needs apart from any parameter."""
-
-    @property
-    def margins(self) -> Sequence[tuple[str, str, float]]:
-        """How its parameters are reported, if its columns are centred: see centring.py."""
-
-    def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
-        """Each subject's log-likelihood (node, subject) as a function of the inputs, without its constant.
-
-        `near` holds plain (subject,) values close to those that the function will be given, and
-        `points` is the size of the rule for time integrals.
-        """
-
-    def constant(self, batch: Batch) -> Array:
-        """(subject,) the part of the log-likelihood that no parameter enters."""
-
-
-def over_visits(data: Measurements, by_strip: Conditional) -> Conditional:
-    """A function of values by strip, as one of values by subject."""
-    if data.first is None:
-        return by_strip
-
-    def by_subject(values: Values) -> Quantity:
-        spread = {name: [transform(data.broadcast, value) for value in own] for name, own in values.items()}
-        return transform(data.collect, by_strip(spread))
-
-    return by_subject
+def correlation(first: str, second: str, *between: Parameter) -> Parameter:
+    return Parameter(f"rho({first}, {second})", Role.CORRELATION, scale=Scale.FISHER, between=between)

@@ -14,8 +14,11 @@ from jmsim.formula.formula import Formula
 from jmsim.model.columns.centring import Margin, centred, margins
 from jmsim.model.columns.column import INTERCEPT, Scope
 from jmsim.model.columns.design_matrix import columns
+from jmsim.model.component import Conditional, Effect, Input, Values, over_visits
+from jmsim.model.markers.families.base import MEAN
+from jmsim.model.markers.families.gaussian import SIGMA
 from jmsim.model.markers.marker import MarkerModel
-from jmsim.model.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
+from jmsim.model.parameters import Parameter, Role
 from jmsim.model.terms import Terms
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.expansion import Expansion, PointSums, combine
@@ -38,7 +41,7 @@ class Selection:
         if name in replace(formula, terms=others).names:
             raise InputError(f"the measurement '{name}' must be a term by itself; use value({name}) in products")
         measured = len(others) < len(formula.terms)
-        if measured and not markers[name].family.squares:
+        if measured and (not markers[name].family.least_squares or markers[name].modelled):
             raise InputError(f"'{name}' itself is a term only for a Gaussian marker with no limit; use value({name})")
         terms = Terms.of(centred(columns(replace(formula, terms=others), scope), scope.centres), markers, ())
         centre = scope.centres.get(f"value({name})", 0.0) if measured and formula.intercept else 0.0
@@ -51,16 +54,18 @@ class Selection:
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
         names = [column.name for column in self.terms.columns] + [self.marker.name] * self.measured
-        return tuple(Input(Parameter(f"{self.name}.{name}")) for name in names)
+        return tuple(
+            Input(Parameter(f"{self.name}.{name}", Role.MISSINGNESS, self.marker.name, name)) for name in names
+        )
 
     @property
-    def bare(self) -> tuple[Effect, ...]:
+    def direct_effects(self) -> tuple[Effect, ...]:
         return self.terms.effects
 
     @property
     def margins(self) -> list[Margin]:
-        own = (f"{self.name}.{INTERCEPT}", f"{self.name}.{self.marker.name}", -self.centre)
-        return [*margins(f"{self.name}.", self.terms.columns), *([own] if self.centre else [])]
+        of_measurement = (f"{self.name}.{INTERCEPT}", f"{self.name}.{self.marker.name}", -self.centre)
+        return [*margins(f"{self.name}.", self.terms.columns), *([of_measurement] if self.centre else [])]
 
     def start(self, batch: Batch) -> dict[str, Array]:
         made = batch.markers[self.marker.name]
@@ -79,14 +84,17 @@ class Selection:
         kept = _tails(made, self.probit(made, batch))
         if made.missed is None:
             return kept
-        t, context, offset, _ = self.marker.observe(replace(batch, markers={self.marker.name: made.missed}))
-        each, path = self.terms.each(t, context), self.marker.trajectory.bind(t, context)
+        visits = self.marker.observe(replace(batch, markers={self.marker.name: made.missed}))
+        each, predictors = self.terms.each(visits.t, visits.covariates), self.marker.bind_predictors(visits)
 
         def averaged(values: Values) -> Expansion:
-            """Minus the probit, averaged over the unseen measurement's error."""
-            own, marker = values[self.name], values[self.marker.name]
-            probit = combine([*each(values), path(marker) + offset + Expansion(-self.centre)], own)
-            return probit.scaled(-((1 + own[-1] * own[-1] * np.exp(2 * marker[-1])) ** -0.5) if self.measured else -1.0)
+            """Minus the probit, over the unseen error e: E Phi(a + gamma e) = Phi(a / sqrt(1 + (gamma sigma)^2))."""
+            coefficients, eta = values[self.name], predictors(values)
+            probit = combine([*each(values), eta[MEAN] + Expansion(-self.centre)], coefficients)
+            if not self.measured:
+                return probit.scaled(-1.0)
+            gamma = coefficients[-1]
+            return probit.scaled(-((1 + gamma * gamma * np.exp(2 * eta[SIGMA].evaluate())) ** -0.5))
 
         lost = _tails(made.missed, averaged)
         return lambda values: kept(values) + lost(values)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from jmsim.data.batch import Covariates
-from jmsim.formula.formula import Association
+from jmsim.data.covariates import Covariates
+from jmsim.formula.factors import Association
 from jmsim.model.associations import Feature, feature
 from jmsim.model.columns.column import Column
+from jmsim.model.component import Effect, Values
 from jmsim.model.markers.marker import MarkerModel
-from jmsim.model.parameters import Effect, Values
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.expansion import Expansion
 from jmsim.numerics.autodiff.jet import ONE

@@ -21,6 +21,11 @@ class Segments:
         present = np.flatnonzero(np.diff(edges))
         return cls(groups[present], np.append(edges[present], len(positions)))
 
+    @classmethod
+    def whole(cls, members: int) -> Self:
+        """One group of them all."""
+        return cls(np.zeros(1, np.intp), np.array([0, members]))
+
     def total(self, values: Array) -> Array:
         """(..., member) to (..., group); one member may stand for all."""
         if values.shape[-1] == 1:

@@ -7,9 +7,9 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.fitting.results.state import State
-from jmsim.likelihood.marginal.integral import POINTS
+from jmsim.likelihood.marginal.rules import POINTS
 from jmsim.model.columns.column import INTERCEPT, Column
-from jmsim.model.effects.twins import TwinModel
+from jmsim.model.effects.twins import TwinComponents
 from jmsim.model.events.baselines.unspecified import DRAW
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array
@@ -42,7 +42,7 @@ class InClusters(SharedEffects):
         mean = (nodes * weights).sum(axis=1)
         frame = cholesky(np.einsum("ins,jns,ns->ijs", nodes - mean[:, None], nodes - mean[:, None], weights))
         z = draws.generator().standard_normal((len(mean), draws.theta.shape[1]))[
-            :, batch.covariates[DRAW].astype(np.intp)
+            :, batch.covariates.attached[DRAW].astype(np.intp)
         ]
         return np.where(cluster < 0, super().drawn_effects(model, batch, theta, draws), mean + act(frame, z))
 
@@ -56,15 +56,17 @@ class InClusters(SharedEffects):
 class OneTwin(SharedEffects):
     """A twin by themself: one frailty whose variance is the sum of the components."""
 
-    twins: TwinModel | None = None
+    twins: JointModel | None = None
 
     @classmethod
-    def of(cls, twins: TwinModel, state: State) -> "OneTwin":
+    def of(cls, twins: JointModel, state: State) -> "OneTwin":
         return cls(JointModel(events=(replace(twins.events[0], frailty=(Column(INTERCEPT),)),)), state, twins=twins)
 
     def theta(self, batch: Batch, full: Array) -> Array:
-        assert self.twins is not None
-        own, first = full[self.state.rows(self.twins)], len(self.twins.parameters)
-        members = [column.weight(batch.covariates) for column in self.twins.by] or [1.0]
-        variance = sum(root**2 * members[entry[1]] for root, entry in zip(own[first:], self.twins.entries, strict=True))
-        return np.vstack([own[:first], np.sqrt(variance + (self.twins.unique or 0.0))])
+        assert self.twins and isinstance(self.twins.dependence, TwinComponents)
+        components = self.twins.dependence
+        theta, first = full[self.state.rows(self.twins)], len(self.twins.parameters)
+        members = [column.weight(batch.covariates) for column in components.by] or [1.0]
+        roots = zip(theta[first:], components.entries, strict=True)
+        variance = sum(root**2 * members[entry.level] for root, entry in roots)
+        return np.vstack([theta[:first], np.sqrt(variance + (components.unique or 0.0))])

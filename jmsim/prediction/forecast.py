@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
-from jmsim.data.histories import changes
 from jmsim.errors import InputError
 from jmsim.fitting.results.state import State
 from jmsim.model.columns.factors import Piece
-from jmsim.model.events.baselines.flexible import BSpline
 from jmsim.model.events.baselines.unspecified import Steps
-from jmsim.model.events.event import INSTANT
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Mask, central
 from jmsim.numerics.matrices import cholesky
@@ -119,8 +116,8 @@ class Predictor:
         for event in self.model.events:
             if event.name in self.state.steps:
                 yield f"the estimated baseline of '{event.name}'", self.state.steps[event.name].ends[-1]
-            elif isinstance(event.baseline, BSpline):
-                yield f"the spline baseline of '{event.name}'", event.baseline.knots[-1] + event.origin
+            elif np.isfinite(event.baseline.last_time):
+                yield f"the spline baseline of '{event.name}'", event.baseline.last_time + event.origin
         for marker in self.model.markers:
             for factor in (f for column in getattr(marker.trajectory, "columns", ()) for f in column.varying):
                 if isinstance(factor, Piece) and factor.knots and not factor.basis.natural:
@@ -129,20 +126,16 @@ class Predictor:
 
 def as_known_at(batch: Batch, landmark: Array, model: JointModel) -> Batch:
     """Follow-up ends at the landmark, alive. A covariate that changes keeps the value that it had then."""
-    alive, events = FollowUp(np.maximum(landmark, INSTANT), np.zeros(batch.size, bool)), {}
+    alive, events = FollowUp.censored(landmark), {}
     for event in model.events:
         past = batch.events[event.name].recurrences if event.name in batch.events else None
         events[event.name] = replace(alive, recurrences=past and past.until(landmark))
-    steps = {changes(name) for name in batch.covariates}
-    covariates = {
-        name: np.where(x <= landmark, x, np.inf) if name in steps else x for name, x in batch.covariates.items()
-    }
     entry = None if batch.entry is None else np.minimum(batch.entry, landmark)
     return replace(
         batch,
         markers={name: m.until(landmark) for name, m in batch.markers.items()},
         events=events,
-        covariates=covariates,
+        covariates=batch.covariates.as_known_at(landmark),
         entry=entry,
     )
 

@@ -1,5 +1,6 @@
 """The predictor that suits a fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +12,13 @@ from jmsim.fitting.results.state import State
 from jmsim.methods.longitudinal.mixed import Mixed
 from jmsim.methods.method import Method
 from jmsim.methods.two_stage.measured import Measured
-from jmsim.model.effects.twins import TwinModel
+from jmsim.model.effects.twins import TwinComponents
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.prediction.clustered import InClusters, OneTwin
 from jmsim.prediction.forecast import Curves, Draws, Predictor
 from jmsim.prediction.shared_effects import SharedEffects
-from jmsim.revival.model import RevivalModel
-from jmsim.revival.prediction import Prognosis
+from jmsim.registry import Registry
 
 
 def check_method(kind: type[Method] | None, label: str) -> None:
@@ -29,18 +29,28 @@ def check_method(kind: type[Method] | None, label: str) -> None:
 
 def predictor(method: Method, model: JointModel, state: State) -> Predictor:
     """`model` is the one that the method was given. A two-step method's estimates are put into it."""
-    if isinstance(model, TwinModel) and len(model.events) > 1:
-        raise InputError("prediction takes one outcome of twins; fit each by itself")
-    if isinstance(model, RevivalModel):
-        return Prognosis(model, state)
-    if isinstance(model, TwinModel):
+    return PREDICTORS[model.kind](method, model, state)
+
+
+def _from_random_effects(method: Method, model: JointModel, state: State) -> Predictor:
+    if isinstance(model.dependence, TwinComponents):
+        if len(model.events) > 1:
+            raise InputError("prediction takes one outcome of twins; fit each by itself")
         return OneTwin.of(model, state)
     if isinstance(method, Measured):
         return FromMeasured(model.only(events=model.events), state, method)
     # Keep the parts that the method fitted: a two-step method has no selection model, and `mixed` no events.
-    selections = tuple(s for s in model.selections if any(name.startswith(f"{s.name}.") for name in state.names))
+    selections = tuple(
+        s for s in model.selections if {i.parameter and i.parameter.name for i in s.inputs} & {*state.names}
+    )
     whole = replace(model, selections=selections, events=() if isinstance(method, Mixed) else model.events)
     return (InClusters if state.clusters else SharedEffects)(whole, state.extended(whole))
+
+
+# By kind of model.
+PREDICTORS: Registry[Callable[[Method, JointModel, State], Predictor]] = Registry(
+    {"joint": _from_random_effects, "clustered": _from_random_effects}
+)
 
 
 @dataclass(frozen=True)

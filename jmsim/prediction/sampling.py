@@ -3,6 +3,7 @@
 import numpy as np
 
 from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.likelihood.marginal.rules import has_skewed_posterior
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.jet import log_add
 from jmsim.numerics.matrices import act, inner, invert, product, transpose
@@ -14,10 +15,10 @@ def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) ->
     Some are as wide as the prior: a binary marker that never changes leaves that much doubt on one side.
     Subjects with the same number in `draw` meet the same random numbers.
     """
-    assert posterior.frame is not None
-    steps, wide = (48, 0.3) if posterior.model.skewed else (10, 0.05)
+    assert posterior.axes is not None
+    steps, wide = (48, 0.3) if has_skewed_posterior(posterior.model) else (10, 0.05)
     size, subjects = posterior.u.shape
-    narrow = 1.1 * posterior.frame + 1e-9 * np.eye(size)[..., None]
+    narrow = 1.1 * posterior.axes + 1e-9 * np.eye(size)[..., None]
     shape = steps, draw.max() + 1
     z = rng.standard_normal((size, *shape))[..., draw]
     shift = np.where(rng.random(shape)[:, draw] < wide, z, act(narrow[:, :, None], z))
@@ -30,4 +31,4 @@ def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) ->
     ratios = np.fmax(posterior.log_density(u) - proposal, -np.inf)
     for step, margin in enumerate(rng.standard_exponential(shape)[:, draw]):
         chosen[ratios[step] + margin > ratios[chosen, every]] = step
-    return act(posterior.lower, u[:, chosen, every])
+    return act(posterior.covariance_factor, u[:, chosen, every])

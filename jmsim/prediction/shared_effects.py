@@ -8,15 +8,15 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
-from jmsim.likelihood.marginal.integral import POINTS, Likelihood
+from jmsim.likelihood.marginal.integral import Integral, Quadrature
 from jmsim.likelihood.marginal.posterior import Posterior
-from jmsim.likelihood.marginal.rules import EffectsRule, ladder
+from jmsim.likelihood.marginal.refinement import refined_in_time, refined_over_effects
+from jmsim.likelihood.marginal.rules import POINTS, EffectsRule, has_skewed_posterior, rule_sequence
+from jmsim.model.component import Values
 from jmsim.model.events.baselines.unspecified import DRAW, Steps
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.matrices import act
 from jmsim.numerics.quadrature.time_rules import pieces
 from jmsim.prediction.forecast import SURVIVAL, Curves, Draws, Predictor
 from jmsim.prediction.sampling import draw_effects
@@ -38,24 +38,26 @@ class Mixture:
     values: Values  # each (node, subject)
     weights: Array
     posterior: Posterior | None = None
-    ladder: tuple[EffectsRule, ...] = ()  # the finer rules
+    rules: tuple[EffectsRule, ...] = ()  # the finer rules
 
     @classmethod
-    def of(cls, subjects: Index, posterior: Posterior, ladder: tuple[EffectsRule, ...]) -> Self:
-        """By the first rule of the ladder, or with none at the mode."""
-        u, weights = posterior.weighted(ladder[0]) if ladder else (posterior.u[:, None], np.ones((1, len(subjects))))
-        values = posterior.model.values(posterior.theta, act(posterior.lower[:, :, None], u))
-        return cls(subjects, posterior.batch, posterior.near, values, weights, posterior, ladder[1:])
+    def of(cls, subjects: Index, posterior: Posterior, rules: tuple[EffectsRule, ...]) -> Self:
+        """By the first of the rules, or with none at the mode."""
+        u, weights = (
+            posterior.weighted_nodes(rules[0]) if rules else (posterior.u[:, None], np.ones((1, len(subjects))))
+        )
+        values = posterior.model.values(posterior.theta, posterior.effects(u))
+        return cls(subjects, posterior.batch, posterior.near, values, weights, posterior, rules[1:])
 
     def finer(self, places: Index) -> Iterator[Self]:
         """The subjects at these places by the next rule, if one can be afforded."""
-        if not (self.posterior and self.ladder and len(places)):
+        if not (self.posterior and self.rules and len(places)):
             return
-        model, count = self.posterior.model, self.ladder[0].size
-        step = max(1, _NUMBERS // (count * model.width(POINTS[1])))
+        model, count = self.posterior.model, self.rules[0].size
+        step = max(1, _NUMBERS // (count * model.time_points(POINTS[1])))
         for first in range(0, len(places), step) if count <= _NODES else ():
             some = places[first : first + step]
-            yield self.of(self.subjects[some], self.posterior.take(some), self.ladder)
+            yield self.of(self.subjects[some], self.posterior.take(some), self.rules)
 
 
 @dataclass(frozen=True)
@@ -77,15 +79,16 @@ class SharedEffects(Predictor):
         """
         model, every = self.stepped(self.state.steps), np.arange(batch.size)
         theta = self.theta(batch, np.repeat(self.state.theta[:, None], batch.size, axis=1))
-        likelihood = Likelihood(model, batch.subset(slice(None), batch.size, 1))  # so each may have a theta
-        likelihood.ladder = ladder(model, graded=False)  # hazards to come bend in other directions than those so far
-        likelihood.refine_time(theta, every, 1e-7)
-        if rough and not model.skewed and 0 < len(model.effects) < 3:
-            likelihood.rung[:] = 1
+        integral = Integral.of(model, batch.subset(slice(None), batch.size, 1))  # so that each may have a theta
+        # The hazards to come are not those so far, so the rules favour no direction.
+        quadrature = replace(Quadrature.coarsest(model, batch.size), rules=rule_sequence(model, graded=False))
+        quadrature = refined_in_time(integral, theta, quadrature, every, 1e-7)
+        if rough and not has_skewed_posterior(model) and 0 < len(model.effects) < 3:
+            quadrature = replace(quadrature, rule=np.ones(batch.size, np.intp))
         elif not self.at_mode:
-            likelihood.refine_nodes(theta, every, _ERROR)
-        for subjects, rule, posterior in likelihood.groups(theta, every):
-            rules = likelihood.ladder[likelihood.ladder.index(rule) :]
+            quadrature, _ = refined_over_effects(integral, theta, quadrature, every, _ERROR)
+        for subjects, rule, posterior in integral.groups(theta, quadrature, every):
+            rules = quadrature.rules[quadrature.rules.index(rule) :]
             yield Mixture.of(subjects, posterior, rules if model.effects and not self.at_mode else ())
 
     def expected(self, known: Batch, times: Array) -> Curves:
@@ -109,7 +112,7 @@ class SharedEffects(Predictor):
         count, model = draws.theta.shape[1], self.stepped(draws.steps)
         draw, subject = np.divmod(np.arange(count * known.size), known.size)
         batch = known.subset(subject, 1, len(subject))
-        batch = replace(batch, covariates={**batch.covariates, DRAW: draw.astype(float)})
+        batch = replace(batch, covariates=batch.covariates.attaching({DRAW: draw.astype(float)}))
         theta = self.theta(batch, draws.theta[:, draw])
         values = model.values(theta, self.drawn_effects(model, batch, theta, draws))
         found = curves(model, Mixture(subject, batch, values, values, np.ones((1, 1))), times[:, subject], POINTS[0])
@@ -117,11 +120,11 @@ class SharedEffects(Predictor):
 
     def drawn_effects(self, model: JointModel, batch: Batch, theta: Array, draws: Draws) -> Array:
         """b (effect, subject) from each posterior, by a short independence Metropolis chain."""
-        points = POINTS[1] if model.skewed else POINTS[0]
+        points = POINTS[1] if has_skewed_posterior(model) else POINTS[0]
         posterior = Posterior(model, batch, theta, np.zeros((len(model.effects), batch.size)), points)
         if not model.effects:
             return posterior.u
-        return draw_effects(posterior.at_mode(0.5), draws.generator(), batch.covariates[DRAW].astype(np.intp))
+        return draw_effects(posterior.at_mode(0.5), draws.generator(), batch.covariates.attached[DRAW].astype(np.intp))
 
 
 def curves(model: JointModel, at: Mixture, times: Array, points: int) -> Curves:
@@ -141,7 +144,7 @@ def _endings(events: Sequence[EventModel], at: Mixture, times: Array, points: in
     cells, now, every = _CELLS if len(events) > 1 else 1, at.batch.end, np.arange(at.batch.size)
     state = np.zeros((1 + len(events), len(at.weights), at.batch.size))
     state[0], results = 1.0, np.empty((len(state), len(times), *state.shape[1:]))
-    each = (event.edges(at.batch.covariates, at.batch.size) for event in events if cells > 1)
+    each = (event.breaks(at.batch.covariates, at.batch.size) for event in events if cells > 1)
     steps = [edges for edges in each if edges is not None]
     breaks = np.unique(np.vstack(steps), axis=0) if steps else None
     for rank in np.argsort(times, axis=0):
@@ -165,15 +168,14 @@ def _endings(events: Sequence[EventModel], at: Mixture, times: Array, points: in
 def _hazard(event: EventModel, at: Mixture, start: Array, end: Array, points: int | None) -> Array:
     """(node, subject) cumulative between two times, which with no `points` are the edges of a cell."""
 
-    def until(t: Array, event: EventModel, entry: Array | None, points: int) -> Array:
-        alive = replace(at.batch, events={event.name: FollowUp(t, np.zeros(len(t), bool))}, entry=entry)
-        return np.broadcast_to(-event.bind(alive, at.near, points)(at.values), (len(at.weights), len(t)))
+    def between(since: Array | None, until: Array, points: int) -> Array:
+        alive = replace(at.batch, events={event.name: FollowUp.censored(until, since)}, entry=None)
+        return np.broadcast_to(-event.bind(alive, at.near, points)(at.values), (len(at.weights), len(until)))
 
-    # Some clocks are read from zero only, and only a rule from zero allows for a hazard that is steep there.
-    smooth = not isinstance(event.baseline, Steps)
+    # Only a rule from zero allows for a hazard that is steep there.
+    smooth = not event.jumps
     steep = smooth and (start < end / 8).any()
-    if event.closed or event.origin or event.baseline.form != "ph" or steep:
+    if event.closed_form or event.origin or event.baseline.form != "ph" or steep:
         finer = POINTS[POINTS.index(points or POINTS[0]) + 1]
-        return until(end, event, None, finer) - until(start, event, None, finer)
-    points = points or (3 if smooth and (start > 0.9 * end).all() else POINTS[0])
-    return until(end, replace(event, from_entry=True), start, points)
+        return between(None, end, finer) - between(None, start, finer)
+    return between(start, end, points or (3 if smooth and (start > 0.9 * end).all() else POINTS[0]))

@@ -18,10 +18,14 @@ _POINTS = 18
 def log_density(
     model: JointModel, theta: Array, batch: Batch, times: Array, dead: bool = True, vary: bool = False
 ) -> Quantity:
-    """Of death at `times` (node, subject), or of surviving them, flattened; theta is (parameter,)."""
+    """Of death at `times` (node, subject), or of surviving them, flattened, given survival to entry.
+
+    theta is (parameter,).
+    """
     (event,), subjects = model.events, np.tile(np.arange(times.shape[1]), len(times))
     data = replace(batch, markers={}, events={}).subset(subjects, 1, len(subjects))
     data = replace(data, events={event.name: FollowUp(times.ravel(), np.full(times.size, dead))})
+    data = data.at_risk_from_entry()
     near = model.values(theta[:, None])
     return event.bind(data, near, _POINTS)(model.values(theta[:, None], vary="all") if vary else near)
 

@@ -7,15 +7,13 @@ import numpy as np
 from jmsim.data.batch import Batch, Measurements
 from jmsim.errors import InputError
 from jmsim.generate.outcomes import Cohort
-from jmsim.model.events.baselines.harmonic import Harmonic
 from jmsim.numerics.arrays import Array
-from jmsim.revival.harmonic import harmonic_times
-from jmsim.revival.model import RevivalModel
+from jmsim.revival.harmonic import Harmonic, harmonic_times
+from jmsim.revival.model import process_of
 
 
 @dataclass(frozen=True)
 class RevivalCohort(Cohort):
-    model: RevivalModel
     deaths: list[Array] = field(default_factory=list)  # as `event_times` found them, whatever the limit
 
     def event_times(self, typical: Array, limit: Array, sampler: str = "exact") -> Array:
@@ -36,18 +34,18 @@ class RevivalCohort(Cohort):
         return np.where(times <= limit, times, np.inf)
 
     def observe(self, times: Array, censoring: Array) -> Batch:
-        batch, model, theta = super().observe(times, censoring), self.model, self.theta[:, 0]
-        subject, t, _, _ = self.plan.markers[model.marker].rows()
+        batch, process, theta = super().observe(times, censoring), process_of(self.model), self.theta[:, 0]
+        subject, t, _, _ = self.plan.markers[process.marker].rows()
         subject, t = subject[t <= batch.end[subject]], t[t <= batch.end[subject]]
-        covariates = {name: values[..., subject] for name, values in batch.covariates.items()}
-        y = theta[model.mean_rows] @ model.design(t[None, None], self.deaths[0][None, subject], covariates)[:, 0, 0]
-        reach, deviations = model.sizes(list(theta[model.mean_rows.stop :]))
+        covariates = batch.covariates.take(subject)
+        y = theta[process.mean_rows] @ process.design(t[None, None], self.deaths[0][None, subject], covariates)[:, 0, 0]
+        serial_range, deviations = process.range_and_deviations(list(theta[process.covariance_rows]))
         counts = np.bincount(subject, minlength=len(batch.end))
         serial, noise = self.streams.resized(counts.astype(float)).normal("marker 0", 2)
         rank = np.arange(len(t)) - (np.cumsum(counts) - counts)[subject]
         for rows in (np.flatnonzero(rank == visit) for visit in range(1, counts.max())):
-            kept = np.exp((t[rows - 1] - t[rows]) / reach)
+            kept = np.exp((t[rows - 1] - t[rows]) / serial_range)
             serial[rows] = kept * serial[rows - 1] + np.sqrt(1 - kept**2) * serial[rows]
         parts = {"serial": serial, "noise": noise, "patient": self.streams.normal("patients")[subject]}
         y = y + sum(deviation * parts[part] for part, deviation in deviations.items())
-        return replace(batch, markers={model.marker: Measurements.from_rows(len(counts), subject, t, y, {})})
+        return replace(batch, markers={process.marker: Measurements.from_rows(len(counts), subject, t, y, {})})

@@ -7,12 +7,24 @@ chance proportional to C(n, d) B(d, n - d + rho).
 import numpy as np
 
 from jmsim.data.batch import Batch
+from jmsim.model.events.baselines.base import Baseline
 from jmsim.model.events.baselines.unspecified import Steps
+from jmsim.model.parameters import Parameter, positive
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.jet import Jet
 
 _STEP = 0.002  # the most cumulative hazard that one step stands for, during follow-up
-_CERTAIN = 1e9  # as many events as leave no doubt about a step, given the parameters
+_CERTAIN = 1e9  # as many events as leave no uncertainty in a step, given the parameters
+
+
+class Harmonic(Baseline):
+    """The process's parameters. It gives no subject a hazard of their own."""
+
+    only_for = "revival"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return positive("nu"), positive("rho")
 
 
 class HarmonicLikelihood:
@@ -20,8 +32,8 @@ class HarmonicLikelihood:
 
     def __init__(self, batch: Batch) -> None:
         (follow_up,) = batch.events.values()
-        order = np.lexsort((follow_up.observed, -follow_up.time))
-        self.time, self.dead = follow_up.time[order], follow_up.observed[order]
+        order = np.lexsort((follow_up.observed, -follow_up.stop))
+        self.time, self.dead = follow_up.stop[order], follow_up.observed[order]
         self.ties = np.unique(self.time[self.dead], return_counts=True)[1]
         self.start = np.log([[self.dead.mean() / self.time.mean() * batch.size], [batch.size]])
 

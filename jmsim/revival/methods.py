@@ -8,7 +8,6 @@ from pydantic import Field
 
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.errors import InputError
-from jmsim.fitting.joint.joint import unspecified
 from jmsim.fitting.model_fit import ModelFit, pooled_outcome
 from jmsim.fitting.regression import regress
 from jmsim.fitting.results.estimates import Estimates
@@ -17,16 +16,15 @@ from jmsim.fitting.results.summary import summarise
 from jmsim.fitting.results.variance_intervals import with_variance_intervals
 from jmsim.methods.memory import Need
 from jmsim.methods.method import WithRandomEffects, Work
-from jmsim.model.events.baselines.harmonic import Harmonic
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import cholesky, invert
 from jmsim.numerics.optimise.newton import maximise
 from jmsim.numerics.streams import Streams
-from jmsim.revival.harmonic import HarmonicLikelihood
-from jmsim.revival.likelihood import Records
-from jmsim.revival.model import RevivalModel
+from jmsim.revival.harmonic import Harmonic, HarmonicLikelihood
+from jmsim.revival.likelihood import RevivalLikelihood
+from jmsim.revival.model import process_of
 from jmsim.spec.fields import Flag, Whole
 
 _PANELS = (8, 16, 32)
@@ -38,7 +36,7 @@ class RevivalMethod(WithRandomEffects):
     kinds: ClassVar[tuple[str, ...]] = ("revival",)
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        if unspecified(model):
+        if model.has_unspecified_baseline:
             raise InputError("needs a distribution for deaths after follow-up; use a parametric baseline or `harmonic`")
         return model.reported
 
@@ -46,7 +44,6 @@ class RevivalMethod(WithRandomEffects):
         return 6e-5
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        assert isinstance(model, RevivalModel)
         fits = []
         for dataset, key in enumerate(work.streams.keys):  # each has its own groups of subjects and its own nodes
             batch = work.batch.take(np.array([dataset]))
@@ -54,7 +51,7 @@ class RevivalMethod(WithRandomEffects):
             fits.append(self.fit_one(model, batch, streams, self.profile_level(work)))
         return summarise([ModelFit.join(fits) if len(fits) > 1 else fits[0]], work.level)
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
+    def fit_one(self, model: JointModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
         raise NotImplementedError
 
 
@@ -66,11 +63,11 @@ class RevivalUncensored(RevivalMethod):
     def cost(self, model: JointModel) -> float:
         return 2e-5
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
+    def fit_one(self, model: JointModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
         fit = _uncensored(model, batch, _survival(model, batch), self.reml)
         deaths = max(1, int(batch.events[model.events[0].name].observed.sum()))
         return with_variance_intervals(
-            fit, level, deaths, lambda _: _likelihood(Records.of_deaths(model, batch), fit.theta, self.reml)
+            fit, level, deaths, lambda _: _likelihood(RevivalLikelihood.of_deaths(model, batch), fit.theta, self.reml)
         )
 
 
@@ -80,7 +77,7 @@ class Revival(RevivalMethod):
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         return [*super().memory(model, batch), _survivors_columns(model, batch)]
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
+    def fit_one(self, model: JointModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
         return _all_records(model, batch, _survival(model, batch), level)[0]
 
 
@@ -97,7 +94,7 @@ class RevivalImputed(RevivalMethod):
     def cost(self, model: JointModel) -> float:
         return 3e-5 * self.imputations
 
-    def fit_one(self, model: RevivalModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
+    def fit_one(self, model: JointModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
         survival = _survival(model, batch)
         whole, records = _all_records(model, batch, survival, level)
         if records is None or not whole.ok.all():
@@ -133,13 +130,12 @@ class RevivalImputed(RevivalMethod):
 
 def _survivors_columns(model: JointModel, batch: Batch) -> Need:
     """(survivor, visit, possible death time, column) for one data set. Two rules hold some 270 death times in all."""
-    assert isinstance(model, RevivalModel)
     alive = ~batch.events[model.events[0].name].observed
-    visits = int(batch.total(batch.markers[model.marker].counts() * alive).max())
-    return Need(270 * visits * len(model.columns), "use fewer terms or knots, or `revival_uncensored`")
+    visits = int(batch.total(batch.markers[process_of(model).marker].counts() * alive).max())
+    return Need(270 * visits * len(process_of(model).columns), "use fewer terms or knots, or `revival_uncensored`")
 
 
-def _survival(model: RevivalModel, batch: Batch) -> ModelFit:
+def _survival(model: JointModel, batch: Batch) -> ModelFit:
     (event,) = model.events
     if not isinstance(event.baseline, Harmonic):
         return regress(event, batch)
@@ -151,11 +147,9 @@ def _survival(model: RevivalModel, batch: Batch) -> ModelFit:
     return fit.failing(np.array([not likelihood.dead.any()]), "no_events")
 
 
-def _uncensored(
-    model: RevivalModel, batch: Batch, survival: ModelFit, reml: bool, near: Array | None = None
-) -> ModelFit:
+def _uncensored(model: JointModel, batch: Batch, survival: ModelFit, reml: bool, near: Array | None = None) -> ModelFit:
     """Its standard errors are from the expected information, as is usual for a linear model."""
-    records, first = Records.of_deaths(model, batch), model.mean_rows.start
+    records, first = RevivalLikelihood.of_deaths(model, batch), process_of(model).mean_rows.start
     enough = sum(np.einsum("svv->", group.seen) for group in records.groups) > model.size - first
     start = (
         np.full((model.size, 1), np.nan)
@@ -172,8 +166,8 @@ def _uncensored(
 
 
 def _all_records(
-    model: RevivalModel, batch: Batch, survival: ModelFit, level: float | None
-) -> tuple[ModelFit, Records | None]:
+    model: JointModel, batch: Batch, survival: ModelFit, level: float | None
+) -> tuple[ModelFit, RevivalLikelihood | None]:
     fit, records = _integrated(model, batch, survival)
 
     def likelihood_of(_: Index) -> LogLikelihood:
@@ -183,25 +177,25 @@ def _all_records(
     return with_variance_intervals(fit, level, batch.size, likelihood_of), records
 
 
-def _integrated(model: RevivalModel, batch: Batch, survival: ModelFit) -> tuple[ModelFit, Records | None]:
+def _integrated(model: JointModel, batch: Batch, survival: ModelFit) -> tuple[ModelFit, RevivalLikelihood | None]:
     fit, steps = _uncensored(model, batch, survival, False), survival.baselines.get(model.events[0].name)
     if not fit.ok.all():
         return fit, None
-    records = Records.of_all(model, batch, fit.theta[:, 0], _PANELS[0], steps)
+    records = RevivalLikelihood.of_all(model, batch, fit.theta[:, 0], _PANELS[0], steps)
     for panels in _PANELS:
         fit = _maximise(records, fit.theta, survival, False)
         if steps:  # its cells need no check, and what survival adds is that of the process
             return replace(fit, loglik=fit.loglik + survival.loglik), records
-        finer = Records.of_all(model, batch, fit.theta[:, 0], 2 * panels, steps) if fit.ok.all() else None
-        if finer is None or abs(finer.log_masses(fit.theta[:, 0]).sum() - fit.loglik[0]) < _ERROR:
+        finer = RevivalLikelihood.of_all(model, batch, fit.theta[:, 0], 2 * panels, steps) if fit.ok.all() else None
+        if finer is None or abs(finer.log_likelihoods(fit.theta[:, 0]).sum() - fit.loglik[0]) < _ERROR:
             return fit, records
         records = finer
     return fit.failing(fit.ok, "inaccurate"), None
 
 
-def _likelihood(records: Records, theta: Array, reml: bool) -> LogLikelihood:
+def _likelihood(records: RevivalLikelihood, theta: Array, reml: bool) -> LogLikelihood:
     """In all of theta if the records include survival; else with the event's part held as it is in this one."""
-    first = 0 if records.survival else records.model.mean_rows.start
+    first = 0 if records.survival else records.process.mean_rows.start
 
     def objective(x: Array, _: Index) -> tuple[Array, Array, Array]:
         if not np.isfinite(x).all():
@@ -212,20 +206,20 @@ def _likelihood(records: Records, theta: Array, reml: bool) -> LogLikelihood:
     return LogLikelihood(objective, theta[first:], lambda x: [*theta[:first], *x])
 
 
-def _maximise(records: Records, start: Array, survival: ModelFit, reml: bool) -> ModelFit:
+def _maximise(records: RevivalLikelihood, start: Array, survival: ModelFit, reml: bool) -> ModelFit:
     """Over all of theta if the records include survival; else the event's part is `survival`'s."""
-    model, first = records.model, 0 if records.survival else records.model.mean_rows.start
+    model, first = records.model, 0 if records.survival else records.process.mean_rows.start
     likelihood = _likelihood(records, np.vstack([survival.theta[:first], start[first:]]), reml)
     found = maximise(likelihood.objective, likelihood.estimate, tolerance=1e-6)
     covariance = np.zeros((model.size, model.size, 1))
     covariance[:first, :first], covariance[first:, first:] = survival.covariance[:first, :first], found.covariance
     found = replace(found, x=np.vstack([survival.theta[:first], found.x]), covariance=covariance)
-    fit = replace(ModelFit.at(model, found, survival.u, model.labels[first:]), baselines=survival.baselines)
+    fit = replace(ModelFit.at(model, found, survival.u, model.entries[first:]), baselines=survival.baselines)
     status, diagnostics = pooled_outcome([fit, survival])
     return replace(fit, status=status, diagnostics=fit.diagnostics | {"unidentified": diagnostics["unidentified"]})
 
 
-def _start(records: Records) -> Array:
+def _start(records: RevivalLikelihood) -> Array:
     """Least squares, with the residual variance shared equally, and a range of the usual gap between visits."""
     model = records.model
     real = [np.einsum("svv->sv", group.seen) > 0 for group in records.groups]
@@ -233,15 +227,17 @@ def _start(records: Records) -> Array:
     y = np.concatenate([group.y[..., 0][kept] for group, kept in zip(records.groups, real, strict=True)])
     coefficients = np.linalg.lstsq(x, y, rcond=None)[0]
     gaps = np.concatenate([group.gaps[group.gaps * group.seen > 0] for group in records.groups])
-    reach = [np.log(np.median(gaps) if len(gaps) else 1.0)] * (len(model.parameters) - model.mean_rows.stop)
-    roots = [np.std(y - x @ coefficients) / np.sqrt(len(model.parts))] * len(model.parts)
-    return np.concatenate([np.zeros(model.mean_rows.start), coefficients, reach, roots])[:, None]
+    serial_range = [np.log(np.median(gaps) if len(gaps) else 1.0)] * (
+        len(model.parameters) - process_of(model).mean_rows.stop
+    )
+    roots = [np.std(y - x @ coefficients) / np.sqrt(len(process_of(model).parts))] * len(process_of(model).parts)
+    return np.concatenate([np.zeros(process_of(model).mean_rows.start), coefficients, serial_range, roots])[:, None]
 
 
-def _completed(records: Records, batch: Batch, theta: Array, chances: Array) -> Batch:
+def _completed(records: RevivalLikelihood, batch: Batch, theta: Array, chances: Array) -> Batch:
     """With each living subject's death drawn from its predictive distribution."""
     times = np.empty(batch.size)
     for group in records.groups:
-        below = records.solve(group, theta).weights.cumsum(axis=1)[:, :-1]
+        below = records.posterior(group, theta).weights.cumsum(axis=1)[:, :-1]
         times[group.subjects] = group.times[(below < chances[group.subjects, None]).sum(axis=1), np.arange(len(below))]
     return replace(batch, events={name: FollowUp(times, np.ones(batch.size, bool)) for name in batch.events})

@@ -1,71 +1,84 @@
-"""The revival model's parameters, mean and covariance."""
+"""The revival model's parameters, mean and covariance.
+
+Given the time of death T, a subject's measurements at times t are Gaussian, with s = T - t the time left to live:
+
+    mean        x(t, s, T)' beta
+    covariance  serial exp(-|s - s'| / range) + patient + noise 1{the same measurement}
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
+from jmsim.data.batch import Batch
+from jmsim.data.covariates import Covariates
+from jmsim.errors import InputError, under
 from jmsim.formula.expression import Expression
 from jmsim.formula.switches import switch_times
 from jmsim.formula.syntax import Node
-from jmsim.model.columns.centring import Margin, margins
-from jmsim.model.columns.column import Column
-from jmsim.model.effects.rooted import Rooted
-from jmsim.model.parameters import Parameter, positive, variance_component
+from jmsim.model.build import build_joint_model
+from jmsim.model.columns.centring import Margin, centred, margins
+from jmsim.model.columns.column import Column, Scope
+from jmsim.model.columns.design_matrix import columns
+from jmsim.model.effects.dependence import Dependence
+from jmsim.model.joint import JointModel
+from jmsim.model.parameters import Parameter, Role, coefficient, positive, variance
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.jet import Jet, Quantity, as_jet
-
-RESERVED = ("s", "T", "after")
+from jmsim.spec.model.marker import REVIVAL_NAMES
+from jmsim.spec.model.model import Model
 
 
 @dataclass(frozen=True)
-class RevivalModel(Rooted):
-    """Its theta is the event's parameters, the mean's coefficients, any log range, and the variances' roots."""
+class RevivalProcess(Dependence):
+    """In theta the event's parameters are followed by beta, any log range, and the SD of each part."""
 
-    marker: str = ""
-    columns: tuple[Column, ...] = ()
-    parts: tuple[str, ...] = ()
-    range: float | None = None  # None if it is estimated
+    kind = "revival"
+
+    marker: str
+    mean_columns: tuple[Column, ...]
+    parts: tuple[str, ...]
+    range: float | None  # None if it is estimated
+    event_parameters: int  # their number
 
     @property
-    def kind(self) -> str:
-        return "revival"
+    def markers(self) -> tuple[str, ...]:
+        return (self.marker,)
 
     @property
-    def measured(self) -> list[str]:
-        return [self.marker]
+    def columns(self) -> tuple[Column, ...]:
+        return self.mean_columns
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        coefficients = (Parameter(f"{self.marker}.coef.{column.name}") for column in self.columns)
-        reach = [positive(f"{self.marker}.range")] * (self.range is None and "serial" in self.parts)
-        return (*(item.parameter for item in self.inputs if item.parameter), *coefficients, *reach)
+        coefficients = tuple(coefficient(self.marker, column.name) for column in self.columns)
+        if self.range is None and "serial" in self.parts:
+            return *coefficients, positive("range").belonging_to(self.marker, Role.SERIAL_RANGE)
+        return coefficients
 
     @cached_property
-    def roots(self) -> tuple[str, ...]:
-        return tuple(f"{self.marker}.variance.{part}" for part in self.parts)
+    def roots(self) -> tuple[Parameter, ...]:
+        return tuple(variance(self.marker, f"variance.{part}", part) for part in self.parts)
+
+    @property
+    def margins(self) -> list[Margin]:
+        return list(margins(f"{self.marker}.coef.", self.columns))
 
     @property
     def mean_rows(self) -> slice:
-        """Where the coefficients lie in theta. The covariance's parameters follow them."""
-        return slice(len(self.inputs), len(self.inputs) + len(self.columns))
+        """Where beta lies in theta."""
+        return slice(self.event_parameters, self.event_parameters + len(self.columns))
 
     @property
-    def fixed_columns(self) -> list[Column]:
-        return [*super().fixed_columns, *self.columns]
-
-    def named_margins(self) -> list[Margin]:
-        return [*super().named_margins(), *margins(f"{self.marker}.coef.", self.columns)]
-
-    def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
-        return {variance_component(name): root * root for name, root in zip(self.roots, roots, strict=True)}
+    def covariance_rows(self) -> slice:
+        return slice(self.mean_rows.stop, None)
 
     def design(self, t: Array, death: Array, covariates: Covariates) -> Array:
-        """(column, visit, node, subject) for visits t (visit, 1, subject) and death times (node, subject)."""
-        values = {**covariates, "T": death, "s": death - t, "after": (t > 0).astype(float)}
+        """x (column, visit, node, subject) for visits t (visit, 1, subject) and death times (node, subject)."""
+        values = covariates.including({"T": death, "s": death - t, "after": (t > 0).astype(float)})
         x = np.empty((len(self.columns), *values["s"].shape))
         for row, column in zip(x, self.columns, strict=True):
             shape = column.shape(t, values)
@@ -73,22 +86,55 @@ class RevivalModel(Rooted):
         return x
 
     def breaks_in_death(self, t: Array, covariates: Covariates) -> list[Array]:
-        """The times of death, each (subject,), at which the mean at any of the visits t (visit, subject) switches."""
-        death, visit = Node("name", name="t"), Node("name", name="`visit")
+        """The times of death, each (subject,), at which the mean at any of the visits t (visit, subject) steps."""
+        # Steps are solved for `t`, so the time of death takes that name, and the visit's time takes T's.
+        death, visit = Node("name", name="t"), Node("name", name="T")
         meanings = {"t": visit, "T": death, "s": Node("-", (death, visit))}
-        expressions = {f.expression for column in self.columns for f in (*column.time_constant, *column.varying)}
-        values = {**covariates, visit.name: t, "after": (t > 0).astype(float)}
-        found = (time for e in expressions for time in switch_times(Expression(e.tree.substituted(meanings)), values))
-        return [row + np.zeros(t.shape[-1]) for time in found for row in np.atleast_2d(time)]
+        expressions = {factor.expression for column in self.columns for factor in column.factors}
+        values = {**covariates, "T": t, "after": (t > 0).astype(float)}
+        steps = (time for e in expressions for time in switch_times(Expression(e.tree.substituted(meanings)), values))
+        return [row + np.zeros(t.shape[-1]) for time in steps for row in np.atleast_2d(time)]
 
-    def sizes(self, own: Sequence[Quantity]) -> tuple[Quantity, dict[str, Quantity]]:
-        """The range and each part's SD, from the covariance's parameters."""
-        reach = np.exp(own[0]) if len(own) > len(self.parts) else self.range or 1.0
-        return reach, dict(zip(self.parts, own[-len(self.parts) :], strict=True))
+    def range_and_deviations(self, parameters: Sequence[Quantity]) -> tuple[Quantity, dict[str, Quantity]]:
+        """The range and each part's SD, from the `covariance_rows` of theta."""
+        serial_range = np.exp(parameters[0]) if len(parameters) > len(self.parts) else self.range or 1.0
+        return serial_range, dict(zip(self.parts, parameters[-len(self.parts) :], strict=True))
 
-    def covariance(self, own: Array, gaps: Array, seen: Array, vary: bool) -> Jet:
+    def covariance(self, parameters: Array, gaps: Array, seen: Array, vary: bool) -> Jet:
         """(subject, visit, visit) where both visits are `seen`; with `vary`, with derivatives in its parameters."""
-        reach, roots = self.sizes([Jet.variable(x, number) if vary else x for number, x in enumerate(own)])
-        shapes = {"patient": seen, "noise": np.eye(gaps.shape[-1]) * seen}
-        shapes |= {"serial": np.exp(-1 / reach * gaps) * seen} if "serial" in roots else {}
-        return as_jet(reduce(add, (root * root * shapes[part] for part, root in roots.items())))
+        variables = [Jet.variable(x, number) if vary else x for number, x in enumerate(parameters)]
+        serial_range, deviations = self.range_and_deviations(variables)
+        correlations = {"patient": seen, "noise": np.eye(gaps.shape[-1]) * seen}
+        correlations |= {"serial": np.exp(-1 / serial_range * gaps) * seen} if "serial" in deviations else {}
+        return as_jet(reduce(add, (sd * sd * correlations[part] for part, sd in deviations.items())))
+
+    def check(self, batch: Batch) -> None:
+        """The mean must be finite at the deaths that were seen, and a little after each censoring."""
+        if not batch.events:
+            return
+        (follow_up,), (subject, t, _, _) = batch.events.values(), batch.markers[self.marker].rows()
+        death, covariates = follow_up.stop * np.where(follow_up.observed, 1.0, 1.001), batch.covariates.take(subject)
+        with under("markers", self.marker, "revival"):
+            for column, x in zip(
+                self.columns, self.design(t[None, None], death[None, subject], covariates), strict=True
+            ):
+                if not np.isfinite(x).all():
+                    remedy = "shift its argument, as in log(s + 0.003)"
+                    raise InputError(f"'{column.name}' is not finite at some visits; {remedy}")
+            self.breaks_in_death(t[None], covariates)  # It refuses a step whose time it cannot find.
+
+
+def build_revival_model(spec: Model, scope: Scope) -> JointModel:
+    """The model of the time of death, with the marker depending on that time."""
+    ((name, marker),) = spec.markers.items()
+    assert marker.revival is not None
+    survival = build_joint_model(spec.model_copy(update={"markers": {}}), scope)
+    with under("markers", name, "revival"):
+        given_death = replace(scope, known=scope.known.including(REVIVAL_NAMES), owner=name)
+        mean = centred(columns(marker.revival, given_death), scope.centres)
+    return replace(survival, dependence=RevivalProcess(name, mean, marker.parts, marker.range, survival.size))
+
+
+def process_of(model: JointModel) -> RevivalProcess:
+    assert isinstance(model.dependence, RevivalProcess)
+    return model.dependence

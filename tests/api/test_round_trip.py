@@ -7,7 +7,6 @@ import pytest
 
 from jmsim.api.layout import table_layout
 from jmsim.api.simulate import simulate, table_bytes
-from jmsim.data.histories import current
 from jmsim.data.reading.table import read_table
 from jmsim.spec.study.model_file import load_model
 from jmsim.spec.study.study import load_study
@@ -21,10 +20,10 @@ def facts(batch, names):
     found = {"entry": batch.entry}
     series = dict(batch.markers) | {f"{name} missed": m.missed for name, m in batch.markers.items()}
     for name, event in batch.events.items():
-        found |= {f"{name} time": event.time, f"{name} observed": event.observed}
+        found |= {f"{name} time": event.stop, f"{name} observed": event.observed}
         series[name] = event.recurrences
         for share in np.linspace(0, 1, 30):
-            now = batch.covariates | current(batch.covariates, names, share * event.time, before=False)
+            now = batch.covariates.at(share * event.stop, before=False, names=names)
             found |= {f"{covariate} at {share}": now[covariate] for covariate in names}
     return found | {name: np.array(data.rows()[:3]) for name, data in series.items() if data}
 

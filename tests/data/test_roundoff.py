@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import jmsim
-from jmsim.data.histories import changes
 from jmsim.data.reading.roundoff import Inexact, tied
 from tests.data.support import cox, estimate, joint, read
 
@@ -40,7 +39,7 @@ def test_entry_visits_and_changes_are_tied_with_events(near):
     table = {"id": [1, 1, 2, 3, 3], "t": [0, near, near, 0, near], "z": [1, 2, 3, 4, 5], "x": [0, 0, 0, 0, 1]}
     table |= {"entry": [0, 0, near, 0, 0], "time": [0.3, 0.3, 1.1, 1.1, 1.1], "status": [1] * 5}
     batch, _ = read(joint({"entry": "entry", "varying": "x"}, terms="x"), table)
-    assert batch.end[0] == batch.entry[1] == batch.covariates[changes("x")][1, 2] == 0.3
+    assert batch.end[0] == batch.entry[1] == batch.covariates.change_times["x"][1, 2] == 0.3
     assert batch.markers["z"].rows()[1].tolist() == [0, 0.3, 0.3, 0, 0.3]
 
 

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 import jmsim
-from jmsim.data.histories import changes
 from jmsim.errors import InputError
 from tests.data.support import FILES, cox, estimate, joint, numbers, read, rows_of, stored
 
@@ -56,7 +55,7 @@ def test_a_marker_competing_events_and_recurrences_share_the_rows():
     assert [batch.events[name].observed.tolist() for name in ("death", "other")] == [[True, False], [False, True]]
     assert [part.tolist() for part in batch.events["flare"].occurrences()] == [[0, 1], [1, 2]]
     assert [part.tolist() for part in batch.markers["z"].rows()[:3]] == [[0, 0, 1], [0, 1, 0.5], [1.5, 2.5, 3.5]]
-    assert batch.covariates[changes("trt")][1].tolist() == [1, np.inf]
+    assert batch.covariates.change_times["trt"][1].tolist() == [1, np.inf]
 
 
 def test_the_table_of_subjects_may_have_the_intervals():
@@ -69,7 +68,7 @@ def test_the_table_of_subjects_may_have_the_intervals():
     assert batch.events["death"].observed.tolist() == [True, False]
     assert [part.tolist() for part in batch.events["flare"].occurrences()] == [[0, 1], [1, 4]]
     assert batch.markers["z"].rows()[1].tolist() == [0.5, 2.5]
-    assert batch.covariates[changes("trt")][1].tolist() == [1, np.inf]
+    assert batch.covariates.change_times["trt"][1].tolist() == [1, np.inf]
 
 
 def test_baseline_covariates_may_be_in_a_second_table():
@@ -104,7 +103,7 @@ def test_intervals_that_start_at_zero_may_be_clustered():
 def test_round_off_between_a_stop_and_the_next_start_is_no_gap():
     rows = [("a", 0, 0.1 + 0.2, 0, 0, 1), ("a", 0.3, 1, 1, 1, 1), ("b", 0, 0.3, 1, 0, 1)]
     batch, _ = read(SMALL, rows_of(HEADER, *rows))
-    assert batch.covariates[changes("trt")][1, 0] == batch.end[1] == 0.3
+    assert batch.covariates.change_times["trt"][1, 0] == batch.end[1] == 0.3
 
 
 @pytest.mark.parametrize(

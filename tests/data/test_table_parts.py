@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from jmsim.api.layout import table_layout
 from jmsim.data.export import to_table
-from jmsim.data.histories import changes
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.spec.model.model import Model
@@ -92,7 +91,7 @@ def test_a_blank_is_a_missed_visit_only_within_follow_up():
 def test_a_changing_covariate_is_carried_forward():
     covariates = load(LONG | {"x": [8, None, 6, 7]}, "data.varying=x").covariates
     assert covariates["x"].tolist() == [[8, 6], [8, 7]]
-    assert covariates[changes("x")][1].tolist() == [float("inf"), 2]
+    assert covariates.change_times["x"][1].tolist() == [float("inf"), 2]
 
 
 def test_numeric_strata_are_levels_in_numeric_order():

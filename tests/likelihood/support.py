@@ -10,9 +10,10 @@ from threadpoolctl import threadpool_limits
 
 import jmsim
 from jmsim.data.batch import Batch, FollowUp, Measurements
-from jmsim.likelihood.marginal.integral import Likelihood
+from jmsim.data.covariates import Covariates
+from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
 from jmsim.methods.registry import fit_data
-from jmsim.model.joint import JointModel
+from jmsim.model.build import build_model
 from jmsim.model.knots import place_knots
 from jmsim.spec.model.model import Model
 from jmsim.spec.study.model_file import load_model
@@ -65,7 +66,7 @@ def subjects_of(batch):
     owner, t, y, _ = marker.rows()
     return [
         Subject(t[owner == i], y[owner == i], time, observed, {n: x[i] for n, x in batch.covariates.items()})
-        for i, (time, observed) in enumerate(zip(event.time, event.observed, strict=True))
+        for i, (time, observed) in enumerate(zip(event.stop, event.observed, strict=True))
     ]
 
 
@@ -90,7 +91,9 @@ def covariates(subjects):
 
 def batch_of(subjects):
     marker = Measurements.from_rows(len(subjects), *_rows(subjects), {})
-    return Batch(1, len(subjects), {"z": marker}, {"death": FollowUp(*follow_up(subjects))}, covariates(subjects))
+    return Batch(
+        1, len(subjects), {"z": marker}, {"death": FollowUp(*follow_up(subjects))}, Covariates(covariates(subjects))
+    )
 
 
 def table(subjects):
@@ -128,15 +131,15 @@ def assert_within_se(result, expected, tolerance):
 
 def build(model, batch):
     spec = Model.read(model)
-    return JointModel.build(spec, batch.known, place_knots(spec, batch, {}))
+    return build_model(spec, batch.known, place_knots(spec, batch, {}))
 
 
 def theta_of(model, values):
     """(parameter, 1) from values by the names that tables show."""
     count = len(model.effects)
-    sd, correlation = np.array([values[model.tau(j)] for j in range(count)]), np.eye(count)
+    sd, correlation = np.array([values[model.standard_deviation(j).name] for j in range(count)]), np.eye(count)
     for j, k in zip(*np.tril_indices(count, -1), strict=True):
-        correlation[j, k] = correlation[k, j] = values[model.rho(k, j)]
+        correlation[j, k] = correlation[k, j] = values[model.correlation(k, j).name]
     stored = [p.stored.forward(np.array(values[p.name], float)) for p in model.parameters]
     return model.pack(stored, sd[:, None] * np.linalg.cholesky(correlation))[:, None]
 
@@ -146,10 +149,10 @@ def fine_likelihood(model, batch, theta, nodes=40):
 
     def evaluate(points):
         every = np.arange(points.shape[1])
-        likelihood = Likelihood(model, batch.take(0 * every), nodes=nodes)
-        likelihood.refine_time(theta[:, 0 * every], every, 1e-10)
-        value, gradient, hessian = likelihood(points, every)
-        return value + likelihood.constant(), gradient, hessian
+        likelihood = MarginalLikelihood.of(model, batch.take(0 * every))
+        quadratures = likelihood.refined_in_time(theta[:, 0 * every], likelihood.coarsest(nodes=nodes), every, 1e-10)
+        value, gradient, hessian = likelihood.derivatives(points, quadratures, every)
+        return value + likelihood.batch.total(likelihood.constants()), gradient, hessian
 
     return evaluate
 

@@ -8,11 +8,11 @@ import pytest
 
 from jmsim.api.layout import table_layout
 from jmsim.data.reading.table import read_table
-from jmsim.likelihood.marginal.integral import Likelihood
-from jmsim.likelihood.marginal.likelihood import Conditioned
+from jmsim.likelihood.marginal.adaptive import AdaptiveLikelihood
+from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
 from jmsim.likelihood.marginal.nonparametric import ProfiledJumps
+from jmsim.model.build import build_model
 from jmsim.model.events.baselines.unspecified import Steps
-from jmsim.model.joint import JointModel
 from jmsim.spec.study.model_file import load_model
 from tests.likelihood import support as core
 from tests.likelihood.features import FEATURES, PEOPLE, Combination, table
@@ -51,24 +51,23 @@ def bound(case):
     """From the parameters, log jumps first, to value, gradient and Hessian; and their true values."""
     file = load_model(case.document())
     batch, _ = read_table(pa.table(table(PEOPLE)), table_layout(file.method.model, file.data))
-    model = JointModel.build(file.method.model, batch.known)
+    model = build_model(file.method.model, batch.known, {})
     theta, one, nodes = core.theta_of(model, case.truth()), np.arange(1), 12 if len(model.effects) > 2 else 32
     baselines = {e.name: steps(case, e.name, some_jumps(case)) for e in model.events if "jumps" in case}
     log_jumps = np.concatenate([[], *(found.log_jumps for found in baselines.values())])
-    if baselines:
-        likelihood = ProfiledJumps(model.with_baselines(baselines), batch, theta, None, nodes)
-    else:
-        likelihood = Conditioned(Likelihood(model, batch, nodes=nodes))
-    likelihood.refine_time(theta, one, 1e-9)
+    pure = MarginalLikelihood.of(model.with_baselines(baselines), batch)
+    quadratures = pure.coarsest(nodes=nodes)
+    likelihood = ProfiledJumps(pure, quadratures, theta) if baselines else AdaptiveLikelihood(pure, quadratures)
+    likelihood.refine_in_time(theta, one, 1e-9)
 
     def evaluate(x):
         jumps, own = np.split(x, [len(log_jumps)])
         at = likelihood.bordered(own[:, None], one, jumps[None]) if baselines else None
-        value, gradient, hessian = (p[..., 0] for p in (at.own if at else likelihood(own[:, None], one)))
+        value, gradient, hessian = (p[..., 0] for p in (at.in_theta if at else likelihood(own[:, None], one)))
         if at:
-            among, sides = -at.information(np.eye(len(jumps))[:, None])[:, 0], at.sides[:, 0]
+            among, sides = -at.information(np.eye(len(jumps))[:, None])[:, 0], at.border[:, 0]
             gradient, hessian = np.append(sides[0], gradient), np.block([[among, sides[1:].T], [sides[1:], hessian]])
-        return value + likelihood.whole.constant()[0], gradient, hessian
+        return value + pure.constants().sum(), gradient, hessian
 
     return evaluate, np.append(log_jumps, theta)
 

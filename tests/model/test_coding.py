@@ -3,6 +3,7 @@
 import pytest
 
 import jmsim
+from jmsim.data.covariates import Known
 from jmsim.errors import InputError
 from jmsim.formula.formula import Formula
 from jmsim.model.columns.column import Scope
@@ -12,7 +13,7 @@ from jmsim.spec.study.study import load_study
 from jmsim.study.cells.cell import prepare
 from tests.from_r.formulas import frozen, table
 
-SCOPE = Scope({"a": ("p", "q"), "b": ("u", "v", "w"), "x": None, "male": None})
+SCOPE = Scope(Known({"a": ("p", "q"), "b": ("u", "v", "w"), "x": None, "male": None}))
 
 
 def model_of(kind, formula):
@@ -114,7 +115,7 @@ def test_a_calendar_year_crossed_with_the_strata_gives_the_centred_fit(baseline)
 )
 def test_a_truth_does_not_carry_over_to_a_level_that_is_coded_another_way(generated, fitted, scored):
     levels = {"a": ("p", "q"), "b": ("u", "v")}
-    truth = {column.name: 1 for column in columns(Formula.parse(generated), Scope(levels))}
+    truth = {column.name: 1 for column in columns(Formula.parse(generated), Scope(Known(levels)))}
     study = {
         "model": {"markers": {"z": {"fixed": generated}}},
         "truth": {"z": {"coef": truth, "tau": {"Intercept": 1}, "sigma": 1}},

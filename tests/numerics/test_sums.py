@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmsim.numerics.quadrature.blocks import Blocks, stations_needed
+from jmsim.numerics.quadrature.blocks import Blocks, support_needed
 from jmsim.numerics.quadrature.chebyshev import interpolated
 
 
@@ -39,7 +39,7 @@ def test_no_station_has_a_negative_weight_and_expanding_is_the_transpose(count, 
 def test_a_run_of_thousands_of_points_takes_a_few_dozen_stations():
     _, times, weights = points(5000, 1)
     high = np.arange(5001)[None]
-    assert len(Blocks.of(times, weights, 10).cover(0 * high, high)) <= stations_needed(5000, 10) < 50
+    assert len(Blocks.of(times, weights, 10).cover(0 * high, high)) <= support_needed(5000, 10) < 50
 
 
 def test_a_smooth_function_is_interpolated_and_a_kink_is_refused():

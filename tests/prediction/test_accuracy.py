@@ -24,7 +24,7 @@ TRIAL, BLOCK = CONFIGS / "trial.yaml", "prediction={landmark: 2, horizon: 4, N: 
 
 def window(time, cause, risk, horizon):
     events = {name: FollowUp(np.array(time, float), np.equal(cause, code)) for code, name in enumerate("ab", 1)}
-    return Window.of(Batch(1, len(time), {}, events, {}), "a", horizon, np.array(risk, float))
+    return Window.of(Batch(1, len(time), {}, events), "a", horizon, np.array(risk, float))
 
 
 def competing(rng, size):

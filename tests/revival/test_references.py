@@ -9,8 +9,9 @@ import pytest
 
 import jmsim
 from jmsim.data.batch import Batch, FollowUp, Measurements
+from jmsim.data.covariates import Covariates
 from jmsim.model.build import build_model
-from jmsim.revival.likelihood import Records
+from jmsim.revival.likelihood import RevivalLikelihood
 
 FILE = Path(__file__).parents[2] / "configs/fit/prothro_revival.yaml"
 NAMES = {
@@ -109,11 +110,13 @@ def test_the_likelihood_gives_the_prognosis_of_patient_402(reference, data, last
     ends, y = t[-1] + np.array(entry["horizon"]), np.array([*patient["values"][:-1], float(last)])
     visits = Measurements(t[:, None], np.tile(y[:, None], len(ends)), np.ones((len(t), 1), bool))
     alive = {"death": FollowUp(ends, np.zeros(len(ends), bool))}
-    batch = Batch(1, len(ends), {"prothrombin": visits}, alive, {"prednisone": np.ones(len(ends))}, fit.batch.levels)
+    batch = Batch(
+        1, len(ends), {"prothrombin": visits}, alive, Covariates({"prednisone": np.ones(len(ends))}), fit.batch.levels
+    )
     model, values = build_model(fit.model, batch.known, {}), [p.estimate for p in fit.parameters.values()]
     theta = np.array([np.log(values[-1]), *values[:6], *np.sqrt(values[6:9])])
-    living = Records.of_all(model, batch, theta, 8, None).log_masses(theta)
+    living = RevivalLikelihood.of_all(model, batch, theta, 8, None).log_likelihoods(theta)
     dead = replace(batch, events={"death": FollowUp(ends, np.ones(len(ends), bool))})
-    dying = Records.of_all(model, dead, theta, 8, None).log_masses(theta)
+    dying = RevivalLikelihood.of_all(model, dead, theta, 8, None).log_likelihoods(theta)
     assert np.exp(living - living[0]) == pytest.approx(entry["survival"], abs=1e-4)
     assert np.exp(dying - living) == pytest.approx(entry["hazard"], abs=1e-4)

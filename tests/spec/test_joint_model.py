@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from jmsim.data.histories import changes
 from jmsim.errors import InputError
 from jmsim.formula.expression import FUNCTIONS, Expression
 from jmsim.formula.formula import Formula
@@ -100,7 +99,7 @@ def test_random_visits_and_censoring_count_from_entry():
 def test_covariates_switch_at_their_rate_or_are_drawn_afresh():
     covariates = {"on": {"type": "switch", "rate": 2}, "x": {"type": "normal", "changes": [1]}}
     drawn = planned(visits=[0], covariates=covariates)[0].covariates
-    assert drawn[changes("on")][1].mean() == pytest.approx(0.5, rel=0.03)
+    assert drawn.change_times["on"][1].mean() == pytest.approx(0.5, rel=0.03)
     np.testing.assert_allclose(np.cov(drawn["x"]), np.eye(2), atol=0.04)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jmsim.data.histories import history
+from jmsim.data.covariates import Covariates
 from jmsim.data.io.columns import Column
 from jmsim.data.reading.expressions import check_units
 from jmsim.data.reading.layout import Pinned
@@ -61,7 +61,7 @@ def _first_needed(name: str, rows: Rows) -> Array:
     return np.fmin(start, rows.subjects.range_of(np.where(measured, rows.times.t, np.nan))[0])
 
 
-def read_covariate(name: str, rows: Rows, changing: bool) -> dict[str, Array]:
+def read_covariate(name: str, rows: Rows, changing: bool) -> Covariates:
     """Its entries in a batch. A factor's levels go in the reading."""
     column, first = rows.columns[name], rows.layout.factors.get(name, ())
     if name in rows.layout.strata and not (first or column.order or rows.layout.pinned):
@@ -80,7 +80,7 @@ def read_covariate(name: str, rows: Rows, changing: bool) -> dict[str, Array]:
     remedy = "use its baseline value or, if it changes over time, list it in data.varying"
     if name in rows.layout.strata:
         remedy = "a subject stays in one stratum"
-    return {name: rows.subjects.single(column, values, remedy)}
+    return Covariates({name: rows.subjects.single(column, values, remedy)})
 
 
 def _numbers(column: Column, rows: Rows, remedy: str) -> Array:
@@ -114,7 +114,7 @@ def _as_strata(column: Column, rows: Rows) -> Column:
     return replace(column, order=tuple(column.text(row) for row in shown))
 
 
-def _history(column: Column, values: Array, rows: Rows) -> dict[str, Array]:
+def _history(column: Column, values: Array, rows: Rows) -> Covariates:
     given = np.flatnonzero(column.present)
     owner, t, values = rows.subjects.of_row[given], rows.change_times(column.present)[given], values[given]
     later, earlier = repeated(owner, t)
@@ -127,4 +127,4 @@ def _history(column: Column, values: Array, rows: Rows) -> dict[str, Array]:
         rows.reading.known_from = np.maximum(_first_known(column, rows), rows.reading.known_from)
     elif column.name not in rows.layout.varying:
         rows.reading.tell(f"{column.name} differs between a subject's intervals, so is taken to change over time.")
-    return history(column.name, owner, t, values)
+    return Covariates.history(column.name, owner, t, values)

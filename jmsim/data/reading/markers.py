@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from jmsim.data.batch import FollowUp, Measurements
+from jmsim.data.covariates import Covariates
 from jmsim.data.io.arrays import blanked, to_mask
 from jmsim.data.io.columns import Column
 from jmsim.data.io.numbers import BELOW
@@ -27,7 +28,7 @@ class MarkerReader:
     def __init__(self, name: str, rows: Rows, follow_up: FollowUp | None) -> None:
         self.name, self.rows, self.marker = name, rows, rows.layout.markers[name]
         self.subjects, self.reading = rows.subjects, rows.reading
-        self.end = np.full(len(rows), np.inf) if follow_up is None else follow_up.time[rows.subjects.of_row]
+        self.end = np.full(len(rows), np.inf) if follow_up is None else follow_up.stop[rows.subjects.of_row]
         self.follow_up = follow_up
         self.truncated = True
         self.present, self.written_below = np.ones(len(rows), bool), np.zeros(len(rows), bool)
@@ -180,7 +181,7 @@ class MarkerReader:
                 values = rows.numbers(name, derived, due)
                 low, high = self.subjects.range_of(values)
                 if (low == high).all():
-                    rows.covariates[name] = low
+                    rows.covariates |= Covariates({name: low})
                 else:
                     columns[name] = values
         return columns

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from jmsim.data.histories import changes, current
+from jmsim.data.covariates import Covariates
 from jmsim.data.io.columns import Column
 from jmsim.data.io.table import Columns
 from jmsim.data.io.words import listing
@@ -23,7 +23,7 @@ class Rows:
         self.columns, self.follow_up, self.layout, self.reading = columns, follow_up, layout, reading
         check_ids(columns[layout.id])
         self.subjects = Subjects(columns[layout.id])
-        self.covariates: dict[str, Array] = {}
+        self.covariates = Covariates()
         self._require_complete()
         pa.default_memory_pool().release_unused()  # of the hash table and the sort that numbered the subjects
         self.times = TimeReader(self.columns, self.follow_up, self.subjects, layout, reading).read()
@@ -67,8 +67,8 @@ class Rows:
             return self.visit_times(needed)
         plain = name not in self.reading.levels and name not in within.texts
         if plain and name in self.layout.covariates and name in self.covariates:
-            own = {n: v[..., self.subjects.of_row] for n, v in self.covariates.items() if n in (name, changes(name))}
-            return own[name] if len(own) == 1 else current(own, [name], self.visit_times(needed), before=False)[name]
+            by_row = self.covariates.only([name]).take(self.subjects.of_row)
+            return (by_row.at(self.visit_times(needed), before=False) if by_row.change_times else by_row)[name]
         values = operand(self.columns[name], within, needed)
         if name not in within.texts and (bad := needed & np.isnan(values)).any():
             raise self.columns[name].error(bad, "fill it in, or remove the row")

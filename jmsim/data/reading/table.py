@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from jmsim.data.batch import Batch, FollowUp
+from jmsim.data.covariates import Covariates
 from jmsim.data.io.files import open_table
 from jmsim.data.io.header import Search
 from jmsim.data.io.spreadsheets import check_cells
@@ -79,7 +80,7 @@ def _read_covariates(rows: Rows, events: dict[str, FollowUp]) -> dict[str, tuple
     """Fill in `rows.covariates`, and return the clusters' labels."""
     clusters, changing = rows.layout.cluster and Clusters(rows.layout.cluster, rows), changing_covariates(rows)
     if clusters:
-        rows.covariates |= clusters.read(events)
+        rows.covariates |= Covariates(clusters.read(events))
     for name in [name for name in rows.layout.covariates if name not in rows.covariates]:
         rows.covariates |= read_covariate(name, rows, name in changing)
     return {clusters.layout.name: clusters.labels} if clusters else {}

@@ -8,17 +8,12 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.fitting.joint.search import highest_maximum
-from jmsim.fitting.maximum_likelihood import marginal_likelihood
+from jmsim.fitting.maximum_likelihood import likelihood_for_profiles
 from jmsim.fitting.model_fit import ModelFit
 from jmsim.fitting.regression import Regression, regress
 from jmsim.fitting.results.variance_intervals import with_subject_intervals
-from jmsim.model.events.baselines.unspecified import Unspecified
 from jmsim.model.events.grouping import Grouping, tie_rules
 from jmsim.model.joint import JointModel
-
-
-def unspecified(model: JointModel) -> bool:
-    return any(isinstance(event.baseline, Unspecified) for event in model.events)
 
 
 @dataclass(frozen=True)
@@ -56,13 +51,15 @@ def fit_events(
 def fit_joint(model: JointModel, batch: Batch, markers: ModelFit | None, settings: Settings) -> ModelFit:
     """Start from a fit of the markers alone, and the two-stage fit of each event without its frailty."""
     rules = tie_rules(model.events, batch, settings.ties)
-    if batch.datasets > 1 and (unspecified(model) or "grouped" in rules):  # Each has its own jumps or intervals.
+    if batch.datasets > 1 and (
+        model.has_unspecified_baseline or "grouped" in rules
+    ):  # Each has its own jumps or intervals.
         starts = [markers and markers.take(np.array([dataset])) for dataset in range(batch.datasets)]
         return ModelFit.join([fit_joint(model, *one, settings) for one in zip(batch.each(), starts, strict=True)])
     grouping = Grouping.of(model.events, batch) if "grouped" in rules else None
     data = grouping.data() if grouping else batch
     fit = highest_maximum(model, data, markers, settings.nodes, settings.start)
-    likelihood = partial(marginal_likelihood, nodes=settings.nodes)
+    likelihood = partial(likelihood_for_profiles, nodes=settings.nodes)
     fit = with_subject_intervals(fit, data, settings.level, likelihood)
     baselines = grouping.with_intervals(fit.baselines) if grouping else fit.baselines
     return replace(fit, baselines=baselines, diagnostics=fit.diagnostics | {"ties": rules})

@@ -84,7 +84,7 @@ def _frailties_and_selections(model: JointModel, batch: Batch) -> dict[int, Arra
     named = {name: value for selection in model.selections for name, value in selection.start(batch).items()}
     starts = {model.labels.index(name): value for name, value in named.items() if name in model.labels}
     for event in model.events:
-        end = batch.events[event.name].time
+        end = batch.events[event.name].stop
         for effect, column in zip(
             event.frailties, Terms(event.frailty, {}).each(end, batch.covariates)({}), strict=True
         ):

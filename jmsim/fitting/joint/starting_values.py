@@ -36,7 +36,7 @@ def with_start(model: JointModel, theta: Array, start: Mapping[str, float]) -> A
     natural = {parameter.name: value for parameter, value in model.natural(list(theta)).items()} | dict(start)
     covariance = np.zeros((size, size, theta.shape[-1]))
     for j, k in model.loadings:
-        rho = 1.0 if j == k else np.nan_to_num(natural[model.rho(min(j, k), max(j, k))])
-        covariance[j, k] = natural[model.tau(j)] * natural[model.tau(k)] * rho
+        rho = 1.0 if j == k else np.nan_to_num(natural[model.correlation(min(j, k), max(j, k)).name])
+        covariance[j, k] = natural[model.standard_deviation(j).name] * natural[model.standard_deviation(k).name] * rho
     # The floor mends correlations that do not make a positive definite matrix together.
     return model.pack(list(fixed), cholesky(covariance, 0.01 * np.einsum("iid->id", covariance)))

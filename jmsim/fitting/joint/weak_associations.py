@@ -73,12 +73,12 @@ def _associations(fit: ModelFit, event: EventModel, batch: Batch) -> tuple[list[
     """The rows in theta of the terms that hold random effects, each subject's slopes of those terms in their
     standardised effects (term, effect, subject), and the terms' means (term, dataset); all at the end of follow-up."""
     model, theta = fit.model, batch.broadcast(fit.theta)
-    factor, rows, loadings, means = model.factor(theta), [], [], []
+    factor, rows, loadings, means = model.covariance_factor(theta), [], [], []
     values = model.values(theta, act(factor, fit.u), "effects")
-    terms = event.terms.each(event.follow_up(batch).time[None, None], batch.covariates)(values)
+    terms = event.terms.each(event.follow_up(batch).stop[None, None], batch.covariates)(values)
     for item, term in zip(event.inputs, terms, strict=False):
         if (jet := as_jet(term.evaluate())).grad and item.parameter:
             rows.append(model.parameters.index(item.parameter))
-            loadings.append(sum(np.ravel(slope) * factor[model.sources[i][1]] for i, slope in jet.grad.items()))
+            loadings.append(sum(np.ravel(slope) * factor[model.input_positions[i][1]] for i, slope in jet.grad.items()))
             means.append(batch.total(np.ravel(jet.value)) / batch.size)
     return rows, np.reshape(loadings, (len(rows), *fit.u.shape)), np.array(means)

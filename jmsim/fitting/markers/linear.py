@@ -27,7 +27,9 @@ def fit_linear(
     first = len(model.parameters)
     if warm is None:
         start, effect = mixed.start()
-        taus = np.array([model.labels.index(model.tau(j)) for j in range(len(model.effects))] + [-1])
+        taus = np.array(
+            [model.labels.index(model.standard_deviation(j).name) for j in range(len(model.effects))] + [-1]
+        )
         aliased = np.where(aliased >= 0, aliased, taus[effect])
     else:
         start = warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
@@ -41,7 +43,7 @@ def fit_linear(
     covariance[size:, size:] = _variance_covariance(mixed, found.x, found.covariance, profile)
     u = act(transpose(lower / sigma)[..., None], profile.scores).reshape(len(lower), batch.datasets * batch.size)
     found = replace(found, x=theta, covariance=covariance, value=profile.value)
-    fit = ModelFit.at(model, found, u, model.labels[len(model.parameters) :])
+    fit = ModelFit.at(model, found, u, model.entries[len(model.parameters) :])
     fit.diagnostics["unidentified"][aliased >= 0] = np.array(model.labels)[aliased[aliased >= 0]]
     return fit.failing(aliased >= 0, "unidentified")
 
@@ -49,7 +51,7 @@ def fit_linear(
 def linear_likelihood(fit: ModelFit, batch: Batch, reml: bool) -> LogLikelihood:
     """That of a fit by `fit_linear`, in log sigma (if there is one) and F = L / sigma."""
     model, first = fit.model, len(fit.model.parameters)
-    fixed = fit.theta[: first - len(model.markers[0].family.dispersion)]
+    fixed = fit.theta[: first - len(model.markers[0].family.parameters)]
     mixed, unused = _mixed_model(model, batch, reml, fixed), [0.0] * first
     if not mixed.scaled:
         return LogLikelihood(with_rotations_fixed(mixed, model.loadings), fit.theta[first:], lambda x: [*unused, *x])

@@ -5,18 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.batch import Batch
+from jmsim.data.covariates import Attachment
 from jmsim.errors import InputError
 from jmsim.fitting.markers.linear import fit_linear, linear_likelihood
 from jmsim.fitting.maximum_likelihood import maximum_likelihood
 from jmsim.fitting.model_fit import ModelFit, distance
 from jmsim.fitting.results.profile import LogLikelihood
 from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.model.component import Input
 from jmsim.model.joint import JointModel
 from jmsim.model.markers.families.gaussian import Gaussian, UnitGaussian
-from jmsim.model.markers.marker import WEIGHT, MarkerModel
+from jmsim.model.markers.marker import MarkerModel
+from jmsim.model.markers.stand_ins import Tangent
 from jmsim.model.markers.symmetry import relabel
-from jmsim.model.markers.trajectories import Tangent, hidden
-from jmsim.model.parameters import Input
 from jmsim.numerics.arrays import Array, members
 from jmsim.numerics.matrices import diagonal
 
@@ -40,20 +41,24 @@ def working_marker(marker: MarkerModel, dispersion: bool) -> MarkerModel:
         family=family,
         trials=None,
         limit=None,
+        modelled=(),
         trajectory=path if path.linear else Tangent(path, _anchor(marker)),
     )
 
 
 def working_batch(marker: MarkerModel, batch: Batch, coefficients: Array | None) -> Batch:
     """The stand-in's data near `coefficients` (coefficient, subject), or near the measurements themselves."""
-    data, covariates = batch.markers[marker.name], dict(batch.covariates)
+    data, covariates = batch.markers[marker.name], batch.covariates
     if coefficients is not None:
-        covariates[_anchor(marker)] = coefficients
+        covariates = covariates.attaching({_anchor(marker): coefficients})
     if not marker.family.normal:
-        observed = marker.observe(batch)[3]
-        m = marker.family.rough(observed) if coefficients is None else marker.linearise(batch, list(coefficients))[0]
-        residual, weights = marker.family.working(m, observed)
-        data = replace(data, y=(m + residual)[:, 0], columns={**data.columns, WEIGHT: weights[:, 0]})
+        observed = marker.observe(batch).observed
+        if coefficients is None:
+            m = marker.family.rough_predictor(observed)
+        else:
+            m = marker.linearise(batch, list(coefficients))[0]
+        residual, weights = marker.family.working_response(m, observed)
+        data = replace(data, y=(m + residual)[:, 0], weights=weights[:, 0])
     return replace(batch, markers={**batch.markers, marker.name: data}, covariates=covariates)
 
 
@@ -116,8 +121,8 @@ def _typical(marker: MarkerModel, batch: Batch, fit: ModelFit, anchors: Array) -
     return fit.failing(lost, "unidentified")
 
 
-def _anchor(marker: MarkerModel) -> str:
-    return hidden(marker.name, "anchor")
+def _anchor(marker: MarkerModel) -> Attachment:
+    return Attachment("coefficients about which it is linearised", marker.name)
 
 
 def _predict(model: JointModel, fit: ModelFit, batch: Batch) -> Array:
@@ -133,9 +138,9 @@ def _pooled(marker: MarkerModel, batch: Batch) -> Array:
     """(coefficient, dataset) of one curve through everybody, or the user's starts if there is none."""
     starts = np.repeat(np.array(marker.starts)[:, None], batch.datasets, axis=1)
     common = replace(marker, coefficients=tuple(Input(c.parameter) for c in marker.coefficients))
-    start = starts
+    start = np.vstack([starts, np.zeros((len(common.inputs) - len(starts), batch.datasets))])
     if marker.family.normal:
         squares = batch.total(marker.squares(batch, list(starts[:, :1])).rr)
-        start = np.vstack([starts, 0.5 * np.log(squares / batch.total(batch.markers[marker.name].counts()))])
+        start[-1] = 0.5 * np.log(squares / batch.total(batch.markers[marker.name].counts()))
     fit = maximum_likelihood(JointModel((common,)), batch, start)
     return np.where(fit.ok, relabel(marker, fit.theta[: len(starts)]), starts)

@@ -9,12 +9,11 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.fitting.markers.linear import fit_linear, linear_likelihood
 from jmsim.fitting.markers.linearised import first_round, fit_linearised, working_likelihood
-from jmsim.fitting.maximum_likelihood import marginal_likelihood, maximum_likelihood
+from jmsim.fitting.maximum_likelihood import likelihood_for_profiles, maximum_likelihood
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.results.profile import LogLikelihood
 from jmsim.fitting.results.variance_intervals import with_subject_intervals
 from jmsim.likelihood.marginal.rules import NODES
-from jmsim.methods.method import Work
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
 from jmsim.model.markers.marker import MarkerModel
@@ -29,7 +28,7 @@ def check_effects(model: JointModel) -> None:
 
 def check_marker_fit(model: JointModel, reml: bool, lindstrom_bates: bool) -> None:
     """`lindstrom_bates` is whether a Gaussian curve is fitted that way."""
-    direct = all(m.closed or (lindstrom_bates and _linearised(m)) for m in model.markers)
+    direct = all(m.linear_gaussian or (lindstrom_bates and _linearised(m)) for m in model.markers)
     if reml and _linked(model):
         raise InputError("needs uncorrelated markers; list each by itself in `correlated`, or remove it", ("reml",))
     if reml and not direct:
@@ -39,7 +38,8 @@ def check_marker_fit(model: JointModel, reml: bool, lindstrom_bates: bool) -> No
 
 
 def _linearised(marker: MarkerModel) -> bool:
-    return not marker.trajectory.linear and marker.limit is None
+    """Whether it is a curve whose working model has the same parameters."""
+    return not marker.trajectory.linear and (marker.family.least_squares or not marker.family.parameters)
 
 
 def _linked(model: JointModel) -> bool:
@@ -50,7 +50,8 @@ def _linked(model: JointModel) -> bool:
 def marker_cost(model: JointModel) -> float:
     """Very roughly, seconds a subject for `fit_marker`."""
     costs = [
-        5e-7 if m.closed else 2e-6 * 5 ** len(model.effects) if m.trajectory.linear else 1e-4 for m in model.markers
+        5e-7 if m.linear_gaussian else 2e-6 * 5 ** len(model.effects) if m.trajectory.linear else 1e-4
+        for m in model.markers
     ]
     return sum(costs) + _linked(model) * 2e-6 * 3 ** len(model.effects)
 
@@ -63,30 +64,24 @@ def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: ModelF
         return assemble(model, [fit_marker(model.only([marker]), batch, reml) for marker in model.markers])
     (marker,) = model.markers
     fixed = None if near is None else near.theta[: sum(c.parameter is not None for c in marker.coefficients)]
-    if marker.closed:
+    if marker.linear_gaussian:
         return screened(fit_linear(model, batch, reml, fixed), batch)
     if _linearised(marker):
         return screened(replace(fit_linearised(model, batch, False, reml, fixed)[0], model=model), batch)
     return fit_exact(model, batch, near)
 
 
-def fit_marker_with_intervals(model: JointModel, work: Work, reml: bool, level: float | None) -> ModelFit:
-    """`fit_marker`, with intervals from the likelihood that it maximised. Methods share both."""
-
-    def limits(part: ModelFit) -> dict[str, Array]:
-        marker, likelihood = part.model.markers[0], partial(marginal_likelihood)
-        if marker.closed and not _linked(model):
+def with_marker_intervals(fit: ModelFit, batch: Batch, reml: bool, level: float | None) -> ModelFit:
+    """A fit by `fit_marker`, with intervals from the likelihood that it maximised."""
+    model, limits = fit.model, dict[str, Array]()
+    for part in [fit] if _linked(model) else [fit.part(model.only([marker])) for marker in model.markers]:
+        marker, likelihood = part.model.markers[0], partial(likelihood_for_profiles)
+        if marker.linear_gaussian and not _linked(model):
             likelihood = partial(linear_likelihood, reml=reml)
         elif _linearised(marker) and not _linked(model):
             likelihood = partial(_lindstrom_bates_likelihood, reml=reml)
-        return with_subject_intervals(part, work.batch, level, likelihood).limits
-
-    def complete() -> ModelFit:
-        fit = work.shared(fit_marker, model, reml)
-        parts = [fit] if _linked(model) else [fit.part(model.only([marker])) for marker in model.markers]
-        return replace(fit, limits={name: values for part in parts for name, values in limits(part).items()})
-
-    return work.once((fit_marker_with_intervals, model, reml, level), complete)
+        limits |= with_subject_intervals(part, batch, level, likelihood).limits
+    return replace(fit, limits=limits)
 
 
 def _lindstrom_bates_likelihood(fit: ModelFit, batch: Batch, reml: bool) -> LogLikelihood:
@@ -100,14 +95,14 @@ def fit_exact(model: JointModel, batch: Batch, near: ModelFit | None = None, nod
 
 
 def rough_marker_fit(model: JointModel, batch: Batch) -> ModelFit:
-    """Cheap, and good enough to start exact ML from."""
+    """Cheap, and good enough to start exact ML from. What a working model lacks starts at zero on its stored scale."""
     if len(model.markers) > 1:
         return assemble(model, [fit_marker(model.only([marker]), batch) for marker in model.markers])
     if model.markers[0].trajectory.linear:
-        return replace(first_round(model, batch, dispersion=False), model=model)
+        return assemble(model, [first_round(model, batch, dispersion=False)])
     fit = fit_linearised(model, batch, dispersion=False)[0]
     # Wherever the iteration ended, the exact likelihood can judge for itself.
-    return replace(fit, model=model).failing(np.isfinite(fit.theta.sum(axis=0)), "ok")
+    return assemble(model, [fit]).failing(np.isfinite(fit.theta.sum(axis=0)), "ok")
 
 
 def inheriting(fit: ModelFit, start: ModelFit) -> ModelFit:

@@ -61,7 +61,7 @@ def with_intervals(
     skewed = np.zeros(se.shape, bool)
     for row, parameter in enumerate(parameters):
         scale = parameter.scale
-        centre, half = scale.forward(estimate[row]), z * se[row] * scale.slope(estimate[row])
+        centre, half = scale.forward(estimate[row]), z * se[row] * scale.derivative(estimate[row])
         lower[row], upper[row] = scale.back(centre - half), scale.back(centre + half)
         if limits and parameter.name in limits:
             others = skewed[row] = usable & ~np.isnan(limits[parameter.name][0])
@@ -72,7 +72,7 @@ def with_intervals(
 
 def delta_method(fit: ModelFit) -> tuple[Array, Array, Array, Mask]:
     """The reported parameters' estimates, standard errors and correlations, and which fits are on a boundary."""
-    theta, boundary = fit.model.snap(fit.theta, fit.covariance)
+    theta, boundary = fit.model.onto_boundary(fit.theta, fit.covariance)
     natural = fit.model.natural([Jet.variable(value, number) for number, value in enumerate(theta)])
     estimate, units = np.ones((2, len(natural), len(fit.status)))
     slopes = np.zeros((len(fit.status), len(natural), len(theta)))

@@ -36,11 +36,11 @@ def with_variance_intervals(
     the log-likelihood of some of the data sets, and is called only if a profile is needed.
     """
     model = fit.model
-    if level is None or not any(parameter.variance_component for parameter in model.reported):
+    if level is None or not any(parameter.is_variance_component for parameter in model.reported):
         return fit
     z, (estimates, errors, _, boundary) = NormalDist().inv_cdf(0.5 + level / 2), delta_method(fit)
     estimate, se = (dict(zip(model.reported, rows, strict=True)) for rows in (estimates, errors))
-    components = [parameter for parameter in model.reported if parameter.variance_component]
+    components = [parameter for parameter in model.reported if parameter.is_variance_component]
     limits = {p: _wald_limits(p, estimate[p], se[p], z, units) for p in components}
     distance = {p: _distances(p, estimate[p], se[p]) for p in components}
     near = dict[Parameter, Mask]()
@@ -74,7 +74,10 @@ def with_subject_intervals(
 
 def with_robust_covariance(fit: ModelFit, covariance: Array) -> ModelFit:
     """With a robust covariance. Its `limits` move out from the estimate in the ratio by which its errors grow."""
-    robust, limits = replace(fit, theta=fit.model.snap(fit.theta, fit.covariance)[0], covariance=covariance), {}
+    robust, limits = (
+        replace(fit, theta=fit.model.onto_boundary(fit.theta, fit.covariance)[0], covariance=covariance),
+        {},
+    )
     estimates, errors = delta_method(fit)[:2]
     for parameter, estimate, ratio in zip(fit.model.reported, estimates, delta_method(robust)[1] / errors, strict=True):
         if parameter.name in fit.limits:

@@ -13,7 +13,7 @@ from jmsim.numerics.arrays import Array, Index
 
 
 @dataclass(frozen=True)
-class Integral:
+class FrailtyIntegral:
     """Groups are held as (group, dataset, cluster)."""
 
     value: Array  # (dataset,) the sum of F
@@ -67,7 +67,7 @@ class Frailty:
         """(parameter, dataset)."""
         raise NotImplementedError
 
-    def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
+    def integrate(self, own: Array, hazard: Array, datasets: Index) -> FrailtyIntegral:
         """At its parameters (parameter, dataset) and H (group, dataset, cluster) of these data sets."""
         raise NotImplementedError
 

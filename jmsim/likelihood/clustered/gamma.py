@@ -1,31 +1,15 @@
 """A gamma frailty of mean one and variance v = own^2, whose integral has a closed form."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.likelihood.clustered.frailty import Frailty, Integral
-from jmsim.model.effects.rooted import Rooted
+from jmsim.likelihood.clustered.frailty import Frailty, FrailtyIntegral
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter, variance_component
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.autodiff.jet import Derivatives, Jet, Quantity, apply
+from jmsim.numerics.autodiff.jet import Derivatives, Jet, apply
 
 
-@dataclass(frozen=True)
-class GammaModel(Rooted):
-    @cached_property
-    def roots(self) -> tuple[str, ...]:
-        return (f"{self.events[0].name}.frailty_variance",)
-
-    def variances(self, roots: Sequence[Quantity]) -> dict[Parameter, Quantity]:
-        return {variance_component(self.roots[0]): roots[0] * roots[0]}
-
-
-class GammaFrailty(Frailty):
+class GammaIntegral(Frailty):
     def __init__(self, model: JointModel, batch: Batch) -> None:
         cluster = model.clusters(batch)
         observed = batch.events[model.events[0].name].observed.reshape(cluster.shape).astype(float)
@@ -42,7 +26,7 @@ class GammaFrailty(Frailty):
     def start(self) -> Array:
         return np.full((1, self.events.shape[1]), 0.5)
 
-    def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
+    def integrate(self, own: Array, hazard: Array, datasets: Index) -> FrailtyIntegral:
         """F = log(v^d Gamma(1 / v + d) / Gamma(1 / v)), less (d + 1 / v) log(1 + v H)."""
         root, total = Jet.variable(own[0, :, None], 0), Jet.variable(hazard[0], 1)
         v = root * root
@@ -52,7 +36,7 @@ class GammaFrailty(Frailty):
             a.sum(-1) + b.sum(-1)
             for a, b in zip(*((j.value, j.grad[0], j.hess[0, 0]) for j in (each, rising)), strict=True)
         )
-        return Integral(
+        return FrailtyIntegral(
             value,
             slope[None],
             bend[None, None],

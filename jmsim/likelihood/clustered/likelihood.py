@@ -9,15 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.likelihood.clustered.frailty import Frailty, Integral, unpool
+from jmsim.likelihood.clustered.frailty import Frailty, FrailtyIntegral, unpool
 from jmsim.likelihood.clustered.working_counts import working_counts
-from jmsim.likelihood.marginal.information import Derivatives
+from jmsim.model.component import Values
 from jmsim.model.events.baselines.unspecified import Steps
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Values
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.autodiff.jet import Jet, as_jet, value_of
+from jmsim.numerics.autodiff.jet import Derivatives, Jet, as_jet, value_of
 from jmsim.numerics.matrices import transpose
 
 _POINTS = 32  # a piece of follow-up, where a baseline has no closed form
@@ -62,12 +61,14 @@ class ClusterLikelihood:
     def _recount(self, slots: Index) -> None:
         self.frailty.count(self.frailty.pool(self.observed[None], slots)[0])
 
-    def _integrate(self, theta: Array, datasets: Index, hazard: Array, slots: Index) -> Integral:
+    def _integrate(self, theta: Array, datasets: Index, hazard: Array, slots: Index) -> FrailtyIntegral:
         self.hazard[:, datasets] = pooled = self.frailty.pool(hazard[None], slots)[0]
         self._last = self.frailty.integrate(theta[self.model.size :], pooled, datasets)
         return self._last
 
-    def _combine(self, given: Derivatives, slopes: Array, at: Integral, slots: Index) -> tuple[Derivatives, Array]:
+    def _combine(
+        self, given: Derivatives, slopes: Array, at: FrailtyIntegral, slots: Index
+    ) -> tuple[Derivatives, Array]:
         """Add F to derivatives that take r as known. `slopes` (parameter, dataset, row) are the hazards'.
 
         Also returns minus the slope of each group's mean r in every parameter.
@@ -114,7 +115,7 @@ class Parametric(ClusterLikelihood):
         """One outcome's log-likelihood at r = 1, and the part of it that is minus the cumulative hazard."""
         event, rows = self.model.events[number], slice(number * batch.size, (number + 1) * batch.size)
         if batch.events[event.name].left is None:
-            unseen = event.survival_until(batch, batch.events[event.name].time)
+            unseen = event.survival_until(batch, batch.events[event.name].stop)
             return as_jet(event.bind(batch, near, _POINTS)(values)), as_jet(event.bind(unseen, near, _POINTS)(values))
         before, within = event.interval_hazards(batch, near, _POINTS)(values)
         self.within[datasets, rows] = np.reshape(value_of(within), (len(datasets), -1))

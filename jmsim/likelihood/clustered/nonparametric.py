@@ -16,10 +16,10 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.likelihood.clustered.frailty import Frailty, unpool
 from jmsim.likelihood.clustered.likelihood import ClusterLikelihood
-from jmsim.likelihood.marginal.information import Derivatives
 from jmsim.model.events.baselines.unspecified import Steps
 from jmsim.model.events.event import EventModel
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.autodiff.jet import Derivatives
 from jmsim.numerics.optimise.nuisance import Bordered, Profiled
 
 
@@ -32,7 +32,7 @@ class Nonparametric(ClusterLikelihood):
         stratum = np.hstack(
             [(first + e.stratum(batch)).reshape(shape) for first, e in zip(strata, events, strict=False)]
         )
-        keys = stratum + 1j * np.hstack([batch.events[e.name].time.reshape(shape) for e in events])
+        keys = stratum + 1j * np.hstack([batch.events[e.name].stop.reshape(shape) for e in events])
         order = np.argsort(keys, axis=1, kind="stable")
 
         def arranged(values: Array) -> Array:
@@ -69,7 +69,7 @@ class Nonparametric(ClusterLikelihood):
 
     def baselines(self, theta: Array) -> dict[str, Steps]:
         """Of a batch of one data set, at covariates and effects of zero."""
-        log_jumps, keys, found, done = self.jumps.foreseen(theta, np.arange(1))[0], self.keys[0], {}, 0
+        log_jumps, keys, found, done = self.jumps.predicted(theta, np.arange(1))[0], self.keys[0], {}, 0
         for event, low, high in zip(self.model.events, self.strata, self.strata[1:], strict=False):
             rows = np.flatnonzero((self.deaths[0] > 0) & (keys.real >= low) & (keys.real < high))
             rows = rows[np.argsort(keys.imag[rows], kind="stable")]

@@ -12,8 +12,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.likelihood.clustered.frailty import Frailty, Integral
-from jmsim.model.effects.twins import TwinModel
+from jmsim.likelihood.clustered.frailty import Frailty, FrailtyIntegral
+from jmsim.model.effects.twins import TwinComponents
+from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.matrices import act, diagonal
 from jmsim.numerics.quadrature.normal_rules import cross, normal_rule
@@ -28,9 +29,9 @@ Members = tuple[int, ...]  # in rising order, with repeats for powers
 class TwinFrailty(Frailty):
     longest_step = 0.7  # A large variance needs very many nodes.
 
-    def __init__(self, model: TwinModel, batch: Batch) -> None:
-        (twin, self.kinds), count = model.members(batch), len(model.events)
-        self.model, self.last = model, np.zeros((2, 0))
+    def __init__(self, model: JointModel, twins: TwinComponents, batch: Batch) -> None:
+        (twin, self.kinds), count = twins.members(model.clusters(batch), batch), len(model.events)
+        self.model, self.last = twins, np.zeros((2, 0))
         group = np.hstack([twin * count + outcome for outcome in range(count)])
         observed = np.hstack([batch.events[event.name].observed.reshape(twin.shape) for event in model.events])
         super().__init__(group, np.tile(model.clusters(batch), count), observed.astype(float), 2 * count)
@@ -38,7 +39,7 @@ class TwinFrailty(Frailty):
     def start(self) -> Array:
         return np.repeat([[0.6 * (row == column)] for _, _, row, column in self.model.entries], len(self.kinds), axis=1)
 
-    def integrate(self, own: Array, hazard: Array, datasets: Index) -> Integral:
+    def integrate(self, own: Array, hazard: Array, datasets: Index) -> FrailtyIntegral:
         members, kinds, events = range(len(hazard)), self.kinds[datasets], self.events[:, datasets]
         sane = (np.abs(own) < 10).all(axis=0)  # no larger variance is estimable, or worth its nodes
         covariances = self.model.covariances(np.where(sane, own, 0.0))
@@ -53,7 +54,7 @@ class TwinFrailty(Frailty):
             return (events[g] + power.count(g)) * slope(rest, power) - hazard[g] * slope(rest, _joined(power, (g,)))
 
         cells = list(combinations_with_replacement(members, 2))
-        forms = np.stack([self.model.forms[:, g, h] * (2 - (g == h)) for g, h in cells], axis=1)
+        forms = np.stack([self.model.quadratic_forms[:, g, h] * (2 - (g == h)) for g, h in cells], axis=1)
         mine = (kinds[:, None] == np.arange(len(forms))[:, None]).astype(float)  # (dataset, kind, pair)
         jacobian, first = np.einsum("kcpq,qd->dkcp", forms, own), np.array([slope(cell, ()) for cell in cells])
         second = np.array([[slope(_joined(a, b), ()) for b in cells] for a in cells]) - first * first[:, None]
@@ -68,7 +69,7 @@ class TwinFrailty(Frailty):
         bends = (mine @ second.reshape(-1, *kinds.shape).transpose(1, 2, 0)).reshape(*pulls.shape, -1)
         hessian = (jacobian.swapaxes(2, 3) @ bends @ jacobian).sum(axis=1) + np.tensordot(pulls, forms, axes=2)
         each = jacobian.transpose(2, 3, 0, 1)[..., np.arange(len(kinds))[:, None], kinds]
-        return Integral(
+        return FrailtyIntegral(
             np.where(sane, log_mass.sum(axis=-1), np.nan),
             np.einsum("dkc,dkcp->pd", pulls, jacobian),
             hessian.transpose(1, 2, 0),
@@ -78,7 +79,7 @@ class TwinFrailty(Frailty):
         )
 
     def effects(self) -> dict[str, tuple[Array, Array]]:
-        names = [f"{event.name}.twin{twin}" for twin in (1, 2) for event in self.model.events]
+        names = [f"{event}.twin{twin}" for twin in (1, 2) for event in self.model.outcomes]
         return {name: (mean, np.sqrt(np.maximum(v, 0))) for name, mean, v in zip(names, *self.last, strict=True)}
 
 

@@ -37,7 +37,7 @@ class LinearMixed:
         """For one marker, with residuals taken from these coefficients, each (subject,)."""
         (marker,) = model.markers
         self.model, self.size, self.reml = model, batch.size, reml
-        self.scaled = bool(marker.family.dispersion)
+        self.scaled = bool(marker.family.parameters)
         self.sums = WithinBetween.of(marker, batch, coefficients)
         self.counts = batch.total(batch.markers[marker.name].counts())
         self.freedom = self.counts - reml * len(self.sums.xr)
@@ -49,7 +49,9 @@ class LinearMixed:
         return profile.value, *self.derivatives(lower, profile)
 
     def factor(self, entries: Array) -> Array:
-        return self.model.factor(np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries]))
+        return self.model.covariance_factor(
+            np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries])
+        )
 
     def directions(self, lower: Array) -> Array:
         """(entry, effect, effect, dataset) the slope of D in each entry of F."""

@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.model.markers.marker import MarkerModel, Squares
+from jmsim.model.markers.marker import MarkerModel
+from jmsim.model.markers.squares import Squares
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.matrices import diagonal
 

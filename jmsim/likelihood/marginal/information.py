@@ -1,213 +1,193 @@
-"""Derivatives of a marginal likelihood from the conditional one's at quadrature nodes.
+"""The score and Hessian of the marginal log-likelihood, from the conditional one's derivatives at quadrature nodes.
 
-Over each subject's posterior, the score is E[s] and the Hessian E[H] + Var[s] (Louis 1982). If the
-standardised effects u stood still while theta moved, a well measured subject's E[H] and Var[s] would
-both be huge and nearly cancel, which magnifies quadrature error. So the nodes drift as the posterior
-does: when theta shifts the inputs by d(u), u becomes u - K d(u), with K = (I + L'AL)^-1 L'A and A the
-mean curvature in the inputs. That is a change of variables, exact for any K. With this K the
-scores hardly vary between nodes, and nothing cancels. Inputs with no effect of their own need it as much:
-a covariate of the subject's shifts their marker just as a random intercept does.
+A subject's log-likelihood is l = log of the integral of exp(h(u)) du, where h(u) = log f(data | a) - u'u / 2 and the
+inputs are a = beta + L u. Louis's identities (likelihood/louis.py) give its score and Hessian as E[s] and
+E[H] + Var[s], where s and H are the gradient and Hessian of h in theta.
+
+They hold for any way of writing the integral, but not all ways are equally accurate. If the nodes u stood still while
+theta moved, a well measured subject's E[H] and Var[s] would both be huge and would nearly cancel, which magnifies the
+quadrature's error. So the nodes move as the posterior does. When a change in theta would shift the inputs by d, the
+variable of integration is changed from u to u - K d, with
+
+    K = (I + L'AL)^-1 L'A,    A = -E[G],
+
+where g and G are the gradient and Hessian of log f in the inputs. The change of variables is exact for any K. With this
+K it follows the posterior's mode, so s hardly varies between nodes and nothing cancels. The inputs then shift by only
+(I - LK) d, and h has the gradient and Hessian in d
+
+    g* = (I - LK)' g + K'u,    G* = (I - LK)' G (I - LK) - K'K.
+
+Entry p of the Jacobian (jacobian.py) shifts the input i(p) by m_p, which is 1 or some u_k. Write K[p, q] for the move
+of p's multiplier when q's input shifts: it is K[k, i(q)] if m_p = u_k, and zero if m_p = 1. Then
+
+    s_p   = m_p g*[i(p)] - K[p, p]
+    H_pq  = m_p m_q G*[i(p), i(q)] - m_q g[i(p)] K[p, q] - m_p g[i(q)] K[q, p] - K[p, q] K[q, p].
+
+K[p, p] and the last term come from the log determinant of the change of variables. The two terms in g arise because L
+and u change together in L u.
 """
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 
-from jmsim.model.events.baselines.unspecified import Unspecified
-from jmsim.model.joint import JointModel
+from jmsim.likelihood.louis import expected_scores, missing_information, posterior_weights
+from jmsim.likelihood.marginal.conditional import ConditionalDerivatives
+from jmsim.likelihood.marginal.jacobian import ParameterJacobian
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.autodiff.jet import Jet
+from jmsim.numerics.autodiff.jet import Derivatives
 from jmsim.numerics.matrices import act, diagonal, invert, product, transpose
 from jmsim.numerics.segments import Segments
 
-Derivatives = tuple[Array, Array, Array]  # value, gradient and Hessian; the last axis is the data set
 
+@dataclass(frozen=True)
+class NodeShift:
+    """How each subject's nodes move when their inputs shift."""
 
-class Links:
-    """The ways in which theta enters the inputs: theta[p] is added to input i times (1, u)[m].
+    k: Array  # (effect, input, subject) K
+    # (input, input with an effect, subject) those columns of (I - LK)'. Its other columns are the identity's.
+    remaining: Array
 
-    Inputs are renumbered so that those that hold a random effect come first.
-    """
+    @classmethod
+    def of(cls, jacobian: ParameterJacobian, information: Array, covariance_factor: Array) -> Self:
+        """`information` is the rows of A for the inputs that hold an effect, as (row, input, subject)."""
+        loadings = covariance_factor[jacobian.effects]
+        loaded = product(transpose(loadings), information)  # L'A
+        precision = product(loaded[:, : len(loadings)], loadings)
+        diagonal(precision)[:] += 1
+        inverse, pivots = invert(precision)
+        # Where the log posterior is far from concave there is no mode to follow, and the nodes stand still.
+        k = np.where((pivots > 0.1).all(axis=0) & jacobian.moves_nodes[:, None], product(inverse, loaded), 0.0)
+        remaining = -transpose(product(loadings, k))
+        diagonal(remaining[: len(loadings)])[:] += 1
+        return cls(k, remaining)
 
-    def __init__(self, model: JointModel) -> None:
-        order = sorted(range(len(model.sources)), key=lambda i: model.sources[i][1] is None)
-        sources = [model.sources[i] for i in order]
-        self.place = {number: position for position, number in enumerate(order)}
-        self.effects = [effect for _, effect in sources if effect is not None]
-        # An unspecified baseline's jumps do not drift, so nor may the coefficients whose level they take up.
-        held = {item for event in model.events if isinstance(event.baseline, Unspecified) for item in event.inputs}
-        self.still = np.array([model.inputs[number] in held for number in order], bool)
-        links = [(p, i, 0) for i, (p, _) in enumerate(sources) if p is not None]
-        for p, (j, k) in enumerate(model.loadings, len(model.parameters)):
-            links += [(p, i, 1 + k) for i, effect in enumerate(self.effects) if effect == j]
-        targets, self.input, self.multiplier = np.array(links, dtype=np.intp).reshape(-1, 3).T
-        self._gather = np.eye(model.size)[:, targets]
+    @property
+    def by_multiplier(self) -> Array:
+        """(1 + effect, input, subject) K under a row of zeros, since the multiplier 1 does not move."""
+        return np.concatenate([np.zeros((1, *self.k.shape[1:])), self.k])
 
-    def gather(self, by_link: Array) -> Array:
-        """Slopes (link, ...) as slopes by parameter."""
-        return np.tensordot(self._gather, by_link, axes=1)
-
-    def broadcast(self, by_input: Array, nodes: Array, links: Index | slice = slice(None)) -> Array:
-        """Slopes (input, node, subject) as slopes by link."""
-        by_link = by_input[self.input[links]]
-        for slope, multiplier in zip(by_link, self.multiplier[links], strict=True):
-            if multiplier:
-                slope *= nodes[multiplier - 1]
-        return by_link
+    def follow(self, gradient: Array) -> None:
+        """Replace a gradient (input, node, subject) with (I - LK)' times it: its derivative as the nodes move too."""
+        random = self.remaining.shape[1]
+        moved = act(self.remaining[:, :, None], gradient[:random])
+        gradient[:random] = moved[:random]
+        gradient[random:] += moved[random:]
 
 
 @dataclass(frozen=True)
-class Averaging:
-    """How each subject's posterior mean of anything moves with theta."""
+class PosteriorAverage:
+    """What the derivative of a posterior mean needs: that of E[x] is E[dx] + Cov[x, s], with dx along the `shift`."""
 
     nodes: Array  # (effect, node, subject)
     weights: Array  # (node, subject)
-    scores: Array  # (link, node, subject) less their means
-    along: Array  # (input, input with an effect, subject) the latter's share of the former's slope along the drift
+    centred_scores: Array  # (entry, node, subject) s - E[s]
+    shift: NodeShift
 
 
-@dataclass
-class Table:
-    """A conditional log-likelihood and its derivatives by input, each (node, subject)."""
-
-    links: Links
-    rows: Array  # the value, the gradient, the Hessian's rows for inputs with effects, and `others`
-    others: list[tuple[int, int]]  # the Hessian's remaining entries that are not zero
-
-    @classmethod
-    def like(cls, links: Links, jet: Jet, nodes: int, subjects: int) -> "Table":
-        size, count = len(links.place), len(links.effects)
-        pairs = ((links.place[i], links.place[j]) for i, j in jet.hess)
-        others = [pair for pair in pairs if min(pair) >= count]
-        return cls(links, np.zeros((1 + size + count * size + len(others), nodes, subjects)), others)
-
-    @property
-    def gradient(self) -> Array:
-        return self.rows[1 : 1 + len(self.links.place)]
-
-    @property
-    def hessian(self) -> Array:
-        return self.rows[1 + len(self.links.place) :]
-
-    @property
-    def leading(self) -> Array:
-        """(input with an effect, input, node, subject)."""
-        size, count = len(self.links.place), len(self.links.effects)
-        return self.hessian[: count * size].reshape(count, size, *self.rows.shape[1:])
-
-    def fill(self, nodes: slice, jet: Jet) -> None:
-        place, gradient, leading = self.links.place, self.gradient, self.leading
-        others = iter(self.hessian[len(leading) * len(place) :])
-        self.rows[0, nodes] = jet.value
-        for i, slope in jet.grad.items():
-            gradient[place[i], nodes] = slope
-        for pair, entry in jet.hess.items():
-            i, j = sorted(place[number] for number in pair)
-            if i >= len(leading):
-                next(others)[nodes] = entry
-                continue
-            leading[i, j, nodes] = entry
-            if i < j < len(leading):
-                leading[j, i, nodes] = entry
+def subject_scores(
+    conditional: ConditionalDerivatives, nodes: Array, log_weights: Array, shift: NodeShift
+) -> tuple[Array, Array]:
+    """Each subject's l, and their score E[s] (entry, subject). It needs no Hessian at the nodes."""
+    log_likelihood, weights = _posterior(conditional, log_weights)
+    jacobian, scores = conditional.jacobian, _node_scores(conditional, nodes, shift)
+    return log_likelihood, expected_scores(scores, weights) - shift.by_multiplier[jacobian.multiplier, jacobian.input]
 
 
-def louis(
-    table: Table, nodes: Array, log_weights: Array, lower: Array, datasets: Segments
-) -> tuple[Derivatives, Averaging]:
-    """By link. `nodes` are u (effect, node, subject) and `lower` is L (effect, effect, subject)."""
-    links = table.links
-    log_mass, weights = _normalise(table, log_weights + table.rows[0])
-    moments, pair = _moments(nodes, weights)
-    pull = np.einsum("ins,mns->ims", table.gradient[: len(links.effects)], moments[: len(nodes) + 1])
-    drift, along, among_rest = _drift(table, nodes, weights, lower[links.effects])
-    scores = links.broadcast(table.gradient, nodes)
-    mean = np.einsum("lns,ns->ls", scores, weights)
-    scores -= mean[:, None]
-    hessian = datasets.gram(scores, scores * weights) + _expected(table, moments, pair, datasets)
-    gradient = datasets.total(mean)
-    count, i, m = len(links.effects), links.input, links.multiplier
-    moved, rest = np.flatnonzero(i < count), np.flatnonzero(i >= count)
-    hessian[np.ix_(rest, rest)] += datasets.total(among_rest)[np.ix_(i[rest] - count, i[rest] - count)]
-    # What the drift adds through its Jacobian, and through L and u changing together.
-    padded = np.concatenate([np.zeros((1, *drift.shape[1:])), drift])  # by multiplier: 1 does not drift
-    gradient -= datasets.total(padded)[m, i]
-    turned = pull + 0.5 * transpose(padded[:, :count])
-    cross = datasets.gram(*(x.reshape(-1, 1, x.shape[-1]) for x in (turned, padded)))
-    bend = np.zeros_like(hessian)
-    bend[moved] = cross.reshape(*turned.shape[:2], *padded.shape[:2], cross.shape[-1])[
-        i[moved, None], m, m[moved, None], i
-    ]
-    hessian -= bend + transpose(bend)
-    return (datasets.total(log_mass), gradient, hessian), Averaging(nodes, weights, scores, along)
+def score_and_hessian(
+    conditional: ConditionalDerivatives, nodes: Array, log_weights: Array, covariance_factor: Array, datasets: Segments
+) -> tuple[Derivatives, PosteriorAverage]:
+    """Each data set's sum of l, of E[s] (entry, dataset), and of E[H] + Var[s] (entry, entry, dataset).
 
-
-def follow_drift(along: Array, slopes: Array) -> None:
-    """Turn slopes (input, node, subject) into those along the drift, in place. `along` is as in `Averaging`."""
-    count = along.shape[1]
-    shares = act(along[:, :, None], slopes[:count])
-    slopes[:count] = shares[:count]
-    slopes[count:] += shares[count:]
-
-
-def _normalise(table: Table, log_weights: Array) -> tuple[Array, Array]:
-    """Each subject's log integral, and their posterior weights (node, subject)."""
-    peak = np.fmax.reduce(log_weights, axis=0)
-    log_weights -= peak
-    if not log_weights.min() > -600:  # a node with no weight may hold an overflow
-        lost = ~(log_weights > -600)
-        log_weights[lost], table.rows[:, lost] = -np.inf, 0.0
-    weights = np.exp(log_weights)
-    mass = weights.sum(axis=0)
-    return peak + np.log(mass), weights / mass
-
-
-def _moments(nodes: Array, weights: Array) -> tuple[Array, Index]:
-    """The weights times each product of two of (1, u), and the row that holds each pair."""
-    pairs = list(combinations_with_replacement(range(len(nodes) + 1), 2))
-    moments, place = np.empty((len(pairs), *weights.shape)), np.empty((len(nodes) + 1,) * 2, np.intp)
-    moments[0] = weights
-    for position, (m, n) in enumerate(pairs):
-        place[m, n] = place[n, m] = position
-        if n:
-            np.multiply(moments[m], nodes[n - 1], out=moments[position])
-    return moments, place
-
-
-def _drift(table: Table, nodes: Array, weights: Array, lower: Array) -> tuple[Array, Array, Array]:
-    """Turn the table's derivatives into those along the drift, but for the Hessian among inputs with no effect.
-
-    Returns K, (I - LK)', and what that part of the Hessian gains on average.
+    `nodes` are u (effect, node, subject), and `log_weights` (node, subject) include the prior's -u'u / 2.
+    `covariance_factor` is L (effect, effect, subject). `conditional` is overwritten with g* and G*.
     """
-    count, leading, gradient, still = len(lower), table.leading, table.gradient, table.links.still
-    curvature = -np.einsum("ijns,ns->ijs", leading, weights)
-    loaded = product(transpose(lower), curvature)
-    precision = product(loaded[:, :count], lower)
-    diagonal(precision)[:] += 1
-    inverse, pivots = invert(precision)
-    drift = np.where((pivots > 0.1).all(axis=0) & ~still[:, None], product(inverse, loaded), 0.0)
-    along = -transpose(product(lower, drift))
-    diagonal(along[:count])[:] += 1
-    left, back = along[:, :, None], transpose(drift)[:, :, None]
-    follow_drift(along, gradient)
-    gradient += act(back, nodes)
-    turned = product(leading[:, :count], transpose(left))
-    turned[:, count:] += leading[:, count:]
-    np.subtract(product(left[:count], turned), product(back[:count], transpose(back)), out=leading)
-    # Three of these four terms would cancel if K were exact. With a tiny sigma, its rounding error matters.
-    share, rest = along[count:], drift[:, count:]
-    cross = product(share, curvature[:, count:] + product(curvature[:, :count], transpose(share)) / 2)
-    return drift, along, -cross - transpose(cross) - product(transpose(rest), rest)
+    jacobian = conditional.jacobian
+    log_likelihood, weights = _posterior(conditional, log_weights)
+    moments, moment_of_pair = _weighted_products(nodes, weights)
+    gradient = conditional.gradient[: len(jacobian.effects)]
+    gradient_moments = np.einsum("ins,mns->ims", gradient, moments[: len(nodes) + 1])  # E[g_i m], before g becomes g*
+    information = -np.einsum("ijns,ns->ijs", conditional.hessian_with_effects, weights)
+    shift = NodeShift.of(jacobian, information, covariance_factor)
+
+    scores = _node_scores(conditional, nodes, shift)
+    mean = expected_scores(scores, weights)
+    scores -= mean[:, None]
+    score = datasets.total(mean) - datasets.total(shift.by_multiplier)[jacobian.multiplier, jacobian.input]
+
+    hessian = missing_information(scores, weights, datasets)
+    hessian += _expected_hessian(conditional, shift, information, moments, moment_of_pair, datasets)
+    hessian -= _change_of_variables(jacobian, shift, gradient_moments, datasets)
+    return (datasets.total(log_likelihood), score, hessian), PosteriorAverage(nodes, weights, scores, shift)
 
 
-def _expected(table: Table, moments: Array, pair: Index, datasets: Segments) -> Array:
-    """E[H] by link."""
-    links, (count, size) = table.links, table.leading.shape[:2]
-    rows = np.full((size, size), -1)
-    rows[:count] = np.arange(count * size).reshape(count, size)
-    rows[count:, :count] = rows[:count, count:].T
-    for position, (i, j) in enumerate(table.others, count * size):
-        rows[i, j] = rows[j, i] = position
-    entry = rows[links.input][:, links.input]
-    sums = datasets.gram(table.hessian, moments)
-    return sums[entry, pair[links.multiplier][:, links.multiplier]] * (entry >= 0)[..., None]
+def _posterior(conditional: ConditionalDerivatives, log_weights: Array) -> tuple[Array, Array]:
+    log_likelihood, weights = posterior_weights(log_weights + conditional.value)
+    if not weights.min() > 0:  # A node with no weight may hold an overflow.
+        conditional.rows[:, ~(weights > 0)] = 0.0
+    return log_likelihood, weights
+
+
+def _node_scores(conditional: ConditionalDerivatives, nodes: Array, shift: NodeShift) -> Array:
+    """m_p g*[i(p)] (entry, node, subject). It leaves g* in g's place."""
+    gradient = conditional.gradient
+    shift.follow(gradient)
+    gradient += act(transpose(shift.k)[:, :, None], nodes)
+    return conditional.jacobian.by_entry(gradient, nodes)
+
+
+def _weighted_products(nodes: Array, weights: Array) -> tuple[Array, Index]:
+    """The weights times each product m m' of two of (1, u), and the row that holds each pair."""
+    pairs = list(combinations_with_replacement(range(len(nodes) + 1), 2))
+    moments, row_of_pair = np.empty((len(pairs), *weights.shape)), np.empty((len(nodes) + 1,) * 2, np.intp)
+    moments[0] = weights
+    for row, (m, n) in enumerate(pairs):
+        row_of_pair[m, n] = row_of_pair[n, m] = row
+        if n:
+            np.multiply(moments[m], nodes[n - 1], out=moments[row])
+    return moments, row_of_pair
+
+
+def _expected_hessian(
+    conditional: ConditionalDerivatives,
+    shift: NodeShift,
+    information: Array,
+    moments: Array,
+    moment_of_pair: Index,
+    datasets: Segments,
+) -> Array:
+    """E[m_p m_q G*[i(p), i(q)]] (entry, entry, dataset)."""
+    jacobian, random = conditional.jacobian, len(conditional.jacobian.effects)
+    i, m = jacobian.input, jacobian.multiplier
+    # The rows of G* for the inputs that hold an effect, at every node.
+    rows, remaining, k = conditional.hessian_with_effects, shift.remaining[:, :, None], shift.k[:, :, None]
+    right = product(rows[:, :random], transpose(remaining))
+    right[:, random:] += rows[:, random:]
+    np.subtract(product(remaining[:random], right), product(transpose(k)[:random], k), out=rows)
+    numbers = conditional.hessian_row_numbers()[i][:, i]
+    expected = datasets.gram(conditional.hessian_rows, moments)[numbers, moment_of_pair[m][:, m]]
+    expected *= (numbers >= 0)[..., None]
+    # Between two inputs with no effect both multipliers are 1, so G* - G is needed only on average. Three of its four
+    # terms would cancel if K were exact; but with a tiny sigma, the rounding error in K matters.
+    share, k_fixed = shift.remaining[random:], shift.k[:, random:]
+    half = product(share, information[:, random:] + product(information[:, :random], transpose(share)) / 2)
+    change = datasets.total(-half - transpose(half) - product(transpose(k_fixed), k_fixed))
+    fixed = np.flatnonzero(i >= random)
+    expected[np.ix_(fixed, fixed)] += change[np.ix_(i[fixed] - random, i[fixed] - random)]
+    return expected
+
+
+def _change_of_variables(
+    jacobian: ParameterJacobian, shift: NodeShift, gradient_moments: Array, datasets: Segments
+) -> Array:
+    """The last three terms of -H_pq, averaged: B + B', with B_pq = (E[m_q g[i(p)]] + K[q, p] / 2) K[p, q]."""
+    i, m, k = jacobian.input, jacobian.multiplier, shift.by_multiplier
+    bracket = gradient_moments + 0.5 * transpose(k[:, : len(jacobian.effects)])
+    sums = datasets.gram(*(x.reshape(-1, 1, x.shape[-1]) for x in (bracket, k)))
+    sums = sums.reshape(*bracket.shape[:2], *k.shape[:2], sums.shape[-1])
+    p = np.flatnonzero(i < len(jacobian.effects))  # K[p, q] is zero for any other entry.
+    b = np.zeros((jacobian.entries, jacobian.entries, sums.shape[-1]))
+    b[p] = sums[i[p, None], m, m[p, None], i]
+    return b + transpose(b)

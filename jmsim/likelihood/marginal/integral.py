@@ -1,156 +1,153 @@
-"""The marginal likelihood of any model, by adaptive quadrature, with exact derivatives.
+"""Each subject's integral over their random effects: l_i = log of the integral of f(data_i | b) N(b; 0, L L') db.
 
-Each subject has their own rules, over the random effects and over time. A few need fine ones, such as
-a subject whose binary marker never changes, and the rest do not pay for them.
+Everything here is a pure function of theta and of a `Quadrature`. theta is (parameter, dataset) for the `datasets`
+that are asked for, and results by subject are for those data sets' subjects in turn.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.likelihood.marginal.information import Derivatives, Links
-from jmsim.likelihood.marginal.posterior import Posterior, bind
-from jmsim.likelihood.marginal.rules import EffectsRule, fewest_nodes, ladder
+from jmsim.likelihood.marginal.information import PosteriorAverage
+from jmsim.likelihood.marginal.jacobian import ParameterJacobian
+from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.likelihood.marginal.rules import POINTS, EffectsRule, fewest_nodes, rule_sequence
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, compact, members, select
-from jmsim.numerics.autodiff.jet import as_jet
+from jmsim.numerics.autodiff.jet import Derivatives, as_jet
 from jmsim.numerics.matrices import transpose
 from jmsim.numerics.segments import Segments
 
-POINTS = (6, 10, 18, 32, 56, 100, 180)  # in each piece of follow-up
-
 _NUMBERS = 160_000  # of points times subjects in hand at once, so that memory does not grow with the data
 _NODES = 24_000  # likewise of nodes times subjects
-_LARGEST = 4_000_000  # numbers in a table of derivatives
-_NARROWEST = 1e-7  # posterior SD, over the prior's, below which the information is lost to rounding
+_LARGEST = 4_000_000  # numbers among the conditional derivatives
+
+# It is shown each group of subjects, by their places among those asked for, to take further posterior means.
+Observer = Callable[[Index, Posterior, PosteriorAverage], None]
 
 
-class Likelihood:
-    """It remembers each subject's rules, and the posterior mode from which the next search starts."""
+@dataclass(frozen=True)
+class Quadrature:
+    """How each subject of a batch is integrated.
 
-    spare = 0  # rules in time by which it goes beyond what the value needs
+    A few need fine rules, such as a subject whose binary marker never changes, and the rest do not pay for them.
+    """
 
-    def __init__(self, model: JointModel, batch: Batch, u: Array | None = None, nodes: int | None = None) -> None:
-        subjects = batch.datasets * batch.size
-        self.model, self.batch = model, batch
-        self.ladder = (EffectsRule.even(model, nodes),) if nodes and model.effects else ladder(model)
-        self.fewest_nodes = fewest_nodes(model)  # that `refine_nodes` gives anybody
-        self.timed = any(event.timed for event in model.factors_in_time)
-        self.u = np.zeros((len(model.effects), subjects)) if u is None else u.copy()
-        self.rung, self.grid = np.zeros((2, subjects), np.intp)  # places in the ladder and in POINTS
-        self.best = np.full(batch.datasets, -np.inf)
-        self._links = Links(model)
+    rules: tuple[EffectsRule, ...]  # over the effects, from the coarsest
+    fewest_nodes: int  # that refining gives anybody
+    rule: Index  # (subject,) each one's place among the `rules`
+    time_rule: Index  # (subject,) and in POINTS
+    modes: Array  # (effect, subject) where the search for each posterior mode starts
 
-    def __call__(self, theta: Array, datasets: Index) -> Derivatives:
-        """Value (less constants), gradient and Hessian of data sets at theta (parameter, dataset)."""
-        size, count = len(self._links.input), len(datasets)
-        totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
-        subjects = members(datasets, self.batch.size)
-        u = np.empty((len(self.u), len(subjects)))
-        for places, rule, posterior in self.groups(theta, datasets):
-            u[:, compact(places)], owners = posterior.u, Segments.of(places, self.batch.size)
-            for total, term in zip(totals, self._derivatives(posterior, rule, owners), strict=True):
-                total[..., owners.groups] += term
-        if not len(u):
-            return totals
-        # The modes at a rejected step would be a poor start for the next.
-        good = totals[0] > self.best[datasets] - 2
-        self.best[datasets[good]] = totals[0][good]
-        kept = np.flatnonzero(np.repeat(good, self.batch.size))
-        self.u[:, subjects[kept]] = select(u, kept)
-        gather = self._links.gather
-        return totals[0], gather(totals[1]), gather(transpose(gather(totals[2])))
+    @classmethod
+    def coarsest(cls, model: JointModel, subjects: int, modes: Array | None = None, nodes: int | None = None) -> Self:
+        """With `nodes`, there is only the one rule with so many a dimension."""
+        rules = (EffectsRule.of(model, nodes),) if nodes and model.effects else rule_sequence(model)
+        first = np.zeros(subjects, np.intp)
+        start = np.zeros((len(model.effects), subjects)) if modes is None else modes
+        return cls(rules, fewest_nodes(model), first, first, start)
 
-    def constant(self) -> Array:
-        """(dataset,) what the value leaves out."""
-        parts = (self.batch.total(part.constant(self.batch)) for part in self.model.factors)
-        return sum(parts, np.zeros(self.batch.datasets))
 
-    def refine_time(self, theta: Array, datasets: Index, tolerance: float) -> None:
-        """Give each subject a rule in time within `tolerance` of the next, at their present mode."""
-        subjects = members(datasets, self.batch.size)
-        for places, posterior in self._posteriors(theta, subjects, adapt=False) if self.timed else ():
-            who, first = subjects[places], self.grid[subjects[places[0]]]
-            value = _events(posterior, POINTS[first])
-            for points in POINTS[first + 1 :]:
-                finer = _events(posterior, points)
-                unsure = np.flatnonzero(np.abs(finer - value) > tolerance)
-                if not len(unsure):
-                    break
-                who, posterior, value = who[unsure], posterior.take(unsure), finer[unsure]
-                self.grid[who] += 1
+@dataclass(frozen=True)
+class Integral:
+    model: JointModel
+    batch: Batch
+    jacobian: ParameterJacobian
+    finer_in_time: int = 0  # places in POINTS by which it goes beyond each subject's rule, for an observer's sake
+    numbers_per_node: int = 8  # that are held beside the conditional derivatives, which limits a group's size
 
-    def refine_nodes(self, theta: Array, datasets: Index, tolerance: Array | float) -> tuple[Array, Array]:
-        """Give each subject nodes whose log-likelihood is within `tolerance` of the next rule's.
-
-        Returns, for each data set, what those next rules would add, and the doubt left by subjects for
-        whom even the finest rule differed from the one before. It is infinite if rounding spoils the derivatives.
-        """
-        subjects = members(datasets, self.batch.size)
-        lowest = sum(rung.nodes < self.fewest_nodes for rung in self.ladder)
-        gain, doubt = np.zeros((2, len(subjects)))
-        allowed = self.batch.broadcast(np.broadcast_to(tolerance, len(datasets)))
-        for places, posterior in self._posteriors(theta, subjects) if len(self.ladder) > 1 else ():
-            who = subjects[places]
-            self.u[:, who] = posterior.u
-            rung = np.minimum(self.rung[who].clip(lowest), len(self.ladder) - 2)
-            value, unsure = self._log_mass(posterior, rung), np.arange(len(who))
-            while len(unsure):
-                change = self._log_mass(posterior.take(unsure), rung[unsure] + 1) - value[unsure]
-                rising = np.abs(change) > allowed[places[unsure]]
-                rung[unsure] += rising
-                value[unsure] += change
-                gain[places[unsure]] = np.where(rising, 0.0, change)
-                topped = rising & (rung[unsure] == len(self.ladder) - 1)
-                doubt[places[unsure[topped]]] = change[topped]
-                unsure = unsure[rising & ~topped]
-            self.rung[who] = rung
-            doubt[places[posterior.narrowest < _NARROWEST]] = np.inf
-        return gain.reshape(len(datasets), -1).sum(axis=1), doubt.reshape(len(datasets), -1).sum(axis=1)
-
-    def groups(self, theta: Array, datasets: Index) -> Iterator[tuple[Index, EffectsRule, Posterior]]:
-        """Subjects who share their rules: their places, their rule over the effects, and their posteriors."""
-        subjects = members(datasets, self.batch.size)
-        for places, posterior in self._posteriors(theta, subjects):
-            for rule, some in self._by_rule(self.rung[compact(subjects[places])]):
-                yield places[some], rule, posterior.take(some)
+    @classmethod
+    def of(cls, model: JointModel, batch: Batch) -> Self:
+        return cls(model, batch, ParameterJacobian(model))
 
     @property
-    def _held(self) -> int:
-        """Numbers for each node that the derivatives hold beside their table."""
-        return 8
+    def needs_time_rule(self) -> bool:
+        return any(event.needs_time_rule for event in self.model.contributing_events)
 
-    def _derivatives(self, posterior: Posterior, rule: EffectsRule, datasets: Segments) -> Derivatives:
-        return posterior.derivatives(rule, self._links, datasets)[0] if len(self.u) else _plain(posterior, datasets)
+    def constants(self) -> Array:
+        """(subject,) what the log-likelihoods below leave out, because no parameter enters it."""
+        return sum((part.constant(self.batch) for part in self.model.contributing), np.zeros(self.batch.subjects))
 
-    def _log_mass(self, posterior: Posterior, rung: Index) -> Array:
-        value = np.empty(len(rung))
-        for rule, some in self._by_rule(rung):
-            value[some] = posterior.take(some).log_mass(rule)
-        return value
+    def log_likelihoods(self, theta: Array, quadrature: Quadrature, datasets: Index) -> Array:
+        """(subject,) l_i."""
+        values = np.empty(len(datasets) * self.batch.size)
+        for places, rule, posterior in self.groups(theta, quadrature, datasets):
+            values[places] = posterior.log_likelihood(rule)
+        return values
 
-    def _posteriors(self, theta: Array, subjects: Index, adapt: bool = True) -> Iterator[tuple[Index, Posterior]]:
+    def scores(self, theta: Array, quadrature: Quadrature, datasets: Index) -> tuple[Array, Array]:
+        """l_i, and its gradient in theta (parameter, subject)."""
+        subjects = len(datasets) * self.batch.size
+        values, scores = np.empty(subjects), np.empty((self.jacobian.entries, subjects))
+        for places, rule, posterior in self.groups(theta, quadrature, datasets):
+            if self.model.effects:
+                values[places], scores[:, places] = posterior.scores(rule, self.jacobian)
+            else:
+                jet = as_jet(posterior.conditional(self.model.values(posterior.theta, vary="all", hessian=False)))
+                values[places], scores[:, places] = (
+                    np.ravel(jet.value),
+                    jet.map(np.ravel).gradient(len(scores), len(places)),
+                )
+        return values, self.jacobian.by_parameter(scores)
+
+    def derivatives(
+        self, theta: Array, quadrature: Quadrature, datasets: Index, observer: Observer | None = None
+    ) -> tuple[Derivatives, Array]:
+        """Each data set's sum of l_i, with its gradient and Hessian in theta; and the modes (effect, subject)."""
+        size, count = self.jacobian.entries, len(datasets)
+        totals = np.zeros(count), np.zeros((size, count)), np.zeros((size, size, count))
+        modes = np.empty((len(self.model.effects), count * self.batch.size))
+        for places, rule, posterior in self.groups(theta, quadrature, datasets):
+            modes[:, compact(places)], owners = posterior.u, Segments.of(places, self.batch.size)
+            if self.model.effects or observer:
+                terms, average = posterior.derivatives(rule, self.jacobian, owners)
+            else:
+                terms = _without_effects(posterior, owners)
+            if observer:
+                observer(places, posterior, average)
+            for total, term in zip(totals, terms, strict=True):
+                total[..., owners.groups] += term
+        if not self.model.effects:  # Each entry of the Jacobian is then a parameter.
+            return totals, modes
+        by_parameter = self.jacobian.by_parameter
+        return (totals[0], by_parameter(totals[1]), by_parameter(transpose(by_parameter(totals[2])))), modes
+
+    def groups(
+        self, theta: Array, quadrature: Quadrature, datasets: Index
+    ) -> Iterator[tuple[Index, EffectsRule, Posterior]]:
+        """Subjects who share their rules: their places, their rule over the effects, and their posteriors."""
+        subjects = members(datasets, self.batch.size)
+        for places, posterior in self.posteriors(theta, quadrature, subjects):
+            for rule, group in self.by_rule(quadrature, quadrature.rule[compact(subjects[places])]):
+                yield places[group], rule, posterior.take(group)
+
+    def posteriors(
+        self, theta: Array, quadrature: Quadrature, subjects: Index, find_modes: bool = True
+    ) -> Iterator[tuple[Index, Posterior]]:
         """Groups that share a rule in time: their places among `subjects`, and their posteriors."""
         room = _NUMBERS // max((event.terms.bulk for event in self.model.events), default=1)
-        for grid, group in _alike(self.grid[compact(subjects)]):
-            points = POINTS[min(grid + self.spare, len(POINTS) - 1)] if self.timed else 1
-            for places in _parts(group, room // self.model.width(points + 4 * self.timed) + 1):
-                who, owners = compact(subjects[places]), Segments.of(places, self.batch.size)
-                own = np.repeat(theta[:, owners.groups], np.diff(owners.edges), axis=1)
-                batch = self.batch.subset(who, 1, len(places))
-                posterior = Posterior(self.model, batch, own, select(self.u, who), points)
-                yield places, posterior.at_mode() if adapt and len(self.u) else posterior
+        timed = self.needs_time_rule
+        for time_rule, group in _alike(quadrature.time_rule[compact(subjects)]):
+            points = POINTS[min(time_rule + self.finer_in_time, len(POINTS) - 1)] if timed else 1
+            for places in _parts(group, room // self.model.time_points(points + 4 * timed) + 1):
+                chosen, owners = compact(subjects[places]), Segments.of(places, self.batch.size)
+                by_subject = np.repeat(theta[:, owners.groups], np.diff(owners.edges), axis=1)
+                batch = self.batch.subset(chosen, 1, len(places))
+                posterior = Posterior(self.model, batch, by_subject, select(quadrature.modes, chosen), points)
+                yield places, posterior.at_mode() if find_modes and self.model.effects else posterior
 
-    def _by_rule(self, rungs: Index) -> Iterator[tuple[EffectsRule, Index]]:
-        """Groups that share their nodes: their rule, and the group's places."""
-        for rung, group in _alike(rungs):
-            count = self.ladder[rung].size
-            limit = max(1, _NODES // count, min(200, 4 * _NODES // count)) if len(self.u) else len(group)
-            limit = min(limit, max(1, _LARGEST // (count * (self._held + len(self._links.place) ** 2 // 2 + 1))))
+    def by_rule(self, quadrature: Quadrature, numbers: Index) -> Iterator[tuple[EffectsRule, Index]]:
+        """Groups of the positions at which these rules' `numbers` are equal, each small enough for memory."""
+        for number, group in _alike(numbers):
+            nodes = quadrature.rules[number].size
+            limit = max(1, _NODES // nodes, min(200, 4 * _NODES // nodes)) if self.model.effects else len(group)
+            limit = min(limit, max(1, _LARGEST // (nodes * (self.numbers_per_node + self.jacobian.inputs**2 // 2 + 1))))
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
-            for some in _parts(group, 1 if count > 1000 and min(limit, len(group)) < 24 else limit):
-                yield self.ladder[rung], some
+            for part in _parts(group, 1 if nodes > 1000 and min(limit, len(group)) < 24 else limit):
+                yield quadrature.rules[number], part
 
 
 def _alike(keys: Index) -> Iterator[tuple[int, Index]]:
@@ -163,12 +160,7 @@ def _parts(group: Index, limit: int) -> list[Index]:
     return np.array_split(group, -(-len(group) // limit))
 
 
-def _events(posterior: Posterior, points: int) -> Array:
-    """(subject,) the events' log-likelihood at the mode."""
-    return np.ravel(bind(posterior.model.factors_in_time, posterior.batch, posterior.near, points)(posterior.near))
-
-
-def _plain(posterior: Posterior, datasets: Segments) -> Derivatives:
+def _without_effects(posterior: Posterior, datasets: Segments) -> Derivatives:
     """With no random effects there is nothing to integrate."""
     jet = as_jet(posterior.conditional(posterior.model.values(posterior.theta, vary="all")))
     totals = jet.map(lambda entry: datasets.total(np.ravel(entry)))

@@ -1,53 +1,101 @@
-"""Delayed entry: the likelihood divided by the chance of surviving to entry, averaged over the random effects.
+"""The marginal likelihood of any model with normal random effects, as a pure function of its parameters.
 
-Those who entered late are a selected group, so subtracting each subject's own early hazard is not enough.
+Subject i contributes
+
+    l_i = log E[f(data_i | b)] - log E[S_i(entry_i | b)],
+
+where both means are over b ~ N(0, L L'), and S is the chance that no event has ended follow-up. The second term is
+there only under delayed entry (Crowther, Andersson, Lambert, Abrams and Humphreys 2016). Those who entered late are a
+selected group, so subtracting each subject's own early hazard inside the first integral would not be enough.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import FollowUp
-from jmsim.likelihood.marginal.information import Derivatives
-from jmsim.likelihood.marginal.integral import Likelihood
-from jmsim.model.events.event import INSTANT
+from jmsim.data.batch import Batch
+from jmsim.likelihood.marginal.integral import Integral, Quadrature
+from jmsim.likelihood.marginal.refinement import QuadratureError, refined_in_time, refined_over_effects
+from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.autodiff.jet import Derivatives
+
+Quadratures = tuple[Quadrature, ...]  # one for each of a likelihood's integrals
+SIGNS = (1.0, -1.0)  # of its integrals
 
 
-class Conditioned:
-    """A likelihood given survival to entry. If nobody enters late it is the likelihood itself."""
+@dataclass(frozen=True)
+class MarginalLikelihood:
+    """theta is (parameter, dataset), for the `datasets` that are asked for. Values leave out the `constants`."""
 
-    def __init__(self, whole: Likelihood) -> None:
-        self.whole, self.parts, batch = whole, [(1.0, whole)], whole.batch
-        model = replace(whole.model, survival_only=True)
-        if batch.entry is not None and model.factors:
-            never = np.zeros(len(batch.entry), bool)
-            events = {
-                name: FollowUp(np.maximum(batch.entry, INSTANT * f.time), never) for name, f in batch.events.items()
-            }
-            nodes = whole.ladder[0].nodes if len(whole.ladder) == 1 else None
-            self.parts.append(
-                (-1.0, type(whole)(model, replace(batch, markers={}, events=events, entry=None), None, nodes))
-            )
+    integrals: tuple[Integral, ...]
 
-    def __call__(self, theta: Array, datasets: Index) -> Derivatives:
-        found = self.whole(theta, datasets)
-        for _, part in self.parts[1:]:
-            for total, term in zip(found, part(theta, datasets), strict=True):
-                total -= term
-        return found
+    @classmethod
+    def of(cls, model: JointModel, batch: Batch) -> Self:
+        survival = replace(model, survival_only=True)
+        if batch.entry is None or not survival.contributing:
+            return cls((Integral.of(model, batch),))
+        return cls((Integral.of(model, batch), Integral.of(survival, batch.surviving_to_entry())))
 
     @property
-    def grids(self) -> Index:
-        """(dataset,) a number that rises whenever a rule in time is refined."""
-        return np.sum([part.grid.reshape(part.batch.datasets, -1).sum(axis=1) for _, part in self.parts], axis=0)
+    def model(self) -> JointModel:
+        return self.integrals[0].model
 
-    def refine_time(self, theta: Array, datasets: Index, tolerance: float) -> None:
-        for _, part in self.parts:
-            part.refine_time(theta, datasets, tolerance)
+    @property
+    def batch(self) -> Batch:
+        return self.integrals[0].batch
 
-    def refine_nodes(self, theta: Array, datasets: Index, tolerance: Array | float) -> Array:
-        """Rows of gain and doubt, as `Likelihood.refine_nodes` gives them."""
-        return np.sum(
-            [sign * np.array(part.refine_nodes(theta, datasets, tolerance)) for sign, part in self.parts], axis=0
+    def constants(self) -> Array:
+        """(subject,) the part of l_i that no parameter enters."""
+        return self.integrals[0].constants()
+
+    def log_likelihoods(self, theta: Array, quadratures: Quadratures, datasets: Index) -> Array:
+        """(subject,) l_i."""
+        terms = (sign * integral.log_likelihoods(theta, q, datasets) for sign, integral, q in self.terms(quadratures))
+        return sum(terms, np.zeros(1))
+
+    def scores(self, theta: Array, quadratures: Quadratures, datasets: Index) -> tuple[Array, Array]:
+        """l_i, and its gradient in theta (parameter, subject)."""
+        values, scores = np.zeros(1), np.zeros(1)
+        for sign, integral, quadrature in self.terms(quadratures):
+            value, score = integral.scores(theta, quadrature, datasets)
+            values, scores = values + sign * value, scores + sign * score
+        return values, scores
+
+    def derivatives(self, theta: Array, quadratures: Quadratures, datasets: Index) -> Derivatives:
+        """Each data set's log-likelihood, score and Hessian. The observed information is minus the Hessian."""
+        return signed_sum([integral.derivatives(theta, q, datasets)[0] for _, integral, q in self.terms(quadratures)])
+
+    def coarsest(self, modes: Array | None = None, nodes: int | None = None) -> Quadratures:
+        """To start from. `modes` (effect, subject) are a guess at the posterior modes, and `nodes` fixes the rule."""
+        first = Quadrature.coarsest(self.model, self.batch.subjects, modes, nodes)
+        return first, *(Quadrature.coarsest(i.model, self.batch.subjects, None, nodes) for i in self.integrals[1:])
+
+    def refined_in_time(self, theta: Array, quadratures: Quadratures, datasets: Index, tolerance: float) -> Quadratures:
+        return tuple(
+            refined_in_time(integral, theta, q, datasets, tolerance) for _, integral, q in self.terms(quadratures)
         )
+
+    def refined_over_effects(
+        self, theta: Array, quadratures: Quadratures, datasets: Index, tolerance: Array | float
+    ) -> tuple[Quadratures, QuadratureError]:
+        refined, errors = [], np.zeros((2, len(datasets)))
+        for sign, integral, quadrature in self.terms(quadratures):
+            finer, error = refined_over_effects(integral, theta, quadrature, datasets, tolerance)
+            refined.append(finer)
+            errors += sign * np.array(error)
+        return tuple(refined), QuadratureError(*errors)
+
+    def terms(self, quadratures: Quadratures) -> Iterator[tuple[float, Integral, Quadrature]]:
+        """Each integral, with its sign and its quadrature."""
+        return zip(SIGNS, self.integrals, quadratures, strict=False)
+
+
+def signed_sum(terms: list[Derivatives]) -> Derivatives:
+    """The first, less any second."""
+    if len(terms) == 1:
+        return terms[0]
+    value, score, hessian = (whole - survival for whole, survival in zip(*terms, strict=True))
+    return value, score, hessian

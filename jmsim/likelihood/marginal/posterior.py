@@ -1,20 +1,28 @@
-"""Some subjects' random effects given their data: the mode, the shape there, and sums over the whole."""
+"""Some subjects' random effects given their data: the mode, the curvature there, and nodes adapted to both.
+
+The log posterior of the standardised effects is h(u) = log f(data | b = L u) - u'u / 2, less a constant. Adaptive
+Gauss-Hermite quadrature (Liu and Pierce 1994) puts the nodes at u = mode + C z, where C C' is the inverse of -h'' at
+the mode and z are the nodes for a standard normal vector.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.likelihood.marginal.information import Averaging, Derivatives, Links, Table, louis
-from jmsim.likelihood.marginal.rules import EffectsRule
+from jmsim.likelihood.louis import posterior_weights
+from jmsim.likelihood.marginal.conditional import ConditionalDerivatives
+from jmsim.likelihood.marginal.information import NodeShift, PosteriorAverage, score_and_hessian, subject_scores
+from jmsim.likelihood.marginal.jacobian import ParameterJacobian
+from jmsim.likelihood.marginal.rules import EffectsRule, has_skewed_posterior, skewed_effects
+from jmsim.model.component import Component, Conditional, Values
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Component, Conditional, Values
 from jmsim.numerics.arrays import Array, Index, compact, pick, select
-from jmsim.numerics.autodiff.jet import Quantity, as_jet
+from jmsim.numerics.autodiff.jet import Derivatives, as_jet
 from jmsim.numerics.matrices import (
     act,
     cholesky,
@@ -35,172 +43,193 @@ _NUMBERS = 100_000  # in the largest array: enough to hide NumPy's overhead, and
 
 
 def bind(components: Sequence[Component], batch: Batch, near: Values, points: int) -> Conditional:
-    """The log-likelihood of all these components given the random effects."""
-    return _joined([component.bind(batch, near, points) for component in components])
+    """log f(data | b) of these components: the sum of theirs, since they are independent given b."""
+    return _sum_of([component.bind(batch, near, points) for component in components])
 
 
-def _joined(parts: Sequence[Conditional]) -> Conditional:
+def _sum_of(parts: Sequence[Conditional]) -> Conditional:
     return lambda values: reduce(add, (part(values) for part in parts))
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of the standardised effects u. The last axis of each array is the subject."""
+    """The last axis of each array is the subject."""
 
     model: JointModel
     batch: Batch  # how it divides into data sets does not matter here
-    theta: Array
+    theta: Array  # (parameter, subject)
     u: Array  # (effect, subject) the mode, or a guess at it
     points: int  # in the rule for time integrals
-    frame: Array | None = None  # (effect, axis, subject) a factor of the covariance at the mode
+    axes: Array | None = None  # (effect, axis, subject) C, once the mode has been found
 
     @cached_property
-    def lower(self) -> Array:
-        return self.model.factor(self.theta)
+    def covariance_factor(self) -> Array:
+        """L (effect, effect, subject)."""
+        return self.model.covariance_factor(self.theta)
 
     @cached_property
     def near(self) -> Values:
-        return self.model.values(self.theta, act(self.lower, self.u))
+        """The inputs at `u`."""
+        return self.model.values(self.theta, act(self.covariance_factor, self.u))
 
     @cached_property
     def conditional(self) -> Conditional:
-        return _joined(list(self._parts.values()))
+        return _sum_of(list(self._components.values()))
 
     @cached_property
-    def _parts(self) -> dict[str, Conditional]:
-        return {part.name: part.bind(self.batch, self.near, self.points) for part in self.model.factors}
+    def _components(self) -> dict[str, Conditional]:
+        return {part.name: part.bind(self.batch, self.near, self.points) for part in self.model.contributing}
 
     @property
-    def narrowest(self) -> Array:
-        """(subject,) the length of the shortest axis of the posterior at its mode."""
-        assert self.frame is not None
-        return np.sqrt(inner(self.frame, self.frame).min(axis=0))
+    def shortest_axis(self) -> Array:
+        """(subject,) its length."""
+        assert self.axes is not None
+        return np.sqrt(inner(self.axes, self.axes).min(axis=0))
+
+    def effects(self, u: Array) -> Array:
+        """b = L u, for u (effect, node, subject)."""
+        return act(self.covariance_factor[:, :, None], u)
 
     def take(self, positions: Index) -> Self:
         """The subjects at these rising positions."""
         if len(positions) == self.theta.shape[-1]:
             return self
         which = compact(positions)
-        frame = None if self.frame is None else select(self.frame, which)
+        axes = None if self.axes is None else select(self.axes, which)
         batch = self.batch.subset(which, 1, len(positions))
-        return replace(self, batch=batch, theta=select(self.theta, which), u=select(self.u, which), frame=frame)
+        return replace(self, batch=batch, theta=select(self.theta, which), u=select(self.u, which), axes=axes)
 
     def at_mode(self, tolerance: float = 1e-4) -> Self:
-        current = self
+        """With the mode found by Newton's method from `u`, and the axes there."""
+        searching = self
 
         def objective(u: Array, subjects: Index) -> Derivatives:
-            nonlocal current
-            if len(subjects) < current.theta.shape[-1]:  # subjects only ever leave
-                current = self.take(subjects)
-            return current._climb(current.conditional, u)
+            nonlocal searching
+            if len(subjects) < searching.theta.shape[-1]:  # subjects only ever leave
+                searching = self.take(subjects)
+            return searching._derivatives_in_u(searching.conditional, u)
 
-        found = maximise(objective, self.u, tolerance, limit=50)
-        if self.model.hard:
-            frame = triangular_for(self.lower[self.model.hard], cholesky(found.covariance))
-        else:  # a skewed posterior leans along the directions that the data say least about
-            frame = (principal_axes if self.model.skewed and len(self.u) > 1 else cholesky)(found.covariance)
-        result = replace(self, u=found.x, frame=frame)
-        result.__dict__.update(lower=self.lower, _parts=self._parts)
+        mode = maximise(objective, self.u, tolerance, limit=50)
+        if skewed := skewed_effects(self.model):
+            axes = triangular_for(self.covariance_factor[skewed], cholesky(mode.covariance))
+        elif has_skewed_posterior(self.model) and len(self.u) > 1:
+            axes = principal_axes(mode.covariance)  # It is skewed along the directions that the data say least about.
+        else:
+            axes = cholesky(mode.covariance)
+        result = replace(self, u=mode.x, axes=axes)
+        result.__dict__.update(
+            covariance_factor=self.covariance_factor, _components=self._components
+        )  # Both still hold.
         return result
 
     def log_density(self, u: Array) -> Array:
-        """(node, subject) at u (effect, node, subject), without its constant."""
-        total = -0.5 * inner(u, u)
-        for some, value in self._sweep(u, None):
-            total[some] += value
+        """h (node, subject) at u (effect, node, subject)."""
+        total, b = -0.5 * inner(u, u), self.effects(u)
+        for nodes in self._runs_of_nodes(u):
+            total[nodes] += self.conditional(self.model.values(self.theta, b[:, nodes]))
         return total
 
-    def rule(self, rung: EffectsRule) -> tuple[Array, Array]:
-        """Points and log weights."""
+    def nodes(self, rule: EffectsRule) -> tuple[Array, Array]:
+        """u (effect, node, subject), and log weights w such that the likelihood is the sum of exp(w + h(u))."""
         if not len(self.u):
             return self.u[:, None], np.zeros((1, self.u.shape[-1]))
-        assert self.frame is not None
-        if rung.graded:  # a slight lean is better left to nodes that are exact for polynomials
-            return adapted_rule(rung.rule, self.u, self._turned(self.frame), self.log_density, int(rung.nodes > 7))
-        # Four nodes or fewer cannot follow a bend in their own spacing.
-        leaning = rung.hard * (rung.nodes > 1) if rung.hard else rung.effects * (self.model.skewed and rung.nodes > 4)
-        u, log_weights = adapted_rule(rung.rule, self.u, self.frame, self.log_density, leaning)
-        z, weights = rung.rule
-        for subjects, points, log_jacobians in self.on_ridges(z[..., None]):
-            u[..., subjects], log_weights[:, subjects] = (
-                points,
-                log_jacobians + (np.log(weights) + inner(z, z) / 2)[:, None],
+        assert self.axes is not None
+        if rule.graded:  # Slight skewness is better left to nodes that are exact for polynomials.
+            return adapted_rule(
+                rule.standard, self.u, self._by_hazards(self.axes), self.log_density, int(rule.nodes > 7)
             )
+        if rule.skewed:
+            skewed_axes = rule.skewed * (rule.nodes > 1)
+        else:  # Four nodes or fewer are too far apart to follow the skewness.
+            skewed_axes = rule.effects * (has_skewed_posterior(self.model) and rule.nodes > 4)
+        u, log_weights = adapted_rule(rule.standard, self.u, self.axes, self.log_density, skewed_axes)
+        z, weights = rule.standard
+        for subjects, points, log_jacobians in self.on_ridges(z[..., None]):
+            u[..., subjects] = points
+            log_weights[:, subjects] = log_jacobians + (np.log(weights) + inner(z, z) / 2)[:, None]
         return u, log_weights
 
     def on_ridges(self, z: Array) -> Iterator[tuple[Index, Array, Array]]:
         """Subjects whose posterior is a curved ridge, with what `along_ridge` makes of z (axis, node, subject or 1)."""
-        if (
-            len(self.u) < 2
-            or all(marker.trajectory.linear for marker in self.model.markers)
-            or self.model.survival_only
-        ):
+        if len(self.u) < 2 or self.model.survival_only or all(m.trajectory.linear for m in self.model.markers):
             return
-        assert self.frame is not None
-        axes = principal_axes(product(self.frame, transpose(self.frame)))
+        assert self.axes is not None
+        axes = principal_axes(product(self.axes, transpose(self.axes)))
         outer = outer_axes(self.u, axes, self.log_density)
 
-        def log_density(some: Index, u: Array, owners: Index) -> Derivatives:
-            who = some[owners]
-            copies = Posterior(
-                self.model, self.batch.subset(who, 1, len(who)), self.theta[:, who], self.u[:, who], self.points
-            )
-            return copies._climb(copies.conditional, u)
+        def log_density(group: Index, u: Array, owners: Index) -> Derivatives:
+            subjects = group[owners]
+            batch = self.batch.subset(subjects, 1, len(subjects))
+            copies = Posterior(self.model, batch, self.theta[:, subjects], self.u[:, subjects], self.points)
+            return copies._derivatives_in_u(copies.conditional, u)
 
         for count in np.unique(outer[outer > 0]).tolist():
-            some = np.flatnonzero(outer == count)
-            yield some, *along_ridge(pick(z, some), self.u[:, some], axes[..., some], count, partial(log_density, some))
+            group = np.flatnonzero(outer == count)
+            density = partial(log_density, group)
+            yield group, *along_ridge(pick(z, group), self.u[:, group], axes[..., group], count, density)
 
-    def log_mass(self, rung: EffectsRule) -> Array:
-        """(subject,) the marginal log-likelihood, without its constant."""
-        u, log_weights = self.rule(rung)
-        terms = np.fmax(log_weights + self.log_density(u), -np.inf)
-        peak = terms.max(axis=0)
-        return peak + np.log(np.exp(terms - peak).sum(axis=0))
+    def log_likelihood(self, rule: EffectsRule) -> Array:
+        """(subject,) the marginal one, without its constant."""
+        u, log_weights = self.nodes(rule)
+        return posterior_weights(log_weights + self.log_density(u))[0]
 
-    def weighted(self, rung: EffectsRule) -> tuple[Array, Array]:
-        """Points u (effect, node, subject) with weights that sum to one for each subject."""
-        u, log_weights = self.rule(rung)
-        terms = np.fmax(log_weights + self.log_density(u), -np.inf)
-        weights = np.exp(terms - terms.max(axis=0))
-        return u, weights / weights.sum(axis=0)
+    def weighted_nodes(self, rule: EffectsRule) -> tuple[Array, Array]:
+        """u (effect, node, subject), with posterior weights that sum to one for each subject."""
+        u, log_weights = self.nodes(rule)
+        return u, posterior_weights(log_weights + self.log_density(u))[1]
 
-    def derivatives(self, rung: EffectsRule, links: Links, datasets: Segments) -> tuple[Derivatives, Averaging]:
-        """The marginal log-likelihood of each data set, with its derivatives by link."""
-        u, log_weights = self.rule(rung)
-        for some, jet in self._sweep(u, "all"):
-            if some.start == 0:
-                table = Table.like(links, jet, *log_weights.shape)
-            table.fill(some, jet)
-        return louis(table, u, log_weights - 0.5 * inner(u, u), self.lower, datasets)
+    def scores(self, rule: EffectsRule, jacobian: ParameterJacobian) -> tuple[Array, Array]:
+        """Each subject's marginal log-likelihood and its score (entry, subject). Only the mode needs a Hessian."""
+        at_mode = self._conditional_derivatives(self.u[:, None], jacobian, hessian=True)
+        shift = NodeShift.of(jacobian, -at_mode.hessian_with_effects[:, :, 0], self.covariance_factor)
+        u, log_weights = self.nodes(rule)
+        conditional = self._conditional_derivatives(u, jacobian, hessian=False)
+        return subject_scores(conditional, u, log_weights - 0.5 * inner(u, u), shift)
 
-    def _sweep(self, u: Array, vary: Literal["all"] | None) -> Iterator[tuple[slice, Quantity]]:
-        """The conditional log-likelihood at u (effect, node, subject), a few nodes at a time."""
+    def derivatives(
+        self, rule: EffectsRule, jacobian: ParameterJacobian, datasets: Segments
+    ) -> tuple[Derivatives, PosteriorAverage]:
+        """Each data set's marginal log-likelihood, with its score and Hessian by entry of the Jacobian."""
+        u, log_weights = self.nodes(rule)
+        conditional = self._conditional_derivatives(u, jacobian, hessian=True)
+        return score_and_hessian(conditional, u, log_weights - 0.5 * inner(u, u), self.covariance_factor, datasets)
+
+    def _conditional_derivatives(self, u: Array, jacobian: ParameterJacobian, hessian: bool) -> ConditionalDerivatives:
+        b = self.effects(u)
+        for nodes in self._runs_of_nodes(u):
+            jet = as_jet(self.conditional(self.model.values(self.theta, b[:, nodes], "all", hessian)))
+            if nodes.start == 0:
+                derivatives = ConditionalDerivatives.allocate(jacobian, jet, *u.shape[1:])
+            derivatives.fill(nodes, jet)
+        return derivatives
+
+    def _runs_of_nodes(self, u: Array) -> list[slice]:
+        """Of about equal length, and each short enough for the cache."""
         room = _NUMBERS * max(1, len(self.model.inputs) // 8)  # a larger model has more overhead to hide
-        b, count = act(self.lower[:, :, None], u), u.shape[1]
-        step = -(-count // -(-count // max(1, room // (self.model.width(self.points) * u.shape[-1]))))
-        for some in (slice(first, first + step) for first in range(0, count, step)):
-            yield some, self.conditional(self.model.values(self.theta, b[:, some], vary))
+        _, count, subjects = u.shape
+        runs = -(-count // max(1, room // (self.model.time_points(self.points) * subjects)))
+        step = -(-count // runs)
+        return [slice(first, first + step) for first in range(0, count, step)]
 
-    def _turned(self, frame: Array) -> Array:
-        """The frame with its axes in falling order of the hazards' share of the curvature."""
-        hazards = _joined([self._parts[event.name] for event in self.model.factors_in_time])
-        curvature = self._climb(hazards, self.u)[2]
-        diagonal(curvature)[:] += 1
-        return product(frame, eigenvectors(product(transpose(frame), product(curvature, frame)))[1])
+    def _by_hazards(self, axes: Array) -> Array:
+        """The axes rotated into falling order of the hazards' share of the curvature."""
+        hazards = _sum_of([self._components[event.name] for event in self.model.contributing_events])
+        hessian = self._derivatives_in_u(hazards, self.u)[2]
+        diagonal(hessian)[:] += 1  # which takes the prior's share out again
+        return product(axes, eigenvectors(product(transpose(axes), product(hessian, axes)))[1])
 
-    def _climb(self, conditional: Conditional, u: Array) -> Derivatives:
-        """The log of it times the prior at u (effect, subject), with its derivatives in u."""
-        jet = as_jet(conditional(self.model.values(self.theta, act(self.lower, u)[:, None], "effects")))
-        effect = [source[1] for source in self.model.sources]
+    def _derivatives_in_u(self, conditional: Conditional, u: Array) -> Derivatives:
+        """h at u (effect, subject), with its gradient L'g - u and Hessian L'GL - I; g and G are those in b."""
+        factor = self.covariance_factor
+        jet = as_jet(conditional(self.model.values(self.theta, act(factor, u)[:, None], "effects")))
+        effect = [positions[1] for positions in self.model.input_positions]
         gradient, hessian = np.zeros_like(u), np.zeros((len(u), *u.shape))
-        for i, slope in jet.grad.items():
-            gradient[effect[i], None] += slope
+        for i, derivative in jet.grad.items():
+            gradient[effect[i], None] += derivative
         for (i, j), entry in jet.hess.items():
             hessian[effect[i], effect[j], None] += entry
             if i != j:
                 hessian[effect[j], effect[i], None] += entry
-        back = transpose(self.lower)
-        hessian = product(product(back, hessian), self.lower)
+        hessian = product(product(transpose(factor), hessian), factor)
         diagonal(hessian)[:] -= 1
-        return np.ravel(jet.value) - 0.5 * inner(u, u), act(back, gradient) - u, hessian
+        return np.ravel(jet.value) - 0.5 * inner(u, u), act(transpose(factor), gradient) - u, hessian

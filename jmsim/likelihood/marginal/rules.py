@@ -1,13 +1,14 @@
-"""The rules over a model's random effects, from the coarsest to the finest."""
+"""The quadrature rules over a model's random effects and over time, each from the coarsest to the finest."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from jmsim.model.events.baselines.unspecified import Unspecified
 from jmsim.model.joint import JointModel
 from jmsim.numerics.quadrature.normal_rules import Rule, graded_rule, normal_rule
+
+POINTS = (6, 10, 18, 32, 56, 100, 180)  # of successive rules in time, in each piece of follow-up
 
 # Nodes a dimension in successive rules, by the number of random effects.
 NODES = {
@@ -27,66 +28,80 @@ NODES = {
 _SKEWED = {1: 13, 2: 8, 3: 4, 4: 4}
 _GRADED = (7, 13, 21, 34, 55, 89, 144)  # on the first axis
 _MOST = {2: 144, 3: 55, 4: 34, 5: 34, 6: 21, 7: 21}  # of those, that can be afforded
-_BEFORE_GRADED = {2: (3, 5), 3: (3,)}  # even rules; with more effects, the sparse one
+_BEFORE_GRADED = {2: (3, 5), 3: (3,)}  # product rules; with more effects, the sparse one
 
 
 @dataclass(frozen=True)
 class EffectsRule:
-    """A rule, of one of three kinds.
+    """A Gauss-Hermite rule over the random effects, of one of three kinds.
 
-    Most are even. Where a few effects are `hard`, those get more nodes. Where the markers are Gaussian, only the
-    hazards keep a posterior from being normal, and mostly along one direction: a `graded` rule puts its nodes there.
+    Most have equal nodes on every axis. Where only a few effects are `skewed`, those get more. Where the markers are
+    Gaussian, only the hazards keep a posterior from being normal, and mostly along one direction: a `graded` rule puts
+    its nodes there.
     """
 
     effects: int
     nodes: int  # a dimension, or if graded on the first
-    hard: int = 0
+    skewed: int = 0
     graded: bool = False
 
     @classmethod
-    def even(cls, model: JointModel, nodes: int) -> Self:
-        return cls(len(model.effects), nodes, len(model.hard))
+    def of(cls, model: JointModel, nodes: int) -> Self:
+        return cls(len(model.effects), nodes, len(skewed_effects(model)))
 
     @property
-    def rule(self) -> Rule:
-        return (
-            graded_rule(self.effects, self.nodes) if self.graded else normal_rule(self.effects, self.nodes, self.hard)
-        )
+    def standard(self) -> Rule:
+        """Its nodes and weights for a standard normal vector."""
+        if self.graded:
+            return graded_rule(self.effects, self.nodes)
+        return normal_rule(self.effects, self.nodes, self.skewed)
 
     @property
     def size(self) -> int:
-        return len(self.rule[1])
+        return len(self.standard[1])
 
 
-def ladder(model: JointModel, graded: bool = True) -> tuple[EffectsRule, ...]:
-    """Three rungs at least, and then only those of a size that can be afforded."""
-    effects, rungs = len(model.effects), [EffectsRule.even(model, nodes) for nodes in NODES[len(model.effects)]]
-    if graded and effects > 1 and _bent_by_hazards(model):
-        first = [rung for rung in rungs if rung.nodes in _BEFORE_GRADED.get(effects, (2,))]
-        return (
-            *first,
-            *(EffectsRule(effects, nodes, graded=True) for nodes in _GRADED if nodes <= _MOST.get(effects, 13)),
-        )
-    return (*rungs[:3], *(rung for rung in rungs[3:] if not model.hard or rung.size < 20_000))
+def rule_sequence(model: JointModel, graded: bool = True) -> tuple[EffectsRule, ...]:
+    """Three rules at least, and then only those of a size that can be afforded."""
+    effects = len(model.effects)
+    rules = [EffectsRule.of(model, nodes) for nodes in NODES[effects]]
+    if graded and effects > 1 and _normal_but_for_hazards(model):
+        first = [rule for rule in rules if rule.nodes in _BEFORE_GRADED.get(effects, (2,))]
+        return (*first, *(EffectsRule(effects, n, graded=True) for n in _GRADED if n <= _MOST.get(effects, 13)))
+    return (*rules[:3], *(rule for rule in rules[3:] if not rule.skewed or rule.size < 20_000))
+
+
+def has_skewed_posterior(model: JointModel) -> bool:
+    """Whether a subject's posterior may be far from normal."""
+    bell_shaped = all(m.family.bell_shaped and m.trajectory.linear and not m.modelled for m in model.markers)
+    return not (bell_shaped or model.survival_only)
+
+
+def skewed_effects(model: JointModel) -> list[int]:
+    """The effects that need the most nodes, where there are enough others to save them on."""
+    owners = {marker.name for marker in model.markers if not marker.family.bell_shaped}
+    effects = [j for j, effect in enumerate(model.effects) if effect.owner in owners]
+    return effects if max(2, len(effects)) < len(model.effects) and not model.survival_only else []
 
 
 def fewest_nodes(model: JointModel) -> int:
     """In a rule whose derivatives can be trusted if its integral can."""
-    if model.skewed:
-        return 2 if model.hard else _SKEWED.get(len(model.effects), 3)
-    # Without the drift, many events a subject leave a frailty's information as a difference of large terms.
-    held = any(event.frailty and isinstance(event.baseline, Unspecified) for event in model.events)
-    return _GRADED[0] if held and (len(model.effects) == 1 or _bent_by_hazards(model)) else 2
+    if has_skewed_posterior(model):
+        return 2 if skewed_effects(model) else _SKEWED.get(len(model.effects), 3)
+    # Where the nodes do not move with the parameters, many events a subject leave a frailty's information as a
+    # difference of large terms.
+    still = any(event.frailty and event.baseline.unspecified for event in model.events)
+    return _GRADED[0] if still and (len(model.effects) == 1 or _normal_but_for_hazards(model)) else 2
 
 
-def _bent_by_hazards(model: JointModel) -> bool:
-    return bool(model.events) and all(marker.closed for marker in model.markers) and not model.selections
-
-
-def allowance(model: JointModel, subjects: int) -> float:
-    """The error to accept in a subject's log-likelihood, as strict as is cheap.
+def tolerable_error(model: JointModel, subjects: int) -> float:
+    """The quadrature error to accept in a subject's log-likelihood, as strict as is cheap.
 
     Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%.
     """
-    effects = len(model.effects)
-    return (0.015 if effects > 4 else 0.0004 if effects <= 4 and not model.skewed else 0.003) / np.sqrt(subjects)
+    total = 0.015 if len(model.effects) > 4 else 0.003 if has_skewed_posterior(model) else 0.0004
+    return total / np.sqrt(subjects)
+
+
+def _normal_but_for_hazards(model: JointModel) -> bool:
+    return bool(model.events) and all(marker.linear_gaussian for marker in model.markers) and not model.selections

@@ -41,8 +41,10 @@ class RiskSets:
             return strata - 1j * times if stratified else -times  # complex numbers sort by one part, then the other
 
         keys = keyed(time, stratum[subject])
-        entry = np.zeros(len(stratum)) if batch.entry is None else batch.entry
-        bounds = keyed(np.array([follow_up.time, entry]), stratum).reshape(2, batch.datasets, batch.size)
+        start = follow_up.starting(batch.entry).start
+        bounds = keyed(np.array([follow_up.stop, np.zeros(len(stratum)) if start is None else start]), stratum).reshape(
+            2, batch.datasets, batch.size
+        )
         runs = [d * width + keys[edges[d] : edges[d + 1]].searchsorted(bounds[:, d]) for d in range(batch.datasets)]
         slot = dataset * width + np.arange(len(time)) - edges[dataset]
         ties = np.flatnonzero((np.diff(keys, prepend=np.nan) != 0) | (np.diff(dataset, prepend=0) != 0))

@@ -8,20 +8,19 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.fitting.clustered import fit_clustered, with_cluster_intervals
-from jmsim.fitting.joint.joint import unspecified
 from jmsim.fitting.markers.marker import check_effects, screened
 from jmsim.fitting.model_fit import ModelFit
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
 from jmsim.likelihood.clustered.frailty import Frailty
-from jmsim.likelihood.clustered.gamma import GammaFrailty, GammaModel
+from jmsim.likelihood.clustered.gamma import GammaIntegral
 from jmsim.likelihood.clustered.normal import NormalFrailty
 from jmsim.likelihood.clustered.twins import TwinFrailty
 from jmsim.likelihood.marginal.rules import EffectsRule
 from jmsim.methods.memory import Need, check_nodes
 from jmsim.methods.method import Nodes, WithRandomEffects, Work, events_only
-from jmsim.model.effects.twins import TwinModel
-from jmsim.model.events.baselines.unspecified import Unspecified
+from jmsim.model.effects.gamma import GammaFrailty
+from jmsim.model.effects.twins import TwinComponents
 from jmsim.model.events.grouping import Grouping, tie_rules
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
@@ -36,11 +35,11 @@ class Clustered(WithRandomEffects):
     ties: Literal["grouped", "breslow", "midpoint"] | None = None  # by default grouped, if the times are coarse
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        if len({isinstance(event.baseline, Unspecified) for event in model.events}) > 1:
+        if len({event.baseline.unspecified for event in model.events}) > 1:
             raise InputError("needs both baselines parametric, or both unspecified; change one")
         for event in model.events:
             if any(column.varying for column in event.frailty) or (
-                unspecified(model) and not event.terms.time_constant
+                model.has_unspecified_baseline and not event.terms.time_constant
             ):
                 raise InputError(
                     "takes terms that change in time only as fixed terms with a parametric baseline; change either"
@@ -89,7 +88,7 @@ class Phmm(Clustered):
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         reported = super().parameters(model)
-        if not isinstance(model, TwinModel):
+        if not model.dependence:
             check_nodes(model, self.nodes)
         return reported
 
@@ -99,22 +98,19 @@ class Phmm(Clustered):
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         """With `nodes`, the hazard ratio at every node, for each distinct value of the random terms in each cluster."""
-        if not self.nodes or isinstance(model, TwinModel):
+        if not self.nodes or model.dependence:
             return super().memory(model, batch)
         groups, clusters = self.frailty(model, batch).shape
         ratios = groups * clusters * batch.datasets * EffectsRule(len(model.effects), self.nodes).size
         return [*super().memory(model, batch), Need(4 * ratios, "remove it, or use fewer", ("nodes",))]
 
     def notes(self, model: JointModel) -> tuple[str, ...]:
-        if not isinstance(model, TwinModel):
-            return ()
-        fixed = f"The unique component is barely identified, so it is fixed at {model.unique or 0:g}."
-        return *[fixed] * (
-            model.unique is not None
-        ), "Shares are of the three variances plus pi^2/6, which counts as unique."
+        return model.dependence.notes if model.dependence else ()
 
     def frailty(self, model: JointModel, batch: Batch) -> Frailty:
-        return TwinFrailty(model, batch) if isinstance(model, TwinModel) else NormalFrailty(model, batch, self.nodes)
+        if isinstance(model.dependence, TwinComponents):
+            return TwinFrailty(model, model.dependence, batch)
+        return NormalFrailty(model, batch, self.nodes)
 
 
 class Gamma(Clustered):
@@ -130,10 +126,10 @@ class Gamma(Clustered):
         return super().parameters(self._model(model))
 
     def frailty(self, model: JointModel, batch: Batch) -> Frailty:
-        return GammaFrailty(model, batch)
+        return GammaIntegral(model, batch)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         return super().fit(self._model(model), work)
 
-    def _model(self, model: JointModel) -> GammaModel:
-        return GammaModel(events=model.events, cluster=model.cluster)
+    def _model(self, model: JointModel) -> JointModel:
+        return JointModel(events=model.events, cluster=model.cluster, dependence=GammaFrailty(model.events[0].name))

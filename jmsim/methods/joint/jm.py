@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.fitting.joint.joint import Settings, fit_events, fit_joint, unspecified
+from jmsim.fitting.joint.joint import Settings, fit_events, fit_joint
 from jmsim.fitting.joint.starting_values import check_start
 from jmsim.fitting.markers.linearised import check_linearisable, fit_linearised, working_batch, working_marker
 from jmsim.fitting.markers.marker import check_effects, fit_marker, rough_marker_fit
@@ -44,8 +44,8 @@ class Jm(WithRandomEffects):
         return [*super().memory(model, batch), markers, risk_set_moments(model, batch, varying=True)]
 
     def cost(self, model: JointModel) -> float:
-        each = 2e-6 * 3 ** len(model.effects) * (1 if all(marker.closed for marker in model.markers) else 6)
-        return each * model.width(8) / 8 + 1e-3 * unspecified(model)
+        each = 2e-6 * 3 ** len(model.effects) * (1 if all(marker.linear_gaussian for marker in model.markers) else 6)
+        return each * model.time_points(8) / 8 + 1e-3 * model.has_unspecified_baseline
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         if not (model.markers or "grouped" in tie_rules(model.events, work.batch, self.ties) or model.effects):
@@ -81,7 +81,7 @@ class JmLinear(Jm):
     def fit(self, model: JointModel, work: Work) -> Estimates:
         working, batch, starts = self._working(model), work.batch, []
         for marker in model.markers:
-            if marker.closed:
+            if marker.linear_gaussian:
                 starts.append(self._start(model.only([marker]), work))
                 continue
             start, anchors = work.shared(fit_linearised, model.only([marker]), self.dispersion == "estimated", False)

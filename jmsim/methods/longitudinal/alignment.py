@@ -47,8 +47,8 @@ class Source:
 def before_death(marker: Measurements, death: FollowUp) -> tuple[Array, Array, Array]:
     """The survival time, visit time and value of each measurement of those who died."""
     subject, t, y, _ = marker.rows()
-    kept = death.observed[subject] & (t <= death.time[subject])
-    return death.time[subject][kept], t[kept], y[kept]
+    kept = death.observed[subject] & (t <= death.stop[subject])
+    return death.stop[subject][kept], t[kept], y[kept]
 
 
 def round_width(deaths: Array, groups: int) -> float:

@@ -3,24 +3,19 @@
 from functools import partial
 from typing import ClassVar, Literal
 
-import numpy as np
-
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.fitting.markers.linearised import check_linearisable, fit_linearised, working_likelihood, working_marker
-from jmsim.fitting.markers.marker import check_marker_fit, fit_exact, fit_marker_with_intervals, marker_cost, screened
-from jmsim.fitting.maximum_likelihood import marginal_likelihood
-from jmsim.fitting.model_fit import ModelFit
+from jmsim.fitting.markers.marker import check_marker_fit, fit_exact, marker_cost, screened
+from jmsim.fitting.maximum_likelihood import likelihood_for_profiles
 from jmsim.fitting.results.estimates import Estimates
+from jmsim.fitting.results.sandwich import sandwich
 from jmsim.fitting.results.summary import summarise
-from jmsim.fitting.results.variance_intervals import with_robust_covariance, with_subject_intervals
-from jmsim.likelihood.marginal.integral import Likelihood
+from jmsim.fitting.results.variance_intervals import with_subject_intervals
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
-from jmsim.numerics.matrices import product
-from jmsim.numerics.segments import Segments
 from jmsim.spec.fields import Flag
 
 
@@ -39,7 +34,7 @@ class Mixed(WithRandomEffects):
         alone = model.only(model.markers)
         if not self.linearise:
             check_marker_fit(alone, self.reml, lindstrom_bates=False)
-            if not all(marker.closed for marker in model.markers):
+            if not all(marker.linear_gaussian for marker in model.markers):
                 check_nodes(alone, self.nodes)
             return alone.reported
         check_linearisable(alone)
@@ -56,8 +51,8 @@ class Mixed(WithRandomEffects):
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         alone, batch, level = model.only(model.markers), work.batch, self.profile_level(work)
-        if all(marker.closed for marker in model.markers):
-            fit = fit_marker_with_intervals(alone, work, self.reml, level)
+        if all(marker.linear_gaussian for marker in model.markers):
+            fit = work.marker_fit(alone, self.reml, level)
         elif self.linearise:
             dispersion = self.dispersion == "estimated"
             fit = screened(work.shared(fit_linearised, alone, dispersion, self.reml)[0], batch)
@@ -66,19 +61,5 @@ class Mixed(WithRandomEffects):
             )
         else:
             fit = fit_exact(alone, batch, nodes=self.nodes)
-            fit = with_subject_intervals(fit, batch, level, partial(marginal_likelihood, nodes=self.nodes))
+            fit = with_subject_intervals(fit, batch, level, partial(likelihood_for_profiles, nodes=self.nodes))
         return summarise([sandwich(fit, batch) if self.se == "sandwich" else fit], work.level)
-
-
-def sandwich(fit: ModelFit, batch: Batch) -> ModelFit:
-    """With the covariance that holds even if the model for a subject's variances is wrong."""
-    subjects, theta, step = batch.datasets * batch.size, batch.broadcast(fit.usable_theta), 8192
-    meat = np.zeros_like(fit.covariance)
-    for some in (np.arange(first, min(first + step, subjects)) for first in range(0, subjects, step)):
-        # A subject's score is that of a data set that holds nobody else.
-        likelihood = Likelihood(fit.model, batch.subset(some, len(some), 1), fit.u[:, some])
-        each = np.arange(len(some))
-        likelihood.refine_nodes(theta[:, some], each, 1e-4)
-        scores, owners = likelihood(theta[:, some], each)[1][:, None], Segments.of(some, batch.size)
-        meat[..., owners.groups] += owners.gram(scores, scores)
-    return with_robust_covariance(fit, product(product(fit.covariance, meat), fit.covariance))

@@ -15,12 +15,11 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, JmsimError, suggest
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import with_intervals
-from jmsim.methods.hypotheses import Stated
 from jmsim.methods.memory import Need
 from jmsim.methods.method import Method, Work
 from jmsim.methods.plugins.loading import Function, Plugin, explain
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter
+from jmsim.model.parameters import Parameter, Role
 from jmsim.numerics.arrays import Array
 from jmsim.spec.fields import is_number, show
 
@@ -59,8 +58,11 @@ class UserMethod(Method):
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         """Each is tested against the value stated, or as the model's parameter of its name is, or against zero."""
-        against = {parameter.name: parameter.against for parameter in model.reported} | self._against
-        return tuple(Stated(name, null_value=against.get(name, 0.0)) for name in self._plugin.parameters)
+        of_model = {parameter.name: parameter for parameter in model.reported}
+        named = (of_model.get(name, Parameter(name)) for name in self._plugin.parameters)
+        return tuple(
+            Parameter(p.name, Role.OTHER, p.owner, null_value=self._against.get(p.name, p.null_value)) for p in named
+        )
 
     def check_data(self, model: JointModel, batch: Batch) -> None:
         with ExitStack() as stack:  # A worker loads it from a copy, which lacks any file that it does not declare.

@@ -17,7 +17,7 @@ from jmsim.methods.method import Method, Work, events_only, method_for_events, r
 from jmsim.methods.survival.aalen_johansen import cumulative_incidence
 from jmsim.model.columns.column import levels_of
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter, Scale
+from jmsim.model.parameters import Parameter, Role, Scale
 from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.spec.fields import Positive, Text, one_or_many
 from jmsim.spec.model.model import Model
@@ -41,11 +41,11 @@ class KaplanMeier(Method):
 
     def settle(self, sample: Batch) -> Self:
         """By default the times are the quartiles of follow-up, to two figures."""
-        quartiles = np.quantile(sample.end, [0.25, 0.5, 0.75]) if sample.events else np.zeros(0)
+        quartiles = np.quantile(sample.end[sample.present], [0.25, 0.5, 0.75]) if sample.events else np.zeros(0)
         settled = self.model_copy(
             update={"times": tuple(sorted(set(self.times) or {float(f"{t:.2g}") for t in quartiles}))}
         )
-        settled._one_follow_up = all(np.array_equal(event.time, sample.end) for event in sample.events.values())
+        settled._one_follow_up = all(np.array_equal(event.stop, sample.end) for event in sample.events.values())
         if self.by:
             with under("by"):
                 settled._groups = tuple(f", {self.by}[{level.name}]" for level in levels_of(self.by, sample.known))
@@ -58,8 +58,12 @@ class KaplanMeier(Method):
         for event in (event for event in model.events if event.recurrent):
             raise InputError(f"'{event.name}' recurs, so it has no survival curve; use {method_for_events(model)}")
         curve = "incidence" if self._competing(model) else "survival"
-        names = (f"{e.name}.{curve}({t:g}{group})" for e in model.events for group in self._groups for t in self.times)
-        return tuple(Parameter(name, Scale.LOG_LOG) for name in names)
+        return tuple(
+            Parameter(f"{e.name}.{curve}({t:g}{group})", Role.SURVIVAL, e.name, scale=Scale.LOG_LOG, null_value=None)
+            for e in model.events
+            for group in self._groups
+            for t in self.times
+        )
 
     def cost(self, model: JointModel) -> float:
         return 3e-7
@@ -82,7 +86,7 @@ class KaplanMeier(Method):
     def _followed(self, batch: Batch, name: str, group: Index) -> Mask:
         """(group, time, dataset) whether anyone was followed for so long."""
         longest = np.zeros((len(self._groups), batch.datasets))
-        np.maximum.at(longest, (group, np.arange(len(group)) // batch.size), batch.events[name].time)
+        np.maximum.at(longest, (group, np.arange(len(group)) // batch.size), batch.events[name].stop)
         return np.array(self.times)[:, None] <= longest[:, None]
 
     def _incidences(self, batch: Batch, causes: list[str], group: Index) -> Array:

@@ -13,7 +13,7 @@ from jmsim.likelihood.partial.risk_sets import RiskSets
 from jmsim.methods.method import Method, Work, method_for_events, require
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter
+from jmsim.model.parameters import Parameter, coefficient
 from jmsim.numerics.arrays import Array
 from jmsim.spec.fields import Text
 
@@ -48,7 +48,7 @@ class LogRank(Method):
         require(model, markers=False)
         for event in (event for event in model.events if event.recurrent):
             raise InputError(f"'{event.name}' recurs, and the test is for first events; use {method_for_events(model)}")
-        return tuple(Parameter(f"{event.name}.coef.{self._column}") for event in model.events)
+        return tuple(coefficient(event.name, self._column) for event in model.events)
 
     @property
     def compared_groups(self) -> str | None:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.fitting.joint.joint import fit_events, unspecified
+from jmsim.fitting.joint.joint import fit_events
 from jmsim.fitting.markers.marker import fit_marker, marker_cost
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.results.estimates import Estimates
@@ -19,7 +19,7 @@ from jmsim.likelihood.partial.likelihood import PartialLikelihood
 from jmsim.methods.memory import Need, marker_cross_products
 from jmsim.methods.method import Work
 from jmsim.methods.two_stage.two_step import Nts, at_own_end, two_step_estimates
-from jmsim.model.events.baselines.unspecified import Interpolated, Unspecified
+from jmsim.model.events.baselines.unspecified import Interpolated
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
 from jmsim.numerics.arrays import Array
@@ -37,7 +37,7 @@ class Mts(Nts):
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         frail = any(event.frailty for event in model.events)
-        for event in (e for e in model.events if isinstance(e.baseline, Unspecified) and (e.strata or frail)):
+        for event in (e for e in model.events if e.baseline.unspecified and (e.strata or frail)):
             problem = f"cannot draw from the unspecified baseline of '{event.name}' with strata or frailties"
             raise InputError(f"{problem}; use `baseline: piecewise`")
         return super().parameters(model)
@@ -48,7 +48,9 @@ class Mts(Nts):
         return [*super().memory(model, batch), marker_cross_products(model, resampled), draws]
 
     def cost(self, model: JointModel) -> float:
-        return self.bootstraps * (marker_cost(model) + (5e-6 if unspecified(model) else 6e-8 * model.width(8)))
+        return self.bootstraps * (
+            marker_cost(model) + (5e-6 if model.has_unspecified_baseline else 6e-8 * model.time_points(8))
+        )
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         first, seconds = self.steps(model, work)
@@ -56,7 +58,7 @@ class Mts(Nts):
         fitted = np.flatnonzero(np.all([fit.ok for fit in fits], axis=0))
         correlation = np.full((len(plain.se), *plain.se.shape), np.nan)
         se, failed = np.full(plain.se.shape, np.nan), np.zeros(batch.datasets, int)
-        step = 1 if unspecified(model) else max(1, _SUBJECTS // (self.bootstraps * batch.size))
+        step = 1 if model.has_unspecified_baseline else max(1, _SUBJECTS // (self.bootstraps * batch.size))
         for group in (fitted[start : start + step] for start in range(0, len(fitted), step)):
             streams = Streams(work.streams.seed, [work.streams.keys[i] for i in group], [batch.size] * len(group))
             draws = self._draws(model, batch.take(group), [fit.take(group) for fit in fits], streams)
@@ -103,9 +105,9 @@ class Mts(Nts):
 def _drawable(model: JointModel, batch: Batch, fits: list[ModelFit]) -> tuple[JointModel, float]:
     """The model with Breslow's estimate, interpolated, for each unspecified baseline; and where those end."""
     events, horizon = list(model.events), np.inf
-    if unspecified(model):
+    if model.has_unspecified_baseline:
         fixed, known = at_own_end(model, batch, fits[0].values(batch))
-        for number in (n for n, event in enumerate(events) if isinstance(event.baseline, Unspecified)):
+        for number in (n for n, event in enumerate(events) if event.baseline.unspecified):
             steps = PartialLikelihood(fixed[number], known, efron=False).breslow(fits[1 + number].theta)
             knots = np.append(0.0, steps.times)
             events[number] = replace(

@@ -6,23 +6,25 @@ from typing import ClassVar
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates, FollowUp
+from jmsim.data.batch import Batch, FollowUp
+from jmsim.data.covariates import Attachment, Covariates
 from jmsim.errors import InputError
 from jmsim.fitting.markers.marker import check_marker_fit, fit_marker, marker_cost, screened
 from jmsim.fitting.model_fit import ModelFit
 from jmsim.fitting.regression import StandIn, associations, standing_in
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
-from jmsim.formula.formula import Association
+from jmsim.formula.factors import Association
 from jmsim.likelihood.marginal.posterior import Posterior
 from jmsim.methods.memory import Need, check_needs, marker_cross_products
 from jmsim.methods.method import Work, require, with_unspecified_baselines
 from jmsim.methods.two_stage.two_step import Regressing, predicted_at_end
 from jmsim.model.associations import Feature
+from jmsim.model.component import Values
 from jmsim.model.events.grouping import Grouping, tie_rules
 from jmsim.model.joint import JointModel
-from jmsim.model.markers.trajectories import Path, Trajectory, hidden
-from jmsim.model.parameters import Parameter, Values
+from jmsim.model.markers.trajectories import Path, Trajectory
+from jmsim.model.parameters import Parameter
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.expansion import Expansion
 from jmsim.numerics.autodiff.jet import ONE
@@ -31,7 +33,7 @@ from jmsim.spec.model.model import Model
 _FEWEST = 10  # subjects at risk to which the mixed model is refitted
 _SUBJECTS = 25_000  # in one batch of risk sets
 _MOST_PAIRS = 50_000_000  # of event time and subject
-_PLACE = hidden("each subject", "place")
+_PLACE = Attachment("column in the tables of predictions")
 
 
 class Rrc(Regressing):
@@ -89,7 +91,7 @@ class _Tabulated(Trajectory):
     table: Array  # (time, subject)
 
     def bind(self, t: Array, covariates: Covariates) -> Path:
-        values = self.table[np.searchsorted(self.times[:-1], t), covariates[_PLACE].astype(np.intp)]
+        values = self.table[np.searchsorted(self.times[:-1], t), covariates.attached[_PLACE].astype(np.intp)]
         return lambda _: Expansion(terms={id(self): (ONE, values)})
 
 

@@ -44,7 +44,7 @@ class ConditionalScore(Method):
         return with_unspecified_baselines(spec)
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        if len(model.markers) != 1 or not model.markers[0].closed or model.markers[0].offset:
+        if len(model.markers) != 1 or not model.markers[0].linear_gaussian or model.markers[0].offset:
             raise InputError("needs one Gaussian marker with a linear trajectory and no offset; use `jm`")
         if len(model.events) != 1 or model.events[0].recurrent or model.events[0].frailty:
             raise InputError("needs one event that neither recurs nor has a frailty; use `jm`")

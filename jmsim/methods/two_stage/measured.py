@@ -6,22 +6,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from jmsim.data.batch import Batch, FollowUp, Measurements
-from jmsim.data.histories import history
+from jmsim.data.batch import Batch, Measurements
+from jmsim.data.covariates import Attachment, step_function
 from jmsim.errors import InputError
-from jmsim.fitting.joint.joint import unspecified
 from jmsim.fitting.regression import Regression, StandIn, associations, fixed_at, standing_in
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
-from jmsim.formula.formula import Association
+from jmsim.formula.factors import Association
 from jmsim.methods.method import Work, events_only, method_for_events, with_unspecified_baselines
 from jmsim.methods.two_stage.two_step import OWN_TIME, Regressing
 from jmsim.model.associations import Feature
-from jmsim.model.events.event import INSTANT
 from jmsim.model.joint import JointModel
-from jmsim.model.markers.trajectories import Carried, hidden
+from jmsim.model.markers.stand_ins import Carried
 from jmsim.model.parameters import Parameter
-from jmsim.numerics.arrays import Array, Mask
+from jmsim.numerics.arrays import Array
 from jmsim.spec.model.model import Model
 
 
@@ -39,8 +37,8 @@ class Measured(Regressing):
     def incomparable(self, model: JointModel) -> set[str]:
         # A measured count is not on the scale of its log mean, and the baseline absorbs the difference.
         raw = {m.name for m in model.markers if not m.family.normal or m.offset}
-        names = [f"{e.name}." for e in model.events if any(term.marker in raw for term in e.terms.features)]
-        return {parameter.name for parameter in model.reported if parameter.name.startswith(tuple(names))}
+        events = {e.name for e in model.events if any(term.marker in raw for term in e.terms.features)}
+        return {parameter.name for parameter in model.reported if parameter.owner in events}
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         batch = work.batch
@@ -51,7 +49,7 @@ class Measured(Regressing):
                 dropped, batch.broadcast(batch.total(np.where(dropped, 0, x)) / batch.total(~dropped)), x
             )
         counts = batch.total(dropped).astype(int)
-        fits = self.regress(model, self.regression(model, _without(batch, dropped), values), work)
+        fits = self.regress(model, self.regression(model, batch.without(dropped), values), work)
         fits[-1].diagnostics["dropped"] = counts
         return summarise([fit.failing(counts == batch.size, "no_measurements") for fit in fits], work.level)
 
@@ -87,11 +85,12 @@ class Locf(Measured):
 
     def regression(self, model: JointModel, batch: Batch, values: Mapping[str, Array]) -> Regression:
         def carried(term: Association, _: Feature) -> StandIn:
-            name, (subject, t, y, _columns) = hidden(term.marker, "measurements"), batch.markers[term.marker].rows()
+            subject, t, y, _columns = batch.markers[term.marker].rows()
             lacking = np.flatnonzero(np.bincount(subject, minlength=len(batch.end)) == 0)
             at, filled = np.searchsorted(subject, lacking), values[term.marker][lacking]
             rows = np.insert(subject, at, lacking), np.insert(t, at, 0.0), np.insert(y, at, filled)
-            return Carried(name), history(name, *rows)
+            keys = Attachment("measurements", term.marker), Attachment("times of measurement", term.marker)
+            return Carried(*keys), dict(zip(keys, step_function(*rows), strict=True))
 
         # A subject joins the risk set when all of their markers have a value.
         entries = [np.zeros(len(batch.end)) if batch.entry is None else batch.entry]
@@ -112,7 +111,7 @@ class Parametric(EventAlone):
     summary: ClassVar[str] = "the parametric event model alone; value(z) is the first measured value"
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        if unspecified(model):
+        if model.has_unspecified_baseline:
             raise InputError(f"needs a parametric baseline; name one, or use {method_for_events(model)}")
         return super().parameters(model)
 
@@ -122,17 +121,3 @@ class Cox(EventAlone):
 
     def adapt(self, spec: Model) -> Model:
         return with_unspecified_baselines(super().adapt(spec))
-
-
-def _without(batch: Batch, dropped: Mask) -> Batch:
-    """A batch keeps its shape, so these subjects are left out by being at risk for next to no time."""
-    if not dropped.any():
-        return batch
-
-    def shorten(follow_up: FollowUp) -> FollowUp:
-        times = follow_up.recurrences
-        kept = times and replace(times, seen=times.seen & ~times.broadcast(dropped))
-        return FollowUp(follow_up.time * np.where(dropped, INSTANT, 1.0), follow_up.observed & ~dropped, kept)
-
-    entry = None if batch.entry is None else batch.entry * ~dropped
-    return replace(batch, events={name: shorten(follow_up) for name, follow_up in batch.events.items()}, entry=entry)

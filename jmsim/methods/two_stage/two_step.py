@@ -6,14 +6,8 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.fitting.joint.joint import fit_events, unspecified
-from jmsim.fitting.markers.marker import (
-    check_effects,
-    check_marker_fit,
-    fit_marker_with_intervals,
-    inheriting,
-    marker_cost,
-)
+from jmsim.fitting.joint.joint import fit_events
+from jmsim.fitting.markers.marker import check_effects, check_marker_fit, inheriting, marker_cost
 from jmsim.fitting.model_fit import ModelFit
 from jmsim.fitting.regression import Regression, fixed_at, following
 from jmsim.fitting.results.estimates import Estimates
@@ -21,8 +15,9 @@ from jmsim.fitting.results.summary import summarise
 from jmsim.methods.memory import Need, marker_cross_products, risk_set_moments
 from jmsim.methods.method import Method, Ties, WithRandomEffects, Work, method_for_events, require
 from jmsim.model.associations import Feature
+from jmsim.model.component import Values
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter, Values
+from jmsim.model.parameters import Parameter
 from jmsim.numerics.arrays import Array
 from jmsim.spec.fields import Flag
 
@@ -55,10 +50,10 @@ class Regressing(Method):
 
     def cost(self, model: JointModel) -> float:
         frail = any(event.frailty for event in model.events)
-        return 4e-7 * model.width(8) * (1 + 4 * frail) + 1e-3 * (frail and unspecified(model))
+        return 4e-7 * model.time_points(8) * (1 + 4 * frail) + 1e-3 * (frail and model.has_unspecified_baseline)
 
     def regress(self, model: JointModel, regression: Regression, work: Work) -> list[ModelFit]:
-        ties = self.ties or ("efron" if self.efron_by_default and unspecified(model) else None)
+        ties = self.ties or ("efron" if self.efron_by_default and model.has_unspecified_baseline else None)
         return fit_events(model, regression, ties, level=self.profile_level(work))
 
 
@@ -77,7 +72,7 @@ class TwoStep(Regressing, WithRandomEffects):
         return marker_cost(model) + super().cost(model)
 
     def first_step(self, model: JointModel, work: Work) -> ModelFit:
-        return fit_marker_with_intervals(model.only(model.markers), work, self.reml, self.profile_level(work))
+        return work.marker_fit(model.only(model.markers), self.reml, self.profile_level(work))
 
 
 class TwoStage(TwoStep):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import combinations
 from math import prod
 
-from jmsim.formula.formula import Association
+from jmsim.formula.factors import Association
 from jmsim.model.columns.column import INTERCEPT, Column
 from jmsim.model.columns.factors import Centred, Factor
 

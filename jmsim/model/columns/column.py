@@ -1,18 +1,16 @@
 """A column of a linear predictor, with what varies in time set apart from what does not."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
-from jmsim.data.histories import changes, current
+from jmsim.data.covariates import Attachment, Columns, Covariates, Known
 from jmsim.errors import InputError, suggest
 from jmsim.formula.expression import Expression
-from jmsim.formula.formula import Association
-from jmsim.formula.levels import Known as Known
+from jmsim.formula.factors import Association
 from jmsim.formula.switches import is_step_function, switch_times, switches
 from jmsim.model.columns.factors import Factor, Level
 from jmsim.numerics.arrays import Array
@@ -37,7 +35,7 @@ class Scope:
         return replace(self, owner=owner)
 
     def varies(self, names: Iterable[str]) -> bool:
-        return any(name == "t" or changes(name) in self.known for name in names)
+        return any(name == "t" or name in self.known.varying for name in names)
 
     def resolve(self, expression: Expression, also: tuple[str, ...] = ("t",)) -> Expression:
         """Ready to evaluate. Refuse it if it does arithmetic on anything but numbers."""
@@ -45,7 +43,7 @@ class Scope:
             if name not in self.known:
                 if any(name in (self.known.get(other) or ()) for other in expression.names):
                     raise InputError(f"'{name}' is a level, not a name; put it in quotes, as in == \"{name}\"")
-                options = [*also, *(other for other in self.known if "`" not in other)]
+                options = [*also, *self.known]
                 raise InputError(f"'{name}' is not a known name; {suggest(name, options)}")
         return expression.numerical(self.known)
 
@@ -59,6 +57,11 @@ class Column:
     association_centre: float = 0.0  # subtracted from it
     # If it is centred: it is the column that the user wrote, plus these multiples of others, by name.
     margins: tuple[tuple[str, float], ...] = ()
+    multiplier: Attachment | None = None  # a number for each subject, by which a method has multiplied it
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        return (*self.time_constant, *self.varying)
 
     @property
     def names(self) -> frozenset[str]:
@@ -67,12 +70,12 @@ class Column:
     @property
     def covariates(self) -> frozenset[str]:
         """With `t`, if it involves time."""
-        return frozenset(name for factor in (*self.time_constant, *self.varying) for name in factor.expression.names)
+        return frozenset(name for factor in self.factors for name in factor.expression.names)
 
     @property
     def label(self) -> str:
         """That of its one number or association; empty for a product, a factor's level or a piece of a spline."""
-        labels = [factor.label for factor in (*self.time_constant, *self.varying)]
+        labels = [factor.label for factor in self.factors]
         labels += [self.association.text] if self.association else []
         return labels[0] if len(labels) == 1 else ""
 
@@ -83,7 +86,8 @@ class Column:
 
     def weight(self, covariates: Covariates) -> Quantity:
         """(subject,) the part that is constant in time."""
-        return reduce(times, (factor.evaluate(covariates) for factor in self.time_constant), ONE)
+        multiplier = covariates.attached[self.multiplier] if self.multiplier else ONE
+        return reduce(times, (factor.evaluate(covariates.columns) for factor in self.time_constant), multiplier)
 
     def shape(self, t: Array, covariates: Covariates) -> Array | None:
         """(point, 1, subject) the part that varies in time, if any."""
@@ -106,41 +110,46 @@ class Column:
         return function if shape is None else function.shaped(self.varying, shape)
 
 
-def at_times(t: Array, covariates: Covariates, names: Iterable[str]) -> Covariates:
-    return {**covariates, "t": t, **current(covariates, names, t, before=True)}
+def at_times(t: Array, covariates: Covariates, names: Iterable[str]) -> Columns:
+    """`t` and the covariates, with those of `names` that change as they were just before."""
+    return {**covariates.at(t, before=True, names=names).columns, "t": t}
 
 
-def steps(covariates: Covariates, names: Iterable[str]) -> list[Array]:
-    """The times at which any of these covariates change."""
-    return [t for name in sorted(names) if changes(name) in covariates for t in covariates[changes(name)][1:]]
-
-
-def between_steps(covariates: Covariates, names: Collection[str]) -> list[Covariates]:
+def between_steps(covariates: Covariates, names: Collection[str]) -> list[Columns]:
     """The covariates as they are at first, and after each change in any of these."""
-    starts = [np.array([-np.inf]), *steps(covariates, names)]
-    return [{**covariates, **current(covariates, names, start, before=False)} for start in starts]
+    starts = [np.array([-np.inf]), *covariates.changes(names)]
+    return [covariates.at(start, before=False, names=names).columns for start in starts]
 
 
 def breaks_of(expression: Expression, covariates: Covariates, parameters: Collection[str] = ()) -> list[Array]:
     """The times at which it steps or bends, but for those that depend on the `parameters`."""
     periods = between_steps(covariates, expression.names) if switches(expression.tree) else []
     switching = [t for values in periods for t in switch_times(expression, values, parameters)]
-    return steps(covariates, expression.names) + switching
+    return covariates.changes(expression.names) + switching
 
 
 def levels_of(name: str, known: Known) -> tuple[Column, ...]:
     """An indicator, named by its level, for each level of a factor or of a 0/1 covariate."""
-    if name not in known or changes(name) in known:
-        options = (other for other in known if "`" not in other and changes(other) not in known)
-        raise InputError(f"'{name}' is not a covariate with one value a subject; {suggest(name, options)}")
+    if name not in known or name in known.varying:
+        raise InputError(f"'{name}' is not a covariate with one value a subject; {suggest(name, known.time_constant)}")
     levels = enumerate(known[name] or ("0", "1"))
     return tuple(Column(level, (Level(Expression.named(name), position),)) for position, level in levels)
+
+
+def level_positions(levels: Sequence[Column], covariates: Covariates) -> Array:
+    """(subject,) each one's position among the `levels_of` a covariate."""
+    return levels[0].time_constant[0].expression.evaluate(covariates.columns)
+
+
+def check_levels(levels: Sequence[Column], covariates: Covariates) -> None:
+    if levels and not np.isin(level_positions(levels, covariates), np.arange(len(levels))).all():
+        raise InputError("must be a factor or a 0/1 covariate")
 
 
 def indicator(text: str, known: Known) -> Column:
     """The one column called `arm` or `drug[ddI]`."""
     options: dict[str, Column] = {}
-    for name in (name for name in known if "`" not in name and changes(name) not in known):
+    for name in known.time_constant:
         options |= {f"{name}[{column.name}]": column for column in levels_of(name, known) if known[name]}
         options |= {} if known[name] else {name: Column(name, (Factor(Expression.named(name)),))}
     if text not in options:

@@ -8,7 +8,8 @@ from math import prod
 from jmsim.errors import InputError
 from jmsim.formula import formula as written
 from jmsim.formula.expression import Expression
-from jmsim.formula.formula import AsFactor, Association, Formula, Spline
+from jmsim.formula.factors import AsFactor, Association, Spline
+from jmsim.formula.formula import Formula
 from jmsim.model.columns.coding import Cell, aliased, coded_by_contrasts
 from jmsim.model.columns.column import INTERCEPT, Column, Scope
 from jmsim.model.columns.factors import Factor, Level, NumericLevel, Piece, Power, level_name, period

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
+from jmsim.data.covariates import Columns
 from jmsim.errors import InputError
 from jmsim.formula.derivatives import number
 from jmsim.formula.expression import Expression
@@ -37,10 +37,10 @@ class Factor:
         """Whether it is known to be a polynomial in time between its knots and switches."""
         return is_step_function(self.expression.slope("t").tree)
 
-    def evaluate(self, values: Covariates) -> Quantity:
+    def evaluate(self, values: Columns) -> Quantity:
         return self.expression.evaluate(values)
 
-    def slope(self, values: Covariates) -> Quantity:
+    def slope(self, values: Columns) -> Quantity:
         """In time."""
         return self.expression.slope("t").evaluate(values)
 
@@ -55,7 +55,7 @@ class Level(Factor):
     def label(self) -> str:
         return ""
 
-    def evaluate(self, values: Covariates) -> Quantity:
+    def evaluate(self, values: Columns) -> Quantity:
         return (super().evaluate(values) == self.position).astype(float)
 
 
@@ -65,7 +65,7 @@ class NumericLevel(Level):
 
     levels: tuple[float, ...]
 
-    def evaluate(self, values: Covariates) -> Quantity:
+    def evaluate(self, values: Columns) -> Quantity:
         x, levels = np.asarray(self.expression.evaluate(values)), np.array(self.levels)
         nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, x)
         if (unmet := np.abs(x - levels[nearest]) > ROUND_OFF * np.abs(levels).max()).any():
@@ -97,10 +97,10 @@ class Power(Factor):
     def label(self) -> str:
         return f"({self.expression.text})^{self.exponent}"
 
-    def evaluate(self, values: Covariates) -> Quantity:
+    def evaluate(self, values: Columns) -> Quantity:
         return super().evaluate(values) ** self.exponent
 
-    def slope(self, values: Covariates) -> Quantity:
+    def slope(self, values: Columns) -> Quantity:
         return self.exponent * super().evaluate(values) ** (self.exponent - 1) * super().slope(values)
 
 
@@ -123,10 +123,10 @@ class Piece(Factor):
     def polynomial(self) -> bool:
         return bool(self.expression.column)
 
-    def evaluate(self, values: Covariates) -> Quantity:
+    def evaluate(self, values: Columns) -> Quantity:
         return self.basis(np.asarray(super().evaluate(values)), which=self.number)
 
-    def slope(self, values: Covariates) -> Quantity:
+    def slope(self, values: Columns) -> Quantity:
         return self.basis(np.asarray(super().evaluate(values)), True, self.number) * super().slope(values)
 
 
@@ -141,8 +141,8 @@ class Centred(Factor):
     def label(self) -> str:
         return self.factor.label
 
-    def evaluate(self, values: Covariates) -> Quantity:
+    def evaluate(self, values: Columns) -> Quantity:
         return self.factor.evaluate(values) - self.centre
 
-    def slope(self, values: Covariates) -> Quantity:
+    def slope(self, values: Columns) -> Quantity:
         return self.factor.slope(values)

@@ -1,4 +1,11 @@
-"""An event's part of the likelihood: a baseline, terms, and perhaps a frailty."""
+"""An event's part of the likelihood: a baseline, terms, and perhaps a frailty.
+
+For a subject at risk over (start, stop], with hazard h and events at the times T_k,
+
+    log f(events | b) = sum of log h(T_k) - integral of h(t) dt over (start, stop].
+
+baselines/base.py has the form that this takes under accelerated failure time.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,25 +14,25 @@ from typing import Self
 
 import numpy as np
 
-from jmsim.data.batch import Batch, Covariates, FollowUp, Measurements
+from jmsim.data.batch import Batch, FollowUp, Measurements
+from jmsim.data.covariates import Covariates
 from jmsim.errors import InputError, suggest, under
 from jmsim.model.columns.centring import Margin, centred, interaction_with_time, margins
-from jmsim.model.columns.column import INTERCEPT, Column, Scope, levels_of
+from jmsim.model.columns.column import INTERCEPT, Column, Scope, level_positions, levels_of
 from jmsim.model.columns.design_matrix import columns, event_columns
+from jmsim.model.component import Conditional, Effect, Input, Values, over_visits
 from jmsim.model.events.baselines import baseline
-from jmsim.model.events.baselines.base import Baseline, Own
-from jmsim.model.events.baselines.unspecified import DRAW, Steps, Unspecified
+from jmsim.model.events.baselines.base import Baseline, BaselineValues
+from jmsim.model.events.baselines.unspecified import Steps
 from jmsim.model.events.interval_censoring import log_chance
 from jmsim.model.markers.marker import MarkerModel
-from jmsim.model.parameters import Conditional, Effect, Input, Parameter, Values, over_visits
+from jmsim.model.parameters import Role, coefficient
 from jmsim.model.terms import Terms
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.expansion import Expansion, PointSums, combine
 from jmsim.numerics.autodiff.jet import Quantity, apply
 from jmsim.numerics.quadrature.time_rules import pieces, time_rule
 from jmsim.spec.model.event import Event
-
-INSTANT = 1e-100  # of a subject's follow-up: a time at risk that adds nothing, yet has a logarithm
 
 
 @dataclass(frozen=True)
@@ -38,8 +45,7 @@ class EventModel:
     strata: tuple[Column, ...] = ()
     frailty: tuple[Column, ...] = ()  # columns with a random coefficient of mean zero
     recurrent: bool = False
-    from_entry: bool = False  # whether its clock is read from entry, in place of conditioning on survival to it
-    origin: float = 0.0  # the time from which its clock runs; `t` in its terms still counts from zero
+    origin: float = 0.0  # the time from which its baseline counts; `t` in its terms still counts from zero
 
     @classmethod
     def build(
@@ -47,10 +53,10 @@ class EventModel:
     ) -> Self:
         base = baseline(spec, scope.knots.get(name, ()))
         if spec.recurrent and base.form != "ph":
-            raise InputError("an accelerated clock ends at its event, so cannot recur; use `form: ph`", ("form",))
+            raise InputError("an accelerated failure time model has no recurrences; use `form: ph`", ("form",))
         if spec.origin and spec.recurrent:
             raise InputError("a recurrent event starts at zero; remove it", ("origin",))
-        origin = 0.0 if isinstance(base, Unspecified) else spec.origin
+        origin = 0.0 if base.unspecified else spec.origin
         with under("terms"):
             written = (Column(INTERCEPT),) * base.intercept + event_columns(spec, scope)
         with under("reference"):
@@ -59,13 +65,19 @@ class EventModel:
             terms = Terms.of(centred(written, scope.centres, True, reference, spec.absorbed), markers, frailties)
         with under("strata"):
             strata = levels_of(spec.strata, scope.known) if spec.strata else ()
-        return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, spec.recurrent, origin)
+        return cls(name, base, terms, strata, frailty_columns(spec, scope), spec.recurrent, origin)
+
+    # Its parameters and effects
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
-        coefficients = [Parameter(f"{self.name}.coef.{column.name}") for column in self.terms.columns]
-        own = [replace(p, name=f"{key}.{p.name}") for key in self.baselines for p in self.baseline.parameters]
-        return tuple(Input(parameter) for parameter in (*coefficients, *own))
+        coefficients = [coefficient(self.name, column.name) for column in self.terms.columns]
+        of_baselines = [
+            parameter.belonging_to(self.name, Role.BASELINE, prefix)
+            for prefix in self.baselines
+            for parameter in self.baseline.parameters
+        ]
+        return tuple(Input(parameter) for parameter in (*coefficients, *of_baselines))
 
     @property
     def baselines(self) -> list[str]:
@@ -75,13 +87,14 @@ class EventModel:
     @property
     def stratified_by(self) -> frozenset[str]:
         """The covariate of its strata, if it has any."""
-        return frozenset(name for stratum in self.strata[:1] for name in stratum.time_constant[0].expression.names)
+        return self.strata[0].covariates if self.strata else frozenset()
 
     @property
     def levels(self) -> list[str]:
         """The parameters that take up a constant added to its terms. An unspecified baseline has none."""
-        own = [f"{key}.{parameter.name}" for key in self.baselines for parameter in self.baseline.levels]
-        return [f"{self.name}.coef.{INTERCEPT}"] if self.baseline.intercept else own
+        if self.baseline.intercept:
+            return [coefficient(self.name, INTERCEPT).name]
+        return [f"{prefix}.{parameter.name}" for prefix in self.baselines for parameter in self.baseline.levels]
 
     @property
     def margins(self) -> list[Margin]:
@@ -97,43 +110,41 @@ class EventModel:
         return tuple(Effect(self.name, column.name) for column in self.frailty)
 
     @property
-    def bare(self) -> tuple[Effect, ...]:
+    def direct_effects(self) -> tuple[Effect, ...]:
         return (*self.frailties, *self.terms.effects)
 
-    @property
-    def time_constant(self) -> bool:
-        return self.terms.time_constant and not any(column.varying for column in self.frailty)
-
-    @property
-    def closed(self) -> bool:
-        """Whether the clock needs no quadrature."""
-        return self.time_constant and self.baseline.closed and not self.recurrent
-
-    @property
-    def timed(self) -> bool:
-        """Whether the size of its rule in time matters."""
-        return not (self.time_constant or self.baseline.few) if isinstance(self.baseline, Steps) else not self.closed
+    def baseline_values(self, values: Values, covariates: Covariates) -> BaselineValues:
+        """The baseline's parameters for each subject: those of their stratum."""
+        inputs, count = values[self.name][len(self.terms.columns) :], len(self.baseline.parameters)
+        if not self.strata:
+            return inputs
+        members = [stratum.weight(covariates) for stratum in self.strata]
+        return [sum(x * member for x, member in zip(inputs[j::count], members, strict=True)) for j in range(count)]
 
     def stratum(self, batch: Batch) -> Index:
         """(subject,) each one's place among the strata."""
-        codes = self.strata[0].time_constant[0].expression.evaluate(batch.covariates) if self.strata else 0
-        return np.zeros(batch.datasets * batch.size, np.intp) + np.asarray(codes, np.intp)
+        positions = level_positions(self.strata, batch.covariates) if self.strata else 0
+        return np.zeros(batch.subjects, np.intp) + np.asarray(positions, np.intp)
 
-    def follow_up(self, batch: Batch) -> FollowUp:
-        """In time since the origin."""
-        own = batch.events[self.name]
-        return replace(own, time=np.maximum(own.time - self.origin, INSTANT * own.time)) if self.origin else own
+    # Its hazard
 
-    def own(self, values: Values, covariates: Covariates) -> Own:
-        """The baseline's parameters for each subject."""
-        own, count = values[self.name][len(self.terms.columns) :], len(self.baseline.parameters)
-        if not self.strata:
-            return own
-        members = [stratum.weight(covariates) for stratum in self.strata]
-        return [sum(x * member for x, member in zip(own[j::count], members, strict=True)) for j in range(count)]
+    @property
+    def time_constant(self) -> bool:
+        """Whether the linear predictor is."""
+        return self.terms.time_constant and not any(column.varying for column in self.frailty)
 
-    def predictor(self, t: Array, covariates: Covariates) -> Callable[[Values], Expansion]:
-        """eta at times since the origin, with the sign that makes it the log of the clock's relative speed."""
+    @property
+    def closed_form(self) -> bool:
+        """Whether the cumulative hazard needs no quadrature."""
+        return self.time_constant and self.baseline.closed_form and not self.recurrent
+
+    @property
+    def jumps(self) -> Steps | None:
+        """The estimate that stands for an unspecified baseline, once there is one."""
+        return self.baseline if isinstance(self.baseline, Steps) else None
+
+    def linear_predictor(self, t: Array, covariates: Covariates) -> Callable[[Values], Expansion]:
+        """eta at times (point, 1, subject) since the origin; -eta under accelerated failure time."""
         now = t + self.origin if self.origin else t
         fixed, random = self.terms.each(now, covariates), Terms(self.frailty, {}).each(now, covariates)({})
 
@@ -144,122 +155,159 @@ class EventModel:
         return evaluate
 
     def log_hazard(self, t: Array, covariates: Covariates) -> Callable[[Values], Expansion]:
-        """Of the clock, at times (point, 1, subject)."""
-        predictor, rate = self.predictor(t, covariates), self.baseline.log_rate(t)
-        return lambda values: predictor(values) + rate(self.own(values, covariates))
+        """log h0(t) + eta(t), at times (point, 1, subject) since the origin."""
+        eta, log_baseline = self.linear_predictor(t, covariates), self.baseline.bind_log_hazard(t)
+        return lambda values: eta(values) + log_baseline(self.baseline_values(values, covariates))
 
-    def steady_clock(self, t: Array, covariates: Covariates) -> Callable[[Values], tuple[Quantity, Quantity]]:
-        """The logs of the clock and of its speed, had the terms always been as they are at these times."""
-        predictor, rate = self.predictor(t, covariates), self.baseline.log_rate(t)
+    def closed_form_hazards(self, t: Array, covariates: Covariates) -> Callable[[Values], tuple[Quantity, Quantity]]:
+        """log H(t) and log h(t), had the terms always been as they are at these times."""
+        linear_predictor, log_baseline = self.linear_predictor(t, covariates), self.baseline.bind_log_hazard(t)
 
         def logs(values: Values) -> tuple[Quantity, Quantity]:
-            own, eta = self.own(values, covariates), predictor(values).evaluate()
-            return self.baseline.log_cumulative_hazard(own, t) + eta, rate(own).evaluate() + eta
+            baseline, eta = self.baseline_values(values, covariates), linear_predictor(values).evaluate()
+            return self.baseline.log_cumulative_hazard(baseline, t) + eta, log_baseline(baseline).evaluate() + eta
 
         return logs
 
-    def edges(self, covariates: Covariates, subjects: int) -> Array | None:
-        """(break, subject) times at which the clock's speed jumps or bends, if there are any."""
-        breaks = [np.array([t]) for t in self.baseline.breaks]
+    def breaks(self, covariates: Covariates, subjects: int) -> Array | None:
+        """(break, subject) times since the origin at which the hazard or a derivative jumps, if there are any."""
+        times = [np.array([t]) for t in self.baseline.breaks]
         of_terms = self.terms.breaks(covariates) + Terms(self.frailty, {}).breaks(covariates)
-        breaks += [t - self.origin for t in of_terms]
-        distinct = {(edge.shape, edge.tobytes()): edge for edge in breaks if edge.max() > 0}
-        return np.array([np.broadcast_to(edge, subjects) for edge in distinct.values()]) if distinct else None
+        times += [t - self.origin for t in of_terms]
+        distinct = {(t.shape, t.tobytes()): t for t in times if t.max() > 0}
+        return np.array([np.broadcast_to(t, subjects) for t in distinct.values()]) if distinct else None
 
-    def rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
-        """Times and weights (point, 1, subject) that sum the clock's speed over follow-up; the last is its end."""
-        if isinstance(self.baseline, Steps):
-            return self.baseline.rule(self.cuts(batch), self.stratum(batch), points, batch.covariates.get(DRAW))
-        end, order = self.follow_up(batch).time, self.baseline.order(self.own(near, batch.covariates))
-        return time_rule(self._start(batch), end, points, order, self.edges(batch.covariates, len(end)))
+    # Its follow-up
+
+    def follow_up(self, batch: Batch) -> FollowUp:
+        """In time since the origin. Recurrences select nobody, so their follow-up simply starts at entry."""
+        follow_up = batch.observed_follow_up(self.name) if self.recurrent else batch.events[self.name]
+        if not self.origin:
+            return follow_up
+        start = None if follow_up.start is None else np.maximum(follow_up.start - self.origin, 0.0)
+        return replace(follow_up, start=start, stop=np.maximum(follow_up.stop - self.origin, 0.0))
+
+    def survival_until(self, batch: Batch, time: Array, since: Array | None = None) -> Batch:
+        """The data as if everybody had been censored at these times, and at risk no earlier than `since`."""
+        start = batch.events[self.name].start if self.name in batch.events else None
+        return replace(batch, events={self.name: FollowUp.censored(time).starting(start).starting(since)})
+
+    @property
+    def needs_time_rule(self) -> bool:
+        """Whether the size of its quadrature rule in time matters."""
+        return not (self.time_constant or self.jumps.few) if self.jumps else not self.closed_form
 
     def cuts(self, batch: Batch) -> Array:
-        """(cut, subject) the ends of the pieces of follow-up in which the terms are smooth."""
-        end = self.follow_up(batch).time
-        return np.array(np.broadcast_arrays(*pieces(self._start(batch), end, self.edges(batch.covariates, len(end)))))
+        """(cut, subject) the ends of the pieces of follow-up within which the terms are smooth."""
+        start, stop = _limits(self.follow_up(batch))
+        return np.array(np.broadcast_arrays(*pieces(start, stop, self.breaks(batch.covariates, len(stop)))))
+
+    def time_rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
+        """Times and weights (point, 1, subject) that integrate over follow-up. The last time is its end."""
+        start, stop = _limits(self.follow_up(batch))
+        if not self.jumps:
+            power = self.baseline.power_at_zero(self.baseline_values(near, batch.covariates))
+            return time_rule(start, stop, points, power, self.breaks(batch.covariates, len(stop)))
+        if not self.time_constant:
+            return self.jumps.rule(self.cuts(batch), self.stratum(batch), points, batch.covariates)
+        total = self.jumps.total(start, stop, self.stratum(batch), batch.covariates)  # One point does for all jumps.
+        return np.array([stop, stop])[:, None], np.array([total, 0 * total])[:, None]
+
+    # Its likelihood
 
     def bind(self, batch: Batch, near: Values, points: int) -> Conditional:
-        follow_up, covariates, base = self.follow_up(batch), batch.covariates, self.baseline
-        end, observed = follow_up.time, follow_up.observed.astype(float)
+        follow_up = self.follow_up(batch)
         if follow_up.left is not None:
             return self._bind_grouped(batch, near, points)
-        if self.closed:
-            logs = self.steady_clock(end, covariates)
+        if not self._integrated_from_zero:
+            return self._bind_quadrature(batch, near, points)
+        stated = batch.events[self.name]
+        if stated.start is not None:
+            whole = self.bind(replace(batch, events={self.name: replace(stated, start=None)}), near, points)
+            before = self.bind(replace(batch, events={self.name: FollowUp.censored(stated.start)}), near, points)
+            return lambda values: whole(values) - before(values)
+        if not (at_risk := follow_up.at_risk).all():
+            moved = replace(stated, stop=self.origin + follow_up.evaluation_times)
+            unmasked = self.bind(replace(batch, events={self.name: moved}), near, points)
+            return lambda values: unmasked(values) * at_risk
+        return self._bind_closed_form(batch) if self.closed_form else self._bind_quadrature(batch, near, points)
 
-            def closed(values: Values) -> Quantity:
-                log_cumulative_hazard, log_hazard = logs(values)
-                return log_hazard * observed + base.ending(
-                    self.own(values, covariates), np.exp(log_cumulative_hazard), observed
-                )
-
-            return closed
-        t, weights = self._short_rule(batch, near, points)
-        log_hazard = self.log_hazard(t, covariates)
-
-        def integrated(values: Values) -> Quantity:
-            sums = PointSums(log_hazard(values))
-            ending = base.ending(self.own(values, covariates), sums.exponential(weights), observed)
-            return sums.finish(sums.linear(observed[None, None], slice(-1, None)) + ending)
-
-        if follow_up.recurrences is None:
-            return integrated
-        recurrences = self._recurrences(follow_up.recurrences, end, covariates)
-        return lambda values: integrated(values) + recurrences(values)
-
-    def survival_until(self, batch: Batch, time: Array) -> Batch:
-        """The data as if everybody had been censored at these times."""
-        time = np.maximum(time, INSTANT * batch.events[self.name].time)
-        return replace(batch, events={self.name: FollowUp(time, np.zeros(len(time), bool))})
+    def constant(self, batch: Batch) -> Array:
+        return np.zeros(1)
 
     def interval_hazards(
         self, batch: Batch, near: Values, points: int
     ) -> Callable[[Values], tuple[Quantity, Quantity]]:
         """For grouped times, the cumulative hazards up to each subject's last interval and over it."""
-        own = batch.events[self.name]
-        assert own.left is not None
-        before = self.bind(self.survival_until(batch, own.left), near, points)
-        if self.closed or self.origin or self.baseline.form != "ph":  # These are integrated from the start only.
-            whole = self.bind(self.survival_until(batch, own.time), near, points)
+        follow_up = batch.events[self.name]
+        assert follow_up.left is not None
+        before = self.bind(self.survival_until(batch, follow_up.left), near, points)
+        if self._integrated_from_zero:
+            whole = self.bind(self.survival_until(batch, follow_up.stop), near, points)
             return lambda values: (-(earlier := before(values)), earlier - whole(values))
-        last = replace(self.survival_until(batch, own.time), entry=own.left)
-        within = replace(self, from_entry=True).bind(last, near, points)
+        within = self.bind(self.survival_until(batch, follow_up.stop, since=follow_up.left), near, points)
         return lambda values: (-before(values), -within(values))
 
-    def _bind_grouped(self, batch: Batch, near: Values, points: int) -> Conditional:
-        """-H + log(1 - exp(-x)) for the event. A competing event leaves a subject exposed to half of x."""
-        hazards, observed = self.interval_hazards(batch, near, points), batch.events[self.name].observed.astype(float)
+    @property
+    def _integrated_from_zero(self) -> bool:
+        """Whether the likelihood over (start, stop] is that over (0, stop] divided by survival to the start."""
+        return self.closed_form or self.baseline.form != "ph"
 
-        def loglik(values: Values) -> Quantity:
-            before, within = hazards(values)
-            log_x = np.log(within * observed + (1 - observed))
-            return apply(log_chance, log_x) * observed + within * ((observed - 1) / 2) - before
+    def _bind_closed_form(self, batch: Batch) -> Conditional:
+        follow_up, covariates = self.follow_up(batch), batch.covariates
+        logs, observed = self.closed_form_hazards(follow_up.stop, covariates), follow_up.observed.astype(float)
 
-        return loglik
+        def log_likelihood(values: Values) -> Quantity:
+            (log_cumulative, log_hazard), baseline = logs(values), self.baseline_values(values, covariates)
+            return log_hazard * observed + self.baseline.log_contribution(baseline, np.exp(log_cumulative), observed)
 
-    def constant(self, batch: Batch) -> Array:
-        return np.zeros(1)
+        return log_likelihood
 
-    def _short_rule(self, batch: Batch, near: Values, points: int) -> tuple[Array, Array]:
-        """Steady terms are the same at every jump, so one point does for all."""
-        if not (isinstance(self.baseline, Steps) and self.time_constant):
-            return self.rule(batch, near, points)
-        end = self.follow_up(batch).time
-        total = self.baseline.total(self._start(batch), end, self.stratum(batch), batch.covariates.get(DRAW))
-        return np.array([end, end])[:, None], np.array([total, 0 * total])[:, None]
+    def _bind_quadrature(self, batch: Batch, near: Values, points: int) -> Conditional:
+        follow_up, covariates = self.follow_up(batch), batch.covariates
+        (t, weights), observed = self.time_rule(batch, near, points), follow_up.observed.astype(float)
+        log_hazard = self.log_hazard(t, covariates)
 
-    def _start(self, batch: Batch) -> Array | float:
-        return batch.entry if self.from_entry and batch.entry is not None else 0.0
+        def log_likelihood(values: Values) -> Quantity:
+            sums, baseline = PointSums(log_hazard(values)), self.baseline_values(values, covariates)
+            contribution = self.baseline.log_contribution(baseline, sums.exponential(weights), observed)
+            return sums.finish(sums.linear(observed[None, None], slice(-1, None)) + contribution)
 
-    def _recurrences(self, data: Measurements, end: Array, covariates: Covariates) -> Conditional:
+        if follow_up.recurrences is None:
+            return log_likelihood
+        recurrences = self._bind_recurrences(follow_up.recurrences, follow_up.evaluation_times, covariates)
+        return lambda values: log_likelihood(values) + recurrences(values)
+
+    def _bind_recurrences(self, data: Measurements, stop: Array, covariates: Covariates) -> Conditional:
         """The sum of the log hazards at a subject's recurrences."""
-        spread = {name: data.broadcast(values) for name, values in covariates.items()}
-        log_hazard = self.log_hazard(np.where(data.seen, data.t, data.broadcast(end))[:, None], spread)
+        t = np.where(data.seen, data.t, data.broadcast(stop))[:, None]
+        log_hazard = self.log_hazard(t, covariates.map(data.broadcast))
 
         def total(values: Values) -> Quantity:
             sums = PointSums(log_hazard(values))
             return sums.finish(sums.linear(data.seen[:, None].astype(float)))
 
         return over_visits(data, total)
+
+    def _bind_grouped(self, batch: Batch, near: Values, points: int) -> Conditional:
+        """-H + log(1 - exp(-x)), with H the cumulative hazard before the last interval and x that over it.
+
+        A competing event in that interval leaves a subject exposed to half of x.
+        """
+        hazards, observed = self.interval_hazards(batch, near, points), batch.events[self.name].observed.astype(float)
+
+        def log_likelihood(values: Values) -> Quantity:
+            before, within = hazards(values)
+            log_x = np.log(within * observed + (1 - observed))
+            return apply(log_chance, log_x) * observed + within * ((observed - 1) / 2) - before
+
+        return log_likelihood
+
+
+def _limits(follow_up: FollowUp) -> tuple[Array | float, Array]:
+    """Of the integral over follow-up. An empty interval at zero moves to a time where the terms are finite."""
+    start, stop = 0.0 if follow_up.start is None else follow_up.start, follow_up.evaluation_times
+    return start if stop is follow_up.stop else np.where(follow_up.stop > 0, start, stop), stop
 
 
 def _reference(spec: Event, written: Sequence[Column], others: Sequence[str]) -> dict[str, float]:

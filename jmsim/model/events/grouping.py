@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jmsim.data.batch import Batch, FollowUp
-from jmsim.model.events.baselines.unspecified import Steps, Unspecified
-from jmsim.model.events.event import INSTANT, EventModel
+from jmsim.model.events.baselines.unspecified import Steps
+from jmsim.model.events.event import EventModel
 from jmsim.model.events.time_grid import Grid, is_coarse, tied_events
 from jmsim.numerics.arrays import Array, Index
 
@@ -28,11 +28,11 @@ def tie_rules(events: Sequence[EventModel], batch: Batch, asked: str | None) -> 
     endings = [event for event in events if not event.recurrent]
     coarse, tied = np.full(batch.datasets, asked == "grouped"), np.zeros(batch.datasets, bool)
     for own in (batch.events[event.name] for event in endings):
-        times = np.where(own.observed, own.time, np.nan).reshape(batch.datasets, -1)
+        times = np.where(own.observed, own.stop, np.nan).reshape(batch.datasets, -1)
         for dataset in np.flatnonzero(tied_events(times)):
             tied[dataset] = True
             coarse[dataset] |= asked is None and is_coarse(times[dataset][np.isfinite(times[dataset])], batch.size)
-    rule = (asked or "breslow") if any(isinstance(event.baseline, Unspecified) for event in endings) else "exact"
+    rule = (asked or "breslow") if any(event.baseline.unspecified for event in endings) else "exact"
     return np.select([coarse, tied], ["grouped", rule], "").astype(object)
 
 
@@ -60,9 +60,9 @@ class Grouping:
     def intervals(self, name: str) -> tuple[Array, Array]:
         """(subject,) the ends of the interval in which this event came; both are the time itself for anybody else."""
         own = self.batch.events[name]
-        left, right = own.time.copy(), own.time.copy()
+        left, right = own.stop.copy(), own.stop.copy()
         if name in self.grids:
-            left[own.observed], right[own.observed] = self.grids[name].intervals(own.time[own.observed])
+            left[own.observed], right[own.observed] = self.grids[name].intervals(own.stop[own.observed])
         return left, right
 
     def data(self, competing: bool = True) -> Batch:
@@ -72,13 +72,13 @@ class Grouping:
         follow_ups |= {name: self._recurrent(own, entry) for name, own in batch.events.items() if own.recurrences}
         for event in self.events:
             follow_ups[event.name] = own = self._follow_up(event, competing)
-            entry = np.minimum(entry, np.nextafter(own.time, 0))
+            entry = np.minimum(entry, np.nextafter(own.stop, 0))
         for event in self.events:
             if (own := follow_ups[event.name]).left is not None:
                 left = own.left
-                if isinstance(event.baseline, Unspecified):
+                if event.baseline.unspecified:
                     own = _without_certain_events(own, left, event.stratum(batch), entry)
-                follow_ups[event.name] = replace(own, left=np.clip(left, entry, own.time))
+                follow_ups[event.name] = replace(own, left=np.clip(left, entry, own.stop))
         return replace(batch, events=follow_ups, entry=None if batch.entry is None else entry)
 
     def with_intervals(self, baselines: Mapping[str, Steps]) -> dict[str, Steps]:
@@ -97,18 +97,18 @@ class Grouping:
             return own
         alive = np.maximum(entry, np.min([self.intervals(event.name)[0] for event in self.events], axis=0))
         np.maximum.at(alive, subjects, times)
-        return replace(own, time=(alive + own.time) / 2)
+        return replace(own, stop=(alive + own.stop) / 2)
 
     def _follow_up(self, event: EventModel, competing: bool) -> FollowUp:
         grid, own = self.grids.get(event.name), self.batch.events[event.name]
-        left, time = own.time, own.time
+        left, time = own.stop, own.stop
         for cause in self.events if competing else [event]:
             start, end = self.intervals(cause.name)
             ended, middle, shared = start < end, (start + end) / 2, self.grids.get(cause.name) is grid
             # An event on another grid, or on none, is censored in the middle of the interval. That is also where an
             # unspecified baseline has its jump, which then meets the terms as they are there.
             left = np.where(ended, start if shared else middle, left)
-            time = np.where(ended, end if shared and not isinstance(event.baseline, Unspecified) else middle, time)
+            time = np.where(ended, end if shared and not event.baseline.unspecified else middle, time)
         return FollowUp(time, own.observed, left=None if grid is None else left)
 
 
@@ -120,12 +120,12 @@ def _on_one_grid(times: Array, others: Array) -> bool:
 
 def _without_certain_events(own: FollowUp, left: Array, stratum: Index, entry: Array) -> FollowUp:
     """Where all those at risk have the event, the jump is infinite and its factor is one. They stop before it."""
-    certain = np.zeros(len(own.time), bool)
+    certain = np.zeros(len(own.stop), bool)
     for number in np.unique(stratum[own.observed]):
         members = stratum == number
         cases = np.flatnonzero(members & own.observed)
-        times, place, deaths = np.unique(own.time[cases], return_inverse=True, return_counts=True)
-        at_risk = np.searchsorted(np.sort(entry[members]), times) - np.searchsorted(np.sort(own.time[members]), times)
+        times, place, deaths = np.unique(own.stop[cases], return_inverse=True, return_counts=True)
+        at_risk = np.searchsorted(np.sort(entry[members]), times) - np.searchsorted(np.sort(own.stop[members]), times)
         certain[cases] = (deaths == at_risk)[place]
-    stop = np.maximum(np.maximum(left, entry), INSTANT * own.time)
-    return FollowUp(np.where(certain, stop, own.time), own.observed & ~certain)
+    stop = np.maximum(left, entry)
+    return FollowUp(np.where(certain, stop, own.stop), own.observed & ~certain)

@@ -6,25 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from jmsim.data.batch import Covariates
-from jmsim.data.histories import current
+from jmsim.data.covariates import Covariates
 from jmsim.errors import InputError
 from jmsim.formula.expression import Expression
 from jmsim.formula.switches import switches
-from jmsim.model.columns.column import Column, at_times, breaks_of, steps
+from jmsim.model.columns.column import INTERCEPT, Column, at_times, breaks_of
 from jmsim.model.columns.factors import Factor
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.expansion import Expansion, combine
-from jmsim.numerics.autodiff.jet import ONE, Jet, Quantity, as_jet, value_of
+from jmsim.numerics.autodiff.jet import Jet, Quantity, as_jet, value_of
 
 Path = Callable[[Sequence[Quantity]], Expansion]
 
 _TIME = (Factor(Expression.named("t")),)
-
-
-def hidden(marker: str, what: str) -> str:
-    """A name for data that a method attaches to a batch. No formula can spell it."""
-    return f"`{what} of {marker}"
 
 
 class Trajectory:
@@ -65,7 +59,7 @@ class Trajectory:
         variables = [Jet.variable(value, number) for number, value in enumerate(at)]
         jet = as_jet(self.bind(t, covariates)(variables).evaluate())
         slopes = [jet.grad.get(number, 0.0) for number in range(len(at))]
-        return _in_time(jet.value, t), [_in_time(slope, t) for slope in slopes]
+        return with_three_axes(jet.value, t), [with_three_axes(slope, t) for slope in slopes]
 
 
 @dataclass(frozen=True)
@@ -137,90 +131,9 @@ class Curve(Trajectory):
         return breaks_of(self.expression, covariates, self.names)
 
 
-@dataclass(frozen=True)
-class Tangent(Trajectory):
-    """The first-order expansion of a curve about coefficients (coefficient, subject) in the covariates."""
-
-    curve: Trajectory
-    anchor: str
-
-    def slope(self) -> Trajectory:
-        return Tangent(self.curve.slope(), self.anchor)
-
-    def breaks(self, covariates: Covariates) -> list[Array]:
-        return self.curve.breaks(covariates)
-
-    def bind(self, t: Array, covariates: Covariates) -> Path:
-        at = list(covariates[self.anchor])
-        value, slopes = self.curve.tangent(t, covariates, at)
-
-        def path(coefficients: Sequence[Quantity]) -> Expansion:
-            terms = {(self, j): (coefficients[j] - at[j], slope) for j, slope in enumerate(slopes)}
-            return Expansion(terms={**terms, self: (ONE, value)})  # type: ignore[dict-item]
-
-        return path
+CONSTANT = Linear((Column(INTERCEPT),))
 
 
-@dataclass(frozen=True)
-class Given(Trajectory):
-    """A trajectory whose coefficients (coefficient, subject) are in the covariates, and not estimated."""
-
-    trajectory: Trajectory
-    coefficients: str
-
-    @property
-    def time_constant(self) -> bool:
-        return self.trajectory.time_constant
-
-    def bind(self, t: Array, covariates: Covariates) -> Path:
-        m = self.trajectory.bind(t, covariates)(list(covariates[self.coefficients])).evaluate()
-        # As one basis function, the whole path costs a regression no more than any other covariate.
-        known = Expansion(m) if self.time_constant else Expansion(terms={self: (ONE, _in_time(m, t))})
-        return lambda _: known
-
-    def breaks(self, covariates: Covariates) -> list[Array]:
-        return self.trajectory.breaks(covariates)
-
-
-@dataclass(frozen=True)
-class Held(Trajectory):
-    """A trajectory that keeps its value from the last visit before t, or from time zero before any."""
-
-    trajectory: Trajectory
-    visits: str  # (visit, subject) in the covariates, padded with infinity
-
-    @property
-    def stepwise(self) -> bool:
-        return True
-
-    def bind(self, t: Array, covariates: Covariates) -> Path:
-        last = np.zeros(1)
-        for visit in covariates[self.visits]:
-            last = np.where(visit < t, visit, last)
-        path = self.trajectory.bind(last, covariates)
-        return lambda coefficients: Expansion(rest=path(coefficients).evaluate())
-
-    def breaks(self, covariates: Covariates) -> list[Array]:
-        return list(covariates[self.visits])
-
-
-@dataclass(frozen=True)
-class Carried(Trajectory):
-    """The last measurement before t, from a history in the covariates."""
-
-    history: str
-
-    @property
-    def stepwise(self) -> bool:
-        return True
-
-    def bind(self, t: Array, covariates: Covariates) -> Path:
-        known = Expansion(terms={self: (ONE, current(covariates, [self.history], t, before=True)[self.history])})
-        return lambda _: known
-
-    def breaks(self, covariates: Covariates) -> list[Array]:
-        return steps(covariates, [self.history])
-
-
-def _in_time(values: Quantity, t: Array) -> Array:
+def with_three_axes(values: Quantity, t: Array) -> Array:
+    """(point, node, subject), or what broadcasts to it."""
     return values if np.ndim(values) == 3 else np.broadcast_to(values, (len(t), 1, np.size(values)))

@@ -45,6 +45,11 @@ class Expansion:
             terms[key] = (terms[key][0] + coefficient if key in terms else coefficient, basis)
         return Expansion(_sum((self.constant, other.constant)), terms, _sum((self.rest, other.rest)))
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is the same at every point."""
+        return not self.terms and self.rest is None
+
     def less(self, number: float) -> "Expansion":
         """Minus a number near its values, taken from the part that holds their bulk so that no digits are lost."""
         if self.rest is not None:
@@ -100,7 +105,7 @@ class PointSums:
         rest = None if expansion.rest is None else as_jet(expansion.rest)
         self._rest = None if rest is None else rest.value
         self._slopes: dict[int, Any] = dict(rest.grad) if rest else {}
-        self._bent = rest or Jet(None, {}, {})
+        self._curved = rest or Jet(None, {}, {})
         self._terms = [(value_of(coefficient), basis) for coefficient, basis in expansion.terms.values()]
         self._constant = None if expansion.constant is None else value_of(expansion.constant)
         self._inner: dict[int, Jet] = {}
@@ -108,6 +113,7 @@ class PointSums:
             if isinstance(weight, Jet):
                 self._inner[_CONSTANT - position] = weight
                 self._slopes[_CONSTANT - position] = basis
+        self._second_order = all(jet.second_order for jet in (self._curved, *self._inner.values()))
 
     def finish(self, result: Quantity) -> Quantity:
         return result.substitute(self._inner) if isinstance(result, Jet) else result
@@ -116,18 +122,18 @@ class PointSums:
         """The function itself, at the points that these weights belong to."""
         return _sum((self._varying(weights), self._constant))
 
-    def slopes(self) -> list[tuple[Any, Gradient]]:
+    def gradients(self) -> list[tuple[Any, Gradient]]:
         """Its gradient in the caller's variables, as a sum of bases times gradients that no point enters."""
         return [(basis, self._inner[i].grad if i in self._inner else {i: ONE}) for i, basis in self._slopes.items()]
 
     def linear(self, weights: Array, points: slice = slice(None)) -> Quantity:
         """The weighted sum of the function itself over `points`, to which the weights belong."""
 
-        def some(values: Any) -> Any:
+        def selected(values: Any) -> Any:
             return values[points] if np.ndim(values) == 3 and len(values) > 1 else values
 
         def total(values: Any) -> Array:
-            return _contract(weights, some(values))
+            return _contract(weights, selected(values))
 
         parts = [coefficient * total(basis) for coefficient, basis in self._terms]
         parts += [] if self._rest is None else [total(self._rest)]
@@ -136,7 +142,7 @@ class PointSums:
         if not self._slopes:
             return value
         grad = {i: total(slope) for i, slope in self._slopes.items()}
-        return Jet(value, grad, self._curvature(weights, some))
+        return Jet(value, grad, self._curvature(weights, selected), (), self._second_order)
 
     def of(self, function: Callable[[Array], Derivatives], weights: Array) -> Quantity:
         """The weighted sum of `function` of the function."""
@@ -161,7 +167,7 @@ class PointSums:
         slopes = {i: slope for i, slope in self._slopes.items() if i != _CONSTANT}
         jet = self._moments(value, summands, summands, slopes)
         jet = jet if factor is ONE else jet * factor
-        if _CONSTANT in self._slopes:
+        if _CONSTANT in self._slopes:  # Every derivative in the constant is the sum itself.
             jet.grad[_CONSTANT] = jet.value
             jet.hess.update({(min(i, _CONSTANT), max(i, _CONSTANT)): g for i, g in jet.grad.items()})
         return jet
@@ -173,16 +179,18 @@ class PointSums:
     def _moments(self, value: Array, first: Array, second: Array, slopes: dict[int, Any]) -> Jet:
         """The jet of a sum whose summands have these derivatives with respect to the function."""
         grad = {i: _contract(first, slope) for i, slope in slopes.items()}
+        if not self._second_order:
+            return Jet(value, grad, {}, (), False)
         hess = self._curvature(first, lambda values: values)
         _add_product(hess, second, slopes, None)
         return Jet(value, grad, hess)
 
-    def _curvature(self, weights: Array, some: Callable[[Any], Any]) -> Hessian:
-        """The weighted sum of the function's own Hessian, over the points that `some` selects."""
-        hess = {ij: _contract(weights, some(h)) for ij, h in self._bent.entries.items()}
-        for weight, *sides in self._bent.products:
-            left, right = ({i: some(g) for i, g in (side or {}).items()} for side in sides)
-            _add_product(hess, times(weights, some(weight)), left, None if sides[1] is None else right)
+    def _curvature(self, weights: Array, selected: Callable[[Any], Any]) -> Hessian:
+        """The weighted sum of the function's own Hessian, over the points that `selected` keeps."""
+        hess = {ij: _contract(weights, selected(h)) for ij, h in self._curved.entries.items()}
+        for weight, *sides in self._curved.products:
+            left, right = ({i: selected(g) for i, g in (side or {}).items()} for side in sides)
+            _add_product(hess, times(weights, selected(weight)), left, None if sides[1] is None else right)
         return hess
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jmsim.numerics.arrays import Array
 
 Quantity: TypeAlias = Any  # a float, an array or a Jet
-Derivatives = tuple[Array, Array, Array]  # of a scalar function: value, first, second
+Derivatives = tuple[Array, Array, Array]  # a value, with its first and second derivatives
 
 Gradient = dict[int, Any]
 Hessian = dict[tuple[int, int], Any]
@@ -38,15 +38,22 @@ class Jet:
 
     The Hessian is `entries` plus `products`, each (w, a, b) standing for w (a b' + b a'), or for w a a'
     when b is None. Products stay unexpanded until needed, since scaling one is a single multiplication.
+
+    A jet that is not of `second_order` has no Hessian, and nor has anything computed from it.
     """
 
-    __slots__ = ("entries", "grad", "products", "value")
+    __slots__ = ("entries", "grad", "products", "second_order", "value")
 
-    def __init__(self, value: Any, grad: Gradient, entries: Hessian, products: Sequence[Product] = ()) -> None:
+    def __init__(
+        self, value: Any, grad: Gradient, entries: Hessian, products: Sequence[Product] = (), second_order: bool = True
+    ) -> None:
         self.value, self.grad, self.entries, self.products = value, grad, entries, products
+        self.second_order = second_order
 
     @property
     def hess(self) -> Hessian:
+        if not self.second_order:
+            return {}
         if self.products:
             self.entries = dict(self.entries)
             for weight, left, right in self.products:
@@ -58,19 +65,24 @@ class Jet:
         return self.entries
 
     @classmethod
-    def variable(cls, value: Array, number: int) -> "Jet":
-        return cls(value, {number: ONE}, {})
+    def variable(cls, value: Array, number: int, second_order: bool = True) -> "Jet":
+        return cls(value, {number: ONE}, {}, (), second_order)
 
     def map(self, linear: Callable[[Any], Any]) -> "Jet":
         """Apply a linear operation, such as a sum or a selection."""
         grad = {i: linear(g) for i, g in self.grad.items()}
-        return Jet(linear(self.value), grad, {ij: linear(h) for ij, h in self.hess.items()})
+        return Jet(linear(self.value), grad, {ij: linear(h) for ij, h in self.hess.items()}, (), self.second_order)
 
-    def dense(self, size: int, count: int) -> tuple[Array, Array]:
-        """The gradient (variable, count) and Hessian (variable, variable, count), for `size` variables."""
-        gradient, hessian = np.zeros((size, count)), np.zeros((size, size, count))
+    def gradient(self, size: int, count: int) -> Array:
+        """(variable, count), for `size` variables."""
+        gradient = np.zeros((size, count))
         for i, slope in self.grad.items():
             gradient[i] = slope
+        return gradient
+
+    def dense(self, size: int, count: int) -> tuple[Array, Array]:
+        """The gradient and the Hessian (variable, variable, count)."""
+        gradient, hessian = self.gradient(size, count), np.zeros((size, size, count))
         for (i, j), entry in self.hess.items():
             hessian[i, j] = hessian[j, i] = entry
         return gradient, hessian
@@ -78,7 +90,8 @@ class Jet:
     def chain(self, value: Array, first: Array, second: Array) -> "Jet":
         """f(self), given f and its derivatives at this value."""
         scaled = self._scaled(value, first)
-        scaled.products = (*scaled.products, (second, self.grad, None))
+        if self.second_order:
+            scaled.products = (*scaled.products, (second, self.grad, None))
         return scaled
 
     def substitute(self, inner: Mapping[int, "Jet"]) -> "Jet":
@@ -86,11 +99,13 @@ class Jet:
         slopes = {i: inner[i].grad if i in inner else {i: ONE} for i in self.grad}
         grad: dict[int, Any] = {}
         hess: dict[tuple[int, int], Any] = {}
+        second_order = self.second_order and all(jet.second_order for jet in inner.values())
+        outer = self.hess if second_order else {}
         for i, g in self.grad.items():
             row: dict[int, Any] = {}
             last = min(slopes[i], default=0)
             for j in self.grad:
-                if (h := self.hess.get((min(i, j), max(i, j)))) is not None:
+                if (h := outer.get((min(i, j), max(i, j)))) is not None:
                     for b, slope in slopes[j].items():
                         if b >= last:
                             accumulate(row, b, times(h, slope))
@@ -101,13 +116,13 @@ class Jet:
                         accumulate(hess, (a, b), times(h, slope))
             for ab, h in inner[i].hess.items() if i in inner else ():
                 accumulate(hess, ab, times(g, h))
-        return Jet(self.value, grad, hess)
+        return Jet(self.value, grad, hess, (), second_order)
 
     def _scaled(self, value: Any, factor: Any) -> "Jet":
         """The derivatives times `factor`, with a new value."""
         grad = {i: times(factor, g) for i, g in self.grad.items()}
         entries = {ij: times(factor, h) for ij, h in self.entries.items()}
-        return Jet(value, grad, entries, [(times(factor, w), a, b) for w, a, b in self.products])
+        return Jet(value, grad, entries, [(times(factor, w), a, b) for w, a, b in self.products], self.second_order)
 
     def _joined(self, value: Any, other: "Jet") -> "Jet":
         """The sum of the derivatives, with a new value."""
@@ -116,7 +131,7 @@ class Jet:
             accumulate(grad, i, g)
         for ij, h in other.entries.items():
             accumulate(entries, ij, h)
-        return Jet(value, grad, entries, (*self.products, *other.products))
+        return Jet(value, grad, entries, (*self.products, *other.products), self.second_order and other.second_order)
 
     def __add__(self, other: Quantity) -> "Jet":
         return self._joined(self.value + value_of(other), as_jet(other))
@@ -129,7 +144,8 @@ class Jet:
             return self._scaled(times(self.value, other), other)
         value = self.value * other.value
         product = self._scaled(value, other.value)._joined(value, other._scaled(value, self.value))
-        product.products = (*product.products, (ONE, self.grad, other.grad))
+        if product.second_order:
+            product.products = (*product.products, (ONE, self.grad, other.grad))
         return product
 
     def __neg__(self) -> "Jet":
@@ -205,6 +221,13 @@ def softplus(x: Array) -> Derivatives:
     chance *= complement
     complement *= chance
     return np.maximum(value, x) if huge else value, chance, complement
+
+
+def log_gamma(x: Quantity) -> Quantity:
+    """log Gamma(x), for the densities of families."""
+    from scipy.special import digamma, gammaln, polygamma  # slow to import, and Gaussian studies never need it
+
+    return x.chain(gammaln(x.value), digamma(x.value), polygamma(1, x.value)) if isinstance(x, Jet) else gammaln(x)
 
 
 def log_add(a: Quantity, b: Quantity) -> Quantity:

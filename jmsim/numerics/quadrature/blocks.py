@@ -17,20 +17,22 @@ FEW = 64  # points, which are quicker summed as they are
 
 @dataclass(frozen=True)
 class Blocks:
-    """Its stations are the points themselves, then each level's rules from the smallest blocks up."""
+    """Its support points are the points themselves, then each level's rules from the smallest blocks up."""
 
-    times: Array  # (station,)
+    times: Array  # (support point,)
     weights: Array  # (point,)
-    levels: tuple[Array, ...]  # each (block, station, point): a weight times that station's Lagrange polynomial
+    levels: tuple[
+        Array, ...
+    ]  # each (block, support point, point): a weight times that support point's Lagrange polynomial
 
     @classmethod
     def of(cls, times: Array, weights: Array, order: int) -> Self:
-        """With `order` stations for the block of all, and fewer for narrower ones."""
+        """With `order` support points for the block of all, and fewer for narrower ones."""
         rules = [_gauss(times, weights, size, count) for size, count in _layout(len(times), order)]
         return cls(np.concatenate([times, *(rule[0] for rule in rules)]), weights, tuple(rule[1] for rule in rules))
 
     def condense(self, factors: Array) -> Array:
-        """(station, column) their weights, if those of the points are multiplied by `factors` (point, column)."""
+        """(support point, column) their weights, if those of the points are multiplied by `factors` (point, column)."""
         parts, columns = [self.weights[:, None] * factors], factors.shape[1]
         if self.levels:
             padded = np.zeros((self.levels[-1].shape[2], columns))
@@ -40,7 +42,7 @@ class Blocks:
         return np.concatenate(parts)
 
     def expand(self, values: Array) -> Array:
-        """The transpose of `condense`: values (station, column) interpolated to the points, times their weights."""
+        """The transpose of `condense`: values (support point, column) taken to the points, times their weights."""
         count = first = len(self.weights)
         total = self.weights[:, None] * values[:count]
         for level in self.levels:
@@ -49,19 +51,19 @@ class Blocks:
         return total
 
     def cover(self, low: Index, high: Index) -> Index:
-        """(slot, subject) the stations that stand for the runs of points from `low` to `high` (run, subject).
+        """(slot, subject) the support points that stand for the runs of points from `low` to `high` (run, subject).
 
         Slots that a subject does not need hold -1.
         """
         firsts, counts = self._stretches(low, high) if self.levels else (low, high - low)
         totals, counts = counts.sum(axis=0), counts.T.ravel()
-        stations = np.full((len(totals), totals.max(initial=0)), -1)
-        found = np.repeat(firsts.T.ravel() - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        stations[np.arange(stations.shape[1]) < totals[:, None]] = found
-        return np.ascontiguousarray(stations.T)
+        support = np.full((len(totals), totals.max(initial=0)), -1)
+        numbers = np.repeat(firsts.T.ravel() - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        support[np.arange(support.shape[1]) < totals[:, None]] = numbers
+        return np.ascontiguousarray(support.T)
 
     def _stretches(self, low: Index, high: Index) -> tuple[Index, Index]:
-        """(stretch, subject) the first and the number of consecutive stations."""
+        """(stretch, subject) the first and the number of consecutive support points."""
         count, smallest = len(self.weights), self.levels[0].shape[2]
         blocks, orders, sizes = np.array([level.shape for level in self.levels]).T[..., None, None]
         reach = np.where((high == count) & (low < high), sizes[-1], high)  # the last block may be short
@@ -75,21 +77,21 @@ class Blocks:
         return np.concatenate(firsts).reshape(-1, low.shape[1]), np.concatenate(counts).reshape(-1, low.shape[1])
 
 
-def stations_needed(count: int, order: int) -> int:
+def support_needed(count: int, order: int) -> int:
     """At most, for a run from the first of `count` points."""
     levels = _layout(count, order)
     return max(order, levels[0][0] + sum(own for _, own in levels[:-1])) if levels else count
 
 
 def _layout(count: int, order: int) -> list[tuple[int, int]]:
-    """The points and stations of a block at each level, from the smallest."""
+    """The points and support points of a block at each level, from the smallest."""
     top = (count - 1).bit_length() if count > max(FEW, 2 * order) else 0
     levels = [(2 ** (top - depth), -(-2 * order // (2 + depth))) for depth in reversed(range(top))]
     return [(size, own) for size, own in levels if size > own]
 
 
 def _gauss(times: Array, weights: Array, size: int, count: int) -> tuple[Array, Array]:
-    """The stations of all blocks of this size, and their level (Golub and Welsch 1969)."""
+    """The support points of all blocks of this size, and their level (Golub and Welsch 1969)."""
     places = np.arange(-(-len(times) // size) * size).reshape(-1, size)
     t, roots = times.take(places, mode="clip"), np.sqrt(weights.take(places, mode="clip")) * (places < len(times))
     low, high = t.min(axis=1, keepdims=True), t.max(axis=1, keepdims=True)

@@ -34,13 +34,13 @@ def draw(found: "Predictions", format: str) -> bytes:
     if format not in figures.UNDATED:
         raise InputError(f"a plot is one of {', '.join(figures.UNDATED)}, not '{format}'")
     model, shown = found.predictor.model, found.ids[:SUBJECTS]
-    rows = len(model.measured) + bool(endings(model))
+    rows = len(model.marker_names) + bool(endings(model))
     figure = figures.new(height=0.4 + len(shown) * (0.6 + 1.15 * rows))
     for number, part in enumerate(figure.subfigures(len(shown), squeeze=False).ravel()):
         part.suptitle(f"Subject {figures.label(shown[number], 60)}")
         _subject(part, rows, found, number)
     keys: dict[str, Artist] = {}
-    if model.measured:
+    if model.marker_names:
         keys["measured"] = Line2D([], [], color=figures.INK, marker="o", linestyle="")
     for key in found.forecast.estimate:
         keys[_label(key)] = Line2D([], [], **_look(key, model))
@@ -64,7 +64,7 @@ def _subject(part: SubFigure, rows: int, found: "Predictions", number: int) -> N
         grid[-1, column].set_xlabel("t")
         for axes in grid[:, column]:
             axes.axvline(landmark, color=figures.GREY, linewidth=0.6, linestyle=":")
-        for axes, name in zip(grid[:, column], model.measured, strict=False):
+        for axes, name in zip(grid[:, column], model.marker_names, strict=False):
             t, y, link, unit = _measured(model, own, name)
             axes.plot(t[t <= landmark], y[t <= landmark], "o", color=figures.INK, markersize=3, zorder=3)
             _curve(axes, model, forecast, ("marker", name), times, (slice(None), column), link)
@@ -89,7 +89,7 @@ def _measured(model: JointModel, own: Batch, name: str) -> tuple[Array, Array, L
     t, _, offset, observed = marker.observe(own)
     y = marker.family.plotted(observed, offset.evaluate() if marker.offset else 0.0)
     t, y, seen = np.broadcast_arrays(t, y, observed.seen > 0)
-    return t[seen], y[seen], marker.family.mean, marker.family.unit
+    return t[seen], y[seen], marker.family.link.inverse, marker.family.unit
 
 
 def _curve(

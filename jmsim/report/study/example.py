@@ -102,9 +102,9 @@ def _means(axes: Axes, name: str, marker: Measurements, groups: dict[str, Mask])
 def _event(axes: Axes, name: str, batch: Batch, groups: dict[str, Mask], private: bool) -> None:
     """Its cumulative incidence if another event can prevent it, and otherwise survival."""
     event, entry = batch.events[name], np.zeros(batch.size) if batch.entry is None else batch.entry
-    time, observed = event.time, event.observed
+    time, observed = event.stop, event.observed
     others = (other for key, other in batch.events.items() if key != name and not other.recurrences)
-    rivals = [other.observed for other in others if np.array_equal(other.time, time)]  # Twins' outcomes are apart.
+    rivals = [other.observed for other in others if np.array_equal(other.stop, time)]  # Twins' outcomes are apart.
     if event.recurrences:
         first = event.recurrences.earliest()
         time, observed, name = np.minimum(time, first), np.isfinite(first), f"first {name}"

@@ -10,7 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from jmsim.errors import suggest, under
 from jmsim.formula.calls import MAX_COLUMNS, spelling
 from jmsim.formula.expression import Expression
-from jmsim.formula.formula import AsFactor, Formula, Spline
+from jmsim.formula.factors import AsFactor, Spline
+from jmsim.formula.formula import Formula
 from jmsim.spec.clusters import Twins
 from jmsim.spec.design.covariates import MAX_LEVELS
 from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, check_removal, one_or_many
@@ -161,6 +162,11 @@ class Model(Block):
     def revival(self) -> str | None:
         """The name of the marker that is aligned on the time left to live."""
         return next((name for name, marker in self.markers.items() if marker.revival), None)
+
+    @property
+    def kind(self) -> str:
+        """Which package builds, generates and fits it."""
+        return "revival" if self.revival else "clustered" if self.cluster else "joint"
 
     @property
     def competing(self) -> dict[str, Event]:

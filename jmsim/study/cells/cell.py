@@ -165,7 +165,7 @@ def prepare_method(cell: Cell, label: str, population: Population, sample: Batch
     }
     if estimator.estimands:
         fingerprint["estimands"] = [[name, e.value.source] for name, e in estimator.estimands.items()]
-    against = {name: p.against for name, p in reported(estimator.method, estimator.model, spec.estimands).items()}
+    against = {name: p.null_value for name, p in reported(estimator.method, estimator.model, spec.estimands).items()}
     cost = (estimator.method.cost(estimator.model) + 1e-6) * _measurements(cell) / 10
     return PreparedMethod(estimator, scored, against, fingerprint, float(f"{cost:.3g}"), code_of(spec.use))
 

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from jmsim.data.covariates import Known
 from jmsim.formula.expression import Expression
-from jmsim.formula.factors import LAGGED
-from jmsim.formula.formula import Association, Formula
+from jmsim.formula.factors import LAGGED, Association
+from jmsim.formula.formula import Formula
 from jmsim.generate.population import Population
 from jmsim.methods.registry import Estimator
-from jmsim.model.columns.column import Column, Knots, Known, Scope
+from jmsim.model.columns.column import Column, Knots, Scope
 from jmsim.model.columns.design_matrix import columns, event_columns
 from jmsim.model.columns.factors import Level
 from jmsim.spec.design.covariates import Normal
@@ -204,7 +205,7 @@ def _coefficients(model: Model, known: Known, knots: Knots) -> dict[str, Coeffic
         found.extend(Coefficient(f"{prefix}.{column.name}", owner, column) for column in own)
 
     for name, marker in model.markers.items():
-        scope = Scope({**known, **dict.fromkeys([name, *marker.own_names])}, knots, owner=name)
+        scope = Scope(known.including([name, *marker.own_names]), knots, owner=name)
         if mean := marker.fixed or marker.revival:
             add(name, f"{name}.coef", columns(mean, scope))
         if marker.missing:

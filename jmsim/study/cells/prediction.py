@@ -66,7 +66,7 @@ class Assessment:
         keys = [(*key, run, _TEST) for run in range(len(sizes))]
         batch = among(self.population.draw(Streams(streams.seed, keys, sizes))[0], np.arange(self.spec.N))
         if design.cluster:
-            batch = replace(batch, covariates={**batch.covariates, design.cluster: np.full(batch.size, -1.0)})
+            batch = replace(batch, covariates=batch.covariates.including({design.cluster: np.full(batch.size, -1.0)}))
         return among(batch, at_risk(batch, self.spec.landmark))
 
     def extended(self, found: Estimates, estimator: Estimator, test: Batch) -> Estimates:

@@ -40,7 +40,11 @@ def _on_other_scales(omissions: Omissions) -> set[str]:
     rescaled = {name for name, m in markers.items() if _scale(m) != _scale(generating.markers[name])}
     recast = {name for name, m in markers.items() if m.curve != generating.markers[name].curve} | rescaled
     found = {name for name in names for marker in recast if name.startswith(f"{marker}.")}
-    found |= {model.rho(k, j) for j, k in model.loadings if {model.effects[j].owner, model.effects[k].owner} & recast}
+    found |= {
+        model.correlation(k, j).name
+        for j, k in model.loadings
+        if {model.effects[j].owner, model.effects[k].owner} & recast
+    }
     moved = {text for text, knots in estimator.knots.items() if population.knots.get(text, knots) != knots}
     found |= {name for name in names for text in moved - generating.events.keys() if text in name}
     true_baselines = {event.name: event.baseline for event in population.model.events}
@@ -89,7 +93,11 @@ def _absorbing(omissions: Omissions) -> set[str]:
 def _with_fewer_effects(omissions: Omissions) -> set[str]:
     """The markers and events that lack a source of random variation that they truly have."""
     true, truth, fitted = omissions.population.model, omissions.population.truth, omissions.estimator
-    lost = {e.owner for j, e in enumerate(true.effects) if e not in fitted.model.effects and truth[true.tau(j)]}
+    lost = {
+        e.owner
+        for j, e in enumerate(true.effects)
+        if e not in fitted.model.effects and truth[true.standard_deviation(j).name]
+    }
     lost |= {name for name, e in fitted.spec.events.items() if omissions.generating.events[name].twins and not e.twins}
     for name, marker in fitted.spec.markers.items():
         parts = set(omissions.generating.markers[name].parts).difference(marker.parts)
@@ -119,4 +127,6 @@ def _of_effects(omissions: Omissions, effects: set[str]) -> set[str]:
     """The SDs and correlations of these random effects."""
     model = omissions.estimator.model
     chosen = {j for j, effect in enumerate(model.effects) if effect.name in effects}
-    return {model.tau(j) for j in chosen} | {model.rho(k, j) for j, k in model.loadings if j != k and {j, k} & chosen}
+    return {model.standard_deviation(j).name for j in chosen} | {
+        model.correlation(k, j).name for j, k in model.loadings if j != k and {j, k} & chosen
+    }

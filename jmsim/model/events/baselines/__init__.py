@@ -1,46 +1,46 @@
 """The registry of baselines."""
 
-from collections.abc import Callable
-
 from jmsim.errors import InputError, meant
-from jmsim.model.events.baselines import accelerated
+from jmsim.model.events.baselines.accelerated import AcceleratedWeibull, LogLogistic, LogNormal
 from jmsim.model.events.baselines.base import Baseline
-from jmsim.model.events.baselines.exponential import Exponential, Gompertz
+from jmsim.model.events.baselines.exponential import Exponential
 from jmsim.model.events.baselines.flexible import BSpline, Piecewise, RestrictedCubic
-from jmsim.model.events.baselines.harmonic import Harmonic
+from jmsim.model.events.baselines.gompertz import Gompertz
 from jmsim.model.events.baselines.unspecified import Unspecified
 from jmsim.model.events.baselines.weibull import Weibull
+from jmsim.registry import Registry
 from jmsim.spec.model.event import Event
 from jmsim.spec.unavailable import unknown
 
-# Each is made from its knots, if it has any.
-BASELINES: dict[str, dict[str, Callable[[tuple[float, ...]], Baseline]]] = {
-    "ph": {
-        "exponential": lambda _: Exponential(),
-        "weibull": lambda _: Weibull(),
-        "gompertz": lambda _: Gompertz(),
-        "piecewise": Piecewise,
-        "bspline": BSpline,
-        "rcs": RestrictedCubic,
-        "harmonic": lambda _: Harmonic(),
-        "unspecified": lambda _: Unspecified(),
-    },
-    "aft": {
-        "weibull": lambda _: accelerated.WEIBULL,
-        "lognormal": lambda _: accelerated.LOGNORMAL,
-        "loglogistic": lambda _: accelerated.LOGLOGISTIC,
-    },
+BASELINES: dict[str, Registry[type[Baseline]]] = {
+    "ph": Registry(
+        {
+            "exponential": Exponential,
+            "weibull": Weibull,
+            "gompertz": Gompertz,
+            "piecewise": Piecewise,
+            "bspline": BSpline,
+            "rcs": RestrictedCubic,
+            "unspecified": Unspecified,
+        }
+    ),
+    "aft": Registry({"weibull": AcceleratedWeibull, "lognormal": LogNormal, "loglogistic": LogLogistic}),
 }
-KNOTS = {"piecewise": 4, "bspline": 2, "rcs": 2}  # interior ones, by default
 
 
 def baseline(spec: Event, knots: tuple[float, ...]) -> Baseline:
-    if spec.baseline == "rcs" and knots[0] <= 0:
+    kind = baseline_class(spec)
+    if kind.in_log_time and knots[0] <= 0:
         raise InputError("a spline in log time needs a lower bound above 0; raise it", ("bounds",))
-    return maker(spec)(knots)
+    return kind.from_knots(knots)
 
 
-def maker(spec: Event) -> Callable[[tuple[float, ...]], Baseline]:
+def default_knots(spec: Event) -> int:
+    """Its number of interior knots unless it says otherwise; zero if it has none, or is unknown."""
+    return BASELINES["ph"].get(spec.baseline, Baseline).default_knots
+
+
+def baseline_class(spec: Event) -> type[Baseline]:
     if spec.form not in BASELINES:
         raise InputError(unknown("form", spec.form, BASELINES), ("form",))
     name, choices = spec.baseline.replace("log-", "log"), BASELINES[spec.form]

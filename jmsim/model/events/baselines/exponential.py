@@ -1,9 +1,8 @@
-"""The constant hazard, rate, and the Gompertz hazard, rate * exp(shape * t)."""
+"""The constant hazard, h0(t) = rate."""
 
 import numpy as np
 
-from jmsim.data.batch import Batch, FollowUp
-from jmsim.model.events.baselines.base import Baseline, LogRate, Own, crude_log_rate
+from jmsim.model.events.baselines.base import Baseline, BaselineValues, LogHazard
 from jmsim.model.parameters import Parameter, positive
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.expansion import Expansion
@@ -11,26 +10,15 @@ from jmsim.numerics.autodiff.jet import Quantity
 
 
 class Exponential(Baseline):
-    closed = True
+    closed_form = True
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return (positive("rate"),)
 
-    def log_rate(self, t: Array) -> LogRate:
-        return lambda own: Expansion(own[0])
+    def bind_log_hazard(self, t: Array) -> LogHazard:
+        return lambda values: Expansion(*values)
 
-    def log_cumulative_hazard(self, own: Own, t: Array) -> Quantity:
-        return own[0] + np.log(t)
-
-
-class Gompertz(Baseline):
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return positive("rate"), Parameter("shape")
-
-    def log_rate(self, t: Array) -> LogRate:
-        return lambda own: Expansion(own[0], {"gompertz": (own[1], t)})
-
-    def start(self, batch: Batch, follow_up: FollowUp) -> list[Array]:
-        return [crude_log_rate(batch, follow_up), np.zeros(batch.datasets)]
+    def log_cumulative_hazard(self, values: BaselineValues, t: Array) -> Quantity:
+        (log_rate,) = values
+        return log_rate + np.log(t)

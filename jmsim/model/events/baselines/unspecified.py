@@ -6,17 +6,20 @@ from typing import Self
 
 import numpy as np
 
-from jmsim.model.events.baselines.base import Baseline, LogRate
+from jmsim.data.covariates import Attachment, Covariates
+from jmsim.model.events.baselines.base import Baseline, LogHazard
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.expansion import Expansion
-from jmsim.numerics.quadrature.blocks import FEW, Blocks, stations_needed
+from jmsim.numerics.quadrature.blocks import FEW, Blocks, support_needed
 
-DRAW = "`draw"
+DRAW = Attachment("number of the draw")  # where a batch holds a copy of each subject for each draw of the jumps
 _MOST_PARTS = 1000  # into which the jumps of a grouped baseline are spread
 
 
 class Unspecified(Baseline):
     """It has no parameters: the partial likelihood does without them."""
+
+    unspecified = True
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Steps(Unspecified):
 
     times: Array  # (jump,) rising
     strata: Index
-    log_jumps: Array  # (jump,), or (jump, draw) for subjects who have a covariate DRAW
+    log_jumps: Array  # (jump,), or (jump, draw) for subjects who have a DRAW attached
     events: Array | None = None  # (jump,) their number
     slopes: Array | None = None  # (parameter, jump) how the log jumps' estimates move with the fit's theta
     intervals: Array | None = None  # (2, jump) for grouped times, the ends of the interval in whose middle it lies
@@ -59,21 +62,21 @@ class Steps(Unspecified):
         """A typical log jump, kept in the rate so that terms far from zero neither overflow nor underflow."""
         return float(self.log_jumps.mean()) if self.log_jumps.size else 0.0
 
-    def log_rate(self, t: Array) -> LogRate:
+    def bind_log_hazard(self, t: Array) -> LogHazard:
         return lambda _: Expansion(self.level)
 
-    def rule(self, cuts: Array, stratum: Index, points: int, draw: Array | None) -> tuple[Array, Array]:
+    def rule(self, cuts: Array, stratum: Index, points: int, covariates: Covariates) -> tuple[Array, Array]:
         """For a path that is smooth between `cuts` (cut, subject). The last point is the last cut, with no weight."""
-        weights, (t, stations) = self._condensed(points)[1], self.stations(cuts, stratum, points)
-        column = 0 if draw is None else draw.astype(np.intp)
-        weights = np.where(stations < 0, 0.0, weights[stations, column])
+        weights, (t, support) = self._condensed(points)[1], self.support(cuts, stratum, points)
+        column = _draws(covariates)
+        weights = np.where(support < 0, 0.0, weights[support, column])
         return np.vstack([t, cuts[-1]])[:, None], np.vstack([weights, np.zeros(len(stratum))])[:, None]
 
-    def stations(self, cuts: Array, stratum: Index, points: int) -> tuple[Array, Index]:
+    def support(self, cuts: Array, stratum: Index, points: int) -> tuple[Array, Index]:
         """(slot, subject) the times and places in `blocks` that stand for the jumps between the cuts."""
         blocks, places = self.blocks(points), self._passed(cuts, stratum)
-        stations = blocks.cover(places[:-1], places[1:])
-        return np.where(stations < 0, cuts[-1], blocks.times[stations]), stations
+        support = blocks.cover(places[:-1], places[1:])
+        return np.where(support < 0, cuts[-1], blocks.times[support]), support
 
     def blocks(self, points: int) -> Blocks:
         """Of the jumps, in the order of `ranking`."""
@@ -84,12 +87,12 @@ class Steps(Unspecified):
         """Whether every rule takes the jumps one by one."""
         return len(self.times) <= FEW
 
-    def width(self, points: int) -> int:
-        return stations_needed(len(self.times), points)
+    def time_points(self, points: int) -> int:
+        return support_needed(len(self.times), points)
 
-    def total(self, start: Array | float, end: Array, stratum: Index, draw: Array | None) -> Array:
+    def total(self, start: Array | float, end: Array, stratum: Index, covariates: Covariates) -> Array:
         """(subject,) the sum of the rule's weights, which is all that terms constant in time need."""
-        column = 0 if draw is None else draw.astype(np.intp)
+        column = _draws(covariates)
         return self._sums[self._passed(end, stratum), column] - self._sums[self._passed(start, stratum), column]
 
     @cached_property
@@ -117,7 +120,7 @@ class Steps(Unspecified):
         return {}
 
     def _condensed(self, points: int) -> tuple[Blocks, Array]:
-        """The blocks for a rule of this size, and their weights (station, draw)."""
+        """The blocks for a rule of this size, and their weights (support point, draw)."""
         if points not in self._rules:
             typical = np.maximum(self._jumps.mean(axis=1), np.finfo(float).tiny)
             blocks = Blocks.of(self.times[self.ranking], typical, points)
@@ -140,5 +143,10 @@ class Interpolated(Baseline):
     def breaks(self) -> tuple[float, ...]:
         return tuple(self.knots[1:-1])
 
-    def log_rate(self, t: Array) -> LogRate:
+    def bind_log_hazard(self, t: Array) -> LogHazard:
         return lambda _: Expansion(rest=self.log_rates[np.searchsorted(self.knots[1:-1], t)])
+
+
+def _draws(covariates: Covariates) -> Index | int:
+    """The column of the jumps that each subject meets."""
+    return covariates.attached[DRAW].astype(np.intp) if DRAW in covariates.attached else 0

@@ -1,62 +1,52 @@
 """Counts, with a log link."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from jmsim.model.markers.families.base import LARGE_COUNT, Family, Observed, between, log_factorial, not_counts, special
-from jmsim.numerics.arrays import Array, Mask
+from jmsim.model.markers.families.base import LARGE_COUNT, MEAN, Family, Observed, Predictors, log_factorial, special
+from jmsim.model.markers.families.links import LOG
+from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.expansion import Expansion, PointSums
-from jmsim.numerics.autodiff.jet import Derivatives, Quantity, times
-from jmsim.numerics.streams import Streams
+from jmsim.numerics.autodiff.jet import Quantity, times
 
 
 class Poisson(Family):
+    link = LOG
+    discrete = bell_shaped = True
     expects = "a whole number, zero or more"
     unit = " (rate)"
 
-    def invalid(self, y: Array, trials: Quantity) -> Mask:
-        return not_counts(y)
+    def log_density(self, data: Observed, eta: Predictors) -> Quantity:
+        """y m - size exp(m); for a large count, less its `saturated` value."""
+        m, large = eta[MEAN], data.y > LARGE_COUNT
+        log_ratio = (m + np.log(data.size / np.where(large, data.y, 1.0))) * large
+        return (m * data.y - np.exp(m) * data.size) * ~large + (log_ratio - np.expm1(log_ratio)) * data.y
 
-    def loglik(self, m: Expansion, data: Observed, dispersion: Sequence[Quantity]) -> Quantity:
-        sums = PointSums(m)
-        if not (large := data.y > LARGE_COUNT).any():
-            return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-times(data.seen, data.size)))
-        y = np.where(large, data.y, 1.0)
+    def variance(self, data: Observed, eta: Predictors) -> Array:
+        return np.exp(eta[MEAN])
 
-        def each(m: Array) -> Derivatives:
-            mean, gap = data.size * np.exp(m), m + np.log(data.size / y)
-            return np.where(large, y * (gap - np.expm1(gap)), data.y * m - mean), data.y - mean, -mean
+    def distribution(self, y: Array, data: Observed, eta: Predictors) -> Array:
+        return special().pdtr(y, np.exp(eta[MEAN]))
 
-        return sums.finish(sums.of(each, data.seen))
+    def sample(self, generator: np.random.Generator, eta: Predictors, size: Array) -> Array:
+        return np.asarray(
+            generator.poisson(np.exp(np.minimum(eta[MEAN], 36.0))), float
+        )  # Beyond that, counts are inexact.
 
     def constant(self, data: Observed) -> Quantity:
         return self.saturated(data.y, data.size) - log_factorial(data.y)
 
     def saturated(self, y: Array, size: Quantity) -> Array:
-        """What `loglik` leaves out for a large count: the greatest value of y m - size exp(m)."""
+        """What `log_density` leaves out for a large count: the greatest value of y m - size exp(m)."""
         large = y > LARGE_COUNT
         return y * (np.log(np.where(large, y / size, 1.0)) - large)
 
-    def draw(self, streams: Streams, purpose: str, m: Array, size: Quantity, dispersion: Sequence[Array]) -> Array:
-        mean = np.exp(np.minimum(m, 36.0)).T  # beyond which counts are not exact in floating point
-        return streams.draw(purpose, lambda rng, run: rng.poisson(mean[run]))  # type: ignore[arg-type, return-value]
-
-    def rough(self, data: Observed) -> Array:
-        return np.log(data.y + 0.5)
-
-    def working(self, m: Array, data: Observed) -> tuple[Array, Quantity]:
-        mean = np.exp(m)
-        return data.y / mean - 1, mean
-
-    def moments(self, m: Array, data: Observed, dispersion: Sequence[Array]) -> tuple[Array, Array]:
-        return np.exp(m), np.exp(m)
-
-    def deviates(self, m: Array, data: Observed, dispersion: Sequence[Array], share: Array) -> Array:
-        return between(lambda y: special().pdtr(y, np.exp(m)), data.y, share)
-
-    def mean(self, m: Array) -> Array:
-        return np.exp(m)
+    def log_likelihood(self, data: Observed, eta: Mapping[str, Expansion]) -> Quantity:
+        if (data.y > LARGE_COUNT).any():
+            return super().log_likelihood(data, eta)
+        sums = PointSums(eta[MEAN])
+        return sums.finish(sums.linear(data.seen * data.y) + sums.exponential(-times(data.seen, data.size)))
 
     def plotted(self, data: Observed, offset: Quantity) -> Array:
         return data.y / np.exp(offset)
