@@ -31,7 +31,10 @@ SCENARIO = {
 }
 LONG = {"replicates": 500, "methods": {"jm": None, "nts": None, "mts": {"bootstraps": 5}}}
 # What the fixture `small_tasks` does, for another process.
-SMALL_TASKS = "from jmsim.study import schedule, workers; schedule.MOST_REPLICATES = 50; workers.SMALL = 0"
+SMALL_TASKS = (
+    "from jmsim.study.backends import workers; from jmsim.study.plan import schedule; "
+    "schedule.MOST_REPLICATES = 50; workers.SMALL = 0"
+)
 
 
 def scenario(folder: Path, sigma: float = 0.4, **changes: Any) -> Path:

@@ -252,7 +252,7 @@ def test_a_method_belongs_to_the_files_of_another_that_it_calls(tmp_path):
 
 def test_a_function_that_uses_a_set_of_texts_is_the_same_method_in_every_session(tmp_path):
     script = method("NAMES = {'a', 'b', 'c', 'd', 'e'}", value="len(NAMES) + ('f' in {'f', 'g', 'h'})")
-    script += "from jmsim.methods import plugins\nprint(plugins.load(mine)['mine'].digest)"
+    script += "from jmsim.methods.plugins import loading\nprint(loading.load(mine)['mine'].digest)"
     digests = {
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})
         for seed in "12"
