@@ -68,9 +68,6 @@ def _remedies(model: Model, data: Data) -> dict[str, str]:
 
 
 def _check_data(model: Model, data: Data) -> None:
-    if data.entry and (model.separate or model.revival):
-        kind = "`cluster`" if model.cluster else "a revival marker"
-        raise InputError(f"delayed entry together with {kind} is not available; remove it", ("data", "entry"))
     if not model.markers and any("t" in condition.names for condition in data.conditions):
         raise InputError("a model without a marker has no visit times `t`", ("data", "keep"))
     if model.revival and data.after_event == "keep":

@@ -12,13 +12,14 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.data.covariates import Attachment
-from jmsim.diagnostics.effects import Given, at_posterior_draws, repeated
-from jmsim.diagnostics.events import expected_counts
+from jmsim.diagnostics.effects import at_posterior_draws, repeated
 from jmsim.fitting.regression import Regression, associations, following
 from jmsim.fitting.results.state import State
-from jmsim.likelihood.clustered.frailty import Frailty, unpool
+from jmsim.likelihood.clustered.frailty import unpool
+from jmsim.likelihood.clustered.members import Members
+from jmsim.likelihood.clustered.parametric import POINTS_IN_TIME
 from jmsim.methods.frailty.cluster_cox import CoxStratified
-from jmsim.methods.frailty.frailty import Gamma, Phmm
+from jmsim.methods.frailty.frailty import Clustered, Gamma, Phmm
 from jmsim.methods.joint.jm import Jm
 from jmsim.methods.method import Method, Work
 from jmsim.methods.two_stage.calibration import Rrc
@@ -130,14 +131,14 @@ def _by_joint_model(method: Rrc | ConditionalScore, fitted: Fitted) -> list[CoxR
 
 @cox_regressions.register
 def _normal_frailty(method: Phmm, fitted: Fitted) -> list[CoxRegression]:
-    return _given_clusters(method.frailty(fitted.model, fitted.batch), fitted)
+    return _given_clusters(method, fitted)
 
 
 @cox_regressions.register
 def _gamma_frailty(method: Gamma, fitted: Fitted) -> list[CoxRegression]:
-    model = JointModel(events=tuple(replace(e, frailty=()) for e in fitted.model.events), cluster=fitted.model.cluster)
-    state = method.fit(model, fitted.work).state  # It does not predict, so its fit keeps none.
-    return _given_clusters(method.frailty(model, fitted.batch), replace(fitted, state=state))
+    model = replace(fitted.model, events=tuple(replace(event, frailty=()) for event in fitted.model.events))
+    state = fitted.state or method.fit(model, fitted.work).state  # A fit of release 0.2.0 kept none.
+    return _given_clusters(method, replace(fitted, model=model, state=state))
 
 
 def _second_step(regression: Regression, fitted: Fitted) -> list[CoxRegression]:
@@ -179,30 +180,31 @@ def _at_effects(regression: CoxRegression, values: Values) -> CoxRegression:
     return regression
 
 
-def _given_clusters(frailty: Frailty, fitted: Fitted) -> list[CoxRegression]:
+def _given_clusters(method: Clustered, fitted: Fitted) -> list[CoxRegression]:
     if (state := fitted.state) is None:
         return []
-    batch, events = fitted.batch, [replace(event, frailty=()) for event in fitted.model.events]
-    hazards = np.hstack([_cumulative_hazard(event, batch, state) for event in events])
-    slots, first = frailty.slots(frailty.group, frailty.cluster), np.arange(1)
-    variances, pooled = (
-        state.theta[JointModel(events=tuple(events)).size :, None],
-        frailty.pool(hazards[None], slots)[0],
-    )
-    frailty.refine(variances, pooled, first)
-    means = unpool(frailty.integrate(variances, pooled, first).mean[None], slots).reshape(len(events), -1)
-    return [
-        _with_offset(CoxRegression(event, batch, fitted.coefficients(event)), Column("frailty"), np.log(mean))
-        for event, mean in zip(events, means, strict=True)
-    ]
-
-
-def _cumulative_hazard(event: EventModel, batch: Batch, state: State) -> Array:
-    """(1, subject) at a frailty of one."""
-    model = JointModel(events=(replace(event, baseline=state.steps.get(event.name, event.baseline)),))
-    alone = replace(batch, events={event.name: batch.events[event.name]})
-    given = Given(model, alone, state.theta[state.rows(model), None], np.zeros((0, batch.size)))
-    return expected_counts(model.events[0], given, np.zeros(0))
+    members, only = Members.of(fitted.model, fitted.batch), np.arange(1)
+    model, frailty = members.fixed_model.with_baselines(state.steps), method.frailty(members)
+    regressions = [CoxRegression(e, fitted.batch, fitted.coefficients(e)) for e in members.fixed_model.events]
+    if state.clusters and any(column.varying for column in fitted.model.events[0].frailty):
+        # No one number is then a subject's frailty, so each random term takes its posterior mean.
+        (regression,), (nodes, weights), cluster = regressions, state.clusters, fitted.model.clusters(fitted.batch)[0]
+        for column, mean in zip(fitted.model.events[0].frailty, (nodes * weights).sum(axis=1), strict=True):
+            regression = _with_offset(regression, column, mean[cluster])
+        return [regression]
+    values, hazards = model.values(state.theta[state.rows(model), None]), []
+    for outcome, event in enumerate(model.events):
+        episodes = members.outcome_batch(outcome)
+        log_survival = event.bind(event.survival_until(episodes, episodes.end), values, POINTS_IN_TIME)(values)
+        hazards.append(-np.broadcast_to(np.ravel(log_survival), episodes.size))
+    slots, variances = frailty.slots(frailty.group, frailty.cluster), state.theta[model.size :, None]
+    pooled = frailty.pool(members.rows(hazards)[None], slots)[0]
+    frailty.refine(variances, pooled, only)
+    means, offsets = unpool(frailty.integrate(variances, pooled, only).mean[None], slots)[0, 0], []
+    for outcome, cut in enumerate(members.episodes):
+        offsets.append(np.zeros(fitted.batch.size))
+        offsets[-1][cut.subject] = np.log(means[members.outcome == outcome])
+    return [_with_offset(r, Column("frailty"), offset) for r, offset in zip(regressions, offsets, strict=True)]
 
 
 def _with_offset(regression: CoxRegression, column: Column, multiple: Array) -> CoxRegression:

@@ -1,58 +1,92 @@
-"""Maximum likelihood for clustered events, given any frailty."""
+"""Maximum likelihood for clustered events, for any distribution of the random effects."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.fitting.markers.marker import inheriting
+from jmsim.fitting.markers.marker import inheriting, screened
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.regression import regress
 from jmsim.fitting.results.profile import LogLikelihood
 from jmsim.fitting.results.variance_intervals import with_variance_intervals
-from jmsim.likelihood.clustered.frailty import Frailty
-from jmsim.likelihood.clustered.likelihood import ClusterLikelihood, Parametric
-from jmsim.likelihood.clustered.nonparametric import Nonparametric
+from jmsim.likelihood.clustered.frailty import ClusterEffects, FrailtyIntegral
+from jmsim.likelihood.clustered.likelihood import ClusterLikelihood
+from jmsim.likelihood.clustered.members import Members
+from jmsim.likelihood.clustered.nonparametric import NonparametricClusters
+from jmsim.likelihood.clustered.parametric import ParametricClusters
 from jmsim.model.effects.rotation import with_rotations_fixed
+from jmsim.model.events.grouping import Grouping, tie_rules
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.autodiff.jet import Derivatives
 from jmsim.numerics.matrices import diagonal, transpose
-from jmsim.numerics.optimise.newton import Objective, Outcome, maximise
+from jmsim.numerics.optimise.newton import Maximum, Objective, Outcome, maximise
 
 
-def fit_clustered(model: JointModel, batch: Batch, frailty: Frailty, ties: str) -> tuple[ModelFit, Objective]:
-    """From the fit that ignores clusters: roughly first, and then with the integration settled."""
-    events = tuple(replace(event, frailty=()) for event in model.events)
-    plain = assemble(JointModel(events=events), [regress(event, batch, efron=False) for event in events])
-    start, every = np.vstack([plain.usable_theta, frailty.start()]), np.arange(batch.datasets)
-    likelihood: ClusterLikelihood = (
-        Nonparametric(events, batch, frailty, start, ties)
-        if model.has_unspecified_baseline
-        else Parametric(events, batch, frailty)
+def fit_clustered(
+    model: JointModel,
+    batch: Batch,
+    frailty_of: Callable[[Members], FrailtyIntegral],
+    ties: str | None,
+    level: float | None,
+) -> tuple[ModelFit, ClusterEffects | None]:
+    """From the fit that ignores the clusters; with, for one data set, the clusters' effects.
+
+    With no rule for `ties`, coarse times are grouped and others follow Breslow's. `level` is that of profile intervals.
+    """
+    rules = tie_rules(model.events, batch, ties)
+    if batch.datasets > 1 and "grouped" in rules:  # Each has its own intervals.
+        return ModelFit.join([fit_clustered(model, one, frailty_of, ties, level)[0] for one in batch.each()]), None
+    grouping = Grouping.of(model.events, batch) if "grouped" in rules else None
+    data = grouping.data(competing=False) if grouping else batch
+    members = Members.of(model, data)
+    independent = assemble(
+        members.fixed_model, [regress(event, data, efron=False) for event in members.fixed_model.events]
     )
-    log_likelihood = likelihood.grouped if ties == "grouped" else likelihood
-    objective = with_rotations_fixed(log_likelihood, model.loadings)
+    likelihood: ClusterLikelihood
+    if model.has_unspecified_baseline:
+        likelihood = NonparametricClusters(
+            members, frailty_of, independent.usable_theta, "grouped" if grouping else ties or "breslow"
+        )
+    else:
+        likelihood = ParametricClusters(members, frailty_of)
+    unrotated = likelihood.with_grouped_times if grouping else likelihood
+    objective = with_rotations_fixed(unrotated, model.loadings)
+    best = _maximum(likelihood, objective, np.vstack([independent.usable_theta, likelihood.frailty.starting_values()]))
+    if grouping and best.outcome[0] == Outcome.CONVERGED:
+        best = _with_differenced_covariance(best, with_rotations_fixed(_differenced(unrotated), model.loadings))
+    fit, effects = inheriting(ModelFit.at(model, best, np.zeros((0, batch.subjects))), independent), None
+    if batch.datasets == 1:
+        baselines = likelihood.baselines(fit.theta)
+        fit = replace(fit, baselines=grouping.with_intervals(baselines) if grouping else baselines)
+    if batch.datasets == 1 and fit.ok.all():
+        objective(fit.theta, np.arange(1))  # which leaves the hazards at the estimates
+        effects = likelihood.frailty.cluster_effects(fit.theta[len(model.parameters) :], likelihood.hazards[0])
+    fit = screened(replace(fit, diagnostics=fit.diagnostics | {"ties": rules}), batch)
+    return _with_intervals(fit, likelihood, objective, level), effects
+
+
+def _maximum(likelihood: ClusterLikelihood, objective: Objective, start: Array) -> Maximum:
+    """Roughly first, and then with the quadrature settled."""
     rough = maximise(objective, start, tolerance=0.1, noise=0.01, limit=20)
     theta = np.where(rough.outcome == Outcome.CONVERGED, rough.x, start)
-    gain = frailty.refine(theta[len(plain.theta) :], likelihood.hazard, every)
-    found = maximise(objective, theta, tolerance=1e-6, noise=1e-3, limit=40)
-    found = replace(found, value=found.value + gain, evaluations=found.evaluations + rough.evaluations)
-    if ties == "grouped" and found.outcome[0] == Outcome.CONVERGED:
-        differenced = maximise(
-            with_rotations_fixed(_differenced(log_likelihood), model.loadings), found.x, np.inf, limit=1
-        )
-        found = (
-            replace(found, covariance=differenced.covariance) if differenced.outcome[0] == Outcome.CONVERGED else found
-        )
-    fit = ModelFit.at(model, found, np.zeros((0, batch.datasets * batch.size)))
-    fit = replace(fit, baselines=likelihood.baselines(fit.theta) if batch.datasets == 1 else {})
-    return inheriting(fit, plain), objective
+    correction = likelihood.refine(theta, np.arange(start.shape[1]))
+    best = maximise(objective, theta, tolerance=1e-6, noise=1e-3, limit=40)
+    return replace(best, value=best.value + correction, evaluations=best.evaluations + rough.evaluations)
+
+
+def _with_differenced_covariance(best: Maximum, differenced: Objective) -> Maximum:
+    """The Hessian under working counts takes them as known, so the covariance is from the score's own changes."""
+    at_best = maximise(differenced, best.x, np.inf, limit=1)
+    return replace(best, covariance=at_best.covariance) if at_best.outcome[0] == Outcome.CONVERGED else best
 
 
 def _differenced(objective: Objective) -> Objective:
     """For one data set, with the Hessian from central differences of the score, a quarter of a standard error apart."""
 
-    def evaluate(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
+    def evaluate(theta: Array, datasets: Index) -> Derivatives:
         steps = np.minimum(0.25 / np.sqrt(np.abs(diagonal(objective(theta, datasets)[2])[:, 0])), 0.25)
         ahead, behind = (
             np.array([objective(theta + move[:, None], datasets)[1] for move in side * np.diag(steps)])
@@ -64,11 +98,16 @@ def _differenced(objective: Objective) -> Objective:
     return evaluate
 
 
-def with_cluster_intervals(fit: ModelFit, objective: Objective, frailty: Frailty, level: float | None) -> ModelFit:
+def _with_intervals(
+    fit: ModelFit, likelihood: ClusterLikelihood, objective: Objective, level: float | None
+) -> ModelFit:
     def likelihood_of(datasets: Index) -> LogLikelihood:
-        frailty.prepare_limits()
-        longest = np.where(np.arange(fit.model.size) < len(fit.model.parameters), np.inf, frailty.longest_step)
-        estimate = fit.theta[:, datasets]
-        return LogLikelihood(lambda x, active: objective(x, datasets[active]), estimate, longest_step=longest[:, None])
+        for integral in likelihood.integrals:
+            integral.prepare_limits()
+        fixed = np.arange(fit.model.size) < len(fit.model.parameters)
+        longest = np.where(fixed, np.inf, likelihood.frailty.longest_step)[:, None]
+        return LogLikelihood(
+            lambda x, active: objective(x, datasets[active]), fit.theta[:, datasets], longest_step=longest
+        )
 
-    return with_variance_intervals(fit, level, frailty.shape[1], likelihood_of)
+    return with_variance_intervals(fit, level, likelihood.frailty.shape[1], likelihood_of)

@@ -20,7 +20,7 @@ from jmsim.spec.design.visits import Schedule
 def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:
     """One data set for each of the streams' runs, with nothing measured yet."""
     covariates = Covariates(membership(design, streams))
-    entry, pool = _entry(design.entry, streams) if design.entry else None, design.pool
+    entry, pool = _entry(design.entry, covariates, streams) if design.entry else None, design.pool
     if pool:
         drawn = (streams.uniform("pool") * pool.size).astype(np.intp)
         covariates = _pooled_covariates(pool).take(drawn)
@@ -49,7 +49,8 @@ def choose(chances: Sequence[float], uniform: Array) -> Index:
     return np.searchsorted(totals[:-1], uniform * totals[-1], side="right")
 
 
-def _entry(entry: Entry, streams: Streams) -> Array:
+def _entry(entry: Entry, covariates: Covariates, streams: Streams) -> Array:
+    streams = per(getattr(entry, "per", None), covariates, streams)
     if isinstance(entry, UniformEntry):
         return entry.min + (entry.max - entry.min) * streams.uniform("entry")
     if isinstance(entry, ExponentialEntry):

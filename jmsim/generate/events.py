@@ -55,13 +55,15 @@ def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: A
 
     `typical` is a time of the right order, from which the search starts.
     """
+    origin = subjects.event.origin  # The hazard is zero until then, and the search is in time since then.
+    begun, limit = limit > origin, np.where(limit > origin, limit - origin, typical)
     threshold = subjects.event.baseline.threshold(subjects.baseline_values, exponential)
     solve, step = (_exact, _SUBJECTS // subjects.event.terms.bulk) if sampler == "exact" else (_plugin, _SUBJECTS // 16)
     times = np.empty(len(threshold))
     for first in range(0, len(times), step):
         some = slice(first, first + step)
         times[some] = solve(subjects.take(some), threshold[some], typical[some], limit[some])
-    return times
+    return np.where(begun, origin + times, np.inf)
 
 
 def _exact(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -> Array:

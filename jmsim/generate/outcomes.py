@@ -21,7 +21,7 @@ from jmsim.numerics.matrices import act
 from jmsim.numerics.streams import Streams
 from jmsim.spec.design.design import MAX_MEASUREMENTS
 
-_ATTEMPTS = 5000
+ATTEMPTS = 5000  # to draw a subject who lives to enter
 _REFUSALS = 20_000  # in a row, after which nobody is going to live to enter
 _RECURRENCES = 100_000
 
@@ -45,7 +45,7 @@ class Cohort:
         u, exponentials = self._draw(self.streams, "")
         waiting = np.arange(0) if self.plan.entry is None else np.flatnonzero(self.plan.entry > 0)
         refused = 0
-        for attempt in range(1, _ATTEMPTS):
+        for attempt in range(1, ATTEMPTS):
             if self.plan.entry is None or not len(waiting):
                 return u, exponentials
             entry, early = self.plan.entry[waiting], np.zeros(len(waiting), bool)
@@ -62,9 +62,8 @@ class Cohort:
             if len(waiting := waiting[early]):
                 streams = self.streams.resized(np.bincount(waiting, minlength=u.shape[-1]).astype(float))
                 u[:, waiting], exponentials[:, waiting] = self._draw(streams, f" {attempt}")
-        raise InputError(
-            "some subjects have next to no chance of living to enter; let them enter earlier", ("design", "entry")
-        )
+        problem = "some subjects have next to no chance of living to enter"
+        raise InputError(f"{problem}; let them enter earlier", ("design", "entry"))
 
     @cached_property
     def values(self) -> Values:
@@ -74,9 +73,9 @@ class Cohort:
         """(ending, subject) when each event that ends follow-up would come if nothing else did, up to `limit`."""
         times = np.empty((len(self._endings), len(limit)))
         for row, event, exponential in zip(times, self._endings, self._draws[1], strict=True):
-            subjects, since = Subjects(event, self.values, self.plan.covariates), limit - event.origin
-            found = event_times(subjects, exponential, typical, np.where(since > 0, since, typical), sampler)
-            row[:] = np.where(since > 0, event.origin + found, np.inf)
+            row[:] = event_times(
+                Subjects(event, self.values, self.plan.covariates), exponential, typical, limit, sampler
+            )
         # Rounding in a root must not put an event before the entry that it is known to follow.
         return times if self.plan.entry is None else np.maximum(times, self.plan.entry * (1 + 1e-9))
 

@@ -1,6 +1,7 @@
 """Follow-up cut into episodes within which the terms are constant, as R's `survSplit` and `tmerge` cut it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -37,12 +38,17 @@ class Episodes:
         places = step * batch.subjects + subject
         observed = follow_up.observed & (start < stop) & (stop == follow_up.stop)
         recurrences = follow_up.recurrences and _by_episode(follow_up.recurrences, stop, places)
-        episodes = FollowUp(stop.take(places), observed.take(places), recurrences, start=start.take(places))
+        left = None if follow_up.left is None else follow_up.left.clip(start, stop).take(places)
+        episodes = FollowUp(stop.take(places), observed.take(places), recurrences, left, start.take(places))
         return cls(
             batch.datasets, kept.shape[1], episodes, np.where(stop > 0, stop, follow_up.evaluation_times), places
         )
 
     @property
+    def is_cut(self) -> bool:
+        return len(self.stops) > 1
+
+    @cached_property
     def subject(self) -> Index:
         """(episode,) whose it is."""
         return self.places % self.stops.shape[1]

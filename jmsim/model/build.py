@@ -67,7 +67,8 @@ def build_joint_model(spec: Model, scope: Scope) -> JointModel:
 def _build_clustered_model(spec: Model, scope: Scope) -> JointModel:
     """The same events, with random effects that belong to the clusters."""
     twins = TwinComponents.build(list(spec.events), spec.twins, scope.known) if spec.twins else None
-    return replace(build_joint_model(spec, scope), cluster=spec.cluster, dependence=twins)
+    model = build_joint_model(spec, scope)
+    return replace(model, cluster=spec.cluster, dependence=twins, entry_selects_clusters=spec.entry_selects_clusters)
 
 
 BUILDERS: Registry[Callable[[Model, Scope], JointModel]] = Registry(

@@ -26,12 +26,11 @@ def check_model(model: JointModel, batch: Batch) -> None:
             _check_follow_up(event, batch)
         if model.dependence:
             model.dependence.check(batch)
-        if batch.entry is not None and (model.kind != "joint" or any(event.origin for event in model.events)):
-            problem = "delayed entry does not combine with clusters, an origin or a revival marker; remove one"
-            raise InputError(problem, ("events", model.events[0].name))
 
 
 def _check_follow_up(event: EventModel, batch: Batch) -> None:
+    if batch.entry is not None and not event.baseline.takes_delayed_entry:
+        raise InputError("does not allow for delayed entry; choose another", ("events", event.name, "baseline"))
     with under("events", event.name, "strata"):
         check_levels(event.strata, batch.covariates)
     times = batch.events[event.name].occurrences()[1] if event.name in batch.events else np.zeros(0)

@@ -38,6 +38,7 @@ class JointModel:
     selections: tuple[Selection, ...] = ()
     cluster: str | None = None  # the covariate that numbers the clusters, if the effects are theirs and not subjects'
     dependence: Dependence | None = None
+    entry_selects_clusters: bool = False  # whether, under delayed entry, a cluster is seen only if all its members are
     survival_only: bool = False  # whether its likelihood is only the chance that nothing ends follow-up
 
     @property

@@ -21,6 +21,7 @@ class Harmonic(Baseline):
     """The process's parameters. It gives no subject a hazard of their own."""
 
     only_for = "revival"
+    takes_delayed_entry = False
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

@@ -10,6 +10,8 @@ from scipy.special import betaln, digamma
 from scipy.stats import multivariate_normal
 
 import jmsim
+from jmsim.model.build import build_model
+from jmsim.revival.likelihood import RevivalLikelihood
 from tests.methods.witness import assert_maximum
 
 FILE = Path(__file__).parents[2] / "configs/revival.yaml"
@@ -23,6 +25,13 @@ TWO_PARTS = [
     "truth.y.variance.serial=null",
 ]
 HARMONIC = ["model.events.death.baseline=harmonic", "truth.death={nu: 16, rho: 100}"]
+LATE = [  # Every visit is then after time zero, so the intercept stands for the control arm.
+    *WEIBULL,
+    "design.entry={type: uniform, max: 4}",
+    "data.entry=entry",
+    "model.markers.y.revival=1 + arm + T + s + log(s + 1/365)",
+    'truth.y.coef={Intercept: 65, "arm[prednisone]": 11, T: 1.75, s: -2.1, "log(s + 1/365)": 4.7}',
+]
 COLUMNS = ("Intercept", "after:arm[control]", "after:arm[prednisone]", "T", "s", "log(s + 1/365)")
 
 
@@ -36,7 +45,8 @@ def gaussian(patient, deaths, values):
     t, treated = patient["t"], patient["arm"] == "prednisone"
     s, gaps = deaths[:, None] - t, np.abs(t - t[:, None])
     terms = 1, (t > 0) & ~treated, (t > 0) & treated, deaths[:, None], s, np.log(s + 1 / 365)
-    mean = sum(values[f"y.coef.{name}"] * term for name, term in zip(COLUMNS, terms, strict=True))
+    mean = sum(values.get(f"y.coef.{name}", 0) * term for name, term in zip(COLUMNS, terms, strict=True))
+    mean += values.get("y.coef.arm[prednisone]", 0) * treated
     covariance = values.get("y.variance.serial", 0) * np.exp(-gaps / values.get("y.range", 1.67))
     covariance += values["y.variance.patient"] + values["y.variance.noise"] * np.eye(len(t))
     residuals = patient["y"] - mean
@@ -57,6 +67,7 @@ def all_records(table):
             deaths, weights = (end, 1.0) if patient["status"][0] else (end + waits, waits * step)
             density = rate * shape * deaths ** (shape - 1) * np.exp(-rate * deaths**shape)
             total += np.log(np.sum(weights * density * np.exp(gaussian(patient, deaths, values))))
+            total += rate * patient.get("entry", [0.0])[0] ** shape
         return total
 
     return loglik
@@ -70,7 +81,9 @@ def test_the_slow_density_is_the_multivariate_normal():
     assert gaussian(patient, np.array([3.0]), values) == pytest.approx([expected])
 
 
-@pytest.mark.parametrize("settings", [WEIBULL + FREE_RANGE, TWO_PARTS], ids=["weibull", "two parts"])
+@pytest.mark.parametrize(
+    "settings", [WEIBULL + FREE_RANGE, TWO_PARTS, LATE], ids=["weibull", "two parts", "delayed entry"]
+)
 def test_all_records_maximise_the_likelihood_with_the_errors_of_its_curvature(settings):
     table = jmsim.simulate(FILE, settings=[*settings, "design.N=80"])
     assert_maximum(jmsim.fit(FILE, table, settings=settings), all_records(table))
@@ -126,8 +139,9 @@ def test_the_harmonic_fit_maximises_the_likelihood_of_tied_deaths():
         (WEIBULL, "revival_imputed"),
         (HARMONIC, "revival"),
         (TWO_PARTS, "revival_uncensored"),
+        (LATE, "revival"),
     ],
-    ids=["weibull", "imputed", "harmonic", "two parts"],
+    ids=["weibull", "imputed", "harmonic", "two parts", "delayed entry"],
 )
 def test_large_simulated_tables_give_back_their_truth(settings, method, tmp_path):
     options = {"settings": [*settings, "design.N=1500"], "methods": [method], "replicates": 3}
@@ -135,3 +149,19 @@ def test_large_simulated_tables_give_back_their_truth(settings, method, tmp_path
     for row in jmsim.run(FILE, out=tmp_path, jobs=1, progress=False, **options).estimates().to_pylist():
         errors[row["parameter"]] += (row["estimate"] - row["truth"]) / row["se"] / np.sqrt(3)
     assert errors == pytest.approx(dict.fromkeys(errors, 0), abs=3.5)
+
+
+def test_the_harmonic_process_refuses_delayed_entry():
+    with pytest.raises(jmsim.InputError, match="baseline: does not allow for delayed entry"):
+        jmsim.simulate(FILE, settings=[*HARMONIC, "design.entry={type: uniform, max: 4}"])
+
+
+def test_subjects_scores_are_the_derivatives_of_their_own_log_likelihoods():
+    fit = jmsim.fit(FILE, jmsim.simulate(FILE, settings=[*LATE, "design.N=60"]), settings=LATE)
+    model, theta = build_model(fit.model, fit.batch.known, {}), np.array(fit.state["theta"]) + 0.01
+    likelihood = RevivalLikelihood.of_all(model, fit.batch, theta, 8, None)
+    differences = [
+        (likelihood.log_likelihoods(theta + step) - likelihood.log_likelihoods(theta - step)) / 2e-5
+        for step in 1e-5 * np.eye(len(theta))
+    ]
+    np.testing.assert_allclose(likelihood.scores(theta), differences, atol=1e-6)

@@ -21,7 +21,7 @@ def read_events(rows: Rows) -> tuple[dict[str, FollowUp], Array | None]:
     if not rows.layout.events:
         return {}, None
     ends = {name: _end(name, event, rows) for name, event in rows.layout.events.items()}
-    entry = _entry(rows, next(iter(ends.values())))
+    entry = _entry(rows, np.min(list(ends.values()), axis=0))
     events = {name: _follow_up(name, entry, end, rows) for name, end in ends.items()}
     for first, second in () if rows.layout.separate else combinations(events, 2):
         both = events[first].observed & events[second].observed
@@ -91,8 +91,6 @@ def _entry(rows: Rows, end: Array) -> Array:
     entry, layout = rows.times.entry, rows.layout
     if not (derived := layout.entry):
         return entry
-    if entry.any() and layout.cluster:
-        raise InputError("delayed entry together with `cluster` is not available; remove it", ("data", "entry"))
     _refuse(~(entry >= 0), f"{derived.text} is less than zero", rows)
     _refuse(entry >= end, f"{derived.text} is not before the end of follow-up", rows, "count both from one origin")
     if intervals := rows.times.intervals:

@@ -1,8 +1,12 @@
-"""What a cluster's random effects contribute to its likelihood.
+"""The integral over a cluster's random effects.
 
-Members whose hazards the effects multiply by the same factor r form a group. With H the group's cumulative
-hazard at r = 1 and d its events, all that involves the effects is F = log E[product of r^d exp(-H r)].
-A frailty supplies F with its derivatives, and knows nothing of baselines or coefficients.
+Under proportional hazards the effects multiply each row's hazard by some r. Rows of a cluster that have the same r form
+a group. With H a group's cumulative hazard at r = 1 and d its events, all that involves the effects is
+
+    F = log E[product over the groups of r^d exp(-H r)].
+
+So d and H are sufficient, and integrating costs no more for a large cluster than for a small one. By Louis's identities
+(likelihood/louis.py), the gradient of F in H is -E[r] and its Hessian is Cov[r], both given the cluster's data.
 """
 
 from dataclasses import dataclass
@@ -13,39 +17,48 @@ from jmsim.numerics.arrays import Array, Index
 
 
 @dataclass(frozen=True)
-class FrailtyIntegral:
-    """Groups are held as (group, dataset, cluster)."""
+class FrailtyPosterior:
+    """F and its derivatives. Groups are held as (group, dataset, cluster)."""
 
     value: Array  # (dataset,) the sum of F
-    gradient: Array  # (parameter, dataset) in the frailty's own parameters
+    score: Array  # (parameter, dataset) in the parameters of the effects' distribution
     hessian: Array
-    mean: Array  # of r given the data, which is minus the slope of F in H
-    spread: Array  # (group, group, ...) the covariance of r, which is F's curvature in H; or a factor of it
-    cross: Array  # (parameter, group, ...) the slope of F in a parameter and in H
+    mean: Array  # E[r]
+    covariance: Array  # (group, group, ...) Cov[r]; or if it is `factored`, (group, rank, ...) a factor of it
+    cross: Array  # (parameter, group, ...) the derivative of F in a parameter and in H
     factored: bool = False
 
     @property
     def variance(self) -> Array:
-        """Of r given the data."""
-        return (self.spread**2).sum(axis=1) if self.factored else np.einsum("gg...->g...", self.spread)
+        """Var[r]."""
+        return (self.covariance**2).sum(axis=1) if self.factored else np.einsum("gg...->g...", self.covariance)
 
     def covariance_times(self, v: Array) -> Array:
         """For vectors (vector, group, dataset, cluster)."""
         if self.factored:
-            v = np.einsum("gr...,vg...->vr...", self.spread, v)
-        return np.einsum("gr...,vr...->vg...", self.spread, v)
+            v = np.einsum("gr...,vg...->vr...", self.covariance, v)
+        return np.einsum("gr...,vr...->vg...", self.covariance, v)
 
 
-class Frailty:
-    """Rows are each data set's subjects, once for each outcome."""
+@dataclass(frozen=True)
+class ClusterEffects:
+    """The posterior of the effects on the log hazard, for the clusters of one data set."""
+
+    summaries: dict[str, tuple[Array, Array]]  # by the effect's name: means and SDs (cluster,)
+    nodes: Array  # (effect, node, cluster)
+    weights: Array  # (node, cluster)
+
+
+class FrailtyIntegral:
+    """F for one distribution of the effects. It knows nothing of baselines or coefficients."""
 
     longest_step = np.inf  # that a search for an interval's limit may take in one of its parameters
 
-    def __init__(self, group: Index, cluster: Index, observed: Array, groups: int = 0) -> None:
+    def __init__(self, group: Index, cluster: Index, events: Array, groups: int = 0) -> None:
         """Each is (dataset, row)."""
         self.group, self.cluster = group, cluster
         self.shape = max(groups, int(group.max()) + 1), int(cluster.max()) + 1
-        self.events = self.pool(observed[None], self.slots(group, cluster))[0]
+        self.events = self.pool(events[None], self.slots(group, cluster))[0]  # d
 
     def slots(self, group: Index, cluster: Index) -> Index:
         """Where rows (dataset, row) of some data sets fall among those data sets' groups, flattened."""
@@ -59,32 +72,28 @@ class Frailty:
             np.add.at(total, slots.ravel(), vector.ravel())
         return sums.reshape(len(values), *shape)
 
-    def count(self, events: Array) -> None:
-        """Take these (group, dataset, cluster) as the numbers of events, which need not be whole."""
+    def set_events(self, events: Array) -> None:
+        """Take these (group, dataset, cluster) as d. They need not be whole numbers."""
         self.events[:] = events
 
-    def start(self) -> Array:
+    def starting_values(self) -> Array:
         """(parameter, dataset)."""
         raise NotImplementedError
 
-    def integrate(self, own: Array, hazard: Array, datasets: Index) -> FrailtyIntegral:
+    def integrate(self, parameters: Array, hazard: Array, datasets: Index) -> FrailtyPosterior:
         """At its parameters (parameter, dataset) and H (group, dataset, cluster) of these data sets."""
         raise NotImplementedError
 
-    def refine(self, own: Array, hazard: Array, datasets: Index) -> Array:
+    def cluster_effects(self, parameters: Array, hazard: Array) -> ClusterEffects:
+        """The same arguments, for a batch of one data set."""
+        raise NotImplementedError
+
+    def refine(self, parameters: Array, hazard: Array, datasets: Index) -> Array:
         """Settle how finely to integrate near here, and return what finer rules would add to the value."""
         return np.zeros(len(datasets))
 
     def prepare_limits(self) -> None:
         """Choose rules that suit the search for an interval's limits, away from where it was refined."""
-
-    def effects(self) -> dict[str, tuple[Array, Array]]:
-        """Posterior means and SDs (cluster,) in the first data set, as of the last integration."""
-        return {}
-
-    def posteriors(self, own: Array) -> tuple[Array, Array] | None:
-        """The first data set's effects at nodes (effect, node, cluster) and their weights, if prediction uses them."""
-        return None
 
 
 def unpool(values: Array, slots: Index) -> Array:

@@ -1,49 +1,60 @@
-"""A gamma frailty of mean one and variance v = own^2, whose integral has a closed form."""
+"""F for a gamma frailty of mean one and variance v, whose integral has a closed form (Klein 1992):
+
+    F = log(v^d Gamma(1 / v + d) / Gamma(1 / v)) - (d + 1 / v) log(1 + v H).
+
+Its parameter is the square root of v. Given the data, the frailty is gamma with shape 1 / v + d and rate 1 / v + H.
+"""
 
 import numpy as np
 
-from jmsim.data.batch import Batch
-from jmsim.likelihood.clustered.frailty import Frailty, FrailtyIntegral
-from jmsim.model.joint import JointModel
+from jmsim.likelihood.clustered.frailty import ClusterEffects, FrailtyIntegral, FrailtyPosterior
+from jmsim.likelihood.clustered.members import Members
+from jmsim.model.columns.column import INTERCEPT
+from jmsim.model.component import Effect
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.jet import Derivatives, Jet, apply
+from jmsim.numerics.quadrature.normal_rules import normal_rule
+
+_SAVED_NODES = 9
 
 
-class GammaIntegral(Frailty):
-    def __init__(self, model: JointModel, batch: Batch) -> None:
-        cluster = model.clusters(batch)
-        observed = batch.events[model.events[0].name].observed.reshape(cluster.shape).astype(float)
-        super().__init__(np.zeros_like(cluster), cluster, observed)
-        self.count(self.events)
+class GammaIntegral(FrailtyIntegral):
+    def __init__(self, members: Members) -> None:
+        super().__init__(np.zeros_like(members.cluster), members.cluster, members.events)
+        self.effect = Effect(members.model.events[0].name, INTERCEPT)
+        self.set_events(self.events)
 
-    def count(self, events: Array) -> None:
-        super().count(events)
-        self.counts, place = np.unique(events[0], return_inverse=True)
-        self.tallies = np.array(
-            [np.bincount(row, minlength=len(self.counts)) for row in place.reshape(events[0].shape)]
-        )
+    def set_events(self, events: Array) -> None:
+        super().set_events(events)
+        self.counts, place = np.unique(events[0], return_inverse=True)  # The first term is the same for equal d.
+        self.place = place.reshape(events[0].shape)
+        self.frequencies = np.array([np.bincount(row, minlength=len(self.counts)) for row in self.place])
 
-    def start(self) -> Array:
+    def starting_values(self) -> Array:
         return np.full((1, self.events.shape[1]), 0.5)
 
-    def integrate(self, own: Array, hazard: Array, datasets: Index) -> FrailtyIntegral:
-        """F = log(v^d Gamma(1 / v + d) / Gamma(1 / v)), less (d + 1 / v) log(1 + v H)."""
-        root, total = Jet.variable(own[0, :, None], 0), Jet.variable(hazard[0], 1)
+    def integrate(self, parameters: Array, hazard: Array, datasets: Index) -> FrailtyPosterior:
+        root, total = Jet.variable(parameters[0, :, None], 0), Jet.variable(hazard[0], 1)
         v = root * root
-        each = apply(_log_ratio, v * total) * total * -(1 + v * self.events[0, datasets])
-        rising = _log_rising(v, self.counts) * self.tallies[datasets]
-        value, slope, bend = (
+        first = _log_rising(v, self.counts) * self.frequencies[datasets]
+        second = apply(_log_ratio, v * total) * total * -(1 + v * self.events[0, datasets])
+        value, score, hessian = (
             a.sum(-1) + b.sum(-1)
-            for a, b in zip(*((j.value, j.grad[0], j.hess[0, 0]) for j in (each, rising)), strict=True)
+            for a, b in zip(*((jet.value, jet.grad[0], jet.hess[0, 0]) for jet in (second, first)), strict=True)
         )
-        return FrailtyIntegral(
-            value,
-            slope[None],
-            bend[None, None],
-            -each.grad[1][None],
-            each.hess[1, 1][None, None],
-            each.hess[0, 1][None, None],
-        )
+        mean, variance, cross = -second.grad[1][None], second.hess[1, 1][None, None], second.hess[0, 1][None, None]
+        return FrailtyPosterior(value, score[None], hessian[None, None], mean, variance, cross)
+
+    def cluster_effects(self, parameters: Array, hazard: Array) -> ClusterEffects:
+        """Of the log frailty. Its nodes are the posterior's quantiles at those of a Gauss-Hermite rule."""
+        from scipy.special import digamma, gammaincinv, ndtr, polygamma  # slow to import, and a study never needs it
+
+        precision, ((z,), weights) = 1 / max(parameters[0, 0] ** 2, 1e-12), normal_rule(1, _SAVED_NODES)
+        shapes, place, log_rate = precision + self.counts, self.place[0], np.log(precision + hazard[0, 0])
+        quantiles = np.maximum(gammaincinv(shapes, ndtr(z)[:, None]), 1e-300)
+        summary = digamma(shapes)[place] - log_rate, np.sqrt(polygamma(1, shapes))[place]
+        nodes = np.log(quantiles)[:, place] - log_rate
+        return ClusterEffects({self.effect.name: summary}, nodes[None], np.repeat(weights[:, None], len(place), axis=1))
 
 
 def _log_rising(v: Jet, d: Array) -> Jet:

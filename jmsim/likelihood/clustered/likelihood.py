@@ -1,124 +1,147 @@
-"""The likelihood of clustered events, given any frailty.
+"""The marginal likelihood of clustered events, for any distribution of the random effects.
 
-With the effects integrated out it is the sum of log hazards at the events, plus F(H). Its parameters are the
-events' own and then the frailty's.
+It is the marginal likelihood of likelihood/marginal, with the cluster as the unit. With h a row's hazard at a frailty
+of one, and F as in frailty.py, a cluster contributes
+
+    l = sum of log h at its events + F(d, H) - F(0, H up to entry).
+
+The last term is the log of the chance that all its members survive to entry. It is there only if entry selects whole
+clusters (van den Berg and Drepper 2016). Where it selects members, H simply counts from entry.
+
+Write J for the derivative of the groups' H in the events' parameters. By the chain rule, F adds -J'E[r] to their score.
+To their Hessian it adds J' Cov[r] J, less E[r] times the second derivative of H. theta holds the events' parameters and
+then those of the effects' distribution.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from jmsim.data.batch import Batch
-from jmsim.likelihood.clustered.frailty import Frailty, FrailtyIntegral, unpool
+from jmsim.likelihood.clustered.frailty import FrailtyIntegral, FrailtyPosterior, unpool
+from jmsim.likelihood.clustered.members import Members
 from jmsim.likelihood.clustered.working_counts import working_counts
-from jmsim.model.component import Values
 from jmsim.model.events.baselines.unspecified import Steps
-from jmsim.model.events.event import EventModel
-from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.autodiff.jet import Derivatives, Jet, as_jet, value_of
+from jmsim.numerics.autodiff.jet import ONE, Derivatives, Quantity, times
 from jmsim.numerics.matrices import transpose
 
-_POINTS = 32  # a piece of follow-up, where a baseline has no closed form
 _ROUNDS = 30  # of working counts
 _SETTLED = 1e-4  # the most by which one more may change a count
 
 
+@dataclass(frozen=True)
+class Term:
+    """One F of the likelihood, evaluated for some data sets."""
+
+    sign: float
+    integral: FrailtyIntegral
+    posterior: FrailtyPosterior
+    included: Quantity  # (dataset, row) whether each row counts in its H; ONE if all do
+    slots: Index
+
+    def pool(self, values: Array) -> Array:
+        """Sum (vector, dataset, row) over its groups."""
+        return self.integral.pool(times(values, self.included), self.slots)
+
+    def by_row(self, values: Array) -> Array:
+        """The transpose of `pool`, times its sign."""
+        rows = times(unpool(values, self.slots), self.included)
+        return rows if self.sign > 0 else -rows
+
+
 class ClusterLikelihood:
-    def __init__(self, events: Sequence[EventModel], batch: Batch, frailty: Frailty) -> None:
-        self.model, self.batch, self.frailty = JointModel(events=tuple(events)), batch, frailty
-        self.hazard = np.zeros(frailty.events.shape)  # H as last evaluated
-        self.group, self.cluster = frailty.group, frailty.cluster  # (dataset, row), as are the next two
-        # Each row's events, and the share of its last interval's hazard to which it is exposed.
-        self.observed: Array = np.hstack(
-            [batch.events[e.name].observed.reshape(batch.datasets, -1) for e in events], dtype=float
-        )
-        grouped = np.repeat([batch.events[event.name].left is not None for event in events], batch.size)
-        self.in_interval = (self.observed > 0) & grouped
-        self.exposed = np.where(self.in_interval, 0.5, 1.0)
-        self.within = np.zeros(self.observed.shape)  # that hazard as last evaluated, if times are grouped
+    """A subclass supplies the hazards. It may put the rows in an order of its own, with `rearrange`."""
+
+    def __init__(self, members: Members, frailty_of: Callable[[Members], FrailtyIntegral]) -> None:
+        self.members, self.model, self.frailty = members, members.fixed_model, frailty_of(members)
+        self.integrals = [self.frailty]
+        if members.before_entry is not None:
+            self.integrals.append(survival := frailty_of(members))
+            survival.set_events(np.zeros(survival.events.shape))
+        self.hazards = np.zeros((len(self.integrals), *self.frailty.events.shape))  # each H as last evaluated
+        # These are all (dataset, row).
+        self.group, self.cluster, self.before_entry = self.frailty.group, members.cluster, members.before_entry
+        self.events = members.events.copy()
+        grouped = np.array([members.batch.events[event.name].left is not None for event in self.model.events])
+        self.in_interval = (self.events > 0) & grouped[
+            members.outcome
+        ]  # whether it ends in an event with a grouped time
+        self.exposed = np.where(self.in_interval, 0.5, 1.0)  # its share of the hazard over that interval
+        self.interval_hazard = np.zeros(self.events.shape)  # that hazard, as last evaluated
 
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
+        """Each data set's log-likelihood, score and Hessian."""
         raise NotImplementedError
 
     def baselines(self, theta: Array) -> dict[str, Steps]:
+        """By event, the estimates of any unspecified ones, for a batch of one data set."""
         return {}
 
-    def grouped(self, theta: Array, datasets: Index) -> Derivatives:
-        """For one data set whose times are grouped, with the working counts and exposures that suit theta."""
+    def with_grouped_times(self, theta: Array, datasets: Index) -> Derivatives:
+        """The same for one data set whose times are grouped, with the working counts and exposures that suit theta."""
         cases, slots = self.in_interval, self.frailty.slots(self.group, self.cluster)
         for _ in range(_ROUNDS):
             value, score, hessian = self(theta, datasets)
             mean, variance = unpool(np.array([self._last.mean, self._last.variance]), slots)[:, cases]
-            present = self.observed[cases], self.exposed[cases]
-            counts, exposed, lacking = working_counts(self.within[cases], mean, variance, *present)
+            present = self.events[cases], self.exposed[cases]
+            counts, exposed, lacking = working_counts(self.interval_hazard[cases], mean, variance, *present)
             if not (np.isfinite(value + lacking.sum()) and np.abs(counts - present[0]).max(initial=0) > _SETTLED):
                 break
-            self.observed[cases], self.exposed[cases] = counts, exposed
+            self.events[cases], self.exposed[cases] = counts, exposed
             self._recount(slots)
         return value + lacking.sum(), score, hessian
 
-    def _recount(self, slots: Index) -> None:
-        self.frailty.count(self.frailty.pool(self.observed[None], slots)[0])
-
-    def _integrate(self, theta: Array, datasets: Index, hazard: Array, slots: Index) -> FrailtyIntegral:
-        self.hazard[:, datasets] = pooled = self.frailty.pool(hazard[None], slots)[0]
-        self._last = self.frailty.integrate(theta[self.model.size :], pooled, datasets)
-        return self._last
-
-    def _combine(
-        self, given: Derivatives, slopes: Array, at: FrailtyIntegral, slots: Index
-    ) -> tuple[Derivatives, Array]:
-        """Add F to derivatives that take r as known. `slopes` (parameter, dataset, row) are the hazards'.
-
-        Also returns minus the slope of each group's mean r in every parameter.
-        """
-        pooled = self.frailty.pool(slopes, slots)
-        pulled = np.concatenate([at.covariance_times(pooled), at.cross])
-        top = np.einsum("igdc,jgdc->ijd", pooled, pulled)
-        top[:, : len(slopes)] += given[2]
-        bottom = np.concatenate([transpose(top[:, len(slopes) :]), at.hessian], axis=1)
-        return (given[0] + at.value, np.concatenate([given[1], at.gradient]), np.concatenate([top, bottom])), pulled
-
-
-class Parametric(ClusterLikelihood):
-    def __call__(self, theta: Array, datasets: Index) -> Derivatives:
-        batch, size = self.batch.take(datasets), self.model.size
-        own, shape = batch.broadcast(theta[:size]), (len(datasets), batch.size)
-        near, values = self.model.values(own), self.model.values(own, vary="all")
-        whole, hazards = zip(
-            *(self._at_unit_frailty(n, batch, near, values, datasets) for n in range(len(self.model.events))),
-            strict=True,
+    def refine(self, theta: Array, datasets: Index) -> Array:
+        """Settle the quadrature at the hazards last evaluated. Returns what finer rules would add to the value."""
+        pairs = zip(self.integrals, self.hazards, strict=True)
+        first, *survival = (
+            integral.refine(theta[self.model.size :], h[:, datasets], datasets) for integral, h in pairs
         )
+        return first - sum(survival)
 
-        def rows(entries: Sequence[Array | float]) -> Array:
-            return np.hstack([-np.broadcast_to(np.ravel(entry), own.shape[-1]).reshape(shape) for entry in entries])
+    def rearrange(self, rows: Index) -> None:
+        """Take these (dataset, new row) of the present rows in their place."""
+        self.group, self.cluster = np.take_along_axis(self.group, rows, 1), np.take_along_axis(self.cluster, rows, 1)
+        self.events, self.exposed = np.take_along_axis(self.events, rows, 1), np.take_along_axis(self.exposed, rows, 1)
+        self.in_interval, self.interval_hazard = np.take_along_axis(self.in_interval, rows, 1), np.zeros(rows.shape)
+        self.before_entry = None if self.before_entry is None else np.take_along_axis(self.before_entry, rows, 1)
 
-        slots = self.frailty.slots(self.frailty.group[datasets], self.frailty.cluster[datasets])
-        at = self._integrate(theta, datasets, rows([jet.value for jet in hazards]), slots)
-        means = np.split(unpool(at.mean[None], slots)[0], len(hazards), axis=1)
-        given = (np.zeros(len(datasets)), np.zeros((size, len(datasets))), np.zeros((size, size, len(datasets))))
-        for full, survival, mean in zip(whole, hazards, means, strict=True):
-            known = full + survival * (mean.ravel() - 1)
-            given[0][:] += batch.total(np.ravel(full.value - survival.value))
-            for i, slope in known.grad.items():
-                given[1][i] += batch.total(np.ravel(slope))
-            for (i, j), entry in known.hess.items():
-                given[2][i, j] = given[2][j, i] = given[2][i, j] + batch.total(np.ravel(entry))
-        return self._combine(
-            given, np.array([rows([j.grad.get(i, 0.0) for j in hazards]) for i in range(size)]), at, slots
-        )[0]
+    def _recount(self, slots: Index) -> None:
+        self.frailty.set_events(self.frailty.pool(self.events[None], slots)[0])
 
-    def _at_unit_frailty(
-        self, number: int, batch: Batch, near: Values, values: Values, datasets: Index
-    ) -> tuple[Jet, Jet]:
-        """One outcome's log-likelihood at r = 1, and the part of it that is minus the cumulative hazard."""
-        event, rows = self.model.events[number], slice(number * batch.size, (number + 1) * batch.size)
-        if batch.events[event.name].left is None:
-            unseen = event.survival_until(batch, batch.events[event.name].stop)
-            return as_jet(event.bind(batch, near, _POINTS)(values)), as_jet(event.bind(unseen, near, _POINTS)(values))
-        before, within = event.interval_hazards(batch, near, _POINTS)(values)
-        self.within[datasets, rows] = np.reshape(value_of(within), (len(datasets), -1))
-        counts, exposed = (part[datasets, rows].ravel() for part in (self.observed, self.exposed))
-        survival = as_jet(-before - within * exposed)
-        return survival + np.log(within + (counts == 0)) * counts, survival
+    def _integrate(self, theta: Array, datasets: Index, hazard: Array) -> list[Term]:
+        """From each row's cumulative hazard (dataset, row)."""
+        terms, slots = [], self.frailty.slots(self.group[datasets], self.cluster[datasets])
+        for number, integral in enumerate(self.integrals):
+            included = self.before_entry[datasets] if number and self.before_entry is not None else ONE
+            self.hazards[number][:, datasets] = pooled = integral.pool(times(hazard, included)[None], slots)[0]
+            posterior = integral.integrate(theta[self.model.size :], pooled, datasets)
+            terms.append(Term(-1.0 if number else 1.0, integral, posterior, included, slots))
+        self._last = terms[0].posterior
+        return terms
+
+
+def expected_frailty(terms: Sequence[Term]) -> Array:
+    """(dataset, row) minus the derivative of the terms in each row's cumulative hazard: E[r], less that at entry."""
+    first, *others = (term.by_row(term.posterior.mean[None])[0] for term in terms)
+    return sum(others, first)
+
+
+def with_frailty(given: Derivatives, jacobian: Array, terms: Sequence[Term]) -> tuple[Derivatives, list[Array]]:
+    """Complete derivatives that take E[r] as known. `jacobian` (parameter, dataset, row) is that of the rows' hazards.
+
+    It also returns, for each term, minus the derivative of its groups' E[r] in all of theta.
+    """
+    fixed, size = len(jacobian), len(jacobian) + len(terms[0].posterior.score)
+    value, score, hessian = given[0].copy(), np.zeros((size, len(given[0]))), np.zeros((size, size, len(given[0])))
+    score[:fixed], hessian[:fixed, :fixed], changes = given[1], given[2], []
+    for term in terms:
+        pooled, posterior = term.pool(jacobian), term.posterior
+        changes.append(np.concatenate([posterior.covariance_times(pooled), posterior.cross]))
+        value += term.sign * posterior.value
+        score[fixed:] += term.sign * posterior.score
+        hessian[:fixed] += term.sign * np.einsum("igdc,jgdc->ijd", pooled, changes[-1])
+        hessian[fixed:, fixed:] += term.sign * posterior.hessian
+    hessian[fixed:, :fixed] = transpose(hessian[:fixed, fixed:])
+    return (value, score, hessian), changes

@@ -5,16 +5,17 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.fitting.model_fit import assemble
 from jmsim.fitting.regression import regress
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
 from jmsim.likelihood.partial.likelihood import PartialLikelihood
+from jmsim.methods.memory import Need
 from jmsim.methods.method import Work
 from jmsim.methods.two_stage.measured import Cox
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter
 from jmsim.numerics.matrices import product
 from jmsim.spec.model.model import Model
 
@@ -26,19 +27,22 @@ class CoxRobust(Cox):
 
     ties: Literal["efron", "breslow"] = "efron"  # Its residuals are those of a partial likelihood.
 
-    def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        if not all(event.terms.time_constant for event in model.events):
-            raise InputError("takes no terms that change in time; remove them")
-        return super().parameters(model)
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        """Terms that change smoothly cut each subject's follow-up at every event."""
+        pairs = sum(int(batch.events[e.name].counts().sum()) for e in model.events if not e.terms.stepwise) * batch.size
+        episodes = Need(6 * (model.size + 3) * pairs, "use steps in time, such as I(t > 2)")
+        return [*super().memory(model, batch), episodes]
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
+        """The covariance is V (sum of U U') V, with U the sum of a cluster's score residuals (Lin and Wei 1989)."""
         batch, efron, cluster = work.batch, self.ties == "efron", model.clusters(work.batch)
-        fits = [regress(event, batch, efron) for event in model.events]
-        residuals = np.vstack(
-            [PartialLikelihood(f.model.events[0], batch, efron).residuals(f.usable_theta) for f in fits]
-        )
         owner = (cluster + np.arange(batch.datasets)[:, None] * (cluster.max() + 1)).ravel()
-        sums = np.array([np.bincount(owner, row) for row in residuals]).reshape(len(residuals), batch.datasets, -1)
+        fits, by_cluster = [regress(event, batch, efron) for event in model.events], []
+        for event, part in zip(model.events, fits, strict=True):
+            partial = PartialLikelihood(event, batch, efron, cut_at_events=True)
+            owners, clusters = owner[partial.episodes.subject], batch.datasets * (cluster.max() + 1)
+            by_cluster += [np.bincount(owners, row, clusters) for row in partial.residuals(part.usable_theta)]
+        sums = np.reshape(by_cluster, (len(by_cluster), batch.datasets, -1))
         fit = assemble(model, fits)
         covariance = product(product(fit.covariance, np.einsum("idc,jdc->ijd", sums, sums)), fit.covariance)
         return summarise([replace(fit, covariance=covariance)], work.level)

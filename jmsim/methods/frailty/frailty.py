@@ -3,28 +3,24 @@
 from dataclasses import replace
 from typing import ClassVar, Literal
 
-import numpy as np
-
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
-from jmsim.fitting.clustered import fit_clustered, with_cluster_intervals
-from jmsim.fitting.markers.marker import check_effects, screened
-from jmsim.fitting.model_fit import ModelFit
+from jmsim.fitting.clustered import fit_clustered
+from jmsim.fitting.markers.marker import check_effects
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
-from jmsim.likelihood.clustered.frailty import Frailty
+from jmsim.likelihood.clustered.frailty import FrailtyIntegral
 from jmsim.likelihood.clustered.gamma import GammaIntegral
-from jmsim.likelihood.clustered.normal import NormalFrailty
-from jmsim.likelihood.clustered.twins import TwinFrailty
+from jmsim.likelihood.clustered.members import Members, changes_smoothly
+from jmsim.likelihood.clustered.normal import NormalIntegral
+from jmsim.likelihood.clustered.twins import TwinIntegral
 from jmsim.likelihood.marginal.rules import EffectsRule
-from jmsim.methods.memory import Need, check_nodes
+from jmsim.methods.memory import Need, check_needs, check_nodes
 from jmsim.methods.method import Nodes, WithRandomEffects, Work, events_only
 from jmsim.model.effects.gamma import GammaFrailty
 from jmsim.model.effects.twins import TwinComponents
-from jmsim.model.events.grouping import Grouping, tie_rules
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
-from jmsim.numerics.arrays import Array
 from jmsim.spec.model.model import Model
 
 
@@ -37,48 +33,32 @@ class Clustered(WithRandomEffects):
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         if len({event.baseline.unspecified for event in model.events}) > 1:
             raise InputError("needs both baselines parametric, or both unspecified; change one")
-        for event in model.events:
-            if any(column.varying for column in event.frailty) or (
-                model.has_unspecified_baseline and not event.terms.time_constant
-            ):
-                raise InputError(
-                    "takes terms that change in time only as fixed terms with a parametric baseline; change either"
-                )
+        if not model.has_unspecified_baseline and not all(c.stepwise for e in model.events for c in e.frailty):
+            problem = "takes random terms that change smoothly in time only with an unspecified baseline"
+            raise InputError(f"{problem}; use that, or steps such as I(t > 2)")
         check_effects(model)
         return model.reported
 
     def cost(self, model: JointModel) -> float:
         return 4e-6 * 3 ** (len(model.events) - 1) * 2 ** max(1, len(model.effects))
 
-    def frailty(self, model: JointModel, batch: Batch) -> Frailty:
+    def memory(self, model: JointModel, batch: Batch) -> list[Need]:
+        """Under an unspecified baseline, terms that change smoothly cut each subject's follow-up at every event."""
+        smooth = [event.name for event in model.events if event.baseline.unspecified and changes_smoothly(event)]
+        pairs = sum(int(batch.events[name].counts().sum()) for name in smooth) * batch.size
+        episodes = Need(12 * (model.size + 3) * pairs, "use steps in time, such as I(t > 2), or a parametric baseline")
+        return [*super().memory(model, batch), episodes]
+
+    def frailty(self, members: Members) -> FrailtyIntegral:
         raise NotImplementedError
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        batch, level = work.batch, self.profile_level(work)
-        if batch.datasets > 1 and "grouped" in tie_rules(model.events, batch, self.ties):
-            return summarise([ModelFit.join([self._fit(model, one, level)[0] for one in batch.each()])], work.level)
-        fit, effects, posteriors = self._fit(model, batch, level)
+        fit, effects = fit_clustered(model, work.batch, self.frailty, self.ties, self.profile_level(work))
         estimates = summarise([fit], work.level)
-        return replace(
-            estimates, clusters=effects, state=estimates.state and replace(estimates.state, clusters=posteriors)
-        )
-
-    def _fit(
-        self, model: JointModel, batch: Batch, level: float | None
-    ) -> tuple[ModelFit, dict[str, tuple[Array, Array]], tuple[Array, Array] | None]:
-        """With, for one data set, the clusters' effects and posteriors."""
-        rules = tie_rules(model.events, batch, self.ties)
-        ties = "grouped" if "grouped" in rules else self.ties or "breslow"
-        grouping = Grouping.of(model.events, batch) if ties == "grouped" else None
-        data = grouping.data(competing=False) if grouping else batch
-        frailty, effects, posteriors = self.frailty(model, data), {}, None
-        fit, objective = fit_clustered(model, data, frailty, ties)
-        if batch.datasets == 1 and fit.ok.all():
-            objective(fit.theta, np.arange(1))
-            effects, posteriors = frailty.effects(), frailty.posteriors(fit.theta[len(model.parameters) :])
-        baselines = grouping.with_intervals(fit.baselines) if grouping else fit.baselines
-        fit = screened(replace(fit, baselines=baselines, diagnostics=fit.diagnostics | {"ties": rules}), batch)
-        return with_cluster_intervals(fit, objective, frailty, level), effects, posteriors
+        if effects is None:
+            return estimates
+        state = estimates.state and replace(estimates.state, clusters=(effects.nodes, effects.weights))
+        return replace(estimates, clusters=effects.summaries, state=state)
 
 
 class Phmm(Clustered):
@@ -93,24 +73,25 @@ class Phmm(Clustered):
         return reported
 
     def check_data(self, model: JointModel, batch: Batch) -> None:
-        self.frailty(model, batch)  # It refuses too many distinct values of the random terms.
+        check_needs(super().memory(model, batch))  # before the follow-up is cut
+        self.frailty(Members.of(model, batch))  # It refuses too many distinct values of the random terms.
         super().check_data(model, batch)
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         """With `nodes`, the hazard ratio at every node, for each distinct value of the random terms in each cluster."""
         if not self.nodes or model.dependence:
             return super().memory(model, batch)
-        groups, clusters = self.frailty(model, batch).shape
+        groups, clusters = self.frailty(Members.of(model, batch)).shape
         ratios = groups * clusters * batch.datasets * EffectsRule(len(model.effects), self.nodes).size
         return [*super().memory(model, batch), Need(4 * ratios, "remove it, or use fewer", ("nodes",))]
 
     def notes(self, model: JointModel) -> tuple[str, ...]:
         return model.dependence.notes if model.dependence else ()
 
-    def frailty(self, model: JointModel, batch: Batch) -> Frailty:
-        if isinstance(model.dependence, TwinComponents):
-            return TwinFrailty(model, model.dependence, batch)
-        return NormalFrailty(model, batch, self.nodes)
+    def frailty(self, members: Members) -> FrailtyIntegral:
+        if isinstance(components := members.model.dependence, TwinComponents):
+            return TwinIntegral(members, components)
+        return NormalIntegral(members, self.nodes)
 
 
 class Gamma(Clustered):
@@ -118,18 +99,22 @@ class Gamma(Clustered):
     predicts: ClassVar[bool] = False
 
     def adapt(self, spec: Model) -> Model:
-        return events_only(spec)
+        plain = events_only(spec)
+        if plain.entry_selects_clusters == spec.entry_selects_clusters:
+            return plain
+        events = {name: event.model_copy(update={"entry_selects": "clusters"}) for name, event in plain.events.items()}
+        return plain.model_copy(update={"events": events})  # Twins still enter as pairs.
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         if len(model.events) > 1:
             raise InputError("has one frailty for one outcome; use `phmm`")
         return super().parameters(self._model(model))
 
-    def frailty(self, model: JointModel, batch: Batch) -> Frailty:
-        return GammaIntegral(model, batch)
+    def frailty(self, members: Members) -> FrailtyIntegral:
+        return GammaIntegral(members)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         return super().fit(self._model(model), work)
 
     def _model(self, model: JointModel) -> JointModel:
-        return JointModel(events=model.events, cluster=model.cluster, dependence=GammaFrailty(model.events[0].name))
+        return replace(model, dependence=GammaFrailty(model.events[0].name))

@@ -85,10 +85,11 @@ class Design(VisitPlan):
     def _check_clusters(self) -> None:
         shared: list[tuple[str | int, ...]] = [("covariates", n) for n, c in self.covariates.items() if c.per]
         shared += [("censoring", i) for i, kind in enumerate(self.censoring) if getattr(kind, "per", None)]
+        shared += [("entry",)] if getattr(self.entry, "per", None) else []
         if shared and not self.clustered:
             raise Invalid("there are no clusters; add design.clusters or design.twins", *shared[0], "per")
-        for key in (key for key in ("entry", "pool") if self.clustered and getattr(self, key)):
-            raise Invalid("is not available together with clusters; remove it", key)
+        if self.clustered and self.pool:
+            raise Invalid("is not available together with clusters; remove it", "pool")
         if self.clusters and self.clusters.number > self.N:
             raise Invalid(f"must be at most N, {self.N:,}", "clusters", "count")
         for name, covariate in self.covariates.items():
@@ -165,7 +166,9 @@ class Design(VisitPlan):
 
         covariates = {name: resolved(covariate) for name, covariate in self.covariates.items()}
         censoring = tuple(map(resolved, self.censoring))
-        design = self.model_copy(update={"covariates": covariates, "censoring": censoring})
+        design = self.model_copy(
+            update={"covariates": covariates, "censoring": censoring, "entry": self.entry and resolved(self.entry)}
+        )
         design._columns = cluster, zygosity
         return design
 

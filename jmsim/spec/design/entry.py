@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
+from jmsim.spec.clusters import Per
 from jmsim.spec.fields import Block, NonNegative, Positive, check_range, tagged
 
 
@@ -11,6 +12,7 @@ class UniformEntry(Block):
     type: Literal["uniform"] = "uniform"
     min: NonNegative = 0.0
     max: Positive
+    per: Per = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -21,6 +23,7 @@ class UniformEntry(Block):
 class ExponentialEntry(Block):
     type: Literal["exponential"] = "exponential"
     rate: Positive
+    per: Per = None
 
 
 class FixedEntry(Block):

@@ -1,6 +1,6 @@
 """An event of the `model` block: its baseline, terms and columns."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
@@ -47,6 +47,8 @@ class Event(Block):
     random: FormulaField | None = None  # a frailty, or the effects that a cluster shares
     cluster: Text | None = None
     twins: Twins | None = None
+    # Under delayed entry, who must survive to entry to be seen. By default whole pairs of twins, and otherwise members.
+    entry_selects: Literal["members", "clusters"] | None = None
     origin: NonNegative = 0.0  # the hazard is zero before it
     # By term, the value at which the baseline holds, if not zero.
     reference: Annotated[dict[str, Number], AfterValidator(lambda values: _spelt(values))] | None = None
@@ -79,10 +81,16 @@ class Event(Block):
             raise Invalid("is missing; name the column that says which pair a twin is in", "cluster")
         if self.twins and self.random:
             raise Invalid("`twins` already gives the random effects; remove one of them", "random")
+        if self.entry_selects and not self.cluster:
+            raise Invalid("is for an event with a `cluster`; remove it", "entry_selects")
         if not self.cluster:
             return
-        if self.recurrent:
-            raise Invalid("`cluster` together with a recurrent event is not available", "recurrent")
+        if self.recurrent and self.twins:
+            raise Invalid(
+                "is not available for a recurrent event; use `random: 1` for an effect that a pair shares", "twins"
+            )
+        if self.recurrent and self.entry_selects == "clusters":
+            raise Invalid("a recurrence keeps nobody from entering; remove it", "entry_selects")
         if self.form == "aft":
             raise Invalid("`cluster` needs proportional hazards; remove `form: aft`", "form")
         others = [self.strata, *self.terms.names, *(self.random.names if self.random else ())]

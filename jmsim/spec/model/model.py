@@ -89,6 +89,10 @@ class Model(Block):
             for key in (key for key in ("cluster", "origin") if getattr(event, key) and self.markers):
                 problem = f"`{key}` together with markers is not available; remove one of them"
                 raise Invalid(problem, "events", name, key)
+        if len({event.entry_selects for event in self.events.values()} - {None}) > 1:
+            raise Invalid(
+                "differs between the outcomes; give it once", "events", list(self.events)[-1], "entry_selects"
+            )
         shared = {(event.cluster, event.twins) for event in self.events.values()}
         if not self.cluster or len(self.events) == 1 or (len(self.events) == 2 and len(shared) == 1 and self.twins):
             return
@@ -152,6 +156,12 @@ class Model(Block):
     @property
     def twins(self) -> Twins | None:
         return next((event.twins for event in self.events.values() if event.twins), None)
+
+    @property
+    def entry_selects_clusters(self) -> bool:
+        """Whether, under delayed entry, a cluster is seen only if all its members survive to entry."""
+        stated = next((event.entry_selects for event in self.events.values() if event.entry_selects), None)
+        return stated == "clusters" if stated else bool(self.twins)
 
     @property
     def separate(self) -> bool:

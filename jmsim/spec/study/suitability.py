@@ -40,8 +40,6 @@ def check_suited(design: Design, model: Model) -> None:
         return
     if not design.truncation:
         raise InputError("a revival marker does not exist after death; remove it", ("design", "truncation"))
-    if design.delayed:
-        raise InputError("is not available in a revival model; remove it", ("design", "entry"))
     for name in (name for name in design.known if name in REVIVAL_NAMES):
         raise InputError("this name is reserved in a revival model; choose another", ("design", "covariates", name))
 

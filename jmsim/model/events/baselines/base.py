@@ -35,6 +35,7 @@ class Baseline:
     default_knots: ClassVar[int] = 0  # the number of interior knots, for a baseline that has any
     needs_bounds: ClassVar[bool] = True  # whether, given its knots, it still depends on their bounds
     in_log_time: ClassVar[bool] = False  # whether its knots are of log t, and so lie above zero
+    takes_delayed_entry: ClassVar[bool] = True
     only_for: ClassVar[str | None] = None  # the one kind of model that it belongs to, if there is one
 
     @classmethod

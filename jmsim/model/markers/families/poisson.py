@@ -20,7 +20,7 @@ class Poisson(Family):
     def log_density(self, data: Observed, eta: Predictors) -> Quantity:
         """y m - size exp(m); for a large count, less its `saturated` value."""
         m, large = eta[MEAN], data.y > LARGE_COUNT
-        log_ratio = (m + np.log(data.size / np.where(large, data.y, 1.0))) * large
+        log_ratio = (m + np.log(np.where(large, data.size / np.maximum(data.y, 1), 1.0))) * large
         return (m * data.y - np.exp(m) * data.size) * ~large + (log_ratio - np.expm1(log_ratio)) * data.y
 
     def variance(self, data: Observed, eta: Predictors) -> Array:
