@@ -1,13 +1,14 @@
 """Clustered hazards against slow likelihoods, R's survival package, and the truth."""
 
 from collections import Counter
+from functools import cache
 from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy.optimize import minimize
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln
 
 import jmsim
 from tests.methods.witness import as_vector, assert_maximum
@@ -62,19 +63,27 @@ def hazards(data, values, jumps, event="e", prefix="", origin=0.0, ties="midpoin
     return status, np.log(rate * shape * age ** (shape - 1)) + eta, rate * age**shape * np.exp(eta)
 
 
-def integrated(status, log_hazard, cumulative, loadings, nodes):
-    """On an even grid. The effects are `loadings` (cluster, member, factor) times standard normals."""
+@cache
+def even_grid(nodes, factors):
+    """Points (factor, node) for standard normals, and their log weights."""
     points = np.linspace(-5.8, 5.8, nodes)
     weights = np.exp(-(points**2) / 2)
-    grid = np.array(list(product(range(nodes), repeat=loadings.shape[-1])))
-    log_weights = np.log(weights / weights.sum())[grid].sum(axis=1)
+    grid = np.array(list(product(range(nodes), repeat=factors)))
+    return points[grid].T, np.log(weights / weights.sum())[grid].sum(axis=1)
+
+
+def integrated(status, log_hazard, cumulative, loadings, nodes, counts=1):
+    """The effects are `loadings` (cluster, member, factor) times standard normals. Clusters occur `counts` times."""
+    points, log_weights = even_grid(nodes, loadings.shape[-1])
     kinds, kind = np.unique(loadings, axis=0, return_inverse=True)
-    total = np.sum(status * log_hazard)
+    each = np.sum(status * log_hazard, axis=1)
     for number, own in enumerate(kinds):
-        effects, chosen = own @ points[grid].T, kind.ravel() == number
-        rows, counts = np.unique(np.hstack([status, cumulative])[chosen], axis=0, return_counts=True)
-        total += counts @ logsumexp(rows @ np.vstack([effects, -np.exp(effects)]) + log_weights, axis=1)
-    return total
+        effects, chosen = own @ points, kind.ravel() == number
+        rows, row = np.unique(np.hstack([status, cumulative])[chosen], axis=0, return_inverse=True)
+        terms = rows @ np.vstack([effects, -np.exp(effects)]) + log_weights
+        top = terms.max(axis=1)  # SciPy's logsumexp takes several times as long.
+        each[chosen] += (top + np.log(np.exp(terms - top[:, None]).sum(axis=1)))[row.ravel()]
+    return np.sum(counts * each)
 
 
 def normal_likelihood(data, origin=0.0, ties="midpoint"):
@@ -149,19 +158,24 @@ def twins(count, genetic, common, prefixes=("",)):
 
 
 def twin_likelihood(data, unique=0.0, by=False, events=("e",), nodes=30):
+    """Pairs with the same data are integrated once."""
+    _, first, counts = np.unique(np.hstack(list(data.values())), axis=0, return_index=True, return_counts=True)
+    zygosity, x = data["zygosity"][first, :1, None], data["x"][first]
+
     def loglik(values, jumps):
         same = np.eye(2)
-        alike = {"genetic": same + (1 - same) * (1 + data["zygosity"][:, :1, None]) / 2, "common": np.ones((2, 2))}
+        alike = {"genetic": same + (1 - same) * (1 + zygosity) / 2, "common": np.ones((2, 2))}
         covariance = np.eye(2 * len(events)) * unique
         for part, twin in alike.items():
             levels = [f"{part}[{level}]" if by else part for level in (0, 1)]
-            sd = np.hstack([np.sqrt([values[f"{e}.{name}"] for name in levels])[data["x"]] for e in events])
+            sd = np.hstack([np.sqrt([values[f"{e}.{name}"] for name in levels])[x] for e in events])
             rho = values.get(f"rho(a.{part}, b.{part})") or 0.0
             outcome = rho + (1 - rho) * np.eye(len(events))
             covariance = covariance + np.kron(outcome, twin) * sd[:, :, None] * sd[:, None]
         sizes, axes = np.linalg.eigh(covariance)
         parts = [hazards(data, values, jumps, e, f"{e}_" * (len(events) > 1)) for e in events]
-        return integrated(*map(np.hstack, zip(*parts, strict=True)), axes * np.sqrt(sizes.clip(0))[:, None], nodes)
+        members = (np.hstack(part)[first] for part in zip(*parts, strict=True))
+        return integrated(*members, axes * np.sqrt(sizes.clip(0))[:, None], nodes, counts)
 
     return loglik
 
