@@ -18,6 +18,8 @@ make() {
     if [ "$1" = thesis ]; then eval "$(grep -o 'jmsim run configs/thesis.*' Makefile) --methods naive"; fi
 }
 pip() { :; }
+python3() { :; }
+../jmstate/bin/pip() { :; }
 rsync() { :; }
 dask() { :; }
 """
