@@ -9,8 +9,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 run: .venv/has-jmsim
 	$(BIN)/jmsim run configs/lme_cox.yaml
 
+# A process for each core, with one BLAS thread each. Some tests only: make test ARGS=tests/formula
+# A file stays in one process, which computes its fixtures once, and tests/conftest.py puts long files first.
+# Bytecode is kept whatever the environment says, or every subprocess would compile NumPy and SciPy again.
 test: .venv/has-dev
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/python -m pytest -q -n logical --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -3,7 +3,6 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from jmsim.methods.plugins.user_method import UserMethod
 from jmsim.study.backends import runner, workers
 from jmsim.study.plan import schedule
 from tests.study.support import LONG, rows, run, scenario
@@ -46,9 +45,3 @@ def serial(tmp_path_factory: pytest.TempPathFactory) -> pa.Table:
     folder = tmp_path_factory.mktemp("serial")
     run(scenario(folder, **LONG))
     return rows(folder / "study")
-
-
-@pytest.fixture
-def no_workers(monkeypatch: pytest.MonkeyPatch) -> None:
-    """Lets a small study run plugins in this process, which spares each run the start of a worker."""
-    monkeypatch.setattr(UserMethod, "runs_users_code", False)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import joblib
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from jmsim.errors import JmsimError
 from jmsim.study.backends import workers
@@ -42,11 +42,14 @@ def no_allotment(monkeypatch):
 
 
 def test_a_small_job_starts_no_worker_and_uses_one_thread():
-    outcomes = [result.outcome for _, result in workers.locally(tasks(Probe(cost=0.1), 5), jobs=2)]
+    with threadpool_limits(2):  # `make test` starts with one
+        outcomes = [result.outcome for _, result in workers.locally(tasks(Probe(cost=0.1), 5), jobs=2)]
     assert [(pid, threads) for pid, threads in outcomes] == [(os.getpid(), {1})] * 5
 
 
-def test_a_dead_worker_s_task_is_redone_by_another(tmp_path, caplog):
+def test_a_dead_worker_s_task_is_redone_by_another(tmp_path, caplog, monkeypatch):
+    for name in workers.THREADS:
+        monkeypatch.setenv(name, "2")  # `make test` sets one
     results = list(workers.locally(tasks(Probe(fatal=[2], once=tmp_path / "died"), 6), jobs=2))
     assert sorted(task.replicates[0] for task, _ in results) == [1, 2, 3, 4, 5, 6]
     assert all(result.outcome[0] != os.getpid() and result.outcome[1] == {1} for _, result in results)
