@@ -281,7 +281,8 @@ def test_a_column_that_the_time_is_worked_out_from_is_no_covariate(data, message
 
 
 def test_knots_and_effects_may_be_named_by_the_time_column_too():
-    table = by_visit()[0]
+    step = {"model.markers.z.random": "I(t > 0.2)", "truth.z.tau": {"Intercept": 0.5, "I(t > 0.2)": 0.8}}
+    table = jmsim.simulate(VISITS, settings=step)
     renamed = table.rename_columns(["month" if c == "t" else c for c in table.column_names])
 
     def fitted(t, table):
@@ -289,7 +290,8 @@ def test_knots_and_effects_may_be_named_by_the_time_column_too():
         model |= {"events": {"death": {"terms": f"effect(z.I({t} > 0.2))"}}, "knots": {f"factor({t})": [0, 0.3]}}
         return jmsim.fit({"model": model | {"correlated": [f"z.I({t} > 0.2)"]}, "data": {"t": t}}, table)
 
-    assert fitted("month", renamed).parameters == fitted("t", table).parameters
+    usual = fitted("t", table)
+    assert usual.ok and fitted("month", renamed).parameters == usual.parameters
 
 
 @pytest.mark.parametrize("method", ["parametric", "cox"])
