@@ -87,7 +87,7 @@ def test_a_cox_model_without_the_marker_has_the_right_size():
     assert found.type_1.power == pytest.approx(0.05, abs=3 * math.sqrt(0.0475 / found.type_1.replicates))
 
 
-def test_failures_cannot_hide_a_test_that_is_not_valid():
+def test_failures_cannot_hide_a_test_that_is_not_valid(no_workers):
     @jmsim.method(ARM)
     def fragile(data, rng):
         """With no effect, 85% of its fits fail and a third of the rest reject: 5% of all."""
@@ -106,13 +106,14 @@ def test_failures_cannot_hide_a_test_that_is_not_valid():
 
 def test_a_method_that_is_biased_under_the_null_is_labelled_and_never_the_default():
     file, link = TRIAL.with_name("lme_cox.yaml"), "dropout.coef.value(z)"
-    result = jmsim.power(file, link, methods=["nts"], mcse=0.02, **QUIET)
+    wald = {"intervals": "wald"}  # No variance is tested.
+    result = jmsim.power(file, link, methods=["nts"], mcse=0.1, settings={"methods.nts": wald}, **QUIET)
     assert result.methods["nts"].unfit and "nts (UNFIT FOR INFERENCE)" in str(result)
-    settings = {"methods": ["nts", "two_stage"]}
+    settings = {"methods": {"nts": wald, "two_stage": wald}}
     assert list(jmsim.power(file, link, mcse=0.1, settings=settings, **QUIET).methods) == ["two_stage"]
 
 
-def test_failures_do_not_reject_and_an_invalid_test_is_pointed_out():
+def test_failures_do_not_reject_and_an_invalid_test_is_pointed_out(no_workers):
     @jmsim.method(ARM)
     def rash(data, rng):
         if rng.random() < 0.3:

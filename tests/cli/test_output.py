@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from jmsim.cli.main import main
 from jmsim.study.store import files
 
+pytestmark = pytest.mark.usefixtures("bare_figures")
+
 CONFIGS = Path(__file__).parents[2] / "configs"
 PREDICT = "predict fit.json d.csv --landmark 1 --id 1 --draws 0"
 POWER = "power s.yaml --parameter death.coef.arm --methods logrank --set truth.death.coef.arm=-2 --mcse 0.1 --jobs 1"

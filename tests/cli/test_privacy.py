@@ -47,13 +47,20 @@ def fit(pilot):
     return jmsim.fit(TRIAL, pilot, settings=DESIGN | SPLINE)
 
 
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory, fit):
+    """A folder with a scenario and its pool, and the same written inline."""
+    plan = tmp_path_factory.mktemp("plan")
+    (plan / "p.yaml").write_text(jmsim.pilot_scenario(fit, plan / "p.pool.yaml"))
+    (plan / "inline.yaml").write_text(jmsim.pilot_scenario(fit))
+    return plan
+
+
 @pytest.fixture
-def folder(tmp_path, monkeypatch, fit):
-    """The working directory, with a scenario and its pool in `plan`, and the same written inline."""
+def folder(tmp_path, monkeypatch, plan, bare_figures):
+    """The working directory, with its own copy of `plan`."""
     monkeypatch.chdir(tmp_path)
-    Path("plan").mkdir()
-    Path("plan/p.yaml").write_text(jmsim.pilot_scenario(fit, "plan/p.pool.yaml"))
-    Path("plan/inline.yaml").write_text(jmsim.pilot_scenario(fit))
+    shutil.copytree(plan, "plan")
     return tmp_path
 
 

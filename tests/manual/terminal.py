@@ -31,11 +31,11 @@ PLACEHOLDERS = {
     "DATA": "visits.csv",
     "ADDRESS": "tcp://HOST:8786",
 }
-# The last of a repeated option counts. A large effect keeps a search for power to small trials.
+# The last of a repeated option counts. A large effect and the log-rank test keep a search for power short.
 QUICK = {
     "run": ["--replicates", 2, "--jobs", 1],
     "submit": ["--replicates", 2],
-    "power": ["--mcse", 0.1, "--set", "truth.death.coef.arm=-1.5", "--jobs", 1],
+    "power": ["--mcse", 0.1, "--methods", "logrank", "--set", "truth.death.coef.arm=-1.5", "--jobs", 1],
     "predict": ["--draws", 20],
     "accuracy": ["--folds", 2],
 }

@@ -1,5 +1,8 @@
 """Awkward units, starts and designs give the same fit or say why not, whichever features the model has."""
 
+from copy import deepcopy
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -46,14 +49,21 @@ def fit(document, columns, method="jm", **settings):
     return jmsim.fit(document, table, method=method, settings=settings)
 
 
+@cache
+def as_simulated(name):
+    """The model, its table and their fit, which are shared: change only copies."""
+    document, columns = simulated(name)
+    return document, columns, fit(document, columns)
+
+
 @pytest.mark.parametrize(("time", "marker", "origin"), [(365.25, 1e4, 0), (0.01, 1e-3, 0), (1, 1, 300)])
 @pytest.mark.parametrize("name", MODELS)
 def test_units_and_a_marker_far_from_zero_do_not_matter(name, time, marker, origin):
-    document, columns = simulated(name)
+    document, columns, before = as_simulated(name)
     origin *= name != "area"  # the area under a shifted marker is another model
-    before = fit(document, columns)
     changed = {column: columns[column] * time for column in ("t", "time", "entry") if column in columns}
     if limit := document["model"]["markers"]["z"].get("limit"):
+        document = deepcopy(document)
         document["model"]["markers"]["z"]["limit"] = limit * marker + origin
     after = fit(document, columns | changed | {"z": columns["z"] * marker + origin})
     factors = {f"death.coef.{term}": time**power / marker for term, power in MODELS[name].items()}

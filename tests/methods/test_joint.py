@@ -1,6 +1,7 @@
 """`jm` is accurate, finds the truth, and does not care how the data are written down."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.likelihood.slow import Case
 
 VARIED = [Case(), Case("poisson", "level", "aft", "lognormal"), Case("gaussian", "curve", "aft", "loglogistic")]
 CLEAR = {"z.sigma": 0.15, "z.tau.t": 0.5, "z.tau.k": 0.5}
+WALD = {"intervals": "wald"}  # spares the profile likelihood where no variance's limits are looked at
 
 # Each subject's counts fix their level so well that little is left to tell the arms apart.
 BUSY_COUNTS = {
@@ -48,7 +50,7 @@ def clear(case, **design):
     ],
 )
 def test_far_more_nodes_move_no_estimate_by_two_percent_of_its_se(name, settings, nodes, replicates):
-    methods = {"jm": None, "fine": {"use": "jm", "nodes": nodes}}
+    methods = {"jm": WALD, "fine": {"use": "jm", "nodes": nodes} | WALD}
     usual, fine = core.run(core.shipped(name), replicates, settings, methods=methods).values()
     known = np.isfinite(usual.se + fine.se)
     assert known.mean() > 0.8
@@ -61,7 +63,7 @@ def test_far_more_nodes_move_no_estimate_by_two_percent_of_its_se(name, settings
 )
 def test_jumps_summed_by_blocks_give_the_fit_of_jumps_summed_one_by_one(name, monkeypatch):
     def fit():
-        return core.run(core.shipped(f"models/{name}"), 1, unspecified("death"), methods=["jm"])["jm"]
+        return core.run(core.shipped(f"models/{name}"), 1, unspecified("death"), methods={"jm": WALD})["jm"]
 
     blocked = fit()
     for module in "numerics.quadrature.blocks", "model.events.baselines.unspecified":
@@ -98,7 +100,7 @@ def test_the_truth_is_recovered_and_covered(case, label):
 def coefficients(name, count, settings=()):
     """A shipped study's `jm` estimates, the rows of its coefficients, and their true values."""
     document = core.shipped(name)
-    found = core.run(document, count, settings, methods=["jm"])["jm"]
+    found = core.run(document, count, settings, methods={"jm": WALD})["jm"]
     rows = [row for row, parameter in enumerate(found.parameters) if ".coef." in parameter]
     paths = [found.parameters[row].split(".") for row in rows]
     return found, rows, np.array([[document["truth"][owner]["coef"][term]] for owner, _, term in paths])
@@ -134,6 +136,13 @@ def test_the_order_of_rows_and_the_names_of_subjects_do_not_matter(case, use):
     np.testing.assert_allclose(*(np.array([*core.errors(x).values()], float) for x in (after, before)), rtol=1e-6)
 
 
+@cache
+def in_usual_units(use, form, baseline):
+    columns, model = core.table(core.draw(clear(Case()))), Case(form=form).model()
+    model["events"]["death"]["baseline"] = baseline
+    return model, columns, core.fit(model, columns, use)
+
+
 @pytest.mark.parametrize(
     ("time", "marker", "origin"), [(365.25, 1, 0), (1e-3, 1, 0), (1, 1e5, 0), (1, 1e-5, 0), (1, 1, 500), (1, 1, -500)]
 )
@@ -142,10 +151,9 @@ def test_the_order_of_rows_and_the_names_of_subjects_do_not_matter(case, use):
     [("jm", "ph", "weibull"), ("jm", "aft", "lognormal"), ("two_stage", "ph", "unspecified"), ("nts", "ph", "weibull")],
 )
 def test_units_and_a_marker_far_from_zero_do_not_matter(use, form, baseline, time, marker, origin):
-    columns, model = core.table(core.draw(clear(Case()))), Case(form=form).model()
-    model["events"]["death"]["baseline"] = baseline
+    model, columns, before = in_usual_units(use, form, baseline)
     changed = {"t": columns["t"] * time, "time": columns["time"] * time, "z": columns["z"] * marker + origin}
-    before, after = core.fit(model, columns, use), core.fit(model, columns | changed, use)
+    after = core.fit(model, columns | changed, use)
     factors = {"z.coef.t": marker / time, "z.tau.t": marker / time, "z.sigma": marker}
     factors |= {"rho(z.Intercept, z.t)": 1, "death.coef.value(z)": 1 / marker, "death.coef.arm": 1}
     core.assert_within_se(after, {name: core.estimates(before)[name] * x for name, x in factors.items()}, 5e-3)

@@ -71,7 +71,9 @@ def test_another_value_to_test_needs_no_new_fits(tmp_path):
     assert sorted((before.path / "estimates").iterdir()) == pieces
 
 
-def test_a_folder_whose_plans_hold_no_tests_gets_them_and_loses_truths_that_do_not_carry_over(tmp_path, monkeypatch):
+def test_a_folder_whose_plans_hold_no_tests_gets_them_and_loses_truths_that_do_not_carry_over(
+    tmp_path, monkeypatch, no_workers
+):
     @jmsim.method("HR", "death.rate")
     def own(data):
         return {"HR": (1.0, 0.1), "death.rate": (1.0, 0.1)}
@@ -118,7 +120,7 @@ def test_methods_that_fail_differently_are_also_compared_on_the_same_replicates(
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "latex", "html"])
-def test_the_default_report_shows_that_comparison_only_where_there_is_one(sparse, format):
+def test_the_default_report_shows_that_comparison_only_where_there_is_one(sparse, format, bare_figures):
     def shown(*options):
         printed = command("report", sparse.path, "--parameter", LINK, "--format", format, *options).stdout
         return "could use different replicates" in printed

@@ -225,6 +225,7 @@ def test_another_file_at_a_moved_projects_old_path_is_another_scenario():
 def test_a_method_that_dies_does_not_cost_the_next_file_its_turn():
     Path("mine.py").write_text("import os, jmsim\n@jmsim.method('a')\ndef mine(data): os._exit(1)")
     first, second = write("a", methods=["mine"], name="first", replicates=1), write("b", name="second")
-    with start("run", first, second, "--plugin=mine.py") as process:
+    one_try = "from jmsim.study.backends import workers; workers.TRIES = 1"
+    with start("run", first, second, "--plugin=mine.py", before=one_try) as process:
         process.communicate()
     assert (process.returncode, sigma(open_results(Path("results/second")).summary)) == (1, 0.4)

@@ -105,7 +105,7 @@ def test_a_result_that_is_no_estimate_is_a_failure_with_a_reason(tmp_path, body,
         ({"text": PLUGIN + "LIMIT = 3\n"}, {"first", "fussy"}),
     ],
 )
-def test_an_edit_runs_again_only_what_it_could_change(tmp_path, computed, change, again):
+def test_an_edit_runs_again_only_what_it_could_change(tmp_path, computed, no_workers, change, again):
     file = scenario(tmp_path, methods=["nts", "first", "fussy"], replicates=3)
     run(file, "--plugin", plugin(tmp_path))
     computed.clear()
@@ -121,7 +121,7 @@ def test_a_method_that_calls_another_depends_on_it(tmp_path):
     assert [name for name in before if before[name].digest != after[name].digest] == ["fussy", "outer"]
 
 
-def test_workers_shards_and_dask_give_the_serial_rows(tmp_path, small_tasks, monkeypatch):
+def test_workers_shards_and_dask_give_the_serial_rows(tmp_path, small_tasks, no_workers, monkeypatch):
     code = plugin(tmp_path / "code")
     ways = ("serial", "workers", "shards", "dask")
     files = {way: scenario(tmp_path / way, methods=["first", "fussy"], replicates=110) for way in ways}
@@ -242,7 +242,7 @@ def test_the_manuals_python_example_is_unbiased_and_fits_a_table_alike(tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
-def test_the_manuals_r_example_agrees_with_our_cox(tmp_path):
+def test_the_manuals_r_example_agrees_with_our_cox(tmp_path, no_workers):
     methods = {"r_cox": None, "cox": {"model": {"events": {"death": {"terms": "arm + age"}}}}}
     options = {"settings": {"methods": methods}, "replicates": 2, "jobs": 1}
     table = api.run(

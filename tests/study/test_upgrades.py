@@ -24,7 +24,7 @@ REQUESTS = ([], ["--set=design.N=30"], ["--methods=nts,first", "--plugin=mine.py
 
 
 @pytest.fixture(params=sorted(path.name for path in RELEASED.iterdir()))
-def release(request, tmp_path, monkeypatch, no_workers):
+def release(request, tmp_path, monkeypatch, no_workers, bare_figures):
     monkeypatch.chdir(shutil.copytree(RELEASED / request.param, tmp_path / "project"))
     return request.param
 
