@@ -10,8 +10,9 @@ from tests.study.support import LONG, assert_same, counts, rows, run, scenario, 
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster(tmp_path_factory):
+    """A new one each time, as the tests kill its workers or close it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("elsewhere"))  # The workers' relative paths lead nowhere useful.
         cluster = distributed.LocalCluster(
