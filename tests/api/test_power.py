@@ -107,10 +107,11 @@ def test_failures_cannot_hide_a_test_that_is_not_valid(no_workers):
 def test_a_method_that_is_biased_under_the_null_is_labelled_and_never_the_default():
     file, link = TRIAL.with_name("lme_cox.yaml"), "dropout.coef.value(z)"
     wald = {"intervals": "wald"}  # No variance is tested.
-    result = jmsim.power(file, link, methods=["nts"], mcse=0.1, settings={"methods.nts": wald}, **QUIET)
+    short = {"mcse": 0.1, "between": (50, 60), **QUIET}  # The label depends on no answer of the search.
+    result = jmsim.power(file, link, methods=["nts"], settings={"methods.nts": wald}, **short)
     assert result.methods["nts"].unfit and "nts (UNFIT FOR INFERENCE)" in str(result)
     settings = {"methods": {"nts": wald, "two_stage": wald}}
-    assert list(jmsim.power(file, link, mcse=0.1, settings=settings, **QUIET).methods) == ["two_stage"]
+    assert list(jmsim.power(file, link, settings=settings, **short).methods) == ["two_stage"]
 
 
 def test_failures_do_not_reject_and_an_invalid_test_is_pointed_out(no_workers):
