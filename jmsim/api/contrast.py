@@ -9,8 +9,8 @@ from scipy.special import chdtrc
 
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, suggest
-from jmsim.formula.calls import spelling
 from jmsim.formula.expression import Expression
+from jmsim.formula.formula import spelling
 from jmsim.methods.hypotheses import two_sided
 from jmsim.numerics.arrays import Array
 from jmsim.report.fit.result import Fit, Parameter, exponentiated

@@ -1,13 +1,12 @@
 """The grammar of associations, splines and `factor()`, which are whole terms and may take options."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import pairwise
 
-from jmsim.errors import InputError, suggest
+from jmsim.errors import suggest
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import LAGGED, AsFactor, Association, Spline
-from jmsim.formula.syntax import Parser, split
+from jmsim.formula.syntax import Parser
 
 MAX_COLUMNS = 30
 MAX_DEGREE = 10
@@ -22,8 +21,6 @@ class CallParser(Parser):
     """Each rule starts after the opening parenthesis."""
 
     def association(self, kind: str) -> Association:
-        if kind == "effect":
-            return self.effect()
         owner = self.atom()
         if not owner.name or self.peek() not in (",", ")", ""):
             raise self.error(f"cannot read {kind}()", f"it names one marker, as in {kind}(z)")
@@ -31,14 +28,6 @@ class CallParser(Parser):
         if lag < 0:
             raise self.error("a hazard cannot depend on the future", "give a lag of zero or more")
         return Association(kind, owner.name, lag)
-
-    def effect(self) -> Association:
-        owner, *column = split(self.enclosed(), ".")
-        if not (owner.strip(" `") and column):
-            raise self.error("cannot read effect()", "it names one random effect, as in effect(z.Intercept)")
-        if not (name := spelling(".".join(column))):
-            raise self.error("effect() names no column", "write one, as in effect(z.Intercept)")
-        return Association("effect", owner.strip().strip("`"), column=name)
 
     def spline(self, kind: str) -> Spline:
         argument = Expression(self.nested(self.expression))
@@ -112,24 +101,3 @@ class CallParser(Parser):
 
 def rising(values: Sequence[float]) -> bool:
     return all(a < b for a, b in pairwise(values))
-
-
-def spelling(name: str, renamed: tuple[str, str] | None = None) -> str:
-    """A parameter as tables name it, however it is spaced: `I(t ** 2) : arm` is `I(t^2):arm`.
-
-    `renamed` is a variable, and the name to put in its place.
-    """
-    return ":".join(".".join(_factor(x, renamed) for x in split(part.strip(), ".")) for part in split(name, ":"))
-
-
-def _factor(text: str, renamed: tuple[str, str] | None) -> str:
-    from jmsim.formula.formula import Formula  # which is built on this module
-
-    call, close, index = text.rpartition(")")
-    if call.partition("(")[0].strip().isidentifier():
-        with suppress(InputError, ValueError):
-            formula = Formula.parse(call + close)
-            (term,) = (formula.renamed(*renamed) if renamed else formula).terms
-            return term.text + index.strip()
-    bare = text.replace("`", "")
-    return renamed[1] if renamed and bare == renamed[0] else bare

@@ -28,11 +28,6 @@ class Association:
     def source(self) -> str:
         return self._spelt(Expression.named(self.marker).source, quote="`")
 
-    def renamed(self, old: str, new: str) -> Self:
-        from jmsim.formula.calls import spelling  # which is built on this module
-
-        return replace(self, column=new if self.column == old else spelling(self.column, (old, new)))
-
     def _spelt(self, owner: str, quote: str = "") -> str:
         if self.column:
             quote = "" if self.column.isidentifier() or "`" in self.column else quote

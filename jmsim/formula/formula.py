@@ -1,7 +1,8 @@
 """Model formulas in R's notation: terms joined by `+`, `-`, `:`, `*` and `^`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Self
 
 from jmsim.errors import InputError
@@ -11,7 +12,7 @@ from jmsim.formula.factors import ASSOCIATIONS, SPLINES
 from jmsim.formula.factors import AsFactor as AsFactor
 from jmsim.formula.factors import Association as Association
 from jmsim.formula.factors import Spline as Spline
-from jmsim.formula.syntax import Node
+from jmsim.formula.syntax import Node, split
 
 MAX_TERMS = 200
 
@@ -80,7 +81,7 @@ class Formula:
         return tuple(f for term in self.terms for f in term.factors if isinstance(f, AsFactor))
 
     def renamed(self, old: str, new: str) -> Self:
-        terms = (Term(tuple(dict.fromkeys(f.renamed(old, new) for f in term.factors))) for term in self.terms)
+        terms = (Term(tuple(dict.fromkeys(_renamed(f, old, new) for f in term.factors))) for term in self.terms)
         return type(self)(self.intercept, _distinct(terms))
 
     def __repr__(self) -> str:
@@ -138,16 +139,30 @@ class _FormulaParser(CallParser):
             self.expect(")")
             return self.power(terms) if len(terms) > 1 and self.accept("^") else terms
         if self.at_call():
-            kind = self.peek()
-            self.position += 2
-            if kind == "factor":
-                return (Term((self.as_factor(),)),)
-            return (Term((self.spline(kind) if kind in SPLINES else self.association(kind),)),)
+            return (Term((self.call(),)),)
         node = self.atom()
         if not node.names:
             remedy = "1 and 0 stand alone, arithmetic goes inside I(), and random effects under `random`"
             raise self.error(f"'{node.source}' is not a term", remedy)
         return (Term((Expression(node),)),)
+
+    def call(self) -> Factor:
+        kind = self.peek()
+        self.position += 2
+        if kind == "factor":
+            return self.as_factor()
+        if kind == "effect":
+            return self.effect()
+        return self.spline(kind) if kind in SPLINES else self.association(kind)
+
+    def effect(self) -> Association:
+        """The random effect in `effect(z.I(t^2))` is named by a term, so this rule needs the whole grammar."""
+        owner, *column = split(self.enclosed(), ".")
+        if not (owner.strip(" `") and column):
+            raise self.error("cannot read effect()", "it names one random effect, as in effect(z.Intercept)")
+        if not (name := spelling(".".join(column))):
+            raise self.error("effect() names no column", "write one, as in effect(z.Intercept)")
+        return Association("effect", owner.strip().strip("`"), column=name)
 
     def power(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
         """(a + b + c)^2 is the terms and their interactions in pairs."""
@@ -164,6 +179,33 @@ class _FormulaParser(CallParser):
             remedy = "a spline or factor() stands alone, and an association names one marker, as in value(z)"
             raise self.error(f"cannot use {self.peek()}() inside an expression", remedy)
         return super().atom()
+
+
+def spelling(name: str, renamed: tuple[str, str] | None = None) -> str:
+    """A parameter's name as tables print it, however it is spaced: `I(t ** 2) : arm` is `I(t^2):arm`.
+
+    `renamed` is a variable, and the name to put in its place.
+    """
+    factors = (split(part.strip(), ".") for part in split(name, ":"))
+    return ":".join(".".join(_part_spelling(part, renamed) for part in parts) for parts in factors)
+
+
+def _part_spelling(text: str, renamed: tuple[str, str] | None) -> str:
+    call, close, index = text.rpartition(")")
+    if call.partition("(")[0].strip().isidentifier():
+        with suppress(InputError, ValueError):
+            formula = Formula.parse(call + close)
+            (term,) = (formula.renamed(*renamed) if renamed else formula).terms
+            return term.text + index.strip()
+    bare = text.replace("`", "")
+    return renamed[1] if renamed and bare == renamed[0] else bare
+
+
+def _renamed(factor: Factor, old: str, new: str) -> Factor:
+    """The factor with a variable renamed. An association holds variables only in the name of a random effect."""
+    if isinstance(factor, Association):
+        return replace(factor, column=new if factor.column == old else spelling(factor.column, (old, new)))
+    return factor.renamed(old, new)
 
 
 def _products(left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:

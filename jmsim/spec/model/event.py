@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from jmsim.formula.calls import MAX_COLUMNS, rising, spelling
-from jmsim.formula.formula import Formula
+from jmsim.formula.calls import MAX_COLUMNS, rising
+from jmsim.formula.formula import Formula, spelling
 from jmsim.spec.clusters import Twins
 from jmsim.spec.fields import (
     Block,

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jmsim.errors import suggest, under
-from jmsim.formula.calls import MAX_COLUMNS, spelling
+from jmsim.formula.calls import MAX_COLUMNS
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import AsFactor, Spline
-from jmsim.formula.formula import Formula
+from jmsim.formula.formula import Formula, spelling
 from jmsim.spec.clusters import Twins
 from jmsim.spec.design.covariates import MAX_LEVELS
 from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, check_removal, one_or_many

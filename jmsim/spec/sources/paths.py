@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jmsim.errors import InputError, Key, under
-from jmsim.formula.calls import spelling
+from jmsim.formula.formula import spelling
 from jmsim.formula.syntax import split as split
 from jmsim.spec.fields import check_removal, show
 from jmsim.spec.yaml.document import MAX_NESTING, parse_yaml, plain

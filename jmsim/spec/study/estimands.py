@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter, model_validator
 
-from jmsim.formula.calls import spelling
 from jmsim.formula.expression import Expression
+from jmsim.formula.formula import spelling
 from jmsim.formula.syntax import CONDITIONS, EXTREMES, Node
 from jmsim.spec.fields import Block, ExpressionField, Invalid, Number
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from jmsim.errors import InputError, Key
-from jmsim.formula.calls import spelling
 from jmsim.formula.factors import SPLINES
+from jmsim.formula.formula import spelling
 from jmsim.formula.syntax import split
 from jmsim.spec.fields import is_number, show
 from jmsim.spec.yaml.document import as_number
