@@ -5,7 +5,7 @@ from typing import Any
 
 from jmsim.errors import InputError
 from jmsim.spec.design.design import MAX_MEASUREMENTS
-from jmsim.spec.fields import is_number
+from jmsim.spec.fields import NotWholeError, is_number
 from jmsim.spec.sources.paths import Path, look_up, parse_path
 from jmsim.spec.study.scenario import Scenario
 from jmsim.spec.study.study import Study, load_study
@@ -71,8 +71,10 @@ def _is_whole(document: dict[str, Any], over: str, value: float) -> bool:
     """Writing `at: 5` does not make it so; being refused a fraction does."""
     try:
         load_study(document, {over: int(value) + 0.5})
-    except InputError as error:
-        return "must be a whole number" in str(error)
+    except NotWholeError:
+        return True
+    except InputError:
+        return False
     return False
 
 

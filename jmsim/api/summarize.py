@@ -72,31 +72,31 @@ def read_estimates(
     `constants` are the truth and the value tested, each None unless it is given for every row at once.
     """
     columns = dict(columns or {})
-    ours = {theirs: name for name, theirs in columns.items() if name in KEYS}
-    by = [ours.get(name, name) for name in ([by] if isinstance(by, str) else by)]
+    standard_names = {given: name for name, given in columns.items() if name in KEYS}
+    by = [standard_names.get(name, name) for name in ([by] if isinstance(by, str) else by)]
     if not 0 < level < 1:
         raise InputError(f"the level must lie between 0 and 1, as in 0.95, not {level}")
     # A summary has its own columns for these, so a group of that name would clash.
     copies = {f"{name}_value": name for name in by if name in CONSTANTS}
     columns |= {name: columns.get(name, name) for name in copies.values()}
-    found = _read(table, [name for name in by if name not in CONSTANTS], columns, encoding)
-    found |= {copy: found[name] for copy, name in copies.items()}
+    read = _read(table, [name for name in by if name not in CONSTANTS], columns, encoding)
+    read |= {copy: read[name] for copy, name in copies.items()}
     by = [f"{name}_value" if name in CONSTANTS else name for name in by]
-    keys = [name for name in dict.fromkeys([*KEYS[:2], *by, *KEYS[2:]]) if name in found]
-    data = {name: _texts(found[name]) for name in (*keys, "replicate")}
-    if "status" in found:
-        data["status"] = _texts(found["status"], lambda text: spelling(text) if spelling(text) in STATUSES else text)
-    data |= {name: _numbers(found[name]) for name in NUMBERS if name in found}
-    data |= {name: found[name].numbers() for name in CONSTANTS if name in found}
+    keys = [name for name in dict.fromkeys([*KEYS[:2], *by, *KEYS[2:]]) if name in read]
+    data = {name: _texts(read[name]) for name in (*keys, "replicate")}
+    if "status" in read:
+        data["status"] = _texts(read["status"], lambda text: spelling(text) if spelling(text) in STATUSES else text)
+    data |= {name: _numbers(read[name]) for name in NUMBERS if name in read}
+    data |= {name: read[name].numbers() for name in CONSTANTS if name in read}
     for name, value in constants.items():
         if value is not None:
-            if name in found or not is_number(value):
+            if name in read or not is_number(value):
                 raise InputError(f"give {CONSTANTS[name]} once: as a column, or as one finite number for every row")
             data[name] = np.full(len(data["estimate"]), float(value))
     estimates = pa.table(data)
-    _check(estimates, found, keys)
+    _check(estimates, read, keys)
     for name in keys:
-        _check_spellings(estimates, found[name], [key for key in (*keys, "replicate") if key != name])
+        _check_spellings(estimates, read[name], [key for key in (*keys, "replicate") if key != name])
     return estimates, keys
 
 
@@ -109,18 +109,22 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: s
         if name in (*COLUMNS, *measures.COLUMNS, *COMMON_COLUMNS, measures.GAIN) and name not in KEYS:
             raise InputError(f"cannot group by a column called '{name}'; copy it under another name")
     names = {name: renamed.get(name, name) for name in (*COLUMNS, *by)}
-    names = {ours: theirs for ours, theirs in names.items() if ours in (*renamed, *by) or ours not in renamed.values()}
+    names = {
+        standard: given
+        for standard, given in names.items()
+        if standard in (*renamed, *by) or standard not in renamed.values()
+    }
     required = [renamed.get(name, name) for name in ("replicate", "method", "estimate", *by, *renamed)]
     optional = [name for name in names.values() if name not in required]
     try:
-        found = read_columns(_opened(table), {name: (name,) for name in required}, encoding, optional)
+        read = read_columns(_opened(table), {name: (name,) for name in required}, encoding, optional)
     except InputError as error:
         if not error.key:
             raise
         absent = error.key[0]
         remedy = f" (name yours with --column {absent}=NAME)" if absent in COLUMNS else ""
         raise InputError(error.message + remedy) from None
-    return {ours: found[theirs] for ours, theirs in names.items() if theirs in found}
+    return {standard: read[given] for standard, given in names.items() if given in read}
 
 
 def _texts(column: Column, spelt: Callable[[str], str] = str) -> pa.Array:
@@ -151,32 +155,32 @@ def _opened(table: Any) -> Any:
         raise InputError(f"{table} is not a folder of Parquet files; {remedy}") from None
 
 
-def _check(estimates: pa.Table, found: Mapping[str, Column], keys: Sequence[str]) -> None:
-    complete = found["replicate"].present & found["method"].present
+def _check(estimates: pa.Table, columns: Mapping[str, Column], keys: Sequence[str]) -> None:
+    complete = columns["replicate"].present & columns["method"].present
     for name in ("replicate", *keys):  # A method may be called "mean", but then its row has a replicate.
-        refuse_summaries(found[name].take(~complete | (name == "replicate")))
+        refuse_summaries(columns[name].take(~complete | (name == "replicate")))
     for name in ("replicate", "method"):
-        if not found[name].present.all():
-            raise found[name].error(~found[name].present, "every row needs one")
+        if not columns[name].present.all():
+            raise columns[name].error(~columns[name].present, "every row needs one")
     groups = measures.Groups.of(estimates, [*keys, "replicate"])
     if (repeated := groups.first[groups.group] != np.arange(len(estimates))).any():
         remedy = "remove the repeat, or name the columns that tell the rows apart with --by"
-        raise found["replicate"].error(repeated, f"an earlier row has it for the same {', '.join(keys)}; {remedy}")
-    if "se" in found and (negative := estimates["se"].to_numpy() < 0).any():
-        raise found["se"].error(negative, "a standard error cannot be negative")
-    if {"lower", "upper"} <= set(found) and (
+        raise columns["replicate"].error(repeated, f"an earlier row has it for the same {', '.join(keys)}; {remedy}")
+    if "se" in columns and (negative := estimates["se"].to_numpy() < 0).any():
+        raise columns["se"].error(negative, "a standard error cannot be negative")
+    if {"lower", "upper"} <= set(columns) and (
         crossed := estimates["lower"].to_numpy() > estimates["upper"].to_numpy()
     ).any():
-        raise found["lower"].error(crossed, "it is above the upper limit")
+        raise columns["lower"].error(crossed, "it is above the upper limit")
     groups = measures.Groups.of(estimates, keys)
-    for column in (found[name] for name in CONSTANTS if name in found):
+    for column in (columns[name] for name in CONSTANTS if name in columns):
         known = column.present
-        if (gaps := ~known & found["estimate"].present & (groups.count(known) > 0)[groups.group]).any():
+        if (gaps := ~known & columns["estimate"].present & (groups.count(known) > 0)[groups.group]).any():
             raise column.error(gaps, "other replicates have one; fill it in")
-    if "against" in found:
+    if "against" in columns:
         against = estimates["against"].to_numpy()
-        if (differs := found["against"].present & (against != groups.first_known(against)[groups.group])).any():
-            raise found["against"].error(differs, "other replicates test another value; tell them apart with --by")
+        if (differs := columns["against"].present & (against != groups.first_known(against)[groups.group])).any():
+            raise columns["against"].error(differs, "other replicates test another value; tell them apart with --by")
 
 
 def _check_spellings(estimates: pa.Table, column: Column, others: Sequence[str]) -> None:

@@ -34,8 +34,8 @@ def command(folder: Path, delete: bool, forget: tuple[str, ...]) -> None:
             raise InputError(f"--forget takes one study, and {folder} holds {len(studies)}; name its folder")
         clean.forget(studies[0], forget)
         open_results(studies[0], lasting=False)
-    found = {study: clean.unused(study) for study in studies}
-    for study, entries in found.items():
+    unused = {study: clean.unused(study) for study in studies}
+    for study, entries in unused.items():
         lines = [f"  {entry.what} ({entry.size / 1000:,.0f} kB)" for entry in entries]
         if delete:
             clean.delete(entries)

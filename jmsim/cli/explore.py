@@ -38,7 +38,7 @@ def command(file: Path, data: Path, style: str, plot: Path | None, force: bool, 
 
     outputs = Outputs([file, data, options["subjects"]], force)
     outputs.claim_figure(plot)
-    found = explore(file, data, **options)
+    exploration = explore(file, data, **options)
     if plot:
-        outputs.save(plot, found.plot(output.figure_format(plot)))
-    click.echo(found.to_json() if style == "json" else str(found), nl=False)
+        outputs.save(plot, exploration.plot(output.figure_format(plot)))
+    click.echo(exploration.to_json() if style == "json" else str(exploration), nl=False)

@@ -107,9 +107,9 @@ def may_replace(path: Path, kind: Kind, content: bytes = b"") -> bool:
 
 
 def figure_format(path: Path) -> str:
-    if (ending := path.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
+    if (suffix := path.suffix.lower()[1:]) not in ("png", "pdf", "svg"):
         raise InputError(f"{path}: end the name of a figure in .png, .pdf or .svg")
-    return ending
+    return suffix
 
 
 def _write(path: Path, content: bytes, kind: Kind) -> None:

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from jmsim.report.study.selection import Selection
     from jmsim.report.study.view import View
 
-ENDINGS = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html", ".htm": "html"}
+SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html", ".htm": "html"}
 OPTIONS = (
     click.option(
         "--format",
-        type=click.Choice(list(dict.fromkeys(ENDINGS.values()))),
+        type=click.Choice(list(dict.fromkeys(SUFFIXES.values()))),
         help="By default text, or what the ending of --out implies.",
     ),
     out_option,
@@ -64,11 +64,11 @@ class Order:
         if options["figure_format"] and not figures:
             raise click.UsageError("--figure-format needs a folder; give one with --figures")
         if out and out.suffix.lower() == ".parquet":
-            raise InputError(f"{out}: a report is text; end the name in one of {', '.join(ENDINGS)}")
+            raise InputError(f"{out}: a report is text; end the name in one of {', '.join(SUFFIXES)}")
         outputs.claim(out, output.REPORT)
         filters = {name: options[name] for name in ("parameters", "methods", "cells", "common", "reference")}
         selection = Selection(**filters, measures=options["measures"] or ())
-        format = options["format"] or ENDINGS.get(out.suffix.lower() if out else "", "text")
+        format = options["format"] or SUFFIXES.get(out.suffix.lower() if out else "", "text")
         return cls(selection, format, out, figures, options["figure_format"] or "pdf", outputs)
 
     def fill(self, views: Sequence["View"], text: Callable[[], str] | None, command: str = "") -> None:

@@ -37,7 +37,7 @@ def command(table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], l
     from jmsim.report.study.view import view_table
 
     order = Order.read(options, table)
-    selection, columns = order.selection, {ours.strip(): yours.strip() for ours, _, yours in pairs}
+    selection, columns = order.selection, {standard.strip(): given.strip() for standard, _, given in pairs}
     constants = {name: options[name] for name in CONSTANTS}
     estimates, keys = read_estimates(table, by or (), level, constants, columns, options["encoding"])
     view = view_table(table.stem, estimates, keys, level, selection)

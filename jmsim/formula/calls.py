@@ -60,22 +60,22 @@ class CallParser(Parser):
 
     def options(self, kind: str, known: list[str]) -> Options:
         """Only the first may go without its name."""
-        found: Options = {}
+        options: Options = {}
         while self.accept(","):
             if not known:
                 raise self.error(f"{kind}() has no options", "remove them")
             name = known[0]
-            if self.peek(1) == "=" or found:
+            if self.peek(1) == "=" or options:
                 if (kind, self.peek()) == ("poly", "raw"):
                     raise self.error("poly() is always raw powers", "remove `raw`")
-                if (name := self.peek()) not in known or name in found:
-                    remedy = suggest(name, [other for other in known if other not in found])
+                if (name := self.peek()) not in known or name in options:
+                    remedy = suggest(name, [other for other in known if other not in options])
                     raise self.error(f"unexpected option '{name}' of {kind}()", remedy)
                 self.position += 1
                 self.expect("=")
-            found[name] = self.numbers() if name in _LISTS else (self.number(),)
+            options[name] = self.numbers() if name in _LISTS else (self.number(),)
         self.expect(")")
-        return found
+        return options
 
     def numbers(self) -> tuple[float, ...]:
         if not self.accept("["):

@@ -106,8 +106,8 @@ class Expression:
         """As `coded`, but refuse it if it does arithmetic on a factor."""
         result = self.coded(levels)
         for name in sorted(used_as_numbers(result.tree)):
-            if own := levels.get(name):
-                example = Node("==", (Node("name", name=name), Node("text", text=own[-1]))).source
+            if factor_levels := levels.get(name):
+                example = Node("==", (Node("name", name=name), Node("text", text=factor_levels[-1]))).source
                 raise InputError(f"'{name}' is a factor, but '{self.text}' needs a number; write ({example}) for it")
         return result
 

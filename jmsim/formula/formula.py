@@ -214,9 +214,9 @@ def _products(left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ..
 
 def _distinct(terms: Iterable[Term]) -> tuple[Term, ...]:
     """Each term once, as first written: a:b and b:a are the same."""
-    found: dict[frozenset[str], Term] = {}
+    distinct: dict[frozenset[str], Term] = {}
     for term in terms:
-        found.setdefault(term.variables, term)
-        if len(found) > MAX_TERMS:
+        distinct.setdefault(term.variables, term)
+        if len(distinct) > MAX_TERMS:
             raise InputError(f"the formula expands to over {MAX_TERMS} terms; remove some")
-    return tuple(found.values())
+    return tuple(distinct.values())

@@ -22,10 +22,10 @@ def compared_texts(tree: Node) -> dict[str, tuple[str, ...]]:
 
 def coded(node: Node, levels: Mapping[str, Sequence[str] | None]) -> Node:
     """With each text or number that is compared with a factor replaced by its position among the levels."""
-    if not (found := _name_and_constant(node)):
+    if not (sides := _name_and_constant(node)):
         args = tuple(coded(arg, levels) for arg in node.args)
         return node if args == node.args else replace(node, args=args)
-    name, constant = found
+    name, constant = sides
     if not (known := levels.get(name)):
         if constant.op == "text":
             raise InputError(f"'{name}' is a number, so cannot be {constant.source}; compare it with a number")

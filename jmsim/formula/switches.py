@@ -40,16 +40,18 @@ def switch_times(expression: Expression, values: Values, unknown: Collection[str
 @lru_cache(maxsize=1024)
 def switches(tree: Node) -> tuple[Node, ...]:
     """The comparisons a > b on which the tree's form depends."""
-    found: list[Node] = []
+    comparisons: list[Node] = []
     for node in tree.walk():
         if node.op in COMPARISONS:
-            found += [Node(">", node.args)] * (node.op not in ("<", ">="))
-            found += [Node(">", node.args[::-1])] * (node.op not in (">", "<="))
+            comparisons += [Node(">", node.args)] * (node.op not in ("<", ">="))
+            comparisons += [Node(">", node.args[::-1])] * (node.op not in (">", "<="))
         elif node.op in CONDITIONS:  # A number serves as true unless it is zero.
-            found += [s for arg in node.args if arg.op not in CONDITIONS for s in switches(Node("!=", (arg, ZERO)))]
+            comparisons += [
+                s for arg in node.args if arg.op not in CONDITIONS for s in switches(Node("!=", (arg, ZERO)))
+            ]
         elif choice := alternatives(node):
-            found += [choice[0], *(switches(choice[0].args[1]) if len(node.args) > 2 else ())]
-    return tuple(dict.fromkeys(found))
+            comparisons += [choice[0], *(switches(choice[0].args[1]) if len(node.args) > 2 else ())]
+    return tuple(dict.fromkeys(comparisons))
 
 
 def is_step_function(node: Node) -> bool:
@@ -66,14 +68,14 @@ def _fixed_times(switch: Node) -> list[Array]:
 def _times(switch: Node, values: Values) -> list[Array]:
     cases = list(islice(_smooth_forms(Node("-", switch.args)), MAX_CASES + 1))
     roots = [_roots(case, values) for case in dict.fromkeys(cases)]
-    if len(cases) > MAX_CASES or any(found is None for found in roots):
+    if len(cases) > MAX_CASES or any(case_roots is None for case_roots in roots):
         problem = f"cannot find the times at which {switch.args[0].source} passes {switch.args[1].source}"
         raise InputError(f"{problem}; compare t itself with those times, as in I(t > 1 and t <= 2)")
     condition = Expression(switch)
     times = (
         _last_before_switch(lambda t: condition.evaluate({**values, "t": t}), np.atleast_1d(root).astype(float))
-        for found in roots
-        for root in found or ()
+        for case_roots in roots
+        for root in case_roots or ()
     )
     return [time for time in times if np.isfinite(time).any()]
 
@@ -108,7 +110,11 @@ def _roots(node: Node, values: Values, target: Any = 0.0) -> list[Any] | None:
     else:
         targets = _SECOND_OPERAND[node.op](target, Expression(node.args[0]).evaluate(values))
     roots = [_roots(with_time[0], values, inner) for inner in targets or ()]
-    return None if not targets or any(own is None for own in roots) else [r for own in roots for r in own or ()]
+    return (
+        None
+        if not targets or any(inner_roots is None for inner_roots in roots)
+        else [r for inner_roots in roots for r in inner_roots or ()]
+    )
 
 
 def _quadratic_roots(node: Node, values: Values, target: Any) -> list[Any] | None:

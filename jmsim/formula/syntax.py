@@ -79,8 +79,8 @@ class Node:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        own = [self.name] if self.op == "name" else []
-        return frozenset(own).union(*(arg.names for arg in self.args))
+        name = [self.name] if self.op == "name" else []
+        return frozenset(name).union(*(arg.names for arg in self.args))
 
     @cached_property
     def source(self) -> str:

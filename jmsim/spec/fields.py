@@ -27,12 +27,24 @@ from jmsim.spec.unavailable import unavailable, unknown
 from jmsim.spec.yaml.document import as_number
 
 
+class NotWholeError(InputError):
+    """A setting that takes only whole numbers was given something else."""
+
+
 class Invalid(ValueError):
     """Raised inside a validator, so that pydantic adds the path down to `key`."""
 
     def __init__(self, message: str, *key: str | int) -> None:
         super().__init__(message)
         self.key: Key = key
+        self.kind: type[InputError] = InputError  # of the error that the user will get
+
+    @classmethod
+    def of(cls, error: InputError, *key: str | int) -> Self:
+        """An error from reading a block within this one, placed below `key`."""
+        invalid = cls(error.message, *key, *error.key)
+        invalid.kind = type(error)
+        return invalid
 
 
 class Block(BaseModel):
@@ -112,11 +124,12 @@ _EXPECTED = {
 def _explain(error: ErrorDetails, quote: bool) -> InputError:
     context, key = error.get("ctx", {}), tuple(error["loc"])
     if isinstance(cause := context.get("error"), Invalid):
-        return InputError(str(cause), key + cause.key)
+        return cause.kind(str(cause), key + cause.key)
     if error["type"] == "missing":
         return InputError("is missing; add it", key)
     if expected := _EXPECTED.get(error["type"]):
-        return InputError(f"must be {expected.format(**context)}" + f", not {show(error['input'])}" * quote, key)
+        kind = NotWholeError if error["type"] == "int_type" else InputError
+        return kind(f"must be {expected.format(**context)}" + f", not {show(error['input'])}" * quote, key)
     return InputError(error["msg"], key)
 
 

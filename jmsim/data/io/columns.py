@@ -135,10 +135,10 @@ class Column:
     def differs(self, other: "Column") -> Mask:
         """(row,) where both have a value, and it is neither the same text nor, to four bytes, the same number."""
         same = np.isclose(self.parsed, other.parsed, rtol=1e-7, atol=0) if self.kind == other.kind else False
-        doubtful = self.present & other.present & ~np.asarray(same)
-        labels = (column.take(doubtful).labels for column in (self, other))
-        doubtful[doubtful.copy()] = np.not_equal(*(np.array(texts, object)[rows] for texts, rows in labels))
-        return doubtful
+        unequal = self.present & other.present & ~np.asarray(same)
+        labels = (column.take(unequal).labels for column in (self, other))
+        unequal[unequal.copy()] = np.not_equal(*(np.array(texts, object)[rows] for texts, rows in labels))
+        return unequal
 
     def text(self, row: int) -> str:
         return as_text(self.values.slice(self.codes[row], 1))[0]

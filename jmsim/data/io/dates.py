@@ -18,9 +18,9 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
 _ZONE = r"(?: ?(?:Z|UTC|(?P<zone>[-+][\d:]+)))?"
-_CLOCK = rf"(?:[T :]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<half>[AP]M)?{_ZONE})?"
+_TIME_OF_DAY = rf"(?:[T :]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<half>[AP]M)?{_ZONE})?"
 _FORMS = [
-    re.compile(form + _CLOCK, re.IGNORECASE)
+    re.compile(form + _TIME_OF_DAY, re.IGNORECASE)
     for form in (
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
         rf"(?P<day>\d\d?)[-/. ]*{_MONTH}[-/., ]*(?P<year>\d{{4}})",
@@ -57,8 +57,8 @@ def is_duration(text: str) -> bool:
 
 
 def parse_duration(text: str) -> float:
-    found = _DURATION.fullmatch(text)
-    return float(np.dot(list(map(float, found.groups("0"))), [SECONDS, 3600, 60, 1])) / SECONDS if found else np.nan
+    match = _DURATION.fullmatch(text)
+    return float(np.dot(list(map(float, match.groups("0"))), [SECONDS, 3600, 60, 1])) / SECONDS if match else np.nan
 
 
 def parse_dates(texts: Sequence[str]) -> Array:
@@ -80,7 +80,7 @@ def why_not_a_date(text: str) -> str:
 
 
 def _parts(text: str) -> dict[str, str]:
-    return next((found.groupdict("") for form in _FORMS if (found := form.fullmatch(text))), {})
+    return next((match.groupdict("") for form in _FORMS if (match := form.fullmatch(text))), {})
 
 
 def _days(date: dict[str, str]) -> float:

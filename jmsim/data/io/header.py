@@ -58,7 +58,7 @@ def positions(header: Sequence[str], wanted: Collection[str]) -> dict[str, list[
 
 def absent(name: str, header: Sequence[str], wanted: Collection[str]) -> str:
     """The remedy for a column that is not in the header."""
-    taken = [position for found in positions(header, wanted).values() for position in found]
+    taken = [position for places in positions(header, wanted).values() for position in places]
     others = [clean(other) for position, other in enumerate(header) if position not in taken and other.strip()]
     others = others or get_close_matches(name, map(clean, header), n=1)
     for other in others:  # Such as follow-up, which was read as a subtraction.

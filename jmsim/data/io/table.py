@@ -43,15 +43,15 @@ class Table:
         self, wanted: Wanted, optional: Iterable[str] = (), id: str = "", remedies: Mapping[str, str] | None = None
     ) -> Columns:
         """The column `id` keeps its own values, since two may bear one label. `remedies` are for absent columns."""
-        found = positions(self.header, dict.fromkeys([*wanted, *optional]))
-        taken = [position for places in found.values() for position in places]
-        for name, places in found.items():
+        places_by_name = positions(self.header, dict.fromkeys([*wanted, *optional]))
+        taken = [position for places in places_by_name.values() for position in places]
+        for name, places in places_by_name.items():
             if not places and name in wanted:
-                remedy = (remedies or {}).get(name) or absent(name, self.header, found)
+                remedy = (remedies or {}).get(name) or absent(name, self.header, places_by_name)
                 raise InputError(f"{self.origin} has no column '{name}'; {remedy}", wanted[name])
             if len(places) > 1 or (places and taken.count(places[0]) > 1):
                 raise InputError(f"{self.origin}: more than one column could be '{name}'; rename one")
-        names = {places[0]: name for name, places in found.items() if places}
+        names = {places[0]: name for name, places in places_by_name.items() if places}
         columns = self._columns(names, MAX_ROWS + 1, id) if names else {}
         pa.default_memory_pool().release_unused()  # Arrow would keep what it has freed for good.
         if nested := [name for name in names.values() if name not in columns]:

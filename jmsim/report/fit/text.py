@@ -8,7 +8,7 @@ from tabulate import tabulate
 from jmsim.report.fit import words as fit_words
 from jmsim.report.fit.result import Fit, Parameter, Ratio
 from jmsim.report.writers import text
-from jmsim.report.writers.layout import Block, Element, Entry, Items, Paragraph, Row, Table, one_line
+from jmsim.report.writers.layout import Block, Element, Entry, Items, Paragraph, Parenthetical, Row, Table, one_line
 from jmsim.report.writers.numbers import number, places
 
 
@@ -79,7 +79,7 @@ def _side_by_side(fits: Sequence[Fit]) -> Table:
 
 
 def _entry(parameter: Parameter | None, decimals: int) -> Entry:
-    return (number(parameter.estimate, decimals), f"({number(parameter.se, decimals)})") if parameter else ()
+    return (number(parameter.estimate, decimals), Parenthetical.of(number(parameter.se, decimals))) if parameter else ()
 
 
 def _limits(level: float) -> list[str]:

@@ -11,12 +11,13 @@ from jmsim.methods.registry import METHODS
 from jmsim.report.study.cells import factors, value_in
 from jmsim.report.study.gallery import plan_of
 from jmsim.report.study.selection import Selection
-from jmsim.report.study.summary import Record, typed
+from jmsim.report.study.summary import typed
 from jmsim.report.study.view import View
 from jmsim.report.writers.html import Code, Facts, Folded, Part
 from jmsim.report.writers.layout import Block, Heading, Paragraph, Row, Table
 from jmsim.spec.sources.subject_data import withheld
 from jmsim.spec.yaml.dumper import as_yaml
+from jmsim.study.measures.measures import Record
 from jmsim.study.plan.compute import versions
 from jmsim.study.plan.placement import given_name
 from jmsim.study.results.results import Results
@@ -107,7 +108,7 @@ def _mechanism(document: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The scenario in its own words, so that nothing it may show is lost."""
     for key, value in document["model"].items():
         if key in ("markers", "events"):
-            yield from ((f"{key[:-1].title()} {name}", _flow(own)) for name, own in (value or {}).items())
+            yield from ((f"{key[:-1].title()} {name}", _flow(block)) for name, block in (value or {}).items())
         else:
             yield f"model.{key}", _flow(value)
     for section in "generate", "departures", "truth", "design":
@@ -160,7 +161,7 @@ def _measures(view: View) -> str:
 def _flow(value: Any) -> str:
     def text(value: Any) -> str:
         if isinstance(value, Mapping):
-            return "{" + ", ".join(f"{key}: {text(own)}" for key, own in value.items()) + "}"
+            return "{" + ", ".join(f"{key}: {text(entry)}" for key, entry in value.items()) + "}"
         return f"[{', '.join(map(text, value))}]" if isinstance(value, list) else typed(value)
 
     return _cut(text(value)[1:-1] or "the defaults" if isinstance(value, Mapping) else text(value))

@@ -8,8 +8,8 @@ from typing import Any
 from jmsim.errors import InputError, suggest
 from jmsim.report.study.cells import cell_names, full_name, shared_settings
 from jmsim.report.study.published import Published
-from jmsim.report.study.summary import SHARES, Record, describe, grouped
-from jmsim.study.measures.measures import DENOMINATORS, MEASURES
+from jmsim.report.study.summary import describe, grouped
+from jmsim.study.measures.measures import DENOMINATORS, MEASURES, SHARES, Record
 from jmsim.study.results.results import CellInfo, Results
 
 AGREE = 3  # Two simulations agree when they differ by at most this many Monte Carlo SEs.
@@ -58,12 +58,12 @@ def compare(results: Sequence[Results], published: Sequence[Published]) -> list[
     for row in published:
         try:
             study = _study(row, results)
-            ours = _record(row, records[study.path].get(_cell(row, study, ignored[study.path]), []))
+            record = _record(row, records[study.path].get(_cell(row, study, ignored[study.path]), []))
         except _NoMatch as reason:
             comparisons.append(Comparison(row, unmatched=str(reason)))
             continue
-        differences = {name: _difference(name, row, ours) for name in MEASURES if name in row.numbers}
-        comparisons.append(Comparison(row, ours, differences))
+        differences = {name: _difference(name, row, record) for name in MEASURES if name in row.numbers}
+        comparisons.append(Comparison(row, record, differences))
     return comparisons
 
 
@@ -110,12 +110,12 @@ def _their_mcse(measure: str, row: Published, ours: Record) -> float | None:
 
 
 def _study(row: Published, results: Sequence[Results]) -> Results:
-    found = [study for study in results if row.study in (None, study.name)]
-    if not found:
+    candidates = [study for study in results if row.study in (None, study.name)]
+    if not candidates:
         raise _NoMatch(f"no study '{row.study}'; {suggest(row.study or '', (s.name for s in results))}")
-    if len(found) > 1:
+    if len(candidates) > 1:
         raise _NoMatch("several studies could be meant; name one in the design column, or report on its folder")
-    return found[0]
+    return candidates[0]
 
 
 def _cell(row: Published, study: Results, ignored: Collection[str]) -> str:
@@ -125,13 +125,13 @@ def _cell(row: Published, study: Results, ignored: Collection[str]) -> str:
         wanted = row.parsed_settings()
     except InputError:
         raise _NoMatch(f"the setting '{row.theirs['setting']}' is not path=value") from None
-    found = [cell for cell, info in study.cells.items() if _is_cell(wanted, info, ignored)]
-    if len(found) != 1:
+    candidates = [cell for cell, info in study.cells.items() if _is_cell(wanted, info, ignored)]
+    if len(candidates) != 1:
         names = list(cell_names(study.cells, ignored).values())
         more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
-        problem = f"{study.name} has {'several cells' if found else 'no cell'} '{describe(wanted) or 'base'}'"
+        problem = f"{study.name} has {'several cells' if candidates else 'no cell'} '{describe(wanted) or 'base'}'"
         raise _NoMatch(f"{problem}; it has {', '.join(map(repr, names[:LISTED]))}{more}")
-    return found[0]
+    return candidates[0]
 
 
 def _is_cell(wanted: Mapping[str, Any], cell: CellInfo, ignored: Collection[str]) -> bool:

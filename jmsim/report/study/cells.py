@@ -17,7 +17,7 @@ def shared_settings(cells: Cells) -> dict[str, Any]:
         path: value
         for first in given[:1]
         for path, value in first.items()
-        if all(path in own and own[path] == value for own in given)
+        if all(path in settings and settings[path] == value for settings in given)
     }
 
 
@@ -27,8 +27,8 @@ def cell_names(cells: Cells, ignored: Collection[str]) -> dict[str, str]:
     words = {path: brief_values(cells, path) for path in short}
 
     def name(info: CellInfo) -> str:
-        own = (path for path in info.given if path not in ignored)
-        return describe({short[path]: words[path][value_in(info, path)] for path in own}) or "base"
+        paths = (path for path in info.given if path not in ignored)
+        return describe({short[path]: words[path][value_in(info, path)] for path in paths}) or "base"
 
     return {cell: name(info) for cell, info in cells.items()}
 
@@ -53,13 +53,13 @@ def short_paths(paths: Collection[str]) -> dict[str, str]:
 
 def factors(cells: Cells) -> dict[str, list[str]]:
     """The values of each setting that varies: numbers in rising order, others as they first appear."""
-    found = {}
+    varied = {}
     for path in dict.fromkeys(path for info in cells.values() for path in info.settings):
         values = list(dict.fromkeys(value_in(info, path) for info in cells.values()))
         if len(values) > 1:
             numeric = all(as_number(value) is not None for value in values)
-            found[path] = sorted(values, key=float) if numeric else values
-    return found
+            varied[path] = sorted(values, key=float) if numeric else values
+    return varied
 
 
 def value_in(cell: CellInfo, path: str) -> str:
@@ -75,5 +75,5 @@ def as_number(text: str) -> float | None:
 
 def full_name(name: str, known: Collection[str]) -> str:
     """`N` stands for `design.N` when no other dotted name ends that way."""
-    endings = [other for other in known if other.endswith(f".{name}")]
-    return endings[0] if name not in known and len(endings) == 1 else name
+    candidates = [other for other in known if other.endswith(f".{name}")]
+    return candidates[0] if name not in known and len(candidates) == 1 else name

@@ -65,16 +65,21 @@ def _overview(comparisons: Sequence[Comparison]) -> str:
 def _tally(comparisons: Sequence[Comparison]) -> list[Element]:
     """The counts for each design, and for each of its tables."""
 
-    def row(label: str, own: Sequence[Comparison]) -> Row:
-        tested = [d for comparison in own for d in comparison.differences.values() if d.z is not None]
-        counts = (len(own), sum(not c.unmatched for c in own), len(tested), sum(not d.disagrees for d in tested))
+    def row(label: str, members: Sequence[Comparison]) -> Row:
+        tested = [d for comparison in members for d in comparison.differences.values() if d.z is not None]
+        counts = (
+            len(members),
+            sum(not c.unmatched for c in members),
+            len(tested),
+            sum(not d.disagrees for d in tested),
+        )
         return Row(label, [(str(count),) for count in counts])
 
     blocks = []
-    for design, own in grouped(comparisons, lambda c: c.published.theirs["design"]).items():
-        tables = grouped(own, lambda c: c.published.theirs["table"])
+    for design, members in grouped(comparisons, lambda c: c.published.theirs["design"]).items():
+        tables = grouped(members, lambda c: c.published.theirs["table"])
         rows = [row(f"Table {name}", part) for name, part in tables.items() if name and len(tables) > 1]
-        blocks.append(Block(design or "No design named", [*rows, row("All", own)]))
+        blocks.append(Block(design or "No design named", [*rows, row("All", members)]))
     table = Table("Agreement by design.", ["Rows", "Matched", "Numbers compared", "Agree"], blocks)
     return [table] if len(table.rows) > 1 else []
 
@@ -115,15 +120,15 @@ def _row(comparison: Comparison, measures: Sequence[str], decimals: int) -> Row:
     def entry(measure: str) -> Entry:
         if (difference := comparison.differences.get(measure)) is None:
             return ()
-        ours, theirs = (number(*on_scale(measure, x, decimals)) for x in (difference.ours, difference.theirs))
-        return ours, theirs, number(difference.z, 1) + ("*" if difference.disagrees else " ")
+        simulated, published = (number(*on_scale(measure, x, decimals)) for x in (difference.ours, difference.theirs))
+        return simulated, published, number(difference.z, 1) + ("*" if difference.disagrees else " ")
 
     return Row(comparison.ours["method"], [entry(measure) for measure in measures])
 
 
 def _unmatched(comparisons: Sequence[Comparison]) -> list[Element]:
     reasons = grouped(comparisons, lambda comparison: comparison.unmatched)
-    items = [f"{_lines(own)}: {reason}" for reason, own in reasons.items() if reason]
+    items = [f"{_lines(members)}: {reason}" for reason, members in reasons.items() if reason]
     remedy = "Where the paper's names are not the study's, translate them with --names."
     return [Heading("Published rows with no match", 2), Paragraph(remedy), Items(items)] if items else []
 
@@ -141,14 +146,16 @@ def _lines(comparisons: Sequence[Comparison]) -> str:
 def _tidy(comparison: Comparison) -> Iterator[dict[str, Any]]:
     """A row for each published number, and at least one for each published row."""
     published = comparison.published
-    ours = {f"our_{name}": comparison.ours.get(name) for name in ("scenario", "cell", "parameter", "method", "used")}
+    counterpart = {
+        f"our_{name}": comparison.ours.get(name) for name in ("scenario", "cell", "parameter", "method", "used")
+    }
     for measure in [name for name in LABELS if name in published.numbers] or ["estimate"]:
         alone = Difference(None, None, published.numbers.get(measure), None)
         difference = comparison.differences.get(measure, alone)
         yield {
             **published.theirs,
             "replicates": published.replicates,
-            **ours,
+            **counterpart,
             "measure": measure,
             **asdict(difference),
             "z": difference.z,

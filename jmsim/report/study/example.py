@@ -46,10 +46,10 @@ def kaplan_meier(entry: Array, time: Array, observed: Mask) -> tuple[Array, Arra
 def aalen_johansen(entry: Array, time: Array, observed: Mask, ended: Mask) -> tuple[Array, Array]:
     """The times at which any event `ended` follow-up, and the cumulative incidence of the one `observed`."""
     times, survival = kaplan_meier(entry, time, ended)
-    own, every = (
+    of_cause, of_any_cause = (
         np.bincount(np.searchsorted(times, time[m & (time > entry)]), minlength=len(times)) for m in (observed, ended)
     )
-    return times, np.cumsum(-np.diff(survival, prepend=1) * own / every)
+    return times, np.cumsum(-np.diff(survival, prepend=1) * of_cause / of_any_cause)
 
 
 def _groups(batch: Batch, private: bool) -> dict[str, Mask]:
@@ -68,16 +68,16 @@ def _trajectories(axes: Axes, name: str, marker: Measurements, groups: dict[str,
     binary = np.isin(y, (0, 1)).all()
     drawn = np.isin(subject, np.linspace(0, subject.max(initial=0), SUBJECTS).round())
     breaks = np.flatnonzero(np.diff(subject[drawn])) + 1
-    spread = 0.1 * (subject[drawn] / (subject.max(initial=0) + 1) - 0.5) * binary  # Or all would coincide.
-    path = np.insert(t[drawn], breaks, np.nan), np.insert(y[drawn] + spread, breaks, np.nan)
+    jitter = 0.1 * (subject[drawn] / (subject.max(initial=0) + 1) - 0.5) * binary  # Or all would coincide.
+    path = np.insert(t[drawn], breaks, np.nan), np.insert(y[drawn] + jitter, breaks, np.nan)
     axes.plot(*path, color=GREY, linewidth=0.5, alpha=0.25 if binary else 0.45)
     times, bins = np.unique(t, return_inverse=True)
     if len(times) > 2 * BINS:
         bins = np.searchsorted(np.quantile(t, np.arange(1, BINS) / BINS), t)
     for position, members in enumerate(groups.values()):
-        own = members[subject]
-        counts = np.bincount(bins[own])
-        means = (np.bincount(bins[own], values[own])[counts > 0] / counts[counts > 0] for values in (t, y))
+        in_group = members[subject]
+        counts = np.bincount(bins[in_group])
+        means = (np.bincount(bins[in_group], values[in_group])[counts > 0] / counts[counts > 0] for values in (t, y))
         axes.plot(*means, **look(position, marker="", linewidth=2))
     axes.set(xlabel="Time", ylabel=label(name, 30), title="Trajectories")
 
@@ -104,20 +104,20 @@ def _event(axes: Axes, name: str, batch: Batch, groups: dict[str, Mask], private
     event, entry = batch.events[name], np.zeros(batch.size) if batch.entry is None else batch.entry
     time, observed = event.stop, event.observed
     others = (other for key, other in batch.events.items() if key != name and not other.recurrences)
-    rivals = [other.observed for other in others if np.array_equal(other.stop, time)]  # Twins' outcomes are apart.
+    competing = [other.observed for other in others if np.array_equal(other.stop, time)]  # Twins' outcomes are apart.
     if event.recurrences:
         first = event.recurrences.earliest()
         time, observed, name = np.minimum(time, first), np.isfinite(first), f"first {name}"
-    ended = np.logical_or.reduce([observed, *rivals])
-    for position, own in enumerate(groups.values()):
-        times, incidence = aalen_johansen(entry[own], time[own], observed[own], ended[own])
-        x, y = np.r_[0, times, time[own].max()], np.r_[0, incidence, incidence.max(initial=0)]
+    ended = np.logical_or.reduce([observed, *competing])
+    for position, in_group in enumerate(groups.values()):
+        times, incidence = aalen_johansen(entry[in_group], time[in_group], observed[in_group], ended[in_group])
+        x, y = np.r_[0, times, time[in_group].max()], np.r_[0, incidence, incidence.max(initial=0)]
         if private:
             grid = _grid(time, 2 * BINS)
             grid = grid[grid <= x[-1]]
             x, y = grid, y[np.searchsorted(x, grid, side="right") - 1]
         kept = np.unique(np.linspace(0, len(x) - 1, STEPS).round().astype(int))
         style = look(position, marker="", drawstyle="default" if private else "steps-post")
-        axes.plot(x[kept], y[kept] if rivals else 1 - y[kept], **style)
-    measure, title = ("Incidence of", "Aalen-Johansen") if rivals else ("Free of", "Kaplan-Meier")
+        axes.plot(x[kept], y[kept] if competing else 1 - y[kept], **style)
+    measure, title = ("Incidence of", "Aalen-Johansen") if competing else ("Free of", "Kaplan-Meier")
     axes.set(xlabel="Time", ylabel=f"{measure} {label(name, 22)}", title=title, ylim=(0, 1.03))

@@ -11,12 +11,12 @@ from jmsim.errors import InputError
 from jmsim.report.study import plots
 from jmsim.report.study.example import SUBJECTS, example
 from jmsim.report.study.selection import Selection
-from jmsim.report.study.summary import ASSOCIATION, Record, defined, grouped
+from jmsim.report.study.summary import ASSOCIATION, defined, grouped
 from jmsim.report.study.view import View
 from jmsim.report.study.zip_plot import INTERVALS, zip_plot
 from jmsim.spec.study.study import load_study
 from jmsim.study.cells.cell import prepare_data
-from jmsim.study.measures.measures import Replicates
+from jmsim.study.measures.measures import Record, Replicates
 from jmsim.study.store.plans import Plan
 
 PLOTTED = ("bias", "sample_se", "coverage")
@@ -44,7 +44,7 @@ class Gallery:
 
     def files(self, prefix: str, taken: set[str]) -> Iterator[tuple[str, Figure]]:
         """Each figure under a name that is safe on any file system. Names are added to `taken`."""
-        drawings = [drawing for own in self.parameters.values() for drawing in own]
+        drawings = [drawing for of_parameter in self.parameters.values() for drawing in of_parameter]
         for drawing in [*drawings, *([self.example] if isinstance(self.example, Drawing) else [])]:
             stem = name = re.sub(r"[\W_]+", "-", f"{prefix[:25]} {drawing.name}").strip("-").lower()
             copy = 1
@@ -77,9 +77,9 @@ def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:
     asked = selection.shown if selection.measures and "all" not in selection.measures else PLOTTED
     measures = defined(asked, records)[:PANELS]
     most = len(records) if len(records) <= 2 * ROWS else ROWS // len({record["method"] for record in records})
-    few, which = _telling(records, max(2, most))
+    few, which = _most_informative(records, max(2, most))
     covered = [record for record in records if record["coverage"] is not None]
-    zipped, which_zipped = _telling(covered, 2)
+    zipped, which_zipped = _most_informative(covered, 2)
     rows = _replicates(view, name, [*few, *zipped])
     stem = name[-30:]
     if (cells := len({record["cell"] for record in records})) > 1:
@@ -96,7 +96,7 @@ def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:
         yield Drawing(f"{stem} zip", zip_plot(view, zipped, rows), caption + which_zipped)
 
 
-def _telling(records: Sequence[Record], most: int) -> tuple[list[Record], str]:
+def _most_informative(records: Sequence[Record], most: int) -> tuple[list[Record], str]:
     """The records of at most this many cells, and a sentence that says which."""
     cells = grouped(records, lambda record: record["cell"])
     if len(cells) <= most:
@@ -112,13 +112,15 @@ def _telling(records: Sequence[Record], most: int) -> tuple[list[Record], str]:
 
 
 def _replicates(view: View, name: str, records: Sequence[Record]) -> dict[tuple[str, str], Replicates]:
-    found = {}
+    replicates = {}
     for cell in dict.fromkeys(record["cell"] for record in records):
         rows = view.rows(cell)
         rows = rows.filter(pc.equal(rows["parameter"], name))
         for method in view.methods:
-            found[cell, method] = Replicates.of(rows.filter(pc.equal(rows["method"], method)), view.cells[cell].level)
-    return found
+            replicates[cell, method] = Replicates.of(
+                rows.filter(pc.equal(rows["method"], method)), view.cells[cell].level
+            )
+    return replicates
 
 
 def _example(view: View) -> Drawing | str | None:

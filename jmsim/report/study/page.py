@@ -11,7 +11,6 @@ from jmsim.report.study.summary import (
     LABELS,
     ON_COMMON,
     REJECTION_RATES,
-    Record,
     common_measures,
     common_records,
     grouped,
@@ -21,6 +20,7 @@ from jmsim.report.study.view import View
 from jmsim.report.writers import figures, html
 from jmsim.report.writers.html import Code, Facts, Folded, Part, Picture
 from jmsim.report.writers.layout import Heading, Paragraph
+from jmsim.study.measures.measures import Record
 
 NOTES = 4  # in plain sight
 FURTHER = 6  # measures in one table
@@ -68,9 +68,13 @@ def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> It
 
 def _notes(view: View, selection: Selection) -> Iterator[Part]:
     pairs = [(note, cell) for cell, info in view.cells.items() for note in info.notes if note not in selection.notes]
-    for note, own in grouped(pairs, lambda pair: pair[0]).items():
-        some = "; ".join(view.names[cell] for _, cell in own[: ademp.LISTED]) + "; …" * (len(own) > ademp.LISTED)
-        where = "" if len(own) == len(view.cells) else f" This holds in {len(own):,} of the cells: {some}."
+    for note, occurrences in grouped(pairs, lambda pair: pair[0]).items():
+        names = "; ".join(view.names[cell] for _, cell in occurrences[: ademp.LISTED]) + "; …" * (
+            len(occurrences) > ademp.LISTED
+        )
+        where = (
+            "" if len(occurrences) == len(view.cells) else f" This holds in {len(occurrences):,} of the cells: {names}."
+        )
         yield Paragraph(note + where, urgent=True)
 
 

@@ -7,24 +7,13 @@ from scipy.special import bdtr, bdtrc, ndtr, stdtr
 
 from jmsim.fitting.results.estimates import STATUSES
 from jmsim.report.study.agreement import AGREE
-from jmsim.report.study.summary import (
-    REJECTIONS,
-    Record,
-    against_entry,
-    by_label,
-    decimals_for,
-    defined,
-    failures,
-    grouped,
-    label_of,
-    measure_entry,
-    replicate_counts,
-)
+from jmsim.report.study.counts import CountLabel, failures, failures_last, replicate_counts
+from jmsim.report.study.summary import against_entry, by_label, decimals_for, defined, grouped, label_of, measure_entry
 from jmsim.report.study.view import View
 from jmsim.report.writers.html import Facts, Folded, Part
-from jmsim.report.writers.layout import Block, Entry, Marked, Paragraph, Row, Table
+from jmsim.report.writers.layout import Block, Entry, Marked, Paragraph, Parenthetical, Row, Table
 from jmsim.report.writers.numbers import number
-from jmsim.study.measures.measures import DENOMINATORS
+from jmsim.study.measures.measures import DENOMINATORS, REJECTIONS, Record
 
 TAIL = float(ndtr(-AGREE))
 MARKS = (
@@ -57,7 +46,7 @@ def overrejects(record: Record, level: float) -> bool:
 def failure_parts(view: View) -> list[Part]:
     """Each method's fits over all cells, and then the cells in which some failed."""
     series = grouped(view.records, lambda record: (record["cell"], record["method"]))
-    fits = [max(own, key=lambda record: record["replicates"]) for own in series.values()]
+    fits = [max(records, key=lambda record: record["replicates"]) for records in series.values()]
     failed = [record for record in fits if failures(record)]
     run, lost = sum(r["replicates"] for r in fits), sum(sum(failures(r).values()) for r in fits)
     sentence = f"None of the {run:,} fits failed."
@@ -83,7 +72,7 @@ def overview(view: View) -> list[Part]:
         scored = [record for record in records if record[measure] is not None]
         scored = [record for record in scored if measure not in REJECTIONS or record["null_holds"]]
         count = sum(_marked(view, record, measure) for record in scored)
-        return ((Marked if count else str)(count), f"(of {len(scored)})") if scored else ()
+        return ((Marked if count else str)(count), Parenthetical.of(f"of {len(scored)}")) if scored else ()
 
     def block(title: str, measure: str) -> Block:
         rows = []
@@ -106,7 +95,7 @@ def performance_table(
     columns = [(measure, label) for measure in measures for label in by_label(measure, records)]
     tested = bool(set(measures) & set(REJECTIONS))
     groups = grouped(records, lambda record: record["parameter"])
-    decimals = {name: decimals_for(own) for name, own in groups.items()}
+    decimals = {name: decimals_for(group) for name, group in groups.items()}
 
     def row(record: Record) -> Row:
         places = decimals[record["parameter"]]
@@ -117,10 +106,11 @@ def performance_table(
             marked = Marked(value) if _marked(view, record, measure) else value
             entries.append((marked, error) if label_of(measure, record) == label else ())
         fewest = record["used_se"] or record["used"]  # A method that never gives an SE needs no remark.
-        entries.append((f"{record['used']:,}", f"({fewest:,} with SE)" if fewest < record["used"] else ""))
+        remark = Parenthetical.of(f"{fewest:,} with SE") if fewest < record["used"] else ""
+        entries.append((f"{record['used']:,}", remark))
         return Row(record["method"], entries)
 
-    blocks = [Block(name, list(map(row, own))) for name, own in grouped(records, title).items()]
+    blocks = [Block(name, list(map(row, group))) for name, group in grouped(records, title).items()]
     return Table("", ["Truth", *["Against"] * tested, *(label for _, label in columns), "Used"], blocks)
 
 
@@ -133,14 +123,15 @@ def _marked(view: View, record: Record, measure: str) -> bool:
 
 
 def _counts(blocks: dict[str, list[Record]]) -> Table:
-    totals: dict[str, dict[str, Counter[str]]] = {title: {} for title in blocks}
+    """Each method's counts of replicates, summed over its records in each block."""
+    totals: dict[str, dict[str, Counter[CountLabel]]] = {title: {} for title in blocks}
     for title, records in blocks.items():
         for record in records:
             totals[title].setdefault(record["method"], Counter()).update(replicate_counts(record))
-    labels = {label: None for own in totals.values() for counts in own.values() for label in counts}
-    columns = sorted(labels, key=lambda label: label.startswith("Failed"))
+    labels = failures_last(label for methods in totals.values() for counts in methods.values() for label in counts)
 
-    def rows(methods: dict[str, Counter[str]]) -> list[Row]:
-        return [Row(name, [(f"{counts[label]:,}",) for label in columns]) for name, counts in methods.items()]
+    def rows(methods: dict[str, Counter[CountLabel]]) -> list[Row]:
+        return [Row(name, [(f"{counts[label]:,}",) for label in labels]) for name, counts in methods.items()]
 
+    columns = [label.text for label in labels]
     return Table("", columns, [Block(title, rows(methods)) for title, methods in totals.items()])

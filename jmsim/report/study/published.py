@@ -13,11 +13,10 @@ from jmsim.data.io.columns import Column
 from jmsim.data.io.files import read_columns
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
-from jmsim.report.study.summary import SHARES
 from jmsim.spec.fields import Block, Text
 from jmsim.spec.sources.paths import parse_settings, path_text, split
 from jmsim.spec.sources.source import Source
-from jmsim.study.measures.measures import MEASURES
+from jmsim.study.measures.measures import MEASURES, SHARES
 
 NAMES = ("table", "design", "setting", "parameter", "method")
 REQUIRED = ("parameter", "method", "replicates")
@@ -42,9 +41,9 @@ class Names(Translations):
     designs: dict[str, DesignNames] = Field(default_factory=dict)
 
     def within(self, design: str) -> DesignNames:
-        own = self.designs.get(design, DesignNames())
-        merged = {kind: getattr(self, kind) | getattr(own, kind) for kind in Translations.model_fields}
-        return DesignNames(study=own.study or design or None, **merged)
+        specific = self.designs.get(design, DesignNames())
+        merged = {kind: getattr(self, kind) | getattr(specific, kind) for kind in Translations.model_fields}
+        return DesignNames(study=specific.study or design or None, **merged)
 
 
 @dataclass(frozen=True)
@@ -69,27 +68,27 @@ class Published:
 def read_published(path: Path, names_file: Path | None = None, encoding: str | None = None) -> list[Published]:
     names = Names() if names_file is None else _read_names(names_file)
     optional = [name for name in (*NAMES, "truth", *SYNONYMS, *MEASURES, *ERRORS) if name not in REQUIRED]
-    found = read_columns(path, dict.fromkeys(REQUIRED, ()), encoding, optional)
-    columns = {SYNONYMS.get(name, name): column for name, column in found.items()}
+    read = read_columns(path, dict.fromkeys(REQUIRED, ()), encoding, optional)
+    columns = {SYNONYMS.get(name, name): column for name, column in read.items()}
     _check(columns, path)
     numbers = {name: columns[name].numbers() for name in ("truth", *MEASURES, *ERRORS) if name in columns}
     trimmed = _lost_zeros([columns[name] for name in numbers])
     rounding = {name: _rounding(columns[name], name in SHARES, trimmed) for name in numbers}
     rows = []
     for row, replicates in enumerate(columns["replicates"].numbers()):
-        theirs = {name: columns[name].text(row) if name in columns else "" for name in NAMES}
-        ours = names.within(theirs["design"])
+        printed = {name: columns[name].text(row) if name in columns else "" for name in NAMES}
+        translations = names.within(printed["design"])
         rows.append(
             Published(
                 line=int(columns["method"].rows[row]),
-                theirs=theirs,
+                theirs=printed,
                 numbers={name: float(values[row]) for name, values in numbers.items() if not np.isnan(values[row])},
                 rounding={name: float(halves[row]) for name, halves in rounding.items()},
                 replicates=int(replicates),
-                study=ours.study,
-                settings=_settings(theirs["setting"], ours.settings),
-                parameter=ours.parameters.get(theirs["parameter"], theirs["parameter"]),
-                method=ours.methods.get(theirs["method"], theirs["method"]),
+                study=translations.study,
+                settings=_settings(printed["setting"], translations.settings),
+                parameter=translations.parameters.get(printed["parameter"], printed["parameter"]),
+                method=translations.methods.get(printed["method"], printed["method"]),
             )
         )
     return rows

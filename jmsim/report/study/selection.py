@@ -56,15 +56,15 @@ class Selection:
 
 def named(option: str, texts: Sequence[str], names: Collection[str]) -> set[str]:
     """The names that an option picks. Each text is a name, its ending after a dot, a pattern, or a list."""
-    found = set() if texts else set(names)
+    picked = set() if texts else set(names)
     for text in texts:
         for item in [text] if text in names else map(str.strip, split(text, ",")):
             pattern = re.compile(r"(?s)(.*\.)?" + ".*".join(map(re.escape, re.split(r"\*+", item))))
             matches = [item] if item in names else list(filter(pattern.fullmatch, names))
             if not matches:
                 raise InputError(f"--{option}: no results are of a {option} '{item}'; {suggest(item, names)}")
-            found.update(matches)
-    return found
+            picked.update(matches)
+    return picked
 
 
 def chosen_cells(texts: Sequence[str], studies: Sequence[Cells]) -> list[dict[str, CellInfo]]:
@@ -72,12 +72,12 @@ def chosen_cells(texts: Sequence[str], studies: Sequence[Cells]) -> list[dict[st
     names = [cell_names(cells, shared_settings(cells)) for cells in studies]
     kept: list[set[str]] = [set() if texts else set(cells) for cells in studies]
     for text in texts:
-        found = [_matching(text, cells, own) for cells, own in zip(studies, names, strict=True)]
-        if not any(found):
-            known = dict.fromkeys(name for own in names for name in own.values())
+        matching = [_matching(text, cells, cell_labels) for cells, cell_labels in zip(studies, names, strict=True)]
+        if not any(matching):
+            known = dict.fromkeys(name for cell_labels in names for name in cell_labels.values())
             raise InputError(f"--cell: no cell has '{text}'; {suggest(text, known)}")
-        kept = [old | new for old, new in zip(kept, found, strict=True)]
-    return [{c: info for c, info in cells.items() if c in own} for cells, own in zip(studies, kept, strict=True)]
+        kept = [old | new for old, new in zip(kept, matching, strict=True)]
+    return [{c: info for c, info in cells.items() if c in ids} for cells, ids in zip(studies, kept, strict=True)]
 
 
 def _matching(text: str, cells: Cells, names: Mapping[str, str]) -> set[str]:
@@ -87,9 +87,9 @@ def _matching(text: str, cells: Cells, names: Mapping[str, str]) -> set[str]:
     words = {path: brief_values(cells, path) for path, _ in wanted}
 
     def has(info: CellInfo, path: str, value: str) -> bool:
-        own = value_in(info, path)
-        equal = as_number(value) is not None and as_number(value) == as_number(own)
-        return path in info.settings and (value in (own, words[path][own]) or equal)
+        actual = value_in(info, path)
+        equal = as_number(value) is not None and as_number(value) == as_number(actual)
+        return path in info.settings and (value in (actual, words[path][actual]) or equal)
 
     return {
         cell

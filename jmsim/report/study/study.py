@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from jmsim.report.study.summary import SHOWN, WRITERS, Record, cell_tables, describe, grouped, legend
+from jmsim.report.study.summary import SHOWN, WRITERS, cell_tables, describe, grouped, legend
 from jmsim.report.writers import csv
 from jmsim.report.writers.layout import Element, Heading, Paragraph
+from jmsim.study.measures.measures import Record
 from jmsim.study.results.results import Results
 
 
@@ -42,8 +43,8 @@ def _study(study: Results, records: Sequence[Record], shown: Sequence[str]) -> l
         if info.censored is not None:
             caption += f", {info.censored:.1%} censored"
         caption += f", {100 * info.level:g}% intervals"
-        own = [note for note in info.notes if note not in common]
-        elements += cell_tables(" ".join([f"{caption}.", *own]), rows, shown)
+        notes = [note for note in info.notes if note not in common]
+        elements += cell_tables(" ".join([f"{caption}.", *notes]), rows, shown)
     return elements
 
 

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from jmsim.fitting.results.estimates import STATUSES
+from jmsim.report.study.counts import CountLabel, failures, failures_last, replicate_counts
 from jmsim.report.writers import csv, latex, markdown, text
 from jmsim.report.writers.layout import Block, Element, Entry, Paragraph, Row, Table
 from jmsim.report.writers.numbers import number, places, uncertainty
 from jmsim.study.measures import common
-from jmsim.study.measures.measures import COLUMNS, GAIN, LEFT_OUT
+from jmsim.study.measures.measures import COLUMNS, GAIN, PERCENTAGES, REJECTIONS, SHARES, Record
 
-Record = Mapping[str, Any]  # a row of a summary
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
@@ -39,8 +39,6 @@ LABELS = {
 }
 SHOWN = ("estimate", "bias", "se", "sample_se", "coverage")
 TYPE_1_LABELS = {"power": "Type I error %", "power_used": "Type I error % if usable"}
-REJECTIONS = tuple(TYPE_1_LABELS)
-SHARES = ("coverage", "bias_eliminated_coverage", *REJECTIONS)
 ON_COMMON = (
     "The methods could use different replicates, so here they are compared on those that all of a parameter's "
     "methods could use."
@@ -103,7 +101,7 @@ def on_scale(measure: str, value: float | None, decimals: int) -> tuple[float | 
     """A measure as it is printed, and its decimal places: shares are percentages."""
     if measure in SHARES and value is not None:
         return 100 * value, 1
-    return value, 1 if measure.endswith("_percent") else 2 * decimals - 2 if measure == "mse" else decimals
+    return value, 1 if measure in PERCENTAGES else 2 * decimals - 2 if measure == "mse" else decimals
 
 
 def measure_entry(record: Record, measure: str, decimals: int) -> Entry:
@@ -151,8 +149,8 @@ def common_records(records: Sequence[Record]) -> list[Record]:
 def common_measures(shown: Sequence[str]) -> list[str]:
     """Those to show on common replicates. The RMSE, which ranks the methods, joins the default ones."""
     measures = [*shown, "rmse"] if tuple(shown) == SHOWN else shown
-    own = ("power_used" if measure == "power" else measure for measure in measures if measure != GAIN)
-    return list(dict.fromkeys(own)) or ["sample_se"]
+    conditional = ("power_used" if measure == "power" else measure for measure in measures if measure != GAIN)
+    return list(dict.fromkeys(conditional)) or ["sample_se"]
 
 
 def cell_tables(caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN) -> list[Table]:
@@ -163,24 +161,26 @@ def cell_tables(caption: str, records: Sequence[Record], shown: Sequence[str] = 
 
 def _on_common(records: Sequence[Record], shown: Sequence[str]) -> Table:
     methods, blocks = list(grouped(records, lambda record: record["method"])), []
-    for name, own in _by_parameter(records, methods).items():
-        title, rows = _measure_rows(name, own, common_measures(shown))
-        blocks.append(Block(title, [*rows, _row("Used", own, lambda record: (str(record["used"]),))]))
+    for name, of_parameter in _by_parameter(records, methods).items():
+        title, rows = _measure_rows(name, of_parameter, common_measures(shown))
+        blocks.append(Block(title, [*rows, _row("Used", of_parameter, lambda record: (str(record["used"]),))]))
     return Table(ON_COMMON, methods, blocks)
 
 
 def _by_parameter(records: Sequence[Record], methods: Iterable[str]) -> dict[str, list[Record | None]]:
     """Each parameter's record for each method, which is None if the method does not estimate it."""
-    found = {(record["parameter"], record["method"]): record for record in records}
-    return {name: [found.get((name, method)) for method in methods] for name in in_order(name for name, _ in found)}
+    keyed = {(record["parameter"], record["method"]): record for record in records}
+    return {name: [keyed.get((name, method)) for method in methods] for name in in_order(name for name, _ in keyed)}
 
 
 def _all_used(caption: str, records: Sequence[Record], shown: Sequence[str]) -> Table:
     methods = grouped(records, lambda record: record["method"])
     totals = [replicate_counts(max(rows, key=lambda record: record["replicates"])) for rows in methods.values()]
-    blocks = [_block(name, own, totals, shown) for name, own in _by_parameter(records, methods).items()]
-    labels = sorted({label: None for total in totals for label in total}, key=lambda s: s.startswith("Failed"))
-    counts = [Row(label, [(str(total.get(label, 0)),) for total in totals]) for label in labels]
+    blocks = [
+        _block(name, of_parameter, totals, shown) for name, of_parameter in _by_parameter(records, methods).items()
+    ]
+    labels = failures_last(label for total in totals for label in total)
+    counts = [Row(label.text, [(str(total.get(label, 0)),) for total in totals]) for label in labels]
     return Table(caption, list(methods), [*blocks, Block("Replicates", counts)])
 
 
@@ -210,9 +210,10 @@ def _measure_rows(name: str, records: Sequence[Record | None], measures: Sequenc
     decimals, measures, rows = decimals_for(present), defined(measures, present), []
     for measure in measures:
         labels = by_label(measure, present)
-        for label, own in labels.items():
+        for label, labelled in labels.items():
             entries = [
-                measure_entry(r, measure, decimals) if r and (len(labels) == 1 or r in own) else () for r in records
+                measure_entry(r, measure, decimals) if r and (len(labels) == 1 or r in labelled) else ()
+                for r in records
             ]
             rows.append(Row(label, entries))
     if set(measures) & set(REJECTIONS):
@@ -223,38 +224,26 @@ def _measure_rows(name: str, records: Sequence[Record | None], measures: Sequenc
 
 
 def _block(
-    name: str, records: Sequence[Record | None], totals: Sequence[Mapping[str, int]], shown: Sequence[str]
+    name: str, records: Sequence[Record | None], totals: Sequence[Mapping[CountLabel, int]], shown: Sequence[str]
 ) -> Block:
     """One parameter's measures, and their denominators."""
     present = [record for record in records if record]
     title, rows = _measure_rows(name, records, with_both_rates(shown, present))
 
-    def count(label: str) -> Row:
-        return _row(label, records, lambda record: (str(replicate_counts(record).get(label, 0)),))
+    def count(label: CountLabel) -> Row:
+        return _row(label.text, records, lambda record: (str(replicate_counts(record).get(label, 0)),))
 
     # Denominators are repeated here only where they are not those at the foot of the table.
     pairs = [(replicate_counts(record), total) for record, total in zip(records, totals, strict=True) if record]
-    unusual = {label: None for own, total in pairs for label in own | dict(total) if own.get(label) != total.get(label)}
+    unusual = {
+        label: None
+        for counts, total in pairs
+        for label in counts | dict(total)
+        if counts.get(label) != total.get(label)
+    }
     rows += map(count, unusual)
     if any(record["used_se"] != record["used"] for record in present):
         rows.append(_row("With an SE", records, lambda record: (str(record["used_se"]),)))
     if any(record["used_interval"] != record["used_se"] for record in present):
         rows.append(_row("With limits", records, lambda record: (str(record["used_interval"]),)))
     return Block(title, rows)
-
-
-def replicate_counts(record: Record) -> dict[str, int]:
-    counts = {"Run": record["replicates"], "Used": record["used"]}
-    if record["boundary"]:
-        counts["On the boundary"] = record["boundary"]
-    if left_out := _reasons(record).get(LEFT_OUT):
-        counts["Left out by --common"] = left_out
-    return counts | {f"Failed: {reason}": count for reason, count in failures(record).items()}
-
-
-def failures(record: Record) -> dict[str, int]:
-    return {reason: count for reason, count in _reasons(record).items() if reason != LEFT_OUT}
-
-
-def _reasons(record: Record) -> dict[str, int]:
-    return {reason: int(n) for reason, n in re.findall(r"(?s)(.+?): (\d+)(?:, |$)", record["failures"])}

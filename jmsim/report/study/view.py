@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from jmsim.errors import InputError, suggest
 from jmsim.report.study.cells import Cells, cell_names, shared_settings
 from jmsim.report.study.selection import Selection, chosen_cells, named
-from jmsim.report.study.summary import Record, describe, grouped, in_order
+from jmsim.report.study.summary import describe, grouped, in_order
 from jmsim.study.measures.common import may_differ, on_common, with_common, without_common
-from jmsim.study.measures.measures import Groups, summarize
+from jmsim.study.measures.measures import Groups, Record, summarize
 from jmsim.study.measures.paired import keep_common, with_gain
 from jmsim.study.results.results import CellInfo, Results, compared_on_common
 
@@ -64,9 +64,9 @@ def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, 
         estimates = estimates.append_column("parameter", pa.repeat(UNNAMED, len(estimates)))
     methods, parameters = _kept([estimates], selection)
     settings = estimates.select(keys).take(Groups.of(estimates, keys).first).to_pylist() if keys else [{}]
-    every = {describe(own): CellInfo(own, selection.notes, None, 0, tuple(keys), level) for own in settings}
+    every = {describe(values): CellInfo(values, selection.notes, None, 0, tuple(keys), level) for values in settings}
     (cells,) = chosen_cells(selection.cells, [every])
-    wanted = np.array([describe(own) in cells for own in settings])[Groups.of(estimates, keys).group]
+    wanted = np.array([describe(values) in cells for values in settings])[Groups.of(estimates, keys).group]
     estimates = _prepared(estimates.filter(wanted), by, methods, selection)
     summary = _among(_measured(estimates, by, level, selection), method=methods)
     if "parameter" in by:

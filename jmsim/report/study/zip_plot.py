@@ -10,11 +10,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from jmsim.numerics.arrays import Array
-from jmsim.report.study.summary import Record, grouped
+from jmsim.report.study.summary import grouped
 from jmsim.report.study.view import View
 from jmsim.report.writers import figures
 from jmsim.report.writers.figures import INK, RED, SKY, label, strokes
-from jmsim.study.measures.measures import Replicates
+from jmsim.study.measures.measures import Record, Replicates
 
 INTERVALS = 250  # in a panel: about as many as it has room for
 ACROSS = 5
@@ -29,16 +29,16 @@ def zip_plot(view: View, records: Sequence[Record], rows: Mapping[tuple[str, str
     across = math.ceil(len(methods) / down)
     figure = figures.new(min(figures.WIDTH, 2 + 2.2 * across), 0.75 + (0.2 + 1.7 * down) * len(cells))
     bands = figure.subfigures(len(cells), squeeze=False)[:, 0]
-    for band, (cell, own) in zip(bands, cells.items(), strict=True):
+    for band, (cell, of_cell) in zip(bands, cells.items(), strict=True):
         grid = band.add_gridspec(down, across)
         if len(view.names) > 1:
             band.suptitle(label(view.names[cell], 22 * min(across + 1, 4)), fontsize=8.5, fontweight="bold")
-        level, found = view.cells[cell].level, {r["method"]: ranked(rows[cell, r["method"]]) for r in own}
-        limits = _limits(list(found.values()))
-        for position, record in enumerate(own):
+        level, intervals = view.cells[cell].level, {r["method"]: ranked(rows[cell, r["method"]]) for r in of_cell}
+        limits = _limits(list(intervals.values()))
+        for position, record in enumerate(of_cell):
             row, column = divmod(methods.index(record["method"]), across)
             axes = band.add_subplot(grid[row, column])
-            _panel(axes, found[record["method"]], limits, level)
+            _panel(axes, intervals[record["method"]], limits, level)
             name = label(record["method"], 90 // (across + 1) + 2)
             axes.set_title(f"{name}\n{record['coverage']:.1%}", fontsize=8)
             if position and column:
@@ -68,7 +68,7 @@ def ranked(rows: Replicates) -> Array:
 
 def _limits(intervals: Sequence[Array]) -> tuple[float, float]:
     """Shared by a cell's panels, and not stretched by a few wild intervals."""
-    ends = np.concatenate([[0.0], *(own[np.isfinite(own)] for own in intervals)])
+    ends = np.concatenate([[0.0], *(limits[np.isfinite(limits)] for limits in intervals)])
     low, high = np.quantile(ends, [0.01, 0.99])
     low, high = min(low, 0), max(high, 0)
     margin = 0.12 * (high - low) or 1
@@ -80,8 +80,10 @@ def _panel(axes: Axes, intervals: Array, limits: tuple[float, float], level: flo
     lower, upper = np.clip(intervals[0], low, high - stub), np.clip(intervals[1], low + stub, high)
     y, misses = 100 * (np.arange(len(lower)) + 0.5) / len(lower), (lower > 0) | (upper < 0)
     width = float(np.clip(100 / len(y), 0.45, 1.5))
-    for own, colour in (~misses, SKY), (misses, RED):
-        axes.plot(*strokes(lower[own], upper[own], y[own], y[own]), color=colour, linewidth=width, snap=False)
+    for chosen, colour in (~misses, SKY), (misses, RED):
+        axes.plot(
+            *strokes(lower[chosen], upper[chosen], y[chosen], y[chosen]), color=colour, linewidth=width, snap=False
+        )
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.axhline(100 * level, color=INK, linewidth=0.8, linestyle=":")
     axes.set(xlim=limits, ylim=(0, 101))

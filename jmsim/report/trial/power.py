@@ -87,8 +87,8 @@ class Power:
         if finding.verdict == "found":
             lower, upper = ("beyond the range" if x is None else _value(x) for x in (finding.lower, finding.upper))
             return f"{where} ({LEVEL:.0%} Monte Carlo interval: {lower} to {upper})."
-        reach = "no value in the range reaches" if finding.verdict == "never" else "the whole range passes"
-        return f"{reach} the target; {finding.remedy}. The nearest is {where}."
+        outcome = "no value in the range reaches" if finding.verdict == "never" else "the whole range passes"
+        return f"{outcome} the target; {finding.remedy}. The nearest is {where}."
 
     def _facts(self, finding: Finding) -> Iterator[str]:
         yield f"Power there: {_percent(finding.power, finding.mcse)}."

@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
-from jmsim.report.writers.layout import Element, Entry, Heading, Items, Marked, Paragraph, Table, one_line
+from jmsim.report.writers.layout import (
+    Element,
+    Entry,
+    Heading,
+    Items,
+    Marked,
+    Paragraph,
+    Parenthetical,
+    Table,
+    one_line,
+)
 
 LONG = 60  # rows, beyond which a table scrolls under its header
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -105,5 +115,5 @@ def _entry(entry: Entry, span: int) -> str:
     cells = []
     for part in [*entry, *[""] * span][:span]:
         text = f"<mark>{escape(part)}</mark>" if isinstance(part, Marked) else escape(part)
-        cells.append(f'<td class="part">{text}</td>' if part.startswith("(") else f"<td>{text}</td>")
+        cells.append(f'<td class="part">{text}</td>' if isinstance(part, Parenthetical) else f"<td>{text}</td>")
     return "".join(cells)

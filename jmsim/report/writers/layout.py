@@ -14,6 +14,14 @@ class Marked(str):
     """A part of an entry that a page highlights."""
 
 
+class Parenthetical(str):
+    """A part of an entry that qualifies the number before it, such as its standard error. It is aligned left."""
+
+    @classmethod
+    def of(cls, text: str) -> "Parenthetical":
+        return cls(f"({text})")
+
+
 @dataclass(frozen=True)
 class Heading:
     text: str

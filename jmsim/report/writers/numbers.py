@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from statistics import median_low
 
+from jmsim.report.writers.layout import Parenthetical
+
 
 def places(scales: Iterable[float | None]) -> int:
     """The decimal places that give a typical one of `scales` three significant digits."""
@@ -37,7 +39,7 @@ def uncertainty(value: float | None, decimals: int) -> str:
         return ""
     if 0 < value < 0.5 * 10.0**-decimals:
         decimals = -_magnitude(value)
-    return f"({number(value, decimals)})"
+    return Parenthetical.of(number(value, decimals))
 
 
 def _magnitude(value: float) -> int:

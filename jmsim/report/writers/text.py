@@ -2,9 +2,8 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 
-from jmsim.report.writers.layout import GAP, Element, Entry, Heading, Items, Paragraph, Table, one_line
+from jmsim.report.writers.layout import GAP, Element, Entry, Heading, Items, Paragraph, Parenthetical, Table, one_line
 
 WIDTH = 100
 SCREEN = 24  # In a table with more rows the header scrolls out of sight, so it is repeated at the foot.
@@ -32,7 +31,7 @@ def _lines(table: Table) -> Iterator[str]:
     columns = range(len(table.columns))
     stub, widths = table.label_width(), [table.column_width(column) for column in columns]
     parts = [table.part_widths(column) for column in columns]
-    # Spread narrow tables a little: numbers in parentheses are hard to read close together.
+    # Widen narrow tables a little: numbers in parentheses are hard to read close together.
     gap = " " * max(GAP, min(2 * GAP, (WIDTH - stub - sum(widths)) // len(widths)))
 
     def line(label: str, texts: Sequence[str]) -> str:
@@ -56,8 +55,10 @@ def _lines(table: Table) -> Iterator[str]:
 
 
 def _entry(entry: Entry, widths: Sequence[int]) -> str:
-    padded = zip_longest(entry, widths, fillvalue="")
-    return " ".join(f"{part:{'<' if str(part).startswith('(') else '>'}{width}}" for part, width in padded)
+    padded = zip([*entry, *[""] * (len(widths) - len(entry))], widths, strict=True)
+    return " ".join(
+        part.ljust(width) if isinstance(part, Parenthetical) else part.rjust(width) for part, width in padded
+    )
 
 
 def _wrap(text: str, indent: str = "") -> str:

@@ -45,7 +45,7 @@ class Design(VisitPlan):
             try:
                 implied = kind.read(value[key]).subjects
             except InputError as error:
-                raise Invalid(error.message, key, *error.key) from None
+                raise Invalid.of(error, key) from None
             if implied and implied > MAX_MEASUREMENTS:
                 raise Invalid(f"makes {implied:,} subjects; the limit is {MAX_MEASUREMENTS:,}", key)
             if implied and value.get("N") not in (None, implied):

@@ -78,10 +78,10 @@ class Pool(Block):
             raise Invalid("is missing; add it", "censoring", "times")
         if not self.size and (self._lengths or not self.censoring):
             raise Invalid("has no subjects; list their covariates, entry or visits")
-        for key in (key for key, length in self._lengths.items() if length != self.size):
-            raise Invalid(f"must have {self.size} entries like the first list, one for each subject", *key)
-        for name in self.levels.keys() - self.covariates.keys():
-            raise Invalid(f"is not in the pool; {suggest(name, self.covariates)}", "levels", name)
+        if uneven := [key for key, length in self._lengths.items() if length != self.size]:
+            raise Invalid(f"must have {self.size} entries like the first list, one for each subject", *uneven[0])
+        if unknown := [name for name in self.levels if name not in self.covariates]:
+            raise Invalid(f"is not in the pool; {suggest(unknown[0], self.covariates)}", "levels", unknown[0])
         for name in self.covariates:
             self.steps(name)
         for name, visits in self.visits.items():

@@ -69,7 +69,7 @@ def check_varying(model: Model, varying: tuple[str, ...]) -> None:
         if event.strata in varying:
             problem = f"{event.strata} changes over time, and a subject stays in one stratum; make it a term"
             raise InputError(problem, ("model", "events", name, "strata"))
-        for key, used in ((key, used) for key, used in event.groupings.items() if used in varying):
-            raise InputError(
-                f"{used} changes over time; it must be fixed for a subject", ("model", "events", name, *key)
-            )
+        for key, column in event.groupings.items():
+            if column in varying:
+                problem = f"{column} changes over time; it must be fixed for a subject"
+                raise InputError(problem, ("model", "events", name, *key))

@@ -74,15 +74,15 @@ class Marker(Block):
     def _check_revival(self) -> None:
         given = {key for key in self.model_fields_set if getattr(self, key) != Marker.model_fields[key].default}
         if not self.revival:
-            for key in sorted(given & {"range", "parts"}):
-                raise Invalid("belongs to a marker with a `revival` mean; remove it", key)
+            if misplaced := given & {"range", "parts"}:
+                raise Invalid("belongs to a marker with a `revival` mean; remove it", min(misplaced))
             return
         if self.family != "gaussian":
             raise Invalid(f"a revival marker is gaussian, not {self.family}", "family")
         if "random" in given:
             raise Invalid("a revival marker varies by its `parts`: serial, patient and noise", "random")
-        for key in sorted(given & {"offset", "trials", "limit", "missing"}):
-            raise Invalid("is not available for a revival marker; remove it", key)
+        if unsupported := given & {"offset", "trials", "limit", "missing"}:
+            raise Invalid("is not available for a revival marker; remove it", min(unsupported))
         if self.range and "serial" not in self.parts:
             raise Invalid("is that of the serial part, which `parts` leaves out; remove it", "range")
 

@@ -62,13 +62,16 @@ class Source:
         except InputError as error:
             if not error.key:
                 raise
-            found = ("methods", method, *error.key) if method and error.key[0] == "model" else error.key
-            found, context = self._inherited(found, changes)
-            key = self._as_written(found, changes)
-            was_set = any(starts_with(found, c.path) and not starts_with(key, c.path) for c in changes)
-            place, path = self._place(found if was_set else key, changes), ".".join(map(str, key))
-            parts = [place, "" if place.endswith(f"--set {path}") else path, error.message + context + suffix]
-            raise InputError(": ".join(filter(None, parts))) from None
+            located = ("methods", method, *error.key) if method and error.key[0] == "model" else error.key
+            located, context = self._inherited(located, changes)
+            key = self._as_written(located, changes)
+            was_set = any(starts_with(located, c.path) and not starts_with(key, c.path) for c in changes)
+            (place, option), path = self._place(located if was_set else key, changes), ".".join(map(str, key))
+            place += f", --set {option}" if option else ""
+            parts = [place, "" if option == path else path, error.message + context + suffix]
+            error.message, error.key = ": ".join(filter(None, parts)), ()  # It keeps its class, for callers to catch.
+            error.args = (error.message,)
+            raise
 
     def _inherited(self, key: Key, changes: Sequence[Change]) -> tuple[Key, str]:
         """The key under `model`, if `generate` or a method's own model takes it from there; and words to add.
@@ -82,10 +85,10 @@ class Source:
         else:
             return key, ""
         original = ("model", *key[start:])
-        own = self._depth(key, changes) - start
-        if own >= self._depth(original, changes) - 1:
+        overridden_depth = self._depth(key, changes) - start
+        if overridden_depth >= self._depth(original, changes) - 1:
             return key, ""
-        return original, f" (in {whose})" if own >= 2 else ""
+        return original, f" (in {whose})" if overridden_depth >= 2 else ""
 
     def _depth(self, key: Key, changes: Sequence[Change]) -> int:
         """How many of the key's steps are written, in the file or by a change."""
@@ -108,19 +111,20 @@ class Source:
                 return key[:2] + key[3:]
         return key
 
-    def _place(self, key: Key, changes: Sequence[Change]) -> str:
+    def _place(self, key: Key, changes: Sequence[Change]) -> tuple[str, str | None]:
+        """The file and line at which the key is written; or the file, and the path of the --set that gave it."""
         for change in reversed(changes):
             created = starts_with(change.path, key) and key not in self.lines
             if created or starts_with(key, change.path) or key[:2] == change.as_varied:
                 if change.origin is None:
-                    return f"{self.file or 'scenario'}, --set {path_text(change.path)}"
+                    return str(self.file or "scenario"), path_text(change.path)
                 within = (*change.origin, *key[len(change.path) :])
                 return self._place(within, [c for c in changes if c.path[0] == "vary"])
         if key[0] == "methods" and key[1:] and key[:2] not in self.lines:
-            return str(self.file or "")  # It was named on the command line, or is the default.
+            return str(self.file or ""), None  # It was named on the command line, or is the default.
         while key and key not in self.lines:
             key = key[:-1]
-        return f"{self.file}:{self.lines.get(key, 1)}" if self.file else ""
+        return f"{self.file}:{self.lines.get(key, 1)}" if self.file else "", None
 
 
 def _lines_by_label(methods: Any, lines: dict[Key, int]) -> dict[Key, int]:

@@ -70,18 +70,18 @@ class Departures(Block):
         if self.canonical() and (design.clustered or model.revival):
             raise InputError("are not available with clusters, twins or a revival marker; remove them")
         fixed = {name: levels for name, levels in design.known.items() if name not in design.varying}
-        for name, own in self.markers.items():
+        for name, departures in self.markers.items():
             with under("markers", name):
                 if name not in model.markers:
                     raise InputError(f"names no marker; {suggest(name, model.markers)}")
-                if own.noisy and model.markers[name].family != "gaussian":
+                if departures.noisy and model.markers[name].family != "gaussian":
                     raise InputError("only a gaussian marker has errors to change; keep only `attendance`")
-                _check_names(own, "spread", ["t", "value"], fixed)
-                _check_names(own, "attendance", ["t", "value", "last"], fixed)
+                _check_names(departures, "spread", ["t", "value"], fixed)
+                _check_names(departures, "attendance", ["t", "value", "last"], fixed)
 
 
-def _check_names(own: MarkerDepartures, key: str, reserved: list[str], covariates: Known) -> None:
-    if not (expression := getattr(own, key)):
+def _check_names(departures: MarkerDepartures, key: str, reserved: list[str], covariates: Known) -> None:
+    if not (expression := getattr(departures, key)):
         return
     for name in sorted(expression.names):
         if name in reserved and name in covariates:

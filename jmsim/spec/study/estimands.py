@@ -29,8 +29,7 @@ def _of_parameters(expression: Expression) -> Expression:
 
 
 def _respelled(node: Node) -> Node:
-    name = node.name if node.name.startswith("rho(") or not node.name else spelling(node.name)
-    return replace(node, name=name, args=tuple(map(_respelled, node.args)))
+    return replace(node, name=spelling(node.name), args=tuple(map(_respelled, node.args)))
 
 
 _Value = Annotated[ExpressionField, BeforeValidator(_quoted), AfterValidator(_of_parameters)]

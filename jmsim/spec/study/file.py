@@ -44,14 +44,15 @@ class File(Block):
     @classmethod
     def _misplaced_keys(cls, value: Any) -> Any:
         for name, block in ("design", Design), ("model", Model):
-            for key in (key for key in block.model_fields if isinstance(value, dict) and key in value):
-                raise Invalid(f"belongs under `{name}`; did you mean '{name}.{key}'?", key)
+            if misplaced := [key for key in block.model_fields if isinstance(value, dict) and key in value]:
+                raise Invalid(f"belongs under `{name}`; did you mean '{name}.{misplaced[0]}'?", misplaced[0])
         return value
 
     @model_validator(mode="after")
     def _knots_are_used(self) -> Self:
         """Not a rule of every model, as a method's may inherit knots for a spline that it drops."""
         known = self.model.knot_names
-        for name in (name for name in self.model.knots if name not in known):
-            raise Invalid(f"names no spline, event or factor(); {suggest(name, known)}", "model", "knots", name)
+        if unused := [name for name in self.model.knots if name not in known]:
+            problem = f"names no spline, event or factor(); {suggest(unused[0], known)}"
+            raise Invalid(problem, "model", "knots", unused[0])
         return self

@@ -85,17 +85,16 @@ def _check_time(data: Data, model: Model) -> None:
 def _check_data(data: Data, methods: Collection[MethodSpec]) -> None:
     models = [method.model for method in methods]
     used = {name for model in models for name in model.covariates}
-    for name in sorted(set(data.varying) - used):
-        raise InputError(
-            f"'{name}' is not a covariate of the model; {suggest(name, sorted(used))}", ("data", "varying")
-        )
+    if unused := sorted(set(data.varying) - used):
+        problem = f"'{unused[0]}' is not a covariate of the model; {suggest(unused[0], sorted(used))}"
+        raise InputError(problem, ("data", "varying"))
     if data.entry and not any(model.events for model in models):
         raise InputError("the model has no event to be at risk of; remove it", ("data", "entry"))
     used |= {by for method in methods if isinstance(by := method.options.get("by"), str)}
     _check_tables(data, models, used)
     used |= {m.response.text if m.response else name for model in models for name, m in model.markers.items()}
-    for name in data.factors.keys() - used:
-        raise InputError(f"is not in the model; {suggest(name, sorted(used))}", ("data", "factors", name))
+    if unused := [name for name in data.factors if name not in used]:
+        raise InputError(f"is not in the model; {suggest(unused[0], sorted(used))}", ("data", "factors", unused[0]))
 
 
 def _check_tables(data: Data, models: Collection[Model], covariates: set[str]) -> None:

@@ -93,17 +93,17 @@ class _Builder:
 
     def mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         # Merges go first, so that a key's line is that of the entry that wins.
         for name, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
             if not isinstance(name, yaml.ScalarNode):
                 raise _Fault(f"a key must be text; {_QUOTE}", name.start_mark, key)
             path = (*key, name.value)
-            if name.value in own:
+            if name.value in written:
                 problem = f"duplicate key, also on line {self.lines[path]}; keep one"
                 raise _Fault(problem, name.start_mark, path)
             if node.flow_style and value.value == "" and re.fullmatch(r"[^(]*\).*|[0-9]+", name.value):
-                private = self.private or "pool" in key or "times" in own
+                private = self.private or "pool" in key or "times" in written
                 problem = f"inside braces {'a comma' if private else f'the comma before {name.value!r}'}"
                 raise _Fault(
                     f"{problem} starts a new key; quote a formula, and write 0.5 for 0,5", name.start_mark, key
@@ -113,9 +113,9 @@ class _Builder:
             else:
                 if name.value in inherited:  # Nothing of the merged value is kept, so nor are its lines.
                     self.lines = {known: line for known, line in self.lines.items() if known[: len(path)] != path}
-                own[name.value] = self.build(value, path, depth + 1)
+                written[name.value] = self.build(value, path, depth + 1)
                 self.lines[path] = name.start_mark.line + 1
-        return inherited | own
+        return inherited | written
 
     def merged(self, node: yaml.Node, key: Key, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}

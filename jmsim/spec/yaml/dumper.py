@@ -12,8 +12,8 @@ class Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.Node:
         """Quote what a scenario would read as other than text: PyYAML leaves 1e-3 bare."""
-        doubtful = re.fullmatch(r"(?i)[-+.0-9]\S*|null|true|false|yes|no|on|off", text)
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "'" if doubtful else None)
+        ambiguous = re.fullmatch(r"(?i)[-+.0-9]\S*|null|true|false|yes|no|on|off", text)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "'" if ambiguous else None)
 
     def represent_list(self, data: Any) -> yaml.SequenceNode:
         """Lists of anything but mappings run on, which keeps a pool within the size of a file."""

@@ -50,10 +50,10 @@ def _missing(job: Job, tasks: Sequence[Task]) -> list[Task]:
         by_cell.setdefault(task.cell.cell.id, []).append(task)
     _mention_surplus(job, pieces)
     left = []
-    for own in by_cell.values():
-        cell, ranges = own[0].cell, spans.union(task.replicates for task in own)
+    for cell_tasks in by_cell.values():
+        cell, ranges = cell_tasks[0].cell, spans.union(task.replicates for task in cell_tasks)
         stored = {label: _checked(job.store, pieces.get(series(cell, label), []), ranges) for label in cell.methods}
-        left += [rest for task in own for rest in undone(task, stored)]
+        left += [rest for task in cell_tasks for rest in undone(task, stored)]
     return left
 
 
@@ -123,8 +123,8 @@ def save(store: Store, task: Task, computed: Computed) -> None:
     """Store one piece for each of the task's methods."""
     for label in task.labels:
         method, estimates = task.cell.methods[label], computed.outcome.estimates[label]
-        own = series(task.cell, label)
-        rows = tabulate(own.cell, label, task.replicates, method.truths, estimates, computed.outcome.censored)
+        target = series(task.cell, label)
+        rows = tabulate(target.cell, label, task.replicates, method.truths, estimates, computed.outcome.censored)
         footer = Footer(
             method=label,
             failed=failures(task.replicates, estimates),
@@ -132,7 +132,7 @@ def save(store: Store, task: Task, computed: Computed) -> None:
             packages=computed.packages,
             message=message(task.replicates, estimates),
         )
-        Piece.write(store.estimates, own, task.replicates, rows, footer)
+        Piece.write(store.estimates, target, task.replicates, rows, footer)
 
 
 def _resolve_overlaps(store: Store) -> bool:

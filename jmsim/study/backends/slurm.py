@@ -99,8 +99,8 @@ def submit(job: Job, resources: Resources) -> Submission:
     return Submission(array, report, folder)
 
 
-def _script(own: Sequence[str], log: str, resources: Resources, command: str) -> BatchScript:
-    options = [[option] for option in ("--nodes=1", "--ntasks=1", *own, f"--output={log}")]
+def _script(job_options: Sequence[str], log: str, resources: Resources, command: str) -> BatchScript:
+    options = [[option] for option in ("--nodes=1", "--ntasks=1", *job_options, f"--output={log}")]
     return BatchScript([*options, *resources.shared()], command, log)
 
 

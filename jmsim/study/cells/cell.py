@@ -70,14 +70,14 @@ class PreparedCell:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        own = [note for method in self.methods.values() for note in method.notes]
+        notes = [note for method in self.methods.values() for note in method.notes]
         solved: tuple[str, ...] = ()
         if self.assessment and self._predicts(list(self.methods)):
-            own.append(self.assessment.note)
+            notes.append(self.assessment.note)
         if wanted := wanted_share(self.cell.scenario):
             name = f"{wanted[0]}.rate"
             solved = (f"{name} is {self.population.truth[name]:g}, for an event share of {wanted[1]:g}.",)
-        return solved + (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(own))
+        return solved + (PLUGIN_NOTE,) * (self.population.design.sampler == "plugin") + tuple(dict.fromkeys(notes))
 
     def omissions(self, label: str) -> Omissions:
         generating, known = self.cell.scenario.generating, self.population.sample().known
@@ -106,8 +106,8 @@ class PreparedCell:
             estimates[label] = estimator.fit(replace(work, truth=truth))
         if self.assessment and self._predicts(labels):
             test = self.assessment.subjects(streams)
-            for label, found in estimates.items():
-                estimates[label] = self.assessment.extended(found, self.methods[label].estimator, test)
+            for label, fitted in estimates.items():
+                estimates[label] = self.assessment.extended(fitted, self.methods[label].estimator, test)
         nothing = np.zeros(batch.datasets)
         events = sum((batch.total(event.counts()) for event in batch.events.values()), nothing)
         ended = batch.total(
@@ -128,7 +128,7 @@ class PreparedCell:
 
 def prepare(cell: Cell) -> PreparedCell:
     """Check all that the file's shape could not show, and settle the censoring."""
-    prepared = prepare_some(cell, cell.scenario.methods)
+    prepared = prepare_methods(cell, cell.scenario.methods)
     reported_names = (name for method in prepared.methods.values() for name in method.estimator.parameters)
     known = dict.fromkeys([*prepared.population.truth, *reported_names])
     for spec in cell.scenario.methods.values():
@@ -136,7 +136,7 @@ def prepare(cell: Cell) -> PreparedCell:
     return prepared
 
 
-def prepare_some(cell: Cell, labels: Iterable[str]) -> PreparedCell:
+def prepare_methods(cell: Cell, labels: Iterable[str]) -> PreparedCell:
     """With only these methods."""
     population = Population.of(cell.scenario)
     sample = population.sample()

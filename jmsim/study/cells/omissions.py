@@ -149,9 +149,9 @@ class Omissions:
 
     def _held(self, owner: str) -> set[str | Association]:
         """The covariates and associations that the method adjusts for, so that nothing acts unseen through them."""
-        own = [c for c in self.fitted.values() if c.owner == owner]
-        associations = {c.column.association for c in own if c.column.association}
-        return {*associations, *(name for c in own for name in c.covariates)}
+        adjusted = [c for c in self.fitted.values() if c.owner == owner]
+        associations = {c.column.association for c in adjusted if c.column.association}
+        return {*associations, *(name for c in adjusted for name in c.covariates)}
 
     def _of_omitted(self, term: Coefficient, held: Collection[str | Association]) -> Iterator[Pathway]:
         yield Pathway(term, term.variables | self._with_ancestors(term.covariates, held), term.name)
@@ -190,19 +190,19 @@ class Omissions:
 
     def _with_ancestors(self, covariates: frozenset[str], held: Collection[str | Association]) -> frozenset[str]:
         """With the covariates on which their means depend. The design draws those first."""
-        found = set(covariates)
+        ancestry = set(covariates)
         for name, covariate in reversed(self.population.design.covariates.items()):
-            if name in found and name not in held and isinstance(covariate, Normal):
-                found |= covariate.mean.names
-        return frozenset(found)
+            if name in ancestry and name not in held and isinstance(covariate, Normal):
+                ancestry |= covariate.mean.names
+        return frozenset(ancestry)
 
 
 def _coefficients(model: Model, known: Known, knots: Knots) -> dict[str, Coefficient]:
     """Of every linear predictor. An event's intercept belongs to its baseline, so is not among them."""
-    found: list[Coefficient] = []
+    coefficients: list[Coefficient] = []
 
-    def add(owner: str, prefix: str, own: Iterable[Column]) -> None:
-        found.extend(Coefficient(f"{prefix}.{column.name}", owner, column) for column in own)
+    def add(owner: str, prefix: str, predictor: Iterable[Column]) -> None:
+        coefficients.extend(Coefficient(f"{prefix}.{column.name}", owner, column) for column in predictor)
 
     for name, marker in model.markers.items():
         scope = Scope(known.including([name, *marker.own_names]), knots, owner=name)
@@ -212,4 +212,4 @@ def _coefficients(model: Model, known: Known, knots: Knots) -> dict[str, Coeffic
             add(f"{name}.missing", f"{name}.missing", columns(marker.missing, scope))
     for name, event in model.events.items():
         add(name, f"{name}.coef", event_columns(event, Scope(known, knots, owner=name)))
-    return {coefficient.name: coefficient for coefficient in found}
+    return {coefficient.name: coefficient for coefficient in coefficients}

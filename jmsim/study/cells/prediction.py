@@ -69,20 +69,20 @@ class Assessment:
             batch = replace(batch, covariates=batch.covariates.including({design.cluster: np.full(batch.size, -1.0)}))
         return among(batch, at_risk(batch, self.spec.landmark))
 
-    def extended(self, found: Estimates, estimator: Estimator, test: Batch) -> Estimates:
+    def extended(self, estimates: Estimates, estimator: Estimator, test: Batch) -> Estimates:
         """One replicate's estimates, and after them its scores, which have no standard errors."""
         if not (names := tuple(self.rows(estimator))):
-            return found
+            return estimates
         blank = np.full((len(names), 1), np.nan)
-        scores = np.reshape(self._scores(found, estimator, test) or blank, blank.shape)
-        se, lower, upper = (np.vstack([x, blank]) for x in (found.se, found.lower, found.upper))
-        estimate, parameters = np.vstack([found.estimate, scores]), found.parameters + names
-        return replace(found, parameters=parameters, estimate=estimate, se=se, lower=lower, upper=upper)
+        scores = np.reshape(self._scores(estimates, estimator, test) or blank, blank.shape)
+        se, lower, upper = (np.vstack([x, blank]) for x in (estimates.se, estimates.lower, estimates.upper))
+        estimate, parameters = np.vstack([estimates.estimate, scores]), estimates.parameters + names
+        return replace(estimates, parameters=parameters, estimate=estimate, se=se, lower=lower, upper=upper)
 
-    def _scores(self, found: Estimates, estimator: Estimator, test: Batch) -> list[float]:
-        if found.state is None or not test.size:
+    def _scores(self, estimates: Estimates, estimator: Estimator, test: Batch) -> list[float]:
+        if estimates.state is None or not test.size:
             return []
-        fitted, horizon = predictor(estimator.method, estimator.model, found.state), self.spec.horizon
+        fitted, horizon = predictor(estimator.method, estimator.model, estimates.state), self.spec.horizon
         if not fitted.reaches(horizon):
             return []
         predicted = risks(fitted, test, self.spec.landmark, horizon)

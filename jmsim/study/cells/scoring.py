@@ -14,8 +14,9 @@ from jmsim.study.cells.omissions import Omissions
 def truths(omissions: Omissions, spec: MethodSpec) -> tuple[float | None, ...]:
     """A truth carries over only where the parameter means the same, unless the method states its own."""
     estimator, truth = omissions.estimator, omissions.population.truth
-    for name in (name for name in spec.truth if name not in estimator.parameters):
-        raise InputError(f"the method has no parameter '{name}'; {suggest(name, estimator.parameters)}", ("truth",))
+    if unknown := [name for name in spec.truth if name not in estimator.parameters]:
+        remedy = suggest(unknown[0], estimator.parameters)
+        raise InputError(f"the method has no parameter '{unknown[0]}'; {remedy}", ("truth",))
     other = _incomparable(omissions) | _on_other_scales(omissions) | _absorbing(omissions)
     # A user's method may report an estimand under its name, and is then scored against it.
     named = {name: true_value(e.value, truth) for name, e in spec.estimands.items() if not e.value.names & other}

@@ -44,9 +44,11 @@ def with_common(summary: pa.Table, by: Sequence[str], records: Sequence[Mapping[
     if not records:
         return summary
     keyed = {tuple(record[key] for key in by): record for record in records}
-    found = [keyed.get(tuple(keys.values()), {}) for keys in summary.select(by).to_pylist()]
+    matched = [keyed.get(tuple(keys.values()), {}) for keys in summary.select(by).to_pylist()]
     for name in _TAKEN:
-        summary = summary.append_column(PREFIX + name, pa.array([own.get(name) for own in found], summary[name].type))
+        summary = summary.append_column(
+            PREFIX + name, pa.array([record.get(name) for record in matched], summary[name].type)
+        )
     return summary
 
 

@@ -1,7 +1,8 @@
 """Performance measures and their Monte Carlo standard errors (Morris, White and Crowther 2019)."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -18,6 +19,9 @@ MEASURES: tuple[str, ...] = ("estimate", "se", "sample_se", "bias", "coverage", 
 MEASURES += ("power_used", "mse", "bias_eliminated_coverage", "bias_percent", "se_error_percent")
 MEDIANS = ("median", "median_se")  # They have no Monte Carlo SE.
 GAIN = "precision_gain_percent"  # Only where a reference method is named; see paired.py.
+REJECTIONS = ("power", "power_used")  # Each is a type I error where the null hypothesis holds.
+SHARES = ("coverage", "bias_eliminated_coverage", *REJECTIONS)  # Binomial proportions.
+PERCENTAGES = ("bias_percent", "se_error_percent", GAIN)
 COUNTS = ("replicates", "used", "used_se", "used_interval", "boundary", "failures")
 # The count over which each measure is taken, where that is not `used`.
 DENOMINATORS = {"se": "used_se", "model_se": "used_se", "power": "replicates"}
@@ -26,6 +30,8 @@ DENOMINATORS |= {"coverage": "used_interval", "bias_eliminated_coverage": "used_
 COLUMNS = ("truth", "against", "null_holds", *MEASURES, *(f"{name}_mcse" for name in MEASURES), *MEDIANS, *COUNTS)
 LEFT_OUT = "not_common"  # The status of a usable row whose replicate some other method failed on, or lacks.
 NO_ESTIMATE = "no_estimate"  # The failure of a row that has no finite estimate and gives no reason.
+
+Record = Mapping[str, Any]  # a row of a summary
 
 
 @dataclass(frozen=True)
@@ -268,6 +274,11 @@ def _statuses(estimates: pa.Table, finite: Mask) -> tuple[Index, list[str]]:
 def _failures(statuses: Sequence[str], counts: Index) -> str:
     failed = [(name, n) for name, n in zip(statuses, counts.tolist(), strict=True) if n and name not in USABLE]
     return ", ".join(f"{name}: {n}" for name, n in failed)
+
+
+def unused_counts(record: Record) -> dict[str, int]:
+    """The number of unused replicates with each status, read back from the column that `_failures` writes."""
+    return {status: int(n) for status, n in re.findall(r"(?s)(.+?): (\d+)(?:, |$)", record["failures"])}
 
 
 def _encode(column: pa.ChunkedArray) -> tuple[Index, list[Any]]:

@@ -26,18 +26,18 @@ def with_gain(summary: pa.Table, estimates: pa.Table, by: Sequence[str], referen
     """Add to the summary of `estimates` the gain in precision over a method, on the replicates both used."""
     rows, groups = Replicates.of(estimates), Groups.of(estimates, by)
     pairs = Groups.of(estimates, [*(name for name in by if name != "method"), "replicate"])
-    own = rows.used & pc.equal(estimates["method"], reference).to_numpy()
+    is_reference = rows.used & pc.equal(estimates["method"], reference).to_numpy()
     partners = np.full(len(pairs.first), -1)
-    partners[pairs.group[own]] = np.flatnonzero(own)
+    partners[pairs.group[is_reference]] = np.flatnonzero(is_reference)
     partner = partners[pairs.group]
     # Under one name, two methods with different truths estimate different things.
     paired = rows.used & (partner >= 0) & np.isclose(rows.truth, rows.truth[partner], atol=0, equal_nan=True)
     with np.errstate(all="ignore"):
         x, y = rows.estimate, rows.estimate[partner]
-        ours, theirs, gap = (groups.moments(values, paired) for values in (x, y, x - y))
-        r = (ours.sd**2 + theirs.sd**2 - gap.sd**2) / (2 * ours.sd * theirs.sd)
-        ratio = (theirs.sd / np.where(ours.sd > 0, ours.sd, np.nan)) ** 2
-        error = 200 * ratio * np.sqrt(np.maximum(1 - r**2, 0) / (ours.count - 1))
+        compared, referent, difference = (groups.moments(values, paired) for values in (x, y, x - y))
+        r = (compared.sd**2 + referent.sd**2 - difference.sd**2) / (2 * compared.sd * referent.sd)
+        ratio = (referent.sd / np.where(compared.sd > 0, compared.sd, np.nan)) ** 2
+        error = 200 * ratio * np.sqrt(np.maximum(1 - r**2, 0) / (compared.count - 1))
     summary = summary.append_column(GAIN, nullable(100 * (ratio - 1)))
     return summary.append_column(f"{GAIN}_mcse", nullable(error))
 

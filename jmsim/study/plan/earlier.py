@@ -13,7 +13,7 @@ from typing import Any
 from jmsim.errors import InputError
 from jmsim.methods.plugins.loading import Plugins, Script, using
 from jmsim.spec.study.study import Cell, Study, load_study
-from jmsim.study.cells.cell import PreparedCell, code_of, is_at_hand, prepare_some
+from jmsim.study.cells.cell import PreparedCell, code_of, is_at_hand, prepare_methods
 from jmsim.study.plan.editions import same_analysis
 from jmsim.study.plan.planning import planned, series
 from jmsim.study.store.moves import folder_then, request_now
@@ -51,17 +51,17 @@ class Earlier:
 
     def prepared(self, plan: Plan, wanted: Sequence[Wanted]) -> list[PreparedCell]:
         """Cells that compute these series of a plan, as far as the code for them is at hand."""
-        found, keys = [], {entry.series for entry in wanted}
+        cells, keys = [], {entry.series for entry in wanted}
         with using(self.plugins), suppress(InputError):
             for cell in load_study(plan.document).cells:
                 labels = [w.method for w in wanted if w.series.cell == cell.id]
                 if not (labels := [label for label in labels if is_at_hand(cell.scenario.methods[label].use)]):
                     continue
                 scenario = replace(cell.scenario, replicates=plan.cells[cell.id].replicates)
-                ready = prepare_some(replace(cell, scenario=scenario), labels)
+                ready = prepare_methods(replace(cell, scenario=scenario), labels)
                 if methods := {label: ready.methods[label] for label in labels if series(ready, label) in keys}:
-                    found.append(replace(ready, methods=methods))
-        return found
+                    cells.append(replace(ready, methods=methods))
+        return cells
 
     def _is_stale(self, plan: Plan) -> bool:
         """Of a plan of this edition, which covers neither the code nor a pool that is named by --set."""
@@ -91,15 +91,18 @@ class Earlier:
         old = history[-1]
         if (study := self._study(old)) is None:
             return None
-        asked, stored = _asked(old), {cell: own for plan in history for cell, own in plan.cells.items()}
+        asked, stored = (
+            _asked(old),
+            {cell: planned_cell for plan in history for cell, planned_cell in plan.cells.items()},
+        )
         if stored.keys().isdisjoint(asked):  # This release gives the cells other ids.
             stored |= dict(zip(asked, old.cells.values(), strict=True)) if len(asked) == len(old.cells) else {}
         cells = {}
         for cell in (cell for cell in study.cells if cell.id in stored):
             with suppress(InputError):
                 cells[cell.id] = _revised_cell(cell, asked.get(cell.id), stored[cell.id])
-        cells = {cell: own for cell, own in cells.items() if own.methods}
-        redo = any(own.methods.items() - stored[cell].methods.items() for cell, own in cells.items())
+        cells = {cell: planned_cell for cell, planned_cell in cells.items() if planned_cell.methods}
+        redo = any(planned_cell.methods.items() - stored[cell].methods.items() for cell, planned_cell in cells.items())
         return self.plan.model_copy(
             update={
                 "request": self._with_present_plugins(old.request, cells),
@@ -132,7 +135,7 @@ def _asked(plan: Plan) -> dict[str, Cell]:
 def _revised_cell(cell: Cell, before: Cell | None, stored: PlannedCell) -> PlannedCell:
     """With the methods that are asked for as they were. One whose plugin is not loaded keeps its key."""
     labels = [label for label in cell.scenario.methods if label in stored.methods]
-    now = planned(prepare_some(cell, (label for label in labels if is_at_hand(cell.scenario.methods[label].use))))
+    now = planned(prepare_methods(cell, (label for label in labels if is_at_hand(cell.scenario.methods[label].use))))
     sources = {
         label: now if label in now.methods else stored
         for label in labels

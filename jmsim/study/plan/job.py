@@ -111,8 +111,8 @@ class Job:
         contents, most = self.store.contents(), self.plan.request.replicates
         lost = [w for s, w in contents.wanted.items() if w.plan.redo and contents.missing(s)]
         for plan in {id(wanted.plan): wanted.plan for wanted in lost}.values():
-            own = [w for w in lost if w.plan is plan and (most is None or w.cell.replicates <= most)]
-            if not (cells := self._earlier.prepared(plan, own)):
+            of_plan = [w for w in lost if w.plan is plan and (most is None or w.cell.replicates <= most)]
+            if not (cells := self._earlier.prepared(plan, of_plan)):
                 continue
             options = " ".join(map(quoted, plan.request.shown.arguments()))
             try:

@@ -76,7 +76,11 @@ class Placement:
     def reuse(self, store: Store, plan: Plan) -> None:
         """Copy in what other scenarios of this name have computed of the plan: equal keys mean equal results."""
         others = [Store(path, writes=False) for path in self._paths() if path.is_dir() and path != store.path]
-        asked = {Series(cell, key): own.replicates for cell, own in plan.cells.items() for key in own.methods.values()}
+        asked = {
+            Series(cell, key): planned.replicates
+            for cell, planned in plan.cells.items()
+            for key in planned.methods.values()
+        }
         lacking = asked.keys() - store.pieces().keys() if others else set()
         for other in others:
             stored = other.pieces()

@@ -20,14 +20,16 @@ def null_settings(cell: PreparedCell, label: str, tested: str, against: float, g
     scenario, omissions = cell.cell.scenario, cell.omissions(label)
     estimand = scenario.methods[label].estimands.get(tested)
     expression = estimand.value if estimand else Expression.named(tested)
-    own = _solution(expression, against)
+    null_values = _solution(expression, against)
     # A coefficient that the generating model lacks is zero already.
-    attainable = all(name in scenario.truth_keys or (name in omissions.fitted and not own[name]) for name in own)
-    if not given and not (own and attainable and not _stratified_by(omissions, expression)):
+    attainable = all(
+        name in scenario.truth_keys or (name in omissions.fitted and not null_values[name]) for name in null_values
+    )
+    if not given and not (null_values and attainable and not _stratified_by(omissions, expression)):
         return []
     coefficients = sorted(expression.names & omissions.fitted.keys())
     pathways = [p for name in coefficients for p in (*omissions.altering(name), *omissions.through_other_events(name))]
-    values = {pathway.coefficient: 0.0 for pathway in pathways} | own
+    values = {pathway.coefficient: 0.0 for pathway in pathways} | null_values
     keys = {name: tuple(map(str, scenario.truth_keys[name])) for name in values if name in scenario.truth_keys}
     return [*(f"{path_text(key)}={values[name]:.15g}" for name, key in keys.items()), *given]
 

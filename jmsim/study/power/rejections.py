@@ -61,12 +61,12 @@ class Experiment:
         return tallies
 
     def _tally(self, task: Task, outcome: Outcome) -> Tally:
-        found = outcome.estimates[self.label]
-        row = found.parameters.index(self.parameter)
-        lower, upper = found.lower[row], found.upper[row]
-        usable = np.isin(found.status, USABLE) & np.isfinite(found.estimate[row])
-        failures = Counter(NO_ESTIMATE if status in USABLE else str(status) for status in found.status[~usable])
-        if first := message(task.replicates, found):
+        estimates = outcome.estimates[self.label]
+        row = estimates.parameters.index(self.parameter)
+        lower, upper = estimates.lower[row], estimates.upper[row]
+        usable = np.isin(estimates.status, USABLE) & np.isfinite(estimates.estimate[row])
+        failures = Counter(NO_ESTIMATE if status in USABLE else str(status) for status in estimates.status[~usable])
+        if first := message(task.replicates, estimates):
             self.messages.append(first[1])
         rejections = int((usable & excludes(lower, upper, self.against)).sum())
         without_interval = int((usable & ~(lower <= upper)).sum())

@@ -20,7 +20,7 @@ _PILOT = 48  # replicates in a first look
 _ROUNDS = 16
 # On the probit scale, from the target: where the replicates for the slope and the rest of the curve go.
 _FLANKS, _TAIL = (-0.7, 0.5), (-2.0, -1.5)
-_BEND = 0.6  # SD of the curve about its line, one probit from the target; it grows as the square.
+_CURVATURE_SD = 0.6  # SD of the curve about its line, one probit from the target; it grows as the square.
 
 Verdict = Literal["found", "never", "always"]  # where in the range the target is reached
 
@@ -157,13 +157,13 @@ class Search:
 
     def _walk(self, start: float) -> tuple[float | None, float | None]:
         """A value that falls short and one that does not, by doubling or halving a size."""
-        value, found = self.axis.value(self.axis.position(start)), dict[bool, float]()
-        while len(found := found | {(enough := self._enough(value)): value}) < 2:
+        value, bracket = self.axis.value(self.axis.position(start)), dict[bool, float]()
+        while len(bracket := bracket | {(enough := self._enough(value)): value}) < 2:
             factor = 0.5 if enough else 4 if self.tallies[value].share < self.target / 3 else 2
             if (following := self.axis.value(self.axis.position(value * factor))) == value:
                 break
             value = following
-        return found.get(False), found.get(True)
+        return bracket.get(False), bracket.get(True)
 
     def _ends(self) -> tuple[float | None, float | None]:
         reached = {value: self._enough(value) for value in (self.axis.low, self.axis.high)}
@@ -215,7 +215,7 @@ class Search:
         for _ in range(6):
             line = Line.fit(position, weight * trials, weight * rejections)
             distance = line.slope * (position - self._place(line))
-            weight = np.sqrt(weight / (1 + trials * information * (_BEND * distance**2) ** 2))
+            weight = np.sqrt(weight / (1 + trials * information * (_CURVATURE_SD * distance**2) ** 2))
         return line
 
     def _place(self, line: Line, offset: float = 0.0) -> float:

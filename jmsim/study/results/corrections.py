@@ -31,9 +31,9 @@ def outdated(wanted: Wanted, footers: Sequence[Footer]) -> Outdated | None:
     return Outdated(wanted, releases) if is_corrected(code or Code(use=_use(wanted))) else None
 
 
-def sentence(found: Iterable[Outdated]) -> str | None:
+def sentence(corrected: Iterable[Outdated]) -> str | None:
     """What to say of them."""
-    listed = list(found)
+    listed = list(corrected)
     if not listed:
         return None
     *labels, last = dict.fromkeys(entry.wanted.method for entry in listed)

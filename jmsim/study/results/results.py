@@ -77,7 +77,9 @@ class Reader:
     def rows(self) -> pa.Table:
         def attempt() -> tuple[Contents, list[Outdated]]:
             contents = self._store.contents()
-            footers = {s: [f for _, f in self._store.whole(own, Piece.footer)] for s, own in contents.pieces.items()}
+            footers = {
+                s: [f for _, f in self._store.whole(pieces, Piece.footer)] for s, pieces in contents.pieces.items()
+            }
             return contents, _outdated(contents, footers)
 
         contents, corrected = patiently(attempt)
@@ -105,10 +107,10 @@ def compared_on_common(summary: pa.Table, cells: dict[str, CellInfo], estimates:
     for record in summary.select([*KEYS, "replicates"]).filter(may_differ(summary, KEYS)).to_pylist():
         uneven.setdefault(record["cell"], []).append(record)
     records = []
-    for cell, own in uneven.items():
-        parameters = list(dict.fromkeys(record["parameter"] for record in own))
-        methods = pa.array({record["method"] for record in own})
-        short = max(record["replicates"] for record in own) <= BLOCK
+    for cell, of_cell in uneven.items():
+        parameters = list(dict.fromkeys(record["parameter"] for record in of_cell))
+        methods = pa.array({record["method"] for record in of_cell})
+        short = max(record["replicates"] for record in of_cell) <= BLOCK
         for part in [parameters] if short else ([name] for name in parameters):
             rows = estimates.read(cell, part)
             records += on_common(rows.filter(pc.is_in(rows["method"], methods)), KEYS, cells[cell].level)
@@ -117,19 +119,19 @@ def compared_on_common(summary: pa.Table, cells: dict[str, CellInfo], estimates:
 
 def find_studies(folder: str | os.PathLike[str]) -> list[Path]:
     """The study at `folder`, or else all those below it."""
-    found = []
+    studies = []
     for parent, children, _ in os.walk(folder, followlinks=False):
         children[:] = sorted(child for child in children if not child.startswith("."))
         if Store(Path(parent)).is_study():
-            found.append(Path(parent))
+            studies.append(Path(parent))
             children.clear()
         # Studies are often linked in from scratch space; the walk itself follows no link, so cannot loop.
         links = (Path(parent, child) for child in children)
-        found += [link for link in links if link.is_symlink() and Store(link).is_study()]
-    if not found:
+        studies += [link for link in links if link.is_symlink() and Store(link).is_study()]
+    if not studies:
         problem = "holds no study" if os.path.isdir(folder) else "is not a folder"
         raise InputError(f"{folder}: {problem}; give a folder that `jmsim run` wrote, such as results")
-    return sorted(found)
+    return sorted(studies)
 
 
 def open_results(folder: str | os.PathLike[str], lasting: bool = True) -> Results:
@@ -198,8 +200,8 @@ def _summarise(store: Store, known: dict[Series, Summarised]) -> Contents:
 
     def update(series: Series) -> None:
         known.pop(series, None)
-        if found := _summarised(store, contents.wanted[series], contents.pieces[series]):
-            known[series] = found
+        if summarised := _summarised(store, contents.wanted[series], contents.pieces[series]):
+            known[series] = summarised
 
     pool = ThreadPoolExecutor(READERS)
     try:
@@ -238,7 +240,7 @@ def _summarised(store: Store, wanted: Wanted, listed: Sequence[Piece]) -> Summar
 
 def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) -> Results:
     settings = cell_settings(contents.wanted.values())
-    names = tuple(dict.fromkeys(name for own in settings.values() for name in own))
+    names = tuple(dict.fromkeys(name for cell_values in settings.values() for name in cell_values))
     members: dict[str, list[Wanted]] = {cell: [] for cell in settings}
     for wanted in contents.wanted.values():
         members[wanted.series.cell].append(wanted)
@@ -246,7 +248,9 @@ def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) ->
     summary = pa.concat_tables(tables or [summarize(NO_ROWS)]).combine_chunks()
     positions = pc.index_in(summary["cell"], pa.array(list(settings), pa.string()))
     for name in reversed(names):
-        summary = summary.add_column(1, name, column([own.get(name) for own in settings.values()]).take(positions))
+        summary = summary.add_column(
+            1, name, column([cell_values.get(name) for cell_values in settings.values()]).take(positions)
+        )
     latest, cells = contents.latest, {cell: _cell_info(settings[cell], study, known) for cell, study in members.items()}
     rows = StoredRows(path, contents.wanted, {series: summarised.pieces for series, summarised in known.items()})
     summary = compared_on_common(summary, cells, rows)

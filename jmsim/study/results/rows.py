@@ -70,8 +70,8 @@ class CopiedRows(Rows):
                 ) from None
 
     def _blocks(self, cell: str | None) -> Iterator[pa.Table]:
-        for own, start, length in self._parts:
-            if cell in (None, own):
+        for part_cell, start, length in self._parts:
+            if cell in (None, part_cell):
                 with self._lock:
                     self._file.seek(start)
                     content = self._file.read(length)

@@ -48,9 +48,9 @@ def _status(store: Store) -> Status:
     for series, wanted in contents.wanted.items():
         stored = list(store.whole(contents.pieces[series], Piece.footer))
         progress.append(_progress(wanted, stored, settings[series.cell]))
-        if found := outdated(wanted, [footer for _, footer in stored]):
-            corrected.append(found)
-        if found or progress[-1].missing:
+        if superseded := outdated(wanted, [footer for _, footer in stored]):
+            corrected.append(superseded)
+        if superseded or progress[-1].missing:
             lacking.append(wanted)
     return Status(contents.latest.name, progress, sentence(corrected), commands(store, contents.plans, lacking))
 

@@ -35,20 +35,20 @@ def unused(folder: Path) -> list[Unused]:
     store = Store(folder, writes=False)
     store.check()
     contents = store.contents()
-    if store.found_damaged:
+    if store.known_damaged:
         raise JmsimError(f"cannot tell what {folder} uses while a plan is damaged; run the study again first")
     old: dict[Series, list[Piece]] = {}
     for piece in contents.unused:
         old.setdefault(piece.series, []).append(piece)
     earlier = [plan for plan in contents.plans if plan.edition != contents.latest.edition]
     records = {path for plan in earlier for path in (store.plan_path(plan), store.source_path(plan))}
-    found = [
+    entries = [
         *(Unused(_describe(pieces), [piece.path for piece in pieces]) for pieces in old.values()),
         Unused("records of earlier editions of the scenario", sorted(records)),
-        Unused("damaged files", [path for path in store.damaged.glob("*") if _is_ours(path)]),
+        Unused("damaged files", [path for path in store.damaged.glob("*") if _written_by_jmsim(path)]),
         Unused("temporary files of killed jobs", list(_abandoned(folder.rglob(files.TEMPORARY)))),
     ]
-    return [entry for entry in found if entry.paths]
+    return [entry for entry in entries if entry.paths]
 
 
 def delete(entries: Iterable[Unused]) -> None:
@@ -88,7 +88,7 @@ def _describe(pieces: Sequence[Piece]) -> str:
     return f"{count:,} replicate{'s' * (count > 1)} of {method} in cell {pieces[0].series.cell}"
 
 
-def _is_ours(path: Path) -> bool:
+def _written_by_jmsim(path: Path) -> bool:
     """A file that somebody put in `estimates` is set aside with the damaged ones, but is never deleted."""
     return Piece.named(path) is not None or path.match(PLAN_NAME)
 

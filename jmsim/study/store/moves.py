@@ -54,12 +54,12 @@ def request_now(plan: Plan, now: Path) -> Request:
     """The plan's request, with its plugins and pools where they are now."""
     then = folder_then(plan, now)
 
-    def found(file: str) -> str:
+    def located(file: str) -> str:
         return place if os.path.isfile(place := followed(file, then, now)) else file
 
     def pool(key: Key, value: object) -> object:
         name = file_of(value) if key == POOL else None
-        return value if name is None or found(name) == name else found(name)
+        return value if name is None or located(name) == name else located(name)
 
     settings = tuple(rewritten_setting(setting, pool) for setting in plan.request.settings)
-    return plan.request.model_copy(update={"settings": settings, "plugins": tuple(map(found, plan.request.plugins))})
+    return plan.request.model_copy(update={"settings": settings, "plugins": tuple(map(located, plan.request.plugins))})

@@ -95,11 +95,11 @@ def claim(store: Store) -> bool:
 
 
 def _records(store: Store) -> list[Origin]:
-    found = []
+    origins = []
     for path in sorted(store.origins.glob("[!.]*.json")):
         with suppress(files.Vanished, ValidationError):  # The next run of its file writes it again.
-            found.append(Origin.model_validate_json(files.read(path)))
-    return found
+            origins.append(Origin.model_validate_json(files.read(path)))
+    return origins
 
 
 def _from_plan(plan: Plan, store: Store) -> Origin:

@@ -84,11 +84,11 @@ class Plan(BaseModel):
 
     def setting(self, cell: str, path: str) -> Any:
         """The cell's value at a dotted path. None if the scenario leaves it to the default, or it is given in parts."""
-        own = self.cells[cell].settings
-        if path in own or any(other.startswith(f"{path}.") for other in own):
-            return own.get(path)
-        parent = max((other for other in own if path.startswith(f"{other}.")), key=len, default=None)
-        value, rest = (own[parent], path[len(parent) + 1 :]) if parent else (self.document, path)
+        settings = self.cells[cell].settings
+        if path in settings or any(other.startswith(f"{path}.") for other in settings):
+            return settings.get(path)
+        parent = max((other for other in settings if path.startswith(f"{other}.")), key=len, default=None)
+        value, rest = (settings[parent], path[len(parent) + 1 :]) if parent else (self.document, path)
         for key in parse_path(rest):
             entries = {str(i): entry for i, entry in enumerate(value)} if isinstance(value, list) else value
             value = entries.get(key) if isinstance(entries, dict) else None
@@ -154,8 +154,8 @@ def wanted(plans: Sequence[Plan]) -> dict[Series, Wanted]:
     order = dict.fromkeys(cell for plan in plans for cell in plan.cells)
     plans.sort(key=lambda plan: bool(plan.request.methods))
     labels = dict.fromkeys(label for plan in plans for cell in plan.cells.values() for label in cell.methods)
-    found = (cells[cell][label] for cell in order for label in labels if label in cells[cell])
-    return {entry.series: entry for entry in found}
+    ordered = (cells[cell][label] for cell in order for label in labels if label in cells[cell])
+    return {entry.series: entry for entry in ordered}
 
 
 def _share_settings(one: Plan, other: Plan, cell: str) -> bool:

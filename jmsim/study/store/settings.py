@@ -22,14 +22,14 @@ def cell_settings(study: Iterable[Wanted]) -> dict[str, dict[str, Any]]:
     for wanted in study:
         cells.setdefault(wanted.series.cell, {})[wanted.method] = wanted
     given = {cell: given_paths(methods) for cell, methods in cells.items()}
-    paths = dict.fromkeys(path for own in given.values() for path in own)
-    found: dict[str, dict[str, Any]] = {cell: {} for cell in cells}
+    paths = dict.fromkeys(path for cell_paths in given.values() for path in cell_paths)
+    settings: dict[str, dict[str, Any]] = {cell: {} for cell in cells}
     for cell, methods in cells.items():
         for path in paths:
             value = _value(path, methods)
             if path in given[cell] or value is not None:
-                found[cell][RENAMED.get(path, path)] = withheld(parse_path(path), value)
-    return found
+                settings[cell][RENAMED.get(path, path)] = withheld(parse_path(path), value)
+    return settings
 
 
 def given_paths(methods: Mapping[str, Wanted]) -> list[str]:

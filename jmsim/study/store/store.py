@@ -76,7 +76,7 @@ class Store:
         self.origins, self.scenario = path / "origins", path / "scenario.yaml"
         self.estimates, self.superseded = path / "estimates", path / "superseded"
         self.damaged, self.plans, self.manifest = path / "damaged", path / "plans", path / "manifest.json"
-        self.found_damaged: set[Path] = set()
+        self.known_damaged: set[Path] = set()
 
     def check(self) -> None:
         """Refuse a folder in a newer format, or one where writing would replace somebody's own files."""
@@ -134,14 +134,14 @@ class Store:
 
     def pieces(self) -> dict[Series, list[Piece]]:
         """Of every series, whether or not the study still asks for it."""
-        found: dict[Series, list[Piece]] = {}
+        by_series: dict[Series, list[Piece]] = {}
         for piece in filter(None, map(Piece.named, self._paths())):
-            found.setdefault(piece.series, []).append(piece)
-        return found
+            by_series.setdefault(piece.series, []).append(piece)
+        return by_series
 
     def _paths(self) -> list[Path]:
         paths = (folder / name for folder in (self.superseded, self.estimates) for name in files.visible(folder))
-        return [path for path in paths if self.writes or path not in self.found_damaged]
+        return [path for path in paths if self.writes or path not in self.known_damaged]
 
     def arrange(self) -> Contents:
         """Leave in `estimates` the pieces of the current study, all of them and nothing else."""
@@ -178,8 +178,8 @@ class Store:
         for group in _groups(pieces):
             parts = [(piece, *content) for piece, content in self.whole(group, Piece.read)]
             for run in spans.union(piece.replicates for piece, _, _ in parts):
-                own = [part for part in parts if part[0].replicates.start in run]
-                block = Block(*join(own), [piece for piece, _, _ in own])
+                in_run = [part for part in parts if part[0].replicates.start in run]
+                block = Block(*join(in_run), [piece for piece, _, _ in in_run])
                 if untidy and self.writes:
                     with self.changing():
                         block = self._merge(run, block)
@@ -197,9 +197,9 @@ class Store:
         return block._replace(pieces=[best])
 
     def set_aside(self, path: Path, why: str) -> None:
-        if path not in self.found_damaged:
+        if path not in self.known_damaged:
             log.warning(f"{path} {why}{f'. Moved to {self.damaged}' if self.writes else ''}")
-        self.found_damaged.add(path)
+        self.known_damaged.add(path)
         if self.writes:
             target = self.damaged / path.name
             while target.exists():
