@@ -32,9 +32,9 @@ def command(table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], l
     pairs = [text.partition("=") for text in renamed]
     if not all(all(pair) for pair in pairs):
         raise click.BadParameter("write OURS=YOURS, as in estimate=b", param_hint="--column")
-    from jmsim.api.summarize import CONSTANTS, read_estimates
     from jmsim.report.study.summary import render_summary
     from jmsim.report.study.view import view_table
+    from jmsim.study.results.external import CONSTANTS, read_estimates
 
     order = Order.read(options, table)
     selection, columns = order.selection, {standard.strip(): given.strip() for standard, _, given in pairs}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jmsim
-from jmsim.report.study.example import aalen_johansen
+from jmsim.study.descriptive import aalen_johansen
 from tests.from_r.frozen import frozen, table
 
 

@@ -4,7 +4,8 @@ import pyarrow as pa
 import pytest
 
 from jmsim.study.measures.measures import summarize
-from jmsim.study.results.results import CellInfo, Results
+from jmsim.study.results.results import Results
+from jmsim.study.results.summaries import CellInfo
 
 
 @pytest.fixture

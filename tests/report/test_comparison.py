@@ -5,8 +5,8 @@ import math
 import pytest
 
 from jmsim.errors import InputError
-from jmsim.report.study.agreement import compare
 from jmsim.report.study.comparison import render_comparison
+from jmsim.report.study.matching import compare
 from jmsim.report.study.published import read_published
 
 HEADER = "setting,parameter,method,estimate,replicates"
@@ -77,8 +77,8 @@ def test_a_share_of_one_still_has_a_monte_carlo_error(study, paper):
 def test_their_error_is_as_printed_or_else_ours_at_their_replicates(study, paper):
     published = paper("parameter,method,bias,bias_mcse,replicates", "z.coef.t,jm,0,0.01,16", "z.coef.t,jm,0,,16")
     printed, scaled = (found.differences["bias"] for found in compare([study()], published))
-    assert printed.theirs_mcse == 0.01
-    assert scaled.theirs_mcse == pytest.approx(scaled.ours_mcse / 2)
+    assert printed.published_mcse == 0.01
+    assert scaled.published_mcse == pytest.approx(scaled.simulated_mcse / 2)
 
 
 @pytest.mark.parametrize(
@@ -89,21 +89,21 @@ def test_their_error_is_as_printed_or_else_ours_at_their_replicates(study, paper
 def test_a_setting_finds_its_own_cell_and_no_other(study, paper, setting, cell):
     published = paper("setting,parameter,method,estimate,replicates", f"{setting},z.coef.t,jm,2,100")
     (found,) = compare([study(cells=CELLS)], published)
-    assert found.ours.get("cell") == cell
+    assert found.record.get("cell") == cell
 
 
 def test_base_is_not_matched_to_a_cell_with_a_setting_that_the_paper_varies(study, paper):
     published = paper(HEADER, "base,z.coef.t,jm,2,100", "N=100,z.coef.t,jm,2,100")
     base, larger = compare([study(cells=CELLS[1:2])], published)
     assert base.unmatched == "demo has no cell 'base'; it has 'N=100'"
-    assert larger.ours["cell"] == "c0"
+    assert larger.record["cell"] == "c0"
 
 
 @pytest.mark.parametrize("cells", [CELLS, CELLS[:1]])
 def test_a_setting_of_the_whole_study_is_ignored_and_named(study, paper, cells):
     results = [study(cells=[cell | {"design.sampler": "exact"} for cell in cells])]
     published = paper(HEADER, "base,z.coef.t,jm,2,100", "N=100,z.coef.t,jm,2,100")
-    assert [c.ours.get("cell") for c in compare(results, published)] == ["c0", "c1" if cells[1:] else None]
+    assert [c.record.get("cell") for c in compare(results, published)] == ["c0", "c1" if cells[1:] else None]
     assert "was given design.sampler=exact" in render_comparison(results, published, "text")
 
 
@@ -139,7 +139,7 @@ def test_names_are_translated_and_a_designs_own_win(study, paper):
         """,
     )
     found = compare([study(["jm", "jm_linear"], cells=CELLS), study(name="other")], published)
-    assert [(c.ours["cell"], c.ours["method"]) for c in found] == [("c2", "jm"), ("c1", "jm_linear")]
+    assert [(c.record["cell"], c.record["method"]) for c in found] == [("c2", "jm"), ("c1", "jm_linear")]
 
 
 @pytest.mark.parametrize("format", ["text", "markdown", "latex", "csv"])

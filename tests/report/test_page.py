@@ -16,12 +16,13 @@ from click.testing import CliRunner
 import jmsim
 from jmsim.cli.main import main
 from jmsim.report.study import plots
-from jmsim.report.study.example import kaplan_meier
-from jmsim.report.study.performance import biased, undercovers
 from jmsim.report.study.selection import Selection
 from jmsim.report.study.view import view_studies, view_table
 from jmsim.report.study.zip_plot import ranked
-from jmsim.study.measures.measures import Replicates, summarize
+from jmsim.study.descriptive import kaplan_meier
+from jmsim.study.measures.measures import summarize
+from jmsim.study.measures.replicates import Replicates
+from jmsim.study.measures.shortfalls import biased, undercovers
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 LABELS = ("<script>x()", "$a_b$", "_first", "a|b", "=1+1")

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from jmsim.study.power.axis import Axis
 from jmsim.study.power.curve import NORMAL, Line
-from jmsim.study.power.search import Axis, Search, Tally
+from jmsim.study.power.search import Search
+from jmsim.study.power.tally import Tally
 
 SIZES = Axis(10, 20_000, whole=True, size=True)
 CURVES = {  # Each gives the test statistic's mean.

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jmsim.study.results import results
+from jmsim.study.results import results, summaries
 from jmsim.study.results.results import find_studies, open_results
 from jmsim.study.store import store
 from jmsim.study.store.pieces import Piece
@@ -54,7 +54,7 @@ def test_jobs_that_merge_any_overlaps_at_once_neither_lose_nor_double_a_replicat
 def test_a_long_series_is_merged_and_summarised_in_parts_to_the_same_result(finished, study, monkeypatch):
     recut(finished, study, [range(r, r + 1) for r in range(1, 13)] + [range(5, 7)])
     expected = open_results(finished)
-    for module in (store, results):
+    for module in (store, summaries):
         monkeypatch.setattr(module, "BLOCK", 3)
     opened = open_results(study)
     assert [len(Piece.named(path).replicates) for path in pieces(study)] == [3, 3, 3, 3]

@@ -10,8 +10,8 @@ import yaml
 from jmsim.methods.registry import METHODS
 from jmsim.report.study.cells import factors, value_in
 from jmsim.report.study.gallery import plan_of
+from jmsim.report.study.records import as_typed
 from jmsim.report.study.selection import Selection
-from jmsim.report.study.summary import typed
 from jmsim.report.study.view import View
 from jmsim.report.writers.html import Code, Facts, Folded, Part
 from jmsim.report.writers.layout import Block, Heading, Paragraph, Row, Table
@@ -162,7 +162,7 @@ def _flow(value: Any) -> str:
     def text(value: Any) -> str:
         if isinstance(value, Mapping):
             return "{" + ", ".join(f"{key}: {text(entry)}" for key, entry in value.items()) + "}"
-        return f"[{', '.join(map(text, value))}]" if isinstance(value, list) else typed(value)
+        return f"[{', '.join(map(text, value))}]" if isinstance(value, list) else as_typed(value)
 
     return _cut(text(value)[1:-1] or "the defaults" if isinstance(value, Mapping) else text(value))
 

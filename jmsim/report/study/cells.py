@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from jmsim.report.study.summary import describe, typed
-from jmsim.study.results.results import CellInfo
+from jmsim.report.study.records import as_typed, describe
+from jmsim.study.results.summaries import CellInfo
 
 Cells = Mapping[str, CellInfo]
 UNSET = "as written"
@@ -63,7 +63,7 @@ def factors(cells: Cells) -> dict[str, list[str]]:
 
 
 def value_in(cell: CellInfo, path: str) -> str:
-    return typed(cell.settings.get(path, UNSET))
+    return as_typed(cell.settings.get(path, UNSET))
 
 
 def as_number(text: str) -> float | None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from jmsim.study.measures.measures import LEFT_OUT, Record, unused_counts
+from jmsim.study.measures.measures import Record, unused_counts
+from jmsim.study.measures.replicates import LEFT_OUT
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from jmsim.data.batch import Batch, Measurements
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.report.writers import figures
 from jmsim.report.writers.figures import GREY, label, look
+from jmsim.study.descriptive import aalen_johansen, binned_means, grid_means
 
 SUBJECTS = 40  # whose trajectories are drawn
 BINS = 15  # of time, for the mean of a marker that has no common visits
@@ -36,22 +37,6 @@ def example(batch: Batch, private: bool = False) -> Figure:
     return figure
 
 
-def kaplan_meier(entry: Array, time: Array, observed: Mask) -> tuple[Array, Array]:
-    """The times of events, and the survival just after each."""
-    times, events = np.unique(time[observed & (time > entry)], return_counts=True)
-    at_risk = np.searchsorted(np.sort(entry), times) - np.searchsorted(np.sort(time), times)
-    return times, np.cumprod(1 - events / at_risk)
-
-
-def aalen_johansen(entry: Array, time: Array, observed: Mask, ended: Mask) -> tuple[Array, Array]:
-    """The times at which any event `ended` follow-up, and the cumulative incidence of the one `observed`."""
-    times, survival = kaplan_meier(entry, time, ended)
-    of_cause, of_any_cause = (
-        np.bincount(np.searchsorted(times, time[m & (time > entry)]), minlength=len(times)) for m in (observed, ended)
-    )
-    return times, np.cumsum(-np.diff(survival, prepend=1) * of_cause / of_any_cause)
-
-
 def _groups(batch: Batch, private: bool) -> dict[str, Mask]:
     """The subjects by their first constant covariate of two values, such as a trial's arm."""
     for name, values in batch.covariates.items():
@@ -71,14 +56,8 @@ def _trajectories(axes: Axes, name: str, marker: Measurements, groups: dict[str,
     jitter = 0.1 * (subject[drawn] / (subject.max(initial=0) + 1) - 0.5) * binary  # Or all would coincide.
     path = np.insert(t[drawn], breaks, np.nan), np.insert(y[drawn] + jitter, breaks, np.nan)
     axes.plot(*path, color=GREY, linewidth=0.5, alpha=0.25 if binary else 0.45)
-    times, bins = np.unique(t, return_inverse=True)
-    if len(times) > 2 * BINS:
-        bins = np.searchsorted(np.quantile(t, np.arange(1, BINS) / BINS), t)
     for position, members in enumerate(groups.values()):
-        in_group = members[subject]
-        counts = np.bincount(bins[in_group])
-        means = (np.bincount(bins[in_group], values[in_group])[counts > 0] / counts[counts > 0] for values in (t, y))
-        axes.plot(*means, **look(position, marker="", linewidth=2))
+        axes.plot(*binned_means(t, y, members[subject], BINS), **look(position, marker="", linewidth=2))
     axes.set(xlabel="Time", ylabel=label(name, 30), title="Trajectories")
 
 
@@ -91,11 +70,9 @@ def _means(axes: Axes, name: str, marker: Measurements, groups: dict[str, Mask])
     """The mean of the measurements nearest to each time of a grid."""
     subject, t, y, _ = marker.rows()
     grid = _grid(t, BINS)
-    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, t)
     for position, members in enumerate(groups.values()):
-        parts = [members[subject] & (nearest == k) for k in range(len(grid))]
-        shown = [k for k, part in enumerate(parts) if len(np.unique(subject[part])) >= FEWEST]
-        axes.plot(grid[shown], [y[parts[k]].mean() for k in shown], **look(position, linewidth=2))
+        rows = members[subject]
+        axes.plot(*grid_means(subject[rows], t[rows], y[rows], grid, FEWEST), **look(position, linewidth=2))
     axes.set(xlabel="Time", ylabel=label(name, 30), title="Means")
 
 

@@ -10,13 +10,15 @@ from matplotlib.figure import Figure
 from jmsim.errors import InputError
 from jmsim.report.study import plots
 from jmsim.report.study.example import SUBJECTS, example
+from jmsim.report.study.measures import defined
+from jmsim.report.study.records import ASSOCIATION, grouped
 from jmsim.report.study.selection import Selection
-from jmsim.report.study.summary import ASSOCIATION, defined, grouped
 from jmsim.report.study.view import View
 from jmsim.report.study.zip_plot import INTERVALS, zip_plot
 from jmsim.spec.study.study import load_study
 from jmsim.study.cells.cell import prepare_data
-from jmsim.study.measures.measures import Record, Replicates
+from jmsim.study.measures.measures import Record
+from jmsim.study.measures.replicates import Replicates
 from jmsim.study.store.plans import Plan
 
 PLOTTED = ("bias", "sample_se", "coverage")

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from jmsim.report.study import ademp
 from jmsim.report.study.gallery import Drawing, Gallery
-from jmsim.report.study.performance import MARKS, failure_parts, overview, performance_table
-from jmsim.report.study.selection import Selection
-from jmsim.report.study.study import warnings
-from jmsim.report.study.summary import (
+from jmsim.report.study.measures import (
     LABELS,
     ON_COMMON,
     REJECTION_RATES,
     common_measures,
     common_records,
-    grouped,
     with_both_rates,
 )
+from jmsim.report.study.performance import MARKS, failure_parts, overview, performance_table
+from jmsim.report.study.records import grouped
+from jmsim.report.study.selection import Selection
+from jmsim.report.study.study import warnings
 from jmsim.report.study.view import View
 from jmsim.report.writers import figures, html
 from jmsim.report.writers.html import Code, Facts, Folded, Part, Picture

@@ -3,44 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from scipy.special import bdtr, bdtrc, ndtr, stdtr
-
 from jmsim.fitting.results.estimates import STATUSES
-from jmsim.report.study.agreement import AGREE
 from jmsim.report.study.counts import CountLabel, failures, failures_last, replicate_counts
-from jmsim.report.study.summary import against_entry, by_label, decimals_for, defined, grouped, label_of, measure_entry
+from jmsim.report.study.measures import against_entry, by_label, decimals_for, defined, label_of, measure_entry
+from jmsim.report.study.records import grouped
 from jmsim.report.study.view import View
 from jmsim.report.writers.html import Facts, Folded, Part
 from jmsim.report.writers.layout import Block, Entry, Marked, Paragraph, Parenthetical, Row, Table
 from jmsim.report.writers.numbers import number
-from jmsim.study.measures.measures import DENOMINATORS, REJECTIONS, Record
+from jmsim.study.measures.agreement import CRITICAL_Z
+from jmsim.study.measures.measures import REJECTIONS, Record
+from jmsim.study.measures.shortfalls import biased, overrejects, undercovers
 
-TAIL = float(ndtr(-AGREE))
 MARKS = (
     "Monte Carlo SEs are in parentheses. A bias, a coverage below the nominal level or a type I error above it is "
-    f"highlighted only when it is beyond Monte Carlo error: as unlikely by chance as {AGREE} SEs, by a t or an "
+    f"highlighted only when it is beyond Monte Carlo error: as unlikely by chance as {CRITICAL_Z} SEs, by a t or an "
     "exact binomial test. With few replicates, an unmarked number may still hide a real fault."
 )
-
-
-def biased(record: Record) -> bool:
-    bias, error = record["bias"], record["bias_mcse"]
-    if bias is None or error is None or abs(bias) <= 1e-12 * abs(record["truth"]):  # The last is rounding.
-        return False
-    return not error or bool(stdtr(record["used"] - 1, -abs(bias) / error) < TAIL)
-
-
-def undercovers(record: Record, level: float) -> bool:
-    """Exact, since the Monte Carlo SE of a share near 0 or 1 is far too small."""
-    share, count = record["coverage"], record["used_interval"]
-    return share is not None and bool(bdtr(round(share * count), count, level) < TAIL)
-
-
-def overrejects(record: Record, level: float) -> bool:
-    """Judged on the larger of the rates among all replicates and among usable fits."""
-    rates = [(record[measure], record[DENOMINATORS.get(measure, "used")]) for measure in REJECTIONS]
-    share, count = max(((share, count) for share, count in rates if share is not None), default=(0.0, 0))
-    return record["null_holds"] and bool(bdtrc(round(share * count) - 1, count, 1 - level) < TAIL)
 
 
 def failure_parts(view: View) -> list[Part]:

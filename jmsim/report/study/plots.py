@@ -13,11 +13,13 @@ from matplotlib.ticker import MaxNLocator
 
 from jmsim.numerics.arrays import Array
 from jmsim.report.study.cells import Cells, brief_values, factors, short_paths, value_in
-from jmsim.report.study.summary import by_label, grouped
+from jmsim.report.study.measures import by_label
+from jmsim.report.study.records import grouped
 from jmsim.report.study.view import View
 from jmsim.report.writers import figures
 from jmsim.report.writers.figures import GREY, INK, PALE, label, look, strokes
-from jmsim.study.measures.measures import REJECTIONS, SHARES, Record, Replicates
+from jmsim.study.measures.measures import REJECTIONS, SHARES, Record
+from jmsim.study.measures.replicates import Replicates
 
 Z = 1.96  # Monte Carlo intervals are 95% ones.
 ROW = 0.15  # inches for each method in each cell

@@ -16,6 +16,7 @@ from jmsim.numerics.arrays import Array
 from jmsim.spec.fields import Block, Text
 from jmsim.spec.sources.paths import parse_settings, path_text, split
 from jmsim.spec.sources.source import Source
+from jmsim.study.measures.agreement import PublishedMeasures
 from jmsim.study.measures.measures import MEASURES, SHARES
 
 NAMES = ("table", "design", "setting", "parameter", "method")
@@ -47,15 +48,12 @@ class Names(Translations):
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedRow(PublishedMeasures):
     """One row of a paper's table."""
 
     line: int
-    theirs: dict[str, str]  # by NAMES, as printed
-    numbers: dict[str, float]  # those of the truth, MEASURES and ERRORS that the row gives
-    rounding: dict[str, float]  # the most by which rounding can have moved each: half a unit in its last place
-    replicates: int
-    # Our names for it:
+    printed: dict[str, str]  # the paper's words for each of NAMES
+    # The study's names for it:
     study: str | None
     settings: tuple[str, ...]  # each path=value, unless the paper's word for it has no translation
     parameter: str
@@ -65,7 +63,7 @@ class Published:
         return {path_text(path): value for path, value in parse_settings(self.settings)}
 
 
-def read_published(path: Path, names_file: Path | None = None, encoding: str | None = None) -> list[Published]:
+def read_published(path: Path, names_file: Path | None = None, encoding: str | None = None) -> list[PublishedRow]:
     names = Names() if names_file is None else _read_names(names_file)
     optional = [name for name in (*NAMES, "truth", *SYNONYMS, *MEASURES, *ERRORS) if name not in REQUIRED]
     read = read_columns(path, dict.fromkeys(REQUIRED, ()), encoding, optional)
@@ -79,9 +77,9 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
         printed = {name: columns[name].text(row) if name in columns else "" for name in NAMES}
         translations = names.within(printed["design"])
         rows.append(
-            Published(
+            PublishedRow(
                 line=int(columns["method"].rows[row]),
-                theirs=printed,
+                printed=printed,
                 numbers={name: float(values[row]) for name, values in numbers.items() if not np.isnan(values[row])},
                 rounding={name: float(halves[row]) for name, halves in rounding.items()},
                 replicates=int(replicates),

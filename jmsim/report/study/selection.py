@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from jmsim.errors import InputError, suggest
 from jmsim.report.study.cells import Cells, as_number, brief_values, cell_names, full_name, shared_settings, value_in
+from jmsim.report.study.measures import LABELS, SHOWN
 from jmsim.report.study.published import split_settings
-from jmsim.report.study.summary import LABELS, SHOWN
 from jmsim.spec.sources.paths import split
 from jmsim.study.measures.measures import GAIN
-from jmsim.study.results.results import CellInfo
+from jmsim.study.results.summaries import CellInfo
 
 
 @dataclass(frozen=True)

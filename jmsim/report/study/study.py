@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from jmsim.report.study.summary import SHOWN, WRITERS, cell_tables, describe, grouped, legend
+from jmsim.report.study.measures import SHOWN
+from jmsim.report.study.records import describe, grouped
+from jmsim.report.study.summary import WRITERS, cell_tables, legend
 from jmsim.report.writers import csv
 from jmsim.report.writers.layout import Element, Heading, Paragraph
 from jmsim.study.measures.measures import Record

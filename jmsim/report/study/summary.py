@@ -1,54 +1,32 @@
 """Rows of a summary as a paper's table: methods side by side, the association first."""
 
-import json
-import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
 from jmsim.fitting.results.estimates import STATUSES
 from jmsim.report.study.counts import CountLabel, failures, failures_last, replicate_counts
+from jmsim.report.study.measures import (
+    ON_COMMON,
+    REJECTION_RATES,
+    SHOWN,
+    against_entry,
+    by_label,
+    common_measures,
+    common_records,
+    decimals_for,
+    defined,
+    measure_entry,
+    with_both_rates,
+)
+from jmsim.report.study.records import describe, grouped, in_order
 from jmsim.report.writers import csv, latex, markdown, text
 from jmsim.report.writers.layout import Block, Element, Entry, Paragraph, Row, Table
-from jmsim.report.writers.numbers import number, places, uncertainty
+from jmsim.report.writers.numbers import number
 from jmsim.study.measures import common
-from jmsim.study.measures.measures import COLUMNS, GAIN, PERCENTAGES, REJECTIONS, SHARES, Record
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
+from jmsim.study.measures.measures import COLUMNS, GAIN, REJECTIONS, Record
 
 WRITERS = {"text": text.write, "markdown": markdown.write, "latex": latex.write}
-LABELS = {
-    "estimate": "Estimate",
-    "bias": "Bias",
-    "se": "SE",
-    "sample_se": "Sample SE",
-    "model_se": "Model SE",
-    "rmse": "RMSE",
-    "coverage": "Coverage %",
-    "power": "Power %",
-    "power_used": "Power % if usable",
-    "mse": "MSE",
-    "bias_eliminated_coverage": "Bias-eliminated coverage %",
-    "bias_percent": "Bias %",
-    "se_error_percent": "Error of model SE %",
-    "median": "Median",
-    "median_se": "Median SE",
-    GAIN: "Precision gain %",
-}
-SHOWN = ("estimate", "bias", "se", "sample_se", "coverage")
-TYPE_1_LABELS = {"power": "Type I error %", "power_used": "Type I error % if usable"}
-ON_COMMON = (
-    "The methods could use different replicates, so here they are compared on those that all of a parameter's "
-    "methods could use."
-)
-REJECTION_RATES = (
-    "Power is the share of all replicates run whose interval excludes the value under Against; a failed fit does "
-    "not reject. It is the type I error when that value is true, and a test is valid only if the rate among usable "
-    "fits is small enough too."
-)
-ASSOCIATION = re.compile(r"(.*)\.coef\..*\b(?:value|slope|area|random|effect)\(")
 
 
 def render_summary(
@@ -67,90 +45,6 @@ def render_summary(
         for table in cell_tables(f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows, shown)
     ]
     return WRITERS[format]([*map(Paragraph, notes), *tables, *legend(records, shown)])
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
-
-
-def describe(settings: Mapping[str, Any]) -> str:
-    """Settings as `--set` takes them."""
-    return ", ".join(f"{path}={typed(value)}" for path, value in settings.items())
-
-
-def typed(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def in_order(parameters: Iterable[str]) -> list[str]:
-    """Associations, then the other parameters of their events, then the rest."""
-    matches = {name: ASSOCIATION.match(name) for name in parameters}
-    events = tuple(f"{match[1]}." for match in matches.values() if match)
-    return sorted(matches, key=lambda name: (not matches[name], not name.startswith(events)))
-
-
-def decimals_for(records: Sequence[Record]) -> int:
-    """One parameter's decimal places, set by how much its estimates vary."""
-    return places(record["sample_se"] or record["se"] or record["estimate"] for record in records)
-
-
-def on_scale(measure: str, value: float | None, decimals: int) -> tuple[float | None, int]:
-    """A measure as it is printed, and its decimal places: shares are percentages."""
-    if measure in SHARES and value is not None:
-        return 100 * value, 1
-    return value, 1 if measure in PERCENTAGES else 2 * decimals - 2 if measure == "mse" else decimals
-
-
-def measure_entry(record: Record, measure: str, decimals: int) -> Entry:
-    """A measure and its Monte Carlo SE."""
-    value, error = (on_scale(measure, record.get(name), decimals) for name in (measure, f"{measure}_mcse"))
-    return number(*value), uncertainty(*error)
-
-
-def defined(measures: Sequence[str], records: Sequence[Record]) -> list[str]:
-    """The measures that some record has, or else the first."""
-    return [name for name in measures if any(r.get(name) is not None for r in records)] or [measures[0]]
-
-
-def with_both_rates(measures: Sequence[str], records: Sequence[Record]) -> list[str]:
-    """Where failures make them differ, the rate of rejection among usable fits follows that among all."""
-    differ = any(record["power"] != record["power_used"] and record["power_used"] is not None for record in records)
-    paired = (REJECTIONS if differ and measure == "power" else (measure,) for measure in measures)
-    return list(dict.fromkeys(measure for pair in paired for measure in pair))
-
-
-def label_of(measure: str, record: Record) -> str:
-    """Rejecting a value that is true is a type I error."""
-    return TYPE_1_LABELS[measure] if measure in REJECTIONS and record["null_holds"] else LABELS[measure]
-
-
-def by_label(measure: str, records: Sequence[Record]) -> dict[str, list[Record]]:
-    """The records that have a measure, or else all of them, by what it is called for each."""
-    having = [record for record in records if record.get(measure) is not None]
-    return grouped(having or records, lambda record: label_of(measure, record))
-
-
-def against_entry(record: Record) -> Entry:
-    return ("-" if record["against"] is None else f"{record['against']:g}",)
-
-
-def common_records(records: Sequence[Record]) -> list[Record]:
-    """Those that have measures on common replicates, with these in place of their own."""
-    return [
-        {**record, **{name.removeprefix(common.PREFIX): record[name] for name in common.COLUMNS}}
-        for record in records
-        if record.get(f"{common.PREFIX}used") is not None
-    ]
-
-
-def common_measures(shown: Sequence[str]) -> list[str]:
-    """Those to show on common replicates. The RMSE, which ranks the methods, joins the default ones."""
-    measures = [*shown, "rmse"] if tuple(shown) == SHOWN else shown
-    conditional = ("power_used" if measure == "power" else measure for measure in measures if measure != GAIN)
-    return list(dict.fromkeys(conditional)) or ["sample_se"]
 
 
 def cell_tables(caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN) -> list[Table]:

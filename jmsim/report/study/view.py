@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 
 from jmsim.errors import InputError, suggest
 from jmsim.report.study.cells import Cells, cell_names, shared_settings
+from jmsim.report.study.records import describe, grouped, in_order
 from jmsim.report.study.selection import Selection, chosen_cells, named
-from jmsim.report.study.summary import describe, grouped, in_order
 from jmsim.study.measures.common import may_differ, on_common, with_common, without_common
-from jmsim.study.measures.measures import Groups, Record, summarize
+from jmsim.study.measures.groups import Groups
+from jmsim.study.measures.measures import Record, summarize
 from jmsim.study.measures.paired import keep_common, with_gain
-from jmsim.study.results.results import CellInfo, Results, compared_on_common
+from jmsim.study.results.results import Results
+from jmsim.study.results.summaries import CellInfo, compared_on_common
 
 UNNAMED = "Parameter"  # of a table that has no such column
 KEYS = ("method", "parameter")

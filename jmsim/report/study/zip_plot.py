@@ -10,11 +10,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from jmsim.numerics.arrays import Array
-from jmsim.report.study.summary import grouped
+from jmsim.report.study.records import grouped
 from jmsim.report.study.view import View
 from jmsim.report.writers import figures
 from jmsim.report.writers.figures import INK, RED, SKY, label, strokes
-from jmsim.study.measures.measures import Record, Replicates
+from jmsim.study.measures.measures import Record
+from jmsim.study.measures.replicates import Replicates
 
 INTERVALS = 250  # in a panel: about as many as it has room for
 ACROSS = 5

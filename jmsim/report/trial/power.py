@@ -8,41 +8,10 @@ from jmsim.report.fit.result import as_json
 from jmsim.report.fit.text import grid
 from jmsim.report.writers import csv, text
 from jmsim.report.writers.layout import Items, Paragraph, one_line
-from jmsim.study.power.search import LEVEL, Answer, Tally
+from jmsim.study.power.finding import Finding, Point
+from jmsim.study.power.search import LEVEL
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Point:
-    """What was simulated at one value of the setting."""
-
-    value: float
-    replicates: int
-    failed: int
-    power: float  # the share of all replicates that rejected
-    mcse: float
-    events: float  # in a data set, on average
-    power_used: float | None  # the share of usable fits that rejected
-    power_used_mcse: float | None
-
-    @classmethod
-    def of(cls, value: float, tally: Tally) -> "Point":
-        count, usable = tally.replicates, tally.usable
-        if_usable = (usable.share, usable.mcse) if usable else (None, None)
-        return cls(value, count, tally.failures.total(), tally.share, tally.mcse, tally.events / count, *if_usable)
-
-
-@dataclass(frozen=True)
-class Finding(Answer):
-    """One method's answer."""
-
-    curve: tuple[Point, ...] = ()
-    null: tuple[str, ...] = ()  # the settings under which `type_1` was simulated
-    type_1: Point | None = None
-    unfit: bool = False  # for inference
-    notes: tuple[str, ...] = ()
-    remedy: str | None = None  # if the range does not hold the answer
 
 
 @dataclass(frozen=True)

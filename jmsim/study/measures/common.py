@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from jmsim.numerics.arrays import Array, Index, Mask
-from jmsim.study.measures.measures import MEASURES, MEDIANS, Groups, Replicates, summarize
+from jmsim.study.measures.groups import Groups
+from jmsim.study.measures.measures import MEASURES, MEDIANS, summarize
 from jmsim.study.measures.paired import unanimous
+from jmsim.study.measures.replicates import Replicates
 
 TOLERANCE = 0.03  # The share of a method's usable replicates that the others may lack without a second comparison.
 FEWEST = 2  # A method with fewer usable replicates takes no part, as it would leave nothing to compare.

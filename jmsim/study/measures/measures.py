@@ -3,17 +3,15 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from jmsim.fitting.results.estimates import USABLE
-from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.arrays import Array, Index
+from jmsim.study.measures.groups import Groups, Moments, decoded
+from jmsim.study.measures.replicates import Replicates, excludes
 
 MEASURES: tuple[str, ...] = ("estimate", "se", "sample_se", "bias", "coverage", "model_se", "rmse", "power")
 MEASURES += ("power_used", "mse", "bias_eliminated_coverage", "bias_percent", "se_error_percent")
@@ -28,130 +26,8 @@ DENOMINATORS = {"se": "used_se", "model_se": "used_se", "power": "replicates"}
 DENOMINATORS |= {"coverage": "used_interval", "bias_eliminated_coverage": "used_interval"}
 # Of a summary, after its keys.
 COLUMNS = ("truth", "against", "null_holds", *MEASURES, *(f"{name}_mcse" for name in MEASURES), *MEDIANS, *COUNTS)
-LEFT_OUT = "not_common"  # The status of a usable row whose replicate some other method failed on, or lacks.
-NO_ESTIMATE = "no_estimate"  # The failure of a row that has no finite estimate and gives no reason.
 
 Record = Mapping[str, Any]  # a row of a summary
-
-
-@dataclass(frozen=True)
-class Moments:
-    """Of some rows of each group; every field is (group,)."""
-
-    count: Index
-    mean: Array
-    sd: Array
-
-    @property
-    def mcse(self) -> Array:
-        """The Monte Carlo SE of the mean."""
-        return self.sd / np.sqrt(self.count)
-
-
-@dataclass(frozen=True)
-class Groups:
-    """Rows grouped by some columns, and numbered in order of first appearance."""
-
-    group: Index  # (row,)
-    first: Index  # (group,) each group's first row
-
-    @classmethod
-    def of(cls, table: pa.Table, by: Sequence[str]) -> "Groups":
-        group = np.zeros(len(table), np.intp)
-        for name in by:
-            codes, values = _encode(table[name])
-            group, _ = _encode(pa.chunked_array([group * len(values) + codes]))
-        return cls(group, np.searchsorted(np.maximum.accumulate(group), np.arange(group.max(initial=-1) + 1)))
-
-    def count(self, rows: Mask) -> Index:
-        return np.bincount(self.group[rows], minlength=len(self.first))
-
-    def first_known(self, values: Array) -> Array:
-        """Each group's first value that is not NaN, or NaN if it has none."""
-        first = values[self.first]
-        if np.isnan(first).any():
-            known = np.flatnonzero(~np.isnan(values))
-            groups, places = np.unique(self.group[known], return_index=True)
-            first[groups] = values[known[places]]
-        return first
-
-    def moments(self, values: Array, rows: Mask) -> Moments:
-        group, values, size = self.group[rows], values[rows], len(self.first)
-        count = np.bincount(group, minlength=size)
-        mean = np.bincount(group, values, size) / count
-        squares = np.bincount(group, (values - mean[group]) ** 2, size)
-        return Moments(count, mean, np.sqrt(squares / np.where(count > 1, count - 1, np.nan)))
-
-    def medians(self, values: Array, rows: Mask) -> Array:
-        # NumPy sorts narrow integers in linear time.
-        order = np.argsort(self.group[rows].astype(np.min_scalar_type(len(self.first))), kind="stable")
-        parts = np.split(values[rows][order], np.cumsum(self.count(rows)))[:-1]
-        return np.array([_median(part) for part in parts], float)
-
-    def share(self, hits: Mask, rows: Mask) -> tuple[Array, Array]:
-        """The share of `rows` that are `hits`, and its Monte Carlo SE."""
-        count = self.count(rows)
-        share = self.count(hits & rows) / count
-        return share, np.sqrt(share * (1 - share) / count)
-
-
-@dataclass(frozen=True)
-class Replicates:
-    """A table of estimates as arrays, each (row,), with NaN for what is missing."""
-
-    estimate: Array
-    truth: Array
-    against: Array  # the value tested
-    se: Array
-    lower: Array
-    upper: Array
-    status: Index  # positions in `statuses`
-    statuses: list[str]
-
-    @classmethod
-    def of(cls, table: pa.Table, level: float = 0.95) -> "Replicates":
-        """A missing limit is estimate +- z se at `level`. With no column `against`, every row tests zero."""
-        against = _numbers(table, "against") if "against" in table.column_names else np.zeros(len(table))
-        names = ("estimate", "truth", "se", "lower", "upper")
-        estimate, truth, se, lower, upper = (_numbers(table, name) for name in names)
-        with np.errstate(all="ignore"):
-            margin = NormalDist().inv_cdf((1 + level) / 2) * np.where(np.isfinite(se), se, np.nan)
-            lower = np.where(np.isnan(lower), estimate - margin, lower)
-            upper = np.where(np.isnan(upper), estimate + margin, upper)
-        return cls(estimate, truth, against, se, lower, upper, *_statuses(table, np.isfinite(estimate)))
-
-    @cached_property
-    def used(self) -> Mask:
-        return np.isin(self.statuses, USABLE)[self.status]
-
-    @cached_property
-    def with_se(self) -> Mask:
-        return self.used & np.isfinite(self.se)
-
-    @cached_property
-    def with_interval(self) -> Mask:
-        return self.used & self._has_limits
-
-    @cached_property
-    def succeeded(self) -> Mask:
-        """Those used, and those left out only because another method failed."""
-        return np.isin(self.statuses, (*USABLE, LEFT_OUT))[self.status]
-
-    @cached_property
-    def tested(self) -> Mask:
-        return self.succeeded & self._has_limits
-
-    @cached_property
-    def _has_limits(self) -> Mask:
-        return ~np.isnan(self.lower) & ~np.isnan(self.upper)
-
-    def hold(self, value: Array) -> Mask:
-        return (self.lower <= value) & (value <= self.upper)
-
-
-def excludes(lower: Array, upper: Array, value: Array | float) -> Mask:
-    """Whether each interval rejects the value. One that ends at the value does not, and nor does a missing one."""
-    return (lower <= upper) & ((lower > value) | (upper < value))
 
 
 def null_holds(truth: float | None, against: float | None) -> bool:
@@ -179,23 +55,16 @@ def summarize(
         measures |= _intervals(groups, rows, measures["bias"][0], measures["estimate"][0])
         measures |= _rejections(groups, rows, against)
         medians = groups.medians(rows.estimate, rows.used), np.sqrt(groups.medians(rows.se**2, rows.with_se))
-    shape = len(groups.first), len(rows.statuses)
-    tally = np.bincount(groups.group * shape[1] + rows.status, minlength=shape[0] * shape[1]).reshape(shape)
     return pa.table(
         {
-            **{name: _plain(estimates[name].take(groups.first)) for name in by},
+            **{name: decoded(estimates[name].take(groups.first)) for name in by},
             "truth": nullable(truth),
             "against": nullable(against),
             "null_holds": pa.array(list(map(null_holds, truth, against)), pa.bool_()),
             **{name: nullable(measures[name][0]) for name in MEASURES},
             **{f"{name}_mcse": nullable(measures[name][1]) for name in MEASURES},
             **dict(zip(MEDIANS, map(nullable, medians), strict=True)),
-            "replicates": tally.sum(1),
-            "used": groups.count(rows.used),
-            "used_se": groups.count(rows.with_se),
-            "used_interval": groups.count(rows.with_interval),
-            "boundary": tally[:, np.array(rows.statuses) == "boundary"].sum(1),
-            "failures": pa.array([_failures(rows.statuses, counts) for counts in tally], pa.string()),
+            **_counts(groups, rows),
         }
     )
 
@@ -245,30 +114,24 @@ def _rejections(groups: Groups, rows: Replicates, against: Array) -> dict[str, t
     return {"power": groups.share(rejects, counted), "power_used": groups.share(rejects, counted & rows.used)}
 
 
-def _median(values: Array) -> float:
-    """Reorders `values`. Several times quicker than np.median, which a long study would feel."""
-    if not len(values):
-        return np.nan
-    middle = len(values) // 2
-    values.partition(middle)
-    return values[middle] if len(values) % 2 else (values[middle] + values[:middle].max()) / 2
-
-
 def _root(squares: Moments) -> tuple[Array, Array]:
     """A root mean square, and its Monte Carlo SE by the delta method."""
     root = np.sqrt(squares.mean)
     return root, np.where(root > 0, squares.mcse / (2 * root), squares.mcse)
 
 
-def _statuses(estimates: pa.Table, finite: Mask) -> tuple[Index, list[str]]:
-    """Each row's status, as a position in a list of distinct names."""
-    codes, given = np.zeros(len(estimates), np.intp), ["ok"]
-    if "status" in estimates.column_names:
-        codes, values = _encode(estimates["status"])
-        given = [status or "ok" for status in values]
-    names = sorted({*given, NO_ESTIMATE})
-    codes = np.array([names.index(status) for status in given], np.intp)[codes]
-    return np.where(np.isin(names, USABLE)[codes] & ~finite, names.index(NO_ESTIMATE), codes), names
+def _counts(groups: Groups, rows: Replicates) -> dict[str, Any]:
+    """The columns named in COUNTS."""
+    shape = len(groups.first), len(rows.statuses)
+    tally = np.bincount(groups.group * shape[1] + rows.status, minlength=shape[0] * shape[1]).reshape(shape)
+    return {
+        "replicates": tally.sum(1),
+        "used": groups.count(rows.used),
+        "used_se": groups.count(rows.with_se),
+        "used_interval": groups.count(rows.with_interval),
+        "boundary": tally[:, np.array(rows.statuses) == "boundary"].sum(1),
+        "failures": pa.array([_failures(rows.statuses, counts) for counts in tally], pa.string()),
+    }
 
 
 def _failures(statuses: Sequence[str], counts: Index) -> str:
@@ -279,22 +142,6 @@ def _failures(statuses: Sequence[str], counts: Index) -> str:
 def unused_counts(record: Record) -> dict[str, int]:
     """The number of unused replicates with each status, read back from the column that `_failures` writes."""
     return {status: int(n) for status, n in re.findall(r"(?s)(.+?): (\d+)(?:, |$)", record["failures"])}
-
-
-def _encode(column: pa.ChunkedArray) -> tuple[Index, list[Any]]:
-    """Number a column's distinct values, null among them, in order of first appearance."""
-    encoded = pc.dictionary_encode(_plain(column), null_encoding="encode").combine_chunks()
-    return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist()
-
-
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-
-
-def _numbers(table: pa.Table, name: str) -> Array:
-    if name not in table.column_names:
-        return np.full(len(table), np.nan)
-    return table[name].cast(pa.float64()).to_numpy()
 
 
 def nullable(values: Array) -> pa.Array:

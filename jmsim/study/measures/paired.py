@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmsim.numerics.arrays import Mask
-from jmsim.study.measures.measures import GAIN, LEFT_OUT, Groups, Replicates, nullable
+from jmsim.study.measures.groups import Groups
+from jmsim.study.measures.measures import GAIN, nullable
+from jmsim.study.measures.replicates import LEFT_OUT, Replicates
 
 
 def keep_common(estimates: pa.Table, by: Sequence[str]) -> pa.Table:

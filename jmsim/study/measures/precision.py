@@ -5,6 +5,7 @@ import math
 from jmsim.errors import InputError
 from jmsim.spec.fields import is_number
 from jmsim.spec.study.scenario import Scenario
+from jmsim.study.measures.binomial import replicates_for, share_mcse
 
 FINEST, COARSEST = 0.0005, 0.1
 
@@ -14,14 +15,9 @@ def check_mcse(mcse: float) -> None:
         raise InputError(f"--mcse must be from {FINEST:g} to {COARSEST:g}, not {mcse}; one point is 0.01")
 
 
-def replicates_for(share: float, mcse: float) -> int:
-    """To estimate a share, such as a coverage or a power."""
-    return math.ceil(round(share * (1 - share) / mcse**2, 6))
-
-
 def replicates_advice(scenario: Scenario, mcse: float) -> list[str]:
     level, planned = scenario.level, scenario.replicates
-    coverage, power = (math.sqrt(share * (1 - share) / planned) for share in (level, 0.5))
+    coverage, power = (share_mcse(share, planned) for share in (level, 0.5))
     return [
         f"With {planned:,} replicates, the Monte Carlo SE is {coverage:.2g} for a coverage of {level:g}, at "
         f"most {power:.2g} for a power, and {planned**-0.5:.2g} sample SEs for a bias.",

@@ -64,7 +64,7 @@ class Job:
             edition=edition(study.source.data),
             file=str(file.absolute()) if file else None,
             request=Request(
-                settings=anchored(typed(settings), file),
+                settings=anchored(typed_settings(settings), file),
                 methods=tuple(methods or ()),
                 replicates=replicates,
                 plugins=tuple(dict.fromkeys(str(p.code.path) for p in loaded.values() if isinstance(p.code, Script))),
@@ -143,7 +143,7 @@ def _prepared(study: Study, plugins: Plugins) -> Iterator[PreparedCell]:
         yield prepared
 
 
-def typed(settings: Settings) -> tuple[str, ...]:
+def typed_settings(settings: Settings) -> tuple[str, ...]:
     """Settings as they are typed after --set."""
     if isinstance(settings, Mapping):
         return tuple(f"{path}={json.dumps(value, ensure_ascii=False)}" for path, value in plain(settings).items())

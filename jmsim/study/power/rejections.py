@@ -14,9 +14,10 @@ from jmsim.spec.sources.source import FileOrMapping
 from jmsim.spec.study.study import load_study
 from jmsim.study.backends.workers import locally
 from jmsim.study.cells.cell import Outcome, PreparedCell, prepare
-from jmsim.study.measures.measures import NO_ESTIMATE, excludes
+from jmsim.study.measures.replicates import NO_ESTIMATE, excludes
 from jmsim.study.plan.schedule import Task, cut
-from jmsim.study.power.search import Tally
+from jmsim.study.power.null_hypothesis import null_settings
+from jmsim.study.power.tally import Tally
 from jmsim.study.store.pieces import message
 
 _TASKS = 12  # in a round, whatever the number of workers, so that the answer does not depend on it
@@ -42,6 +43,15 @@ class Experiment:
         study = load_study(self.source, [*self.settings, f"{self.over}={value!r}", *more], [self.label])
         with study.blame(), using(self.plugins):
             return prepare(study.cells[0])
+
+    def truth(self, cell: PreparedCell) -> float | None:
+        """The true value of the tested parameter in this cell, if it has one for the method."""
+        method = cell.methods[self.label]
+        return method.truths[method.parameters.index(self.parameter)]
+
+    def null_settings(self, cell: PreparedCell, given: Sequence[str]) -> list[str]:
+        """The further settings under which the null hypothesis is true, ending with those `given`."""
+        return null_settings(cell, self.label, self.parameter, self.against, given)
 
     def simulate(self, counts: Mapping[float, int], more: Sequence[str] = ()) -> dict[float, Tally]:
         wholes = {}

@@ -12,8 +12,10 @@ from typing import Literal
 
 import numpy as np
 
-from jmsim.study.measures.precision import replicates_for
+from jmsim.study.measures.binomial import replicates_for, share_mcse
+from jmsim.study.power.axis import Axis
 from jmsim.study.power.curve import NORMAL, Line
+from jmsim.study.power.tally import Tally
 
 LEVEL = 0.95  # of the Monte Carlo interval
 _PILOT = 48  # replicates in a first look
@@ -25,67 +27,7 @@ _CURVATURE_SD = 0.6  # SD of the curve about its line, one probit from the targe
 Verdict = Literal["found", "never", "always"]  # where in the range the target is reached
 
 
-@dataclass(frozen=True)
-class Tally:
-    replicates: int = 0
-    rejections: int = 0
-    events: float = 0.0  # in all the replicates together
-    failures: Counter[str] = field(default_factory=Counter)  # by status; none of them rejects
-    without_interval: int = 0  # usable fits that cannot reject
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
-
-    @property
-    def share(self) -> float:
-        return self.rejections / self.replicates
-
-    @property
-    def mcse(self) -> float:
-        return math.sqrt(self.share * (1 - self.share) / self.replicates)
-
-    @property
-    def usable(self) -> "Tally | None":
-        """Of the usable fits alone, if there are any."""
-        used = self.replicates - self.failures.total()
-        return Tally(used, self.rejections) if used else None
-
-
 Simulate = Callable[[Mapping[float, int]], Mapping[float, Tally]]  # so many new replicates at each value
-
-
-@dataclass(frozen=True)
-class Axis:
-    """The values that a setting may take."""
-
-    low: float
-    high: float
-    whole: bool
-    size: bool  # whether it counts subjects or events, so that a test statistic grows with its root
-
-    def position(self, value: float) -> float:
-        """On a scale that tends to straighten a power curve."""
-        if self.size:
-            return math.sqrt(value)
-        return self._sign * math.log(abs(value)) if self._sign else value
-
-    @property
-    def _sign(self) -> int:
-        """That of every value, or 0 if the range holds zero."""
-        return (self.low > 0) - (self.high < 0)
-
-    def exact(self, position: float) -> float:
-        """The value there, or the nearest in the range."""
-        position = min(max(position, self.position(self.low)), self.position(self.high))
-        unlogged = self._sign * math.exp(self._sign * position) if self._sign and not self.size else position
-        return min(max(position**2 if self.size else unlogged, self.low), self.high)
-
-    def value(self, position: float, rounding: Callable[[float], int] = round) -> float:
-        exact = self.exact(position)
-        if self.whole:
-            return rounding(round(exact, 9))
-        digits = 4 + max(0, math.ceil(math.log10(max(abs(exact) / (self.high - self.low), 1))))
-        return min(max(float(f"{exact:.{digits}g}"), self.low), self.high)
 
 
 @dataclass(frozen=True)
@@ -150,7 +92,7 @@ class Search:
         if value not in self.tallies:
             self._look({value: _PILOT})
         while value in (self.axis.low, self.axis.high) and (count := self.tallies[value].replicates) < self._needed:
-            if abs(self.tallies[value].share - self.target) > 3 * math.sqrt(self.target * (1 - self.target) / count):
+            if abs(self.tallies[value].share - self.target) > 3 * share_mcse(self.target, count):
                 break
             self._look({value: min(count, self._needed - count)})
         return self.tallies[value].share >= self.target

@@ -3,10 +3,8 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
@@ -14,33 +12,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from jmsim.errors import InputError
-from jmsim.study.measures.common import may_differ, on_common, with_common
 from jmsim.study.measures.measures import summarize
-from jmsim.study.results.annotation import annotated
 from jmsim.study.results.corrections import Outdated, outdated, sentence
-from jmsim.study.results.rows import NO_ROWS, CopiedRows, Rows, StoredRows, blocks, of_parameters
+from jmsim.study.results.rows import NO_ROWS, CopiedRows, Rows, StoredRows, blocks
+from jmsim.study.results.summaries import CellInfo, Summarised, changed_series, compared_on_common, update_summaries
 from jmsim.study.store import spans
 from jmsim.study.store.commands import commands
 from jmsim.study.store.pieces import Footer, Piece, Series, first_message, packages
 from jmsim.study.store.plans import Wanted
 from jmsim.study.store.settings import cell_settings, column, given_paths
-from jmsim.study.store.store import BLOCK, Contents, Store, patiently
+from jmsim.study.store.store import Contents, Store, patiently
 
-READERS = 2  # Threads that summarise.
 LOOKS = 3
-KEYS = ("cell", "method", "parameter")
 
 log = logging.getLogger("jmsim")
-
-
-@dataclass(frozen=True)
-class CellInfo:
-    settings: dict[str, Any]
-    notes: tuple[str, ...]
-    censored: float | None  # The achieved share; None with no event, or until a replicate is stored.
-    replicates: int  # As planned.
-    given: tuple[str, ...]  # The settings that `vary` or --set gave this cell itself.
-    level: float
 
 
 @dataclass(frozen=True)
@@ -87,36 +72,6 @@ class Reader:
         return StoredRows(self._store.path, contents.wanted, contents.pieces).read()
 
 
-@dataclass(frozen=True)
-class Summarised:
-    """What is kept of a series once its rows have been let go."""
-
-    pieces: list[Piece]
-    measures: pa.Table
-    footers: list[Footer]
-    censored: float | None
-
-    @property
-    def replicates(self) -> list[range]:
-        return [piece.replicates for piece in self.pieces]
-
-
-def compared_on_common(summary: pa.Table, cells: dict[str, CellInfo], estimates: Rows) -> pa.Table:
-    """With the measures on the replicates common to the summary's methods, where those differ much."""
-    uneven: dict[str, list[dict[str, Any]]] = {}
-    for record in summary.select([*KEYS, "replicates"]).filter(may_differ(summary, KEYS)).to_pylist():
-        uneven.setdefault(record["cell"], []).append(record)
-    records = []
-    for cell, of_cell in uneven.items():
-        parameters = list(dict.fromkeys(record["parameter"] for record in of_cell))
-        methods = pa.array({record["method"] for record in of_cell})
-        short = max(record["replicates"] for record in of_cell) <= BLOCK
-        for part in [parameters] if short else ([name] for name in parameters):
-            rows = estimates.read(cell, part)
-            records += on_common(rows.filter(pc.is_in(rows["method"], methods)), KEYS, cells[cell].level)
-    return with_common(summary, KEYS, records)
-
-
 def find_studies(folder: str | os.PathLike[str]) -> list[Path]:
     """The study at `folder`, or else all those below it."""
     studies = []
@@ -149,7 +104,7 @@ def refresh(store: Store, lasting: bool = True, edition: str | None = None) -> R
     known: dict[Series, Summarised] = {}
 
     def look() -> Results:
-        results = _results(store.path, _summarise(store, known), known)
+        results = _results(store.path, update_summaries(store, known), known)
         if not lasting:
             return results
         wanted = results.contents.wanted
@@ -161,7 +116,7 @@ def refresh(store: Store, lasting: bool = True, edition: str | None = None) -> R
         results = patiently(look)
         _publish(store, results, known)
         after = store.contents()
-        if after.wanted.keys() == results.contents.wanted.keys() and not _changed(after, known):
+        if after.wanted.keys() == results.contents.wanted.keys() and not changed_series(after, known):
             break
     if edition not in (None, results.contents.latest.edition):
         return refresh(Store(store.path, writes=False, edition=edition), lasting)
@@ -182,60 +137,6 @@ def _advise(store: Store, contents: Contents, corrected: Sequence[Outdated]) -> 
     if corrected:
         lines = commands(store, contents.plans, (entry.wanted for entry in corrected))
         log.warning("\n  ".join([f"{store.path}: {sentence(corrected)} To run them again:", *lines]))
-
-
-def _changed(contents: Contents, known: dict[Series, Summarised]) -> list[Series]:
-    return [
-        series
-        for series, pieces in contents.pieces.items()
-        if set(pieces) != set(known[series].pieces if series in known else ())
-    ]
-
-
-def _summarise(store: Store, known: dict[Series, Summarised]) -> Contents:
-    """Bring `known` up to date with the folder."""
-    contents = store.arrange()
-    for series in known.keys() - contents.wanted.keys():
-        del known[series]
-
-    def update(series: Series) -> None:
-        known.pop(series, None)
-        if summarised := _summarised(store, contents.wanted[series], contents.pieces[series]):
-            known[series] = summarised
-
-    pool = ThreadPoolExecutor(READERS)
-    try:
-        list(pool.map(update, _changed(contents, known)))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return contents
-
-
-def _summarised(store: Store, wanted: Wanted, listed: Sequence[Piece]) -> Summarised | None:
-    """A long series is read again for each parameter, so that memory holds one parameter's rows only."""
-    short = spans.count(piece.replicates for piece in listed) <= BLOCK
-    held: list[pa.Table] = []
-    pieces, footers, shares, weights = [], [], [], []
-    for block in store.load(listed):
-        pieces += block.pieces
-        footers.append(block.footer)
-        held = [*held, block.rows] if short else [block.rows]
-        shares.append(pc.mean(block.rows["censored"]).as_py())
-        weights.append(len(block.rows))
-    if not pieces:
-        return None
-
-    def rows_of(parameter: str) -> pa.Table:
-        tables = (rows.drop_columns(["cell", "method", "censored"]) for rows in blocks(store, wanted, pieces))
-        return pa.concat_tables([of_parameters(rows, [parameter]) for rows in tables])
-
-    parameters = pc.unique(held[0]["parameter"]).to_pylist()
-    parts = [annotated(pa.concat_tables(held), wanted)] if short else map(rows_of, parameters)
-    # Grouping by parameter alone is quicker, and a series has one cell and one method.
-    measures = pa.concat_tables(summarize(part, wanted.cell.level, by=("parameter",)) for part in parts)
-    for name, value in (("method", wanted.method), ("cell", wanted.series.cell)):
-        measures = measures.add_column(0, name, pa.repeat(value, len(measures)))
-    return Summarised(pieces, measures, footers, None if None in shares else fmean(shares, weights))
 
 
 def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) -> Results:

@@ -9,7 +9,7 @@ from jmsim.spec.fields import NotWholeError, is_number
 from jmsim.spec.sources.paths import Path, look_up, parse_path
 from jmsim.spec.study.scenario import Scenario
 from jmsim.spec.study.study import Study, load_study
-from jmsim.study.power.search import Axis
+from jmsim.study.power.axis import Axis
 
 SUBJECTS, EVENTS = "design.N", "design.analysis.events"
 

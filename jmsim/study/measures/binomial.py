@@ -1,0 +1,13 @@
+"""The Monte Carlo error of a proportion, such as a coverage or a power."""
+
+import math
+
+
+def share_mcse(share: float, replicates: int) -> float:
+    """The Monte Carlo SE of a proportion p in B replicates: sqrt(p (1 - p) / B)."""
+    return math.sqrt(share * (1 - share) / replicates)
+
+
+def replicates_for(share: float, mcse: float) -> int:
+    """To estimate a share, such as a coverage or a power."""
+    return math.ceil(round(share * (1 - share) / mcse**2, 6))
