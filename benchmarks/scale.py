@@ -40,7 +40,7 @@ def store_synthetic(out: Path) -> Path:
 
     from jmsim.fitting.results.estimates import Estimates
     from jmsim.study.backends.runner import save
-    from jmsim.study.cells.cell import Outcome
+    from jmsim.study.cells.cell import ReplicateResults
     from jmsim.study.plan.compute import Computed, versions
     from jmsim.study.plan.job import Job
     from jmsim.study.plan.schedule import Shard, schedule
@@ -56,7 +56,7 @@ def store_synthetic(out: Path) -> Path:
             se, status = np.exp(value / 10), np.where(failed, "not_converged", "ok").astype(object)
             estimates[label] = Estimates(method.parameters, value, se, value - se, value + se, status, value[0])
         shares = rng.integers(20, size=count) / 50
-        save(job.store, task, Computed(Outcome(estimates, shares, shares, shares), 1.0, versions()))
+        save(job.store, task, Computed(ReplicateResults(estimates, shares, shares, shares), 1.0, versions()))
     return job.store.path
 
 

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from jmsim.api.simulate import choose_cell
 from jmsim.errors import InputError, JmsimError
 from jmsim.methods.plugins.loading import Sources, load
-from jmsim.report.trial.power import Power
+from jmsim.report.trial.power import PowerAnalysis
 from jmsim.spec.fields import is_number
 from jmsim.spec.sources.paths import path_text
 from jmsim.spec.sources.source import FileOrMapping
@@ -18,7 +18,7 @@ from jmsim.study.measures.precision import check_mcse
 from jmsim.study.plan.job import typed_settings
 from jmsim.study.power.finding import Finding, find
 from jmsim.study.power.rejections import Experiment
-from jmsim.study.power.search import Search
+from jmsim.study.power.search import PowerSearch
 from jmsim.study.power.setting import read_axis, usual_setting
 from jmsim.study.power.validation import check_search, choose_methods, usual_against, within_limits
 
@@ -41,7 +41,7 @@ def power(
     plugins: Sources = (),
     jobs: int | None = None,
     progress: bool = True,
-) -> Power:
+) -> PowerAnalysis:
     """Find the value of the setting `over` at which the interval for `parameter` excludes `against` with
     probability `target`.
 
@@ -64,9 +64,9 @@ def power(
         experiment = Experiment(scenario, fixed, loaded, label, parameter, against, over, jobs, lambda _: None)
         method_axis = within_limits(experiment, axis, start) if axis.size and between is None else axis
         check_search(experiment, method_axis, start, typed_settings(null), between is not None)
-        searches.append((experiment, Search(experiment.simulate, method_axis, target, mcse)))
+        searches.append((experiment, PowerSearch(experiment.simulate, method_axis, target, mcse)))
     findings = _find_each(searches, start, typed_settings(null), progress)
-    return Power(parameter, against, alpha, target, over, findings)
+    return PowerAnalysis(parameter, against, alpha, target, over, findings)
 
 
 def _check_numbers(target: float, alpha: float, against: float | None) -> None:
@@ -89,7 +89,7 @@ def _one_cell(scenario: FileOrMapping, settings: Settings, cell: int | str | Non
 
 
 def _find_each(
-    searches: Sequence[tuple[Experiment, Search]], start: float, null: Sequence[str], progress: bool
+    searches: Sequence[tuple[Experiment, PowerSearch]], start: float, null: Sequence[str], progress: bool
 ) -> dict[str, Finding]:
     """A method that cannot be computed is left out with a warning, unless that leaves none."""
     findings: dict[str, Finding] = {}

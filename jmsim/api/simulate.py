@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from jmsim.data.batch import Batch
 from jmsim.data.export import to_table
-from jmsim.data.io.endings import FORMATS, UNREADABLE, is_parquet
 from jmsim.data.io.header import MAX_ROWS
+from jmsim.data.io.suffixes import FORMATS, UNREADABLE, is_parquet
 from jmsim.errors import InputError
 from jmsim.report.writers import csv
 from jmsim.spec.model.columns import column_or_expression

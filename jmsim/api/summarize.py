@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from jmsim.report.study.selection import Selection
+from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.view import view_table
 from jmsim.study.results.external import read_estimates
 
@@ -33,4 +33,4 @@ def summarize(
     gains in precision are measured; `common` uses only replicates on which every method succeeded.
     """
     estimates, keys = read_estimates(table, by, level, {"truth": truth, "against": against}, columns, encoding)
-    return view_table("", estimates, keys, level, Selection(common=common, reference=reference)).summary
+    return view_table("", estimates, keys, level, ResultSelection(common=common, reference=reference)).summary

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from jmsim.cli.reporting import Order, report_options
+from jmsim.cli.reporting import ReportRequest, report_options
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -40,17 +40,17 @@ def command(folder: Path, compare: Path | None, names: Path | None, **options: A
     from jmsim.report.study.view import view_studies
     from jmsim.study.results.results import find_studies, open_results
 
-    order = Order.read(options, compare, names)
+    request = ReportRequest.read(options, compare, names)
     published = read_published(compare, names, options["encoding"]) if compare else None
-    views = view_studies([open_results(study, lasting=False) for study in find_studies(folder)], order.selection)
+    views = view_studies([open_results(study, lasting=False) for study in find_studies(folder)], request.selection)
     results = [view.stored for view in views if view.stored]
-    if order.out or order.format in ("csv", "html"):  # Otherwise the warning heads what is printed.
+    if request.out or request.format in ("csv", "html"):  # Otherwise the warning heads what is printed.
         for warning in filter(None, (study.unfinished for study in results)):
             click.echo(warning, err=True)
 
     def text() -> str:
         if published is None:
-            return render(results, order.format, order.selection.shown)
-        return render_comparison(results, published, order.format)
+            return render(results, request.format, request.selection.shown)
+        return render_comparison(results, published, request.format)
 
-    order.fill(views, None if order.format == "html" and published is None else text)
+    request.write(views, None if request.format == "html" and published is None else text)

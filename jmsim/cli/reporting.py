@@ -13,7 +13,7 @@ from jmsim.cli.output import Outputs, force_option
 from jmsim.errors import InputError
 
 if TYPE_CHECKING:
-    from jmsim.report.study.selection import Selection
+    from jmsim.report.study.selection import ResultSelection
     from jmsim.report.study.view import View
 
 SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html", ".htm": "html"}
@@ -46,10 +46,10 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @dataclass(frozen=True)
-class Order:
-    """What these options ask for."""
+class ReportRequest:
+    """The report that these options ask for."""
 
-    selection: "Selection"
+    selection: "ResultSelection"
     format: str
     out: Path | None
     figures: Path | None
@@ -57,8 +57,8 @@ class Order:
     outputs: Outputs
 
     @classmethod
-    def read(cls, options: dict[str, Any], *inputs: Path | None) -> "Order":
-        from jmsim.report.study.selection import Selection
+    def read(cls, options: dict[str, Any], *inputs: Path | None) -> "ReportRequest":
+        from jmsim.report.study.selection import ResultSelection
 
         out, figures, outputs = options["out"], options["figures"], Outputs(inputs, options["force"])
         if options["figure_format"] and not figures:
@@ -67,12 +67,12 @@ class Order:
             raise InputError(f"{out}: a report is text; end the name in one of {', '.join(SUFFIXES)}")
         outputs.claim(out, output.REPORT)
         filters = {name: options[name] for name in ("parameters", "methods", "cells", "common", "reference")}
-        selection = Selection(**filters, measures=options["measures"] or ())
+        selection = ResultSelection(**filters, measures=options["measures"] or ())
         format = options["format"] or SUFFIXES.get(out.suffix.lower() if out else "", "text")
         return cls(selection, format, out, figures, options["figure_format"] or "pdf", outputs)
 
-    def fill(self, views: Sequence["View"], text: Callable[[], str] | None, command: str = "") -> None:
-        """Deliver `text`, or else the page; and the figures."""
+    def write(self, views: Sequence["View"], text: Callable[[], str] | None, command: str = "") -> None:
+        """Print or save `text`, or else the page; and save any figures."""
         if text:
             self._deliver(text())
             if not self.figures:

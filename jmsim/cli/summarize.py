@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jmsim.cli.options import split_names
-from jmsim.cli.reporting import Order, report_options
+from jmsim.cli.reporting import ReportRequest, report_options
 from jmsim.study.shell import command_line
 
 
@@ -36,18 +36,18 @@ def command(table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], l
     from jmsim.report.study.view import view_table
     from jmsim.study.results.external import CONSTANTS, read_estimates
 
-    order = Order.read(options, table)
-    selection, columns = order.selection, {standard.strip(): given.strip() for standard, _, given in pairs}
+    request = ReportRequest.read(options, table)
+    selection, columns = request.selection, {standard.strip(): given.strip() for standard, _, given in pairs}
     constants = {name: options[name] for name in CONSTANTS}
     estimates, keys = read_estimates(table, by or (), level, constants, columns, options["encoding"])
     view = view_table(table.stem, estimates, keys, level, selection)
 
     def text() -> str:
-        return render_summary(view.summary, level, order.format, selection.shown, selection.notes)
+        return render_summary(view.summary, level, request.format, selection.shown, selection.notes)
 
     words = ["jmsim", "summarize", str(table), *(f"--column={pair}" for pair in renamed), f"--level={level}"]
     words += [f"--by={','.join(by)}"] if by else []
     words += [f"--{name}={value}" for name, value in constants.items() if value is not None]
     words += [f"--encoding={options['encoding']}"] if options["encoding"] else []
     again = command_line([*words, *selection.arguments(), "--out=report.html"])
-    order.fill([view], None if order.format == "html" else text, again)
+    request.write([view], None if request.format == "html" else text, again)

@@ -18,7 +18,7 @@ _LISTS = ("knots", "bounds")
 
 
 class CallParser(Parser):
-    """Each rule starts after the opening parenthesis."""
+    """The rules for a call's arguments. Each starts after the opening parenthesis."""
 
     def association(self, kind: str) -> Association:
         owner = self.atom()
@@ -59,7 +59,7 @@ class CallParser(Parser):
         return AsFactor(argument)
 
     def options(self, kind: str, known: list[str]) -> Options:
-        """Only the first may go without its name."""
+        """The options up to the closing parenthesis. Only the first may go without its name."""
         options: Options = {}
         while self.accept(","):
             if not known:

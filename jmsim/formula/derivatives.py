@@ -10,7 +10,7 @@ LOG_BASES = {"log": 1.0, "log10": math.log(10), "log2": math.log(2)}
 
 
 def number(value: float) -> Node:
-    """The grammar has no negative numbers."""
+    """A tree for a constant. The grammar has no negative numbers, so one of those is a negation."""
     return Node("number", number=abs(float(value))) if value >= 0 else Node("negate", (number(-value),))
 
 
@@ -38,23 +38,23 @@ def alternatives(node: Node) -> tuple[Node, Node, Node] | None:
     return (Node(">", (a, b)), a, b) if node.op == "max" else (Node(">", (a, b)), b, a)
 
 
-def slope(node: Node, name: str) -> Node:
-    """At a step or a bend, that of the side which the value comes from."""
+def derivative(node: Node, name: str) -> Node:
+    """The derivative in `name`. At a step or a kink, it is that of the side from which the value comes."""
     if name not in node.names or node.op in CONDITIONS:
         return ZERO
     if node.op == "name":
         return ONE
     if node.op in LOG_BASES and (powers := exponents(node.args[0])):
         total = _call("log", node.args[0])
-        terms = (_times(_call("exp", _minus(x, total)), slope(x, name)) for x in powers)
+        terms = (_times(_call("exp", _minus(x, total)), derivative(x, name)) for x in powers)
         return _over(reduce(_plus, terms), number(LOG_BASES[node.op]))
     if choice := alternatives(node):
         condition, a, b = choice
-        return _plus(_times(condition, slope(a, name)), _times(Node("not", (condition,)), slope(b, name)))
+        return _plus(_times(condition, derivative(a, name)), _times(Node("not", (condition,)), derivative(b, name)))
     if len(node.args) == 1:
-        return _CHAIN[node.op](node.args[0], slope(node.args[0], name))
+        return _CHAIN[node.op](node.args[0], derivative(node.args[0], name))
     a, b = node.args
-    da, db = slope(a, name), slope(b, name)
+    da, db = derivative(a, name), derivative(b, name)
     if node.op in ("+", "-"):
         return _plus(da, db) if node.op == "+" else _minus(da, db)
     if node.op == "*":
@@ -97,7 +97,7 @@ def _logarithm(base: str) -> Callable[[Node, Node], Node]:
     return lambda x, dx: _over(dx, _times(x, number(LOG_BASES[base])))
 
 
-# From a function's argument, and the slope of that, to the function's slope.
+# From a function's argument, and the derivative of that, to the function's derivative.
 _CHAIN: dict[str, Callable[[Node, Node], Node]] = {
     **{base: _logarithm(base) for base in LOG_BASES},
     "I": lambda x, dx: dx,

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from jmsim.errors import InputError
-from jmsim.formula.derivatives import LOG_BASES, exponents, slope
+from jmsim.formula.derivatives import LOG_BASES, derivative, exponents
 from jmsim.formula.levels import coded, compared_texts, used_as_numbers
 from jmsim.formula.syntax import CONDITIONS, Node, Parser
 from jmsim.numerics.autodiff.jet import larger, log_add, value_of
@@ -59,7 +59,7 @@ class Expression:
 
     @classmethod
     def parse(cls, text: str, *, data: bool = False) -> Self:
-        """Expressions in `data` may also round."""
+        """Read an expression. One in the `data` block may also use round()."""
         parser = Parser(text, [*FUNCTIONS, "round"] if data else FUNCTIONS)
         tree = parser.expression()
         parser.expect("")
@@ -99,7 +99,7 @@ class Expression:
         return compared_texts(self.tree)
 
     def coded(self, levels: Mapping[str, Sequence[str] | None]) -> Self:
-        """Ready to evaluate where each factor is given as positions among its `levels`."""
+        """The expression for data in which each factor is given as positions among its `levels`."""
         return type(self)(coded(self.tree, levels))
 
     def numerical(self, levels: Mapping[str, Sequence[str] | None]) -> Self:
@@ -119,7 +119,7 @@ class Expression:
 
     def slope(self, name: str) -> Self:
         """The exact derivative in one name."""
-        return type(self)(slope(self.tree, name))
+        return type(self)(derivative(self.tree, name))
 
     def __repr__(self) -> str:
         return f"Expression({self.source!r})"

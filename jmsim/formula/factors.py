@@ -53,7 +53,7 @@ class Spline:
 
     @property
     def knot_count(self) -> int:
-        """With the two bounds."""
+        """The number of knots, counting the two bounds."""
         return self.size + (1 if self.kind == "ns" else 2 - self.degree)
 
     @property
@@ -96,7 +96,7 @@ class AsFactor:
         return self.source
 
     def key(self, owner: str) -> str:
-        """Under which `model.knots` holds its levels, which may differ between markers."""
+        """The key under which `model.knots` holds its levels, which may differ between markers."""
         return f"{owner}.{self.text}"
 
     def renamed(self, old: str, new: str) -> Self:

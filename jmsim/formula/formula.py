@@ -37,7 +37,7 @@ class Term:
 
     @property
     def variables(self) -> frozenset[str]:
-        """Equal for a:b and b:a, which are the same term."""
+        """Its factors as a set, so that a:b and b:a are the same term."""
         return frozenset(factor.source for factor in self.factors)
 
 
@@ -105,7 +105,7 @@ class _FormulaParser(CallParser):
         return intercept, terms
 
     def removal(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
-        """R ignores the removal of a term that is absent, which is more often a difference without its I()."""
+        """The terms less those subtracted. R ignores an absent one, but that is often a difference without its I()."""
         is_number = self.tokens[self.position][0] == "number"
         removed = set() if is_number else {term.variables for term in self.crossing()}
         if not removed or not removed <= {term.variables for term in terms}:

@@ -21,7 +21,7 @@ def compared_texts(tree: Node) -> dict[str, tuple[str, ...]]:
 
 
 def coded(node: Node, levels: Mapping[str, Sequence[str] | None]) -> Node:
-    """With each text or number that is compared with a factor replaced by its position among the levels."""
+    """The tree with each text or number that is compared with a factor replaced by its position among the levels."""
     if not (sides := _name_and_constant(node)):
         args = tuple(coded(arg, levels) for arg in node.args)
         return node if args == node.args else replace(node, args=args)

@@ -1,4 +1,4 @@
-"""The times at which an expression steps or bends, so that an integral over time can be split there.
+"""The times at which an expression has a step or a kink, so that an integral over time can be split there.
 
 Every comparison, `min`, `max` and `abs` switches where some a(t) > b(t) turns true or false. The equation a = b is
 solved by algebra, and each root is then moved to the last floating-point number before the switch. The expression is
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from jmsim.errors import InputError
-from jmsim.formula.derivatives import ONE, ZERO, alternatives, slope
+from jmsim.formula.derivatives import ONE, ZERO, alternatives, derivative
 from jmsim.formula.expression import Expression
 from jmsim.formula.syntax import COMPARISONS, CONDITIONS, Node
 from jmsim.numerics.arrays import Array
@@ -26,9 +26,9 @@ Values = Mapping[str, Any]
 
 
 def switch_times(expression: Expression, values: Values, unknown: Collection[str] = ()) -> list[Array]:
-    """In `t`, each with the shape of the `values` that it depends on, and infinite where there is no such switch.
+    """The times at which the expression switches, each with the shape of the `values` that it depends on.
 
-    Switches that depend on the `unknown` names are left out.
+    A time is infinite where there is no such switch. Switches that depend on the `unknown` names are left out.
     """
     times: list[Array] = []
     for switch in switches(expression.tree):
@@ -118,8 +118,11 @@ def _roots(node: Node, values: Values, target: Any = 0.0) -> list[Any] | None:
 
 
 def _quadratic_roots(node: Node, values: Values, target: Any) -> list[Any] | None:
-    """Of a t^2 + b t + c = 0: c / q and q / a, where q = -(b + sign(b) sqrt(b^2 - 4 a c)) / 2 loses no digits."""
-    derivatives = node, slope(node, "t"), slope(slope(node, "t"), "t")
+    """The roots of a t^2 + b t + c = 0, or None if the tree is not quadratic.
+
+    They are c / q and q / a, where q = -(b + sign(b) sqrt(b^2 - 4 a c)) / 2 loses no digits.
+    """
+    derivatives = node, derivative(node, "t"), derivative(derivative(node, "t"), "t")
     if "t" in derivatives[2].names:
         return None
     value, b, twice_a = (Expression(tree).evaluate({**values, "t": np.float64(0)}) for tree in derivatives)

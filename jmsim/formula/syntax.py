@@ -117,7 +117,7 @@ class Node:
             yield from arg.walk()
 
     def substituted(self, meanings: Mapping[str, "Node"]) -> "Node":
-        """With these trees in place of their names."""
+        """The tree with these trees in place of their names."""
         return meanings.get(self.name) or replace(self, args=tuple(arg.substituted(meanings) for arg in self.args))
 
 

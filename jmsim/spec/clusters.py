@@ -63,7 +63,7 @@ class Clusters(Block):
 
     @property
     def subjects(self) -> int | None:
-        """Their number, where the sizes imply it."""
+        """The number of subjects, where the sizes imply it."""
         return sum(self.sizes) if isinstance(self.sizes, tuple) else self.size and self.size * self.number
 
 

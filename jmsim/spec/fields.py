@@ -85,7 +85,7 @@ def unknown_key(key: str, known: Iterable[str], block: type[Block]) -> str:
 
 
 def check_removal(key: str, present: Collection[str]) -> None:
-    """Removing what is absent is harmless, unless it is a misspelling of what is there."""
+    """Refuse to remove an absent key that looks like a misspelling of a present one. Any other is harmless."""
     if key not in present and get_close_matches(key, present, cutoff=0.8) and key not in _keys(Block):
         raise InputError(f"is not there to be removed; {suggest(key, present)}", (key,))
 
@@ -150,7 +150,7 @@ def tagged(*kinds: type[Block]) -> BeforeValidator:
 
 
 def check_range(low: float, high: float) -> None:
-    """Of a block's `min` and `max`."""
+    """Refuse a block's `max` unless it is above its `min`."""
     if not 0 < high - low < float("inf"):
         raise Invalid(f"must be more than min, {low:g}", "max")
 

@@ -6,14 +6,21 @@ from jmsim.numerics.arrays import Array, Index, Mask
 
 
 def kaplan_meier(entry: Array, time: Array, observed: Mask) -> tuple[Array, Array]:
-    """The times of events, and the survival just after each."""
+    """The distinct event times, and the Kaplan-Meier estimate at each: S(t) = product over s <= t of 1 - d / Y.
+
+    At time s there are d events, and Y subjects have entry < s <= time. The arguments are (subject,).
+    """
     times, events = np.unique(time[observed & (time > entry)], return_counts=True)
     at_risk = np.searchsorted(np.sort(entry), times) - np.searchsorted(np.sort(time), times)
     return times, np.cumprod(1 - events / at_risk)
 
 
 def aalen_johansen(entry: Array, time: Array, observed: Mask, ended: Mask) -> tuple[Array, Array]:
-    """The times at which any event `ended` follow-up, and the cumulative incidence of the one `observed`."""
+    """The times at which any event `ended` follow-up, and the cumulative incidence of the one `observed`.
+
+    This is the Aalen-Johansen estimate F(t) = sum over s <= t of (S(s-) - S(s)) d_k / d, where S is the Kaplan-Meier
+    estimate for all causes together, and d_k of the d events at s are of this cause.
+    """
     times, survival = kaplan_meier(entry, time, ended)
     of_cause, of_any_cause = (
         np.bincount(np.searchsorted(times, time[m & (time > entry)]), minlength=len(times)) for m in (observed, ended)

@@ -24,7 +24,7 @@ def command_line(words: Iterable[object]) -> str:
 
 
 def quoted(word: str) -> str:
-    """One argument."""
+    """One argument, in quotes if the shells of this platform need them."""
     if sys.platform == "win32":
         return word if re.fullmatch(r"[\w=:./\\+-]+", word) else _in_windows_quotes(word)
     if re.fullmatch(r"[\w=:./,@%+-]+", word):

@@ -12,10 +12,10 @@ from tests.manual.pages import ROOT, sections
 SCHEMA = json.loads((ROOT / "jmsim/schema.json").read_text())
 BLOCKS = {name: block["properties"] for name, block in {"File": SCHEMA, **SCHEMA["definitions"]}.items()}
 BLOCKS |= {name: method.model_json_schema()["properties"] for name, method in METHODS.items()}
-COVARIATES = ["Bernoulli", "Balanced", "Categorical", "jmsim__spec__covariates__Normal", "Uniform", "Switch"]
+COVARIATES = ["Bernoulli", "Balanced", "Categorical", "Normal", "Uniform", "Switch"]
 CENSORING = [name for name in BLOCKS if name.endswith("Censoring")]
 ENTRY = [name for name in BLOCKS if name.endswith("Entry")]
-SHAPES = ["jmsim__spec__departures__Normal", "Skewed", "HeavyTailed", "Mixture"]
+SHAPES = ["NormalShape", "Skewed", "HeavyTailed", "Mixture"]
 # The blocks that each section of a page describes, with its subsections.
 PLACES = {
     "scenarios#Scenario files": ["File"],

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 import jmsim
 from jmsim.cli.main import main
 from jmsim.report.study import plots
-from jmsim.report.study.selection import Selection
+from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.view import view_studies, view_table
 from jmsim.report.study.zip_plot import ranked
 from jmsim.study.descriptive import kaplan_meier
@@ -195,7 +195,7 @@ def test_a_nested_loop_draws_each_cell_above_its_own_settings():
         {"a": str(a), "b": str(b), "method": "m", "replicate": "1", "truth": 0.0, "estimate": a + 1000.0 * b}
         for a, b in cells
     ]
-    view = view_table("", pa.Table.from_pylist(rows), ["a", "b", "method"], 0.95, Selection())
+    view = view_table("", pa.Table.from_pylist(rows), ["a", "b", "method"], 0.95, ResultSelection())
     panel, key = plots.nested_loop(view, view.records, ["bias"]).axes
     assert list(panel.lines[-1].get_ydata()[::2]) == [1003, 1020, 1100, 2003, 2020, 2100]
     assert [text.get_text() for text in key.texts] == ["b: 1, 2", "a: 3, 20, 100"]
@@ -208,16 +208,16 @@ def test_a_nested_loop_draws_each_cell_above_its_own_settings():
 def test_a_mapping_goes_by_its_type_only_where_that_tells_cells_apart(study):
     values = {"type": "normal"}, {"type": "t", "df": 3}, {"type": "t", "df": 9}
     two, three = (study(cells=[{"departures.effects": value} for value in values[:n]]) for n in (2, 3))
-    (view,) = view_studies([two], Selection(cells=["departures.effects=t"]))
+    (view,) = view_studies([two], ResultSelection(cells=["departures.effects=t"]))
     assert (list(view.cells), list(view.names.values())) == (["c1"], ["effects=normal", "effects=t"])
-    assert len(set(view_studies([three], Selection())[0].names.values())) == 3
+    assert len(set(view_studies([three], ResultSelection())[0].names.values())) == 3
 
 
 @pytest.mark.parametrize("wild", [0, 500])
 def test_only_a_wild_value_is_left_off_the_scale_and_the_panel_says_so(wild):
     estimates = {"cell": list(map(str, range(30))), "estimate": [wild, *np.linspace(-1, 1, 29)]}
     table = pa.table(estimates | {"method": ["m"] * 30, "truth": [0.0] * 30})
-    view = view_table("", table, ["cell", "method"], 0.95, Selection())
+    view = view_table("", table, ["cell", "method"], 0.95, ResultSelection())
     panel = plots.nested_loop(view, view.records, ["bias"]).axes[0]
     assert panel.get_ylim() == pytest.approx((-1.1, 1.1))
     assert panel.get_title("right") == ("Off the scale: to 500" if wild else "")
@@ -226,7 +226,7 @@ def test_only_a_wild_value_is_left_off_the_scale_and_the_panel_says_so(wild):
 def test_zero_stays_on_the_scale_when_every_cell_has_much_the_same_bias():
     estimates = {"cell": list(map(str, range(30))), "estimate": np.linspace(5, 5.1, 30)}
     table = pa.table(estimates | {"method": ["m"] * 30, "truth": [0.0] * 30})
-    view = view_table("", table, ["cell", "method"], 0.95, Selection())
+    view = view_table("", table, ["cell", "method"], 0.95, ResultSelection())
     assert plots.nested_loop(view, view.records, ["bias"]).axes[0].get_ylim()[0] < 0
 
 

@@ -106,7 +106,7 @@ def test_power_counts_every_replicate_with_and_without_common(sparse):
 
 @pytest.mark.parametrize("block", [10_000, 7], ids=["short", "long"])
 def test_methods_that_fail_differently_are_also_compared_on_the_same_replicates(sparse, monkeypatch, block):
-    monkeypatch.setattr("jmsim.study.results.summaries.BLOCK", block)
+    monkeypatch.setattr("jmsim.study.results.summaries.CHUNK", block)
     rows = [row for row in sparse.estimates().to_pylist() if row["parameter"] == LINK]
     errors = np.array([row["estimate"] for row in rows], float).reshape(2, 40) - 0.7
     common = errors[:, ~np.isnan(errors).any(axis=0)]

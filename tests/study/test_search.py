@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from jmsim.study.power.axis import Axis
-from jmsim.study.power.curve import NORMAL, Line
-from jmsim.study.power.search import Search
+from jmsim.study.power.axis import SearchRange
+from jmsim.study.power.curve import NORMAL, ProbitLine
+from jmsim.study.power.search import PowerSearch
 from jmsim.study.power.tally import Tally
 
-SIZES = Axis(10, 20_000, whole=True, size=True)
+SIZES = SearchRange(10, 20_000, whole=True, size=True)
 CURVES = {  # Each gives the test statistic's mean.
     "size": (lambda n: 0.064 * n**0.5, SIZES),
-    "effect": (lambda b: -8 * b, Axis(-0.8, 0.0, whole=False, size=False)),
-    "noise": (lambda s: 4.5 / (1 + s * s) ** 0.5, Axis(0.125, 8, whole=False, size=False)),
-    "visits": (lambda n: 4 * (n / (n + 2)) ** 0.5, Axis(1, 44, whole=True, size=False)),
+    "effect": (lambda b: -8 * b, SearchRange(-0.8, 0.0, whole=False, size=False)),
+    "noise": (lambda s: 4.5 / (1 + s * s) ** 0.5, SearchRange(0.125, 8, whole=False, size=False)),
+    "visits": (lambda n: 4 * (n / (n + 2)) ** 0.5, SearchRange(1, 44, whole=True, size=False)),
 }
 
 
@@ -25,7 +25,7 @@ def search(power, axis, rng):
         assert all(axis.low <= value <= axis.high for value in counts)
         return {value: Tally(n, int(rng.binomial(n, power(value)))) for value, n in counts.items()}
 
-    found = Search(simulate, axis, 0.9, 0.01)
+    found = PowerSearch(simulate, axis, 0.9, 0.01)
     return found.run(300), sum(tally.replicates for tally in found.tallies.values())
 
 
@@ -42,7 +42,7 @@ def test_the_interval_covers_and_the_standard_error_is_honest(mean, axis):
     assert np.median([a.mcse for a in answers]) <= 0.01 and np.mean(spent) < 2 * 900
 
 
-@pytest.mark.parametrize("axis", [SIZES, Axis(1, 5, whole=False, size=False)])
+@pytest.mark.parametrize("axis", [SIZES, SearchRange(1, 5, whole=False, size=False)])
 @pytest.mark.parametrize(("level", "verdict"), [(0.05, "never"), (0.8, "never"), (0.99, "always")])
 def test_a_curve_that_never_crosses_the_target_gives_no_answer(axis, level, verdict):
     rng = np.random.default_rng(1)
@@ -52,5 +52,5 @@ def test_a_curve_that_never_crosses_the_target_gives_no_answer(axis, level, verd
 def test_the_line_maximises_the_binomial_likelihood():
     x, n, k = np.array([[1.0, 2, 3, 5], [400, 300, 500, 200], [100, 150, 380, 195]])
     best = optimize.minimize(lambda b: -stats.binom.logpmf(k, n, stats.norm.cdf(b[0] + b[1] * x)).sum(), [0, 0.1])
-    line = Line.fit(x, n, k)
+    line = ProbitLine.fit(x, n, k)
     assert (line.probit(0), line.slope) == pytest.approx(best.x, abs=1e-4)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from jmsim.study.results import results, summaries
 from jmsim.study.results.results import find_studies, open_results
 from jmsim.study.store import store
-from jmsim.study.store.pieces import Piece
+from jmsim.study.store.pieces import StoredPiece
 from tests.study.support import assert_same, counts, jmsim, pieces, rows, run, scenario, snapshot, start, summary
 
 
@@ -30,11 +30,11 @@ def finished(tmp_path_factory):
 def recut(finished: Path, study: Path, ranges: list[range]) -> None:
     """Copy a study of one series, with its rows in these pieces."""
     shutil.copytree(finished, study, ignore=shutil.ignore_patterns("*.parquet"))
-    whole = Piece.named(*pieces(finished))
+    whole = StoredPiece.named(*pieces(finished))
     table, footer = whole.read()
     for i, span in enumerate(ranges):
         part = table.filter(pc.field("replicate").isin(list(span)))
-        Piece.write(study / "estimates", whole.series, span, part, footer.model_copy(update={"seconds": i}))
+        StoredPiece.write(study / "estimates", whole.series, span, part, footer.model_copy(update={"seconds": i}))
 
 
 @settings(max_examples=25)
@@ -55,9 +55,9 @@ def test_a_long_series_is_merged_and_summarised_in_parts_to_the_same_result(fini
     recut(finished, study, [range(r, r + 1) for r in range(1, 13)] + [range(5, 7)])
     expected = open_results(finished)
     for module in (store, summaries):
-        monkeypatch.setattr(module, "BLOCK", 3)
+        monkeypatch.setattr(module, "CHUNK", 3)
     opened = open_results(study)
-    assert [len(Piece.named(path).replicates) for path in pieces(study)] == [3, 3, 3, 3]
+    assert [len(StoredPiece.named(path).replicates) for path in pieces(study)] == [3, 3, 3, 3]
     assert_same(opened.summary, expected.summary)
     assert_same(opened.estimates(), expected.estimates())
     for cell, info in expected.cells.items():

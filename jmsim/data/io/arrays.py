@@ -1,6 +1,6 @@
-"""Between Arrow's arrays and NumPy's or Python's.
+"""Conversions between Arrow's arrays and NumPy's or Python's.
 
-Arrow's own `array` and `to_numpy` import pandas if it is installed, which takes longer than a small fit.
+Arrow's `array` and `to_numpy` import pandas if it is installed, which takes longer than a small fit.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from jmsim.numerics.arrays import Mask
 
 
 def to_numpy(values: pa.Array) -> Any:
-    """Of numbers, with NaN for null."""
+    """Numbers as a NumPy array, with NaN for null."""
     if not values.null_count:
         return np.from_dlpack(values) if len(values) else np.zeros(0, np.intp)
     filled = np.full(len(values), np.nan)
@@ -24,7 +24,7 @@ def to_numpy(values: pa.Array) -> Any:
 
 
 def to_mask(values: pa.Array) -> Mask:
-    """False for null."""
+    """Truth values as a NumPy array, with false for null."""
     return to_numpy(pc.and_kleene(values, values.is_valid()).cast(pa.uint8())).astype(bool)
 
 
@@ -41,7 +41,7 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
 
 
 def from_objects(values: Sequence[Any]) -> pa.Array:
-    """Typed if all are numbers, all dates or all durations, and otherwise text. None is missing."""
+    """An array that is typed if all are numbers, all dates or all durations, and otherwise text. None is missing."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float} and all(abs(value) < 2**53 for value in values if isinstance(value, int)):
         return from_numpy(np.array(values, float))
@@ -61,7 +61,7 @@ def blanked(values: pa.Array, missing: pa.Array) -> pa.Array:
 
 
 def as_text(values: pa.Array) -> list[str]:
-    """Empty for null. A float has the shortest text that reads back exactly, but long ids keep their digits."""
+    """The values as text, empty for null. A float is as short as reads back exactly, but long ids keep their digits."""
     if pa.types.is_floating(values.type):
         numbers = to_numpy(values).astype(float)
         if np.all(np.isnan(numbers) | ((numbers == np.round(numbers)) & (np.abs(numbers) < 2**53))):

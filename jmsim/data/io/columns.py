@@ -68,7 +68,7 @@ class Column:
 
     @cached_property
     def labels(self) -> tuple[list[str], Index]:
-        """The same as text, which is empty for a missing value."""
+        """The distinct values as text, which is empty for a missing one, and (row,) each row's position among them."""
         return as_text(self.distinct[0]), self.distinct[1]
 
     @cached_property

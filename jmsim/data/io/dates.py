@@ -34,7 +34,7 @@ _DURATION = re.compile(r"(-?\d+(?:\.\d+)?) days?(?:,? \+?(\d\d?):(\d\d):(\d\d(?:
 
 
 def typed_days(values: pa.Array) -> Array:
-    """A timestamp with a time zone is taken at UTC."""
+    """Dates or durations in days. A timestamp with a time zone is taken at UTC."""
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("ms"))
     return to_numpy(values.cast(pa.int64())) / (SECONDS * _PER_SECOND[values.type.unit])
@@ -62,7 +62,7 @@ def parse_duration(text: str) -> float:
 
 
 def parse_dates(texts: Sequence[str]) -> Array:
-    """NaN for what is no date, and for one such as 01/02/2024 unless others show which number is the day."""
+    """Each text's date in days, or NaN. One such as 01/02/2024 is NaN unless others show which number is the day."""
     dates = list(map(_parts, texts))
     unordered = [date for date in dates if "first" in date]
     day_first, month_first = (sum(int(date[key]) > 12 for date in unordered) for key in ("first", "second"))

@@ -12,7 +12,7 @@ import openpyxl  # type: ignore[import-untyped]
 
 from jmsim.data.io.arrays import from_objects
 from jmsim.data.io.header import MAX_TITLE_ROWS, Search
-from jmsim.data.io.table import MISSING, UNSAVED, Cells, Table
+from jmsim.data.io.table import MISSING, UNSAVED, LoadedColumns, Table
 
 
 def open_excel(path: Path, part: str | None, search: Search) -> Table:
@@ -26,7 +26,7 @@ def open_excel(path: Path, part: str | None, search: Search) -> Table:
     name = search.choose({name: header for name, (_, header) in heads.items()}, part, path)
     start, header = heads[name]
 
-    def load(positions: Sequence[int], limit: int) -> Cells:
+    def load(positions: Sequence[int], limit: int) -> LoadedColumns:
         rows, formulas = {}, []
         with closing(openpyxl.load_workbook(path, read_only=True)) as book:
             for number, cells in islice(_rows(book[name], start), limit):
@@ -55,7 +55,7 @@ def _is_filled(value: Any) -> bool:
 
 
 def _saved_values(path: Path, name: str, formulas: Sequence[tuple[int, int]]) -> dict[tuple[int, int], Any]:
-    """Of the formulas at these rows and positions. Programs that cannot calculate save no value, or 0 for all."""
+    """The values of the formulas at these rows and positions. Programs that cannot calculate save none, or all 0."""
     if not formulas:
         return {}
     places = set(formulas)
@@ -69,5 +69,5 @@ def _saved_values(path: Path, name: str, formulas: Sequence[tuple[int, int]]) ->
 
 
 def _value(value: Any) -> Any:
-    """Text such as NA does not make a column of numbers into one of text."""
+    """None for text such as NA, so that it does not make a column of numbers into one of text."""
     return None if isinstance(value, str) and re.match(MISSING, value.strip()) else value

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jmsim.data.io.endings import EXCEL, FORMATS, UNREADABLE, R, is_parquet
 from jmsim.data.io.header import Search, Wanted
 from jmsim.data.io.spreadsheets import check_cells
+from jmsim.data.io.suffixes import EXCEL, FORMATS, UNREADABLE, R, is_parquet
 from jmsim.data.io.table import Columns, Table
 from jmsim.data.io.text import open_text
 from jmsim.data.io.typed import open_memory, open_parquet

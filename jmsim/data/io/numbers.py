@@ -38,7 +38,7 @@ def decimal_mark(columns: Sequence[pa.Array], separator: str) -> str:
 
 
 def parse_numbers(texts: pa.Array, mark: str) -> Array:
-    """NaN for any text that is not plainly a number."""
+    """Each text's number, or NaN if it is not plainly one."""
     if not to_mask(pc.string_is_ascii(texts.drop_null())).all():
         texts = from_texts([appearance(text or "").replace("\N{MINUS SIGN}", "-") for text in texts.to_pylist()])
     digits = f"([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)"
@@ -51,7 +51,10 @@ def parse_numbers(texts: pa.Array, mark: str) -> Array:
 
 
 def _marks_thousands(written: pa.Array, values: Array, mark: str) -> Mask:
-    """As in 500, 750, 1.000, 1.250: all with a mark have three digits after it, and the rest reach the hundreds."""
+    """Where the mark is a thousands separator, as in 500, 750, 1.000, 1.250.
+
+    It is if all the numbers with a mark have three digits after it, and the rest go up to the hundreds.
+    """
     marked = to_mask(pc.match_substring(written, mark))
     largest, rest = np.abs(values[marked]).max(initial=0), np.abs(values[~marked])
     hundreds = np.unique(rest[rest >= 100])

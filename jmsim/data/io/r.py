@@ -15,7 +15,7 @@ from jmsim.data.io.arrays import from_numpy, from_texts
 from jmsim.data.io.dates import SECONDS, UNITS, from_seconds
 from jmsim.data.io.header import Search
 from jmsim.data.io.r_parser import parse
-from jmsim.data.io.table import Cells, Table, factor
+from jmsim.data.io.table import LoadedColumns, Table, factor
 
 
 def open_r(path: Path, part: str | None, search: Search, encoding: str | None) -> Table:
@@ -24,7 +24,7 @@ def open_r(path: Path, part: str | None, search: Search, encoding: str | None) -
     frame = frames[search.choose({name: frame.attribute("names") for name, frame in frames.items()}, part, path)]
     columns = [column for _, column in frame.members()]
 
-    def load(positions: Sequence[int], limit: int) -> Cells:
+    def load(positions: Sequence[int], limit: int) -> LoadedColumns:
         return [columns[position].column() for position in positions], None
 
     labels = {position: column.labels() for position, column in enumerate(columns)}
@@ -49,7 +49,7 @@ class _Object:
         return self.attributes[name].values() if name in self.attributes else []
 
     def values(self) -> Any:
-        """Of a vector: its texts, or its numbers with NaN for NA."""
+        """A vector's texts, or its numbers with NaN for NA."""
         if self.type == "STR":
             return [self._text(character) for character in self.parsed.value]
         return np.ma.filled(np.ma.asarray(self.parsed.value).astype(float), np.nan)
@@ -58,7 +58,7 @@ class _Object:
         return str(convert_char(character, default_encoding=self.encoding) or "")
 
     def members(self) -> Iterator[tuple[str, "_Object"]]:
-        """Of a list, or of a pairlist such as a workspace. Those with no name are numbered."""
+        """The members of a list, or of a pairlist such as a workspace. Those with no name are numbered."""
         if self.type == "VEC":
             names = self.attribute("names") or [""] * len(self.parsed.value)
             for number, (name, member) in enumerate(zip(names, self.parsed.value, strict=True), 1):
@@ -69,7 +69,7 @@ class _Object:
             pair = pair.value[1]
 
     def frames(self, name: str) -> Iterator[tuple[str, "_Object"]]:
-        """Those in plain lists too, but not in objects such as fitted models, which keep a copy of their data."""
+        """The data frames in it and its plain lists; not those in fitted models, which keep a copy of their data."""
         if "data.frame" in (classes := self.attribute("class")):
             yield name, self
         elif not classes or "list" in classes:
@@ -83,7 +83,7 @@ class _Object:
         return dict(zip(labels.values(), labels.attribute("names"), strict=True))
 
     def unit(self) -> str:
-        """A difftime's, unless it is days, or the seconds that R gives by itself."""
+        """The unit of a difftime, unless it is days, or the seconds that R gives by itself."""
         units = self.attribute("units") if "difftime" in self.attribute("class") else []
         return next((unit for unit in units if unit not in ("days", "secs")), "")
 

@@ -60,7 +60,7 @@ class _Parser(ParserXDR):
         return nothing
 
     def _pairlist(self, flags: int, references: list[RObject]) -> RObject:
-        """In a loop, since a workspace may have more objects than Python has levels of recursion."""
+        """Read a pairlist in a loop, since a workspace may have more objects than Python has levels of recursion."""
         members = []
         while flags & 0xFF == _PAIRLIST:
             if flags & _HAS_ATTRIBUTES:

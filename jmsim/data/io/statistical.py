@@ -12,8 +12,8 @@ import pyreadstat
 
 from jmsim.data.io.arrays import from_objects
 from jmsim.data.io.dates import SECONDS, from_seconds
-from jmsim.data.io.endings import STATISTICAL
-from jmsim.data.io.table import Cells, Table
+from jmsim.data.io.suffixes import STATISTICAL
+from jmsim.data.io.table import LoadedColumns, Table
 
 # For each program, the display formats that mark a date or duration, its unit in seconds, and the date of its zero.
 _SAS = (
@@ -40,7 +40,7 @@ def open_statistical(path: Path, encoding: str | None) -> Table:
                 return from_seconds(np.array(values, float) * seconds, origin)
         return from_objects(values)
 
-    def load(positions: Sequence[int], limit: int) -> Cells:
+    def load(positions: Sequence[int], limit: int) -> LoadedColumns:
         names = [header[position] for position in positions]
         data = read(usecols=names, row_limit=limit)[0]
         return [column(name, data[name]) for name in names], None

@@ -22,14 +22,16 @@ MISSING = r"(?i)^(|\.|na|n/a|#n/a|nan|null)$"
 UNSAVED = "#UNSAVED!"  # stands for a spreadsheet's formula that has no saved value
 
 Columns = dict[str, Column]
-Cells = tuple[Sequence[pa.Array], Index | None]  # some columns, and the rows' numbers unless they count from 1
+LoadedColumns = tuple[Sequence[pa.Array], Index | None]  # some columns, and the rows' numbers unless they count from 1
 
 
 @dataclass(frozen=True)
 class Table:
     origin: str  # its name in messages
     header: Sequence[str]
-    load: Callable[[Sequence[int], int], Cells]  # the columns at these positions; it may stop after so many rows
+    load: Callable[
+        [Sequence[int], int], LoadedColumns
+    ]  # the columns at these positions; it may stop after so many rows
     place: str = ", row "  # what comes between the name and a row's number
     separator: str = ""
     labels: Mapping[int, Mapping[Any, str]] = field(default_factory=dict)  # of the codes at each position
@@ -40,7 +42,11 @@ class Table:
         return next((clean(self.header[position]) for position in positions(self.header, [text])[text]), None)
 
     def read(
-        self, wanted: Wanted, optional: Iterable[str] = (), id: str = "", remedies: Mapping[str, str] | None = None
+        self,
+        wanted: Wanted,
+        optional: Iterable[str] = (),
+        id: str = "",
+        remedies: Mapping[str, str] | None = None,
     ) -> Columns:
         """The column `id` keeps its own values, since two may bear one label. `remedies` are for absent columns."""
         places_by_name = positions(self.header, dict.fromkeys([*wanted, *optional]))
@@ -81,7 +87,7 @@ class Table:
 
 
 def _column(raw: Column) -> Column:
-    """From any Arrow type to numbers, dates, durations or tidy text."""
+    """The column, of any Arrow type, as numbers, dates, durations or tidy text."""
     values = raw.values.combine_chunks() if isinstance(raw.values, pa.ChunkedArray) else raw.values
     if not pa.types.is_dictionary(values.type):
         if _is_measured(values.type):
@@ -100,7 +106,7 @@ def _is_measured(kind: pa.DataType) -> bool:
 
 
 def _tidy(values: pa.Array) -> pa.Array:
-    """With null for every way of writing a missing value."""
+    """The values with null for every way of writing a missing one, and with text trimmed."""
     if _is_measured(values.type):
         missing = values.is_null(nan_is_null=True)
         return blanked(values, missing) if missing.true_count > values.null_count else values

@@ -16,7 +16,7 @@ import pyarrow.csv as arrow_csv
 
 from jmsim.data.io.arrays import from_numpy, from_texts, to_mask, to_numpy
 from jmsim.data.io.header import MAX_TITLE_ROWS, Search
-from jmsim.data.io.table import Cells, Table
+from jmsim.data.io.table import LoadedColumns, Table
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index
 
@@ -82,7 +82,7 @@ class _Text:
     header: Sequence[str]
     skipped: int  # lines, up to and including the header
 
-    def load(self, positions: Sequence[int], limit: int) -> Cells:
+    def load(self, positions: Sequence[int], limit: int) -> LoadedColumns:
         chunks: list[list[pa.Array]] = [[] for _ in positions]
         lines, before = [np.zeros(0, np.intp)], self.skipped
         with _opened(self.path, self.encoding) as file:
@@ -165,5 +165,5 @@ def _joined(fields: Sequence[pa.Array]) -> pa.Array:
 
 
 def _is_filled(texts: pa.Array) -> Any:
-    """A table may have been copied with the backticks that fence it in Markdown."""
+    """Whether each text has more than spaces and backticks. A table may have been copied with its Markdown fence."""
     return to_numpy(pc.binary_length(pc.utf8_trim(pc.utf8_trim_whitespace(texts), "`"))) > 0

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from jmsim.data.io.arrays import from_numpy, from_objects
-from jmsim.data.io.table import Cells, Table, factor
+from jmsim.data.io.table import LoadedColumns, Table, factor
 from jmsim.errors import InputError
 
 
@@ -17,7 +17,7 @@ def open_parquet(path: Path) -> Table:
     with path.open("rb") as stream:
         header = pq.ParquetFile(stream).schema_arrow.names
 
-    def load(positions: Sequence[int], limit: int) -> Cells:
+    def load(positions: Sequence[int], limit: int) -> LoadedColumns:
         with path.open("rb") as stream:
             file = pq.ParquetFile(stream)
             sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]

@@ -12,16 +12,16 @@ def listing(items: Iterable[str], limit: int = 8) -> str:
 
 
 def natural_order(labels: Iterable[str]) -> list[str]:
-    """Short before long, so that 9 comes before 10."""
+    """The labels sorted with short before long, so that 9 comes before 10."""
     return sorted(sorted(labels), key=len)
 
 
 def appearance(text: str) -> str:
-    """Equal for texts that differ only in their kind of spaces, the width of letters, or unseen characters."""
+    """A key that is equal for texts that differ only in their kind of spaces, letters' width or unseen characters."""
     spaced = " ".join(text.translate(_NARROW).split())
     return spaced if spaced.isprintable() else "".join(filter(str.isprintable, spaced))
 
 
 def spelling(text: str) -> str:
-    """Equal for texts that look alike but for capitals or a final full stop."""
+    """A key that is equal for texts that look alike but for capitals or a final full stop."""
     return appearance(text).casefold().rstrip(".")

@@ -1,4 +1,7 @@
-"""A study's design in the order of Morris, White and Crowther, and what it takes to repeat it."""
+"""A study's aims, data-generating mechanisms, estimands, methods and performance measures (ADEMP).
+
+That is the order of Morris, White and Crowther (2019). What it takes to repeat the study follows.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,9 +14,9 @@ from jmsim.methods.registry import METHODS
 from jmsim.report.study.cells import factors, value_in
 from jmsim.report.study.gallery import plan_of
 from jmsim.report.study.records import as_typed
-from jmsim.report.study.selection import Selection
+from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.view import View
-from jmsim.report.writers.html import Code, Facts, Folded, Part
+from jmsim.report.writers.html import Facts, Folded, Part, Preformatted
 from jmsim.report.writers.layout import Block, Heading, Paragraph, Row, Table
 from jmsim.spec.sources.subject_data import withheld
 from jmsim.spec.yaml.dumper import as_yaml
@@ -34,7 +37,7 @@ WITHHELD = (
 
 
 def design(view: View, level: int) -> Iterator[Part]:
-    """`level` is that of the headings."""
+    """The five ADEMP sections, under headings of this `level`."""
     document = withheld((), plan_of(view, next(iter(view.cells))).document) if view.stored else {}
     varied = factors(view.cells)
     aim = f"To {'compare' if len(view.methods) > 1 else 'assess'} {_listed(view.methods)}"
@@ -68,18 +71,18 @@ def design(view: View, level: int) -> Iterator[Part]:
     yield from (Heading("Performance measures", level), Paragraph(_measures(view)))
 
 
-def reproduction(study: Results, selection: Selection) -> Iterator[Part]:
+def reproduction(study: Results, selection: ResultSelection) -> Iterator[Part]:
     store = Store(study.path, writes=False)
     plans, name = current(study.contents.plans), given_name(study.name)
     file = f"./{name}.yaml" if name.startswith("-") else f"{name}.yaml"
     report = ["jmsim", "report", f"results/{name}", *selection.arguments(), "--out=report.html"]
     commands = [*(["jmsim", "run", file, *plan.request.shown.arguments()] for plan in plans), report]
     yield Paragraph(f"Save the scenario below as {file}, and run:")
-    yield Code("\n".join(map(command_line, commands)))
+    yield Preformatted("\n".join(map(command_line, commands)))
     if any(withheld((), plan.document) != plan.document for plan in plans):
         yield Paragraph(WITHHELD)
     if scenario := _stored_scenario(store.source_path(plans[-1])):
-        yield Folded(file, [Code(as_yaml(withheld((), scenario)))])
+        yield Folded(file, [Preformatted(as_yaml(withheld((), scenario)))])
     try:
         computed = _packages(json.loads(store.manifest.read_bytes())["packages"])
     except (OSError, ValueError, KeyError):  # A read-only folder's manifest cannot be mended.
@@ -88,7 +91,7 @@ def reproduction(study: Results, selection: Selection) -> Iterator[Part]:
 
 
 def _stored_scenario(path: Path) -> Any:
-    """None if it is lost or damaged. An older copy with a pool may be too large for `read_yaml`."""
+    """The scenario, or None if it is lost or damaged. An older copy with a pool may be too large for `read_yaml`."""
     try:
         scenario = yaml.safe_load(path.read_bytes())
     except (OSError, ValueError, yaml.YAMLError):

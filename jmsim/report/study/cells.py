@@ -11,7 +11,7 @@ UNSET = "as written"
 
 
 def shared_settings(cells: Cells) -> dict[str, Any]:
-    """What every cell was given alike, as by a --set on the whole study."""
+    """The settings that every cell was given alike, as by a --set on the whole study."""
     given = [{path: info.settings[path] for path in info.given} for info in cells.values()]
     return {
         path: value
@@ -22,7 +22,7 @@ def shared_settings(cells: Cells) -> dict[str, Any]:
 
 
 def cell_names(cells: Cells, ignored: Collection[str]) -> dict[str, str]:
-    """Each cell by what it alone was given, without the part of the paths that says least."""
+    """A name for each cell from the settings that it alone was given, with their paths shortened."""
     short = short_paths({path for info in cells.values() for path in info.given})
     words = {path: brief_values(cells, path) for path in short}
 

@@ -105,7 +105,7 @@ def _table(comparisons: Sequence[RowComparison]) -> Table:
 
 
 def _decimals(rows: Sequence[RowComparison]) -> int:
-    """Few more places than the paper prints, where zeros would pass for its precision."""
+    """The decimal places to show: few more than the paper prints, since added zeros would pass for its precision."""
     printed = (Decimal(repr(x)).as_tuple().exponent for row in rows for x in row.published.numbers.values())
     return min(decimals_for([row.record for row in rows]), max([3, *(-int(exponent) for exponent in printed)]))
 

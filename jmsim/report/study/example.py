@@ -22,7 +22,7 @@ FEWEST = 5  # subjects behind a mean, when their values may be a pilot study's o
 
 @figures.style()
 def example(batch: Batch, private: bool = False) -> Figure:
-    """`batch` holds one data set. If it is `private`, nothing is drawn at any subject's own time."""
+    """Draw a batch of one data set. If it is `private`, nothing is drawn at any one subject's time."""
     panels = len(batch.markers) + len(batch.events)
     down = math.ceil(panels / ACROSS)
     across = math.ceil(panels / down)
@@ -77,7 +77,7 @@ def _means(axes: Axes, name: str, marker: Measurements, groups: dict[str, Mask])
 
 
 def _event(axes: Axes, name: str, batch: Batch, groups: dict[str, Mask], private: bool) -> None:
-    """Its cumulative incidence if another event can prevent it, and otherwise survival."""
+    """Draw the event's cumulative incidence if another event competes with it, and otherwise its survival curve."""
     event, entry = batch.events[name], np.zeros(batch.size) if batch.entry is None else batch.entry
     time, observed = event.stop, event.observed
     others = (other for key, other in batch.events.items() if key != name and not other.recurrences)

@@ -12,7 +12,7 @@ from jmsim.report.study import plots
 from jmsim.report.study.example import SUBJECTS, example
 from jmsim.report.study.measures import defined
 from jmsim.report.study.records import ASSOCIATION, grouped
-from jmsim.report.study.selection import Selection
+from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.view import View
 from jmsim.report.study.zip_plot import INTERVALS, zip_plot
 from jmsim.spec.study.study import load_study
@@ -40,7 +40,7 @@ class Gallery:
     example: Drawing | str | None  # or why a stored study has none
 
     @classmethod
-    def of(cls, view: View, selection: Selection) -> "Gallery":
+    def of(cls, view: View, selection: ResultSelection) -> "Gallery":
         names = featured(view, selection)
         return cls({name: list(_drawings(view, name, selection)) for name in names}, _example(view))
 
@@ -56,7 +56,7 @@ class Gallery:
             yield name, drawing.figure
 
 
-def featured(view: View, selection: Selection) -> list[str]:
+def featured(view: View, selection: ResultSelection) -> list[str]:
     """The parameters that are asked for, or else the events' coefficients, or else the first few."""
     names = list(view.parameters)
     if selection.parameters:
@@ -72,7 +72,7 @@ def plan_of(view: View, cell: str) -> Plan:
     return next(entry.plan for series, entry in view.stored.contents.wanted.items() if series.cell == cell)
 
 
-def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:
+def _drawings(view: View, name: str, selection: ResultSelection) -> Iterator[Drawing]:
     records = [record for record in view.parameters[name] if record["used"]]
     if not records:
         return

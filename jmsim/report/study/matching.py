@@ -1,4 +1,4 @@
-"""Find our counterpart of each published row, and measure the difference in Monte Carlo SEs."""
+"""Finding the study's counterpart of each published row."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -19,6 +19,8 @@ LISTED = 8  # cells in a message
 
 @dataclass(frozen=True)
 class RowComparison:
+    """A published row, and its counterpart in the study."""
+
     published: PublishedRow
     record: Record = field(default_factory=dict)  # the study's row of the summary
     differences: Mapping[str, Difference] = field(default_factory=dict)  # by measure
@@ -47,7 +49,7 @@ def compare(results: Sequence[Results], published: Sequence[PublishedRow]) -> li
 
 
 def ignored_settings(study: Results, published: Sequence[PublishedRow]) -> dict[str, Any]:
-    """What every cell was given alike. A setting that the paper varies still counts: its base is another cell."""
+    """The settings that every cell was given alike, except any that the paper varies, whose base is another cell."""
     shared = shared_settings(study.cells)
     varied = {
         full_name(setting.partition("=")[0].strip(), shared)
@@ -84,7 +86,7 @@ def _cell(row: PublishedRow, study: Results, ignored: Collection[str]) -> str:
 
 
 def _is_cell(wanted: Mapping[str, Any], cell: CellInfo, ignored: Collection[str]) -> bool:
-    """A cell given other settings besides, but for a seed or a method's options, is another experiment."""
+    """Whether the cell was given these settings and no others, apart from a seed or a method's options."""
     full = {full_name(path, cell.settings): value for path, value in wanted.items()}
     given = {path for path in cell.given if path.partition(".")[0] not in ("seed", "methods")}
     return full.items() <= cell.settings.items() and full.keys() >= given.difference(ignored)

@@ -85,7 +85,7 @@ def against_entry(record: Record) -> Entry:
 
 
 def common_records(records: Sequence[Record]) -> list[Record]:
-    """Those that have measures on common replicates, with these in place of their own."""
+    """The records that have measures on common replicates, with those measures in place of the usual ones."""
     return [
         {**record, **{name.removeprefix(common.PREFIX): record[name] for name in common.COLUMNS}}
         for record in records
@@ -94,7 +94,7 @@ def common_records(records: Sequence[Record]) -> list[Record]:
 
 
 def common_measures(shown: Sequence[str]) -> list[str]:
-    """Those to show on common replicates. The RMSE, which ranks the methods, joins the default ones."""
+    """The measures to show on common replicates. The RMSE, which ranks the methods, joins the default ones."""
     measures = [*shown, "rmse"] if tuple(shown) == SHOWN else shown
     conditional = ("power_used" if measure == "power" else measure for measure in measures if measure != GAIN)
     return list(dict.fromkeys(conditional)) or ["sample_se"]

@@ -14,11 +14,11 @@ from jmsim.report.study.measures import (
 )
 from jmsim.report.study.performance import MARKS, failure_parts, overview, performance_table
 from jmsim.report.study.records import grouped
-from jmsim.report.study.selection import Selection
+from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.study import warnings
 from jmsim.report.study.view import View
 from jmsim.report.writers import figures, html
-from jmsim.report.writers.html import Code, Facts, Folded, Part, Picture
+from jmsim.report.writers.html import Facts, Folded, Part, Picture, Preformatted
 from jmsim.report.writers.layout import Heading, Paragraph
 from jmsim.study.measures.measures import Record
 
@@ -26,7 +26,9 @@ NOTES = 4  # in plain sight
 FURTHER = 6  # measures in one table
 
 
-def render_page(views: Sequence[View], galleries: Sequence[Gallery], selection: Selection, command: str = "") -> str:
+def render_page(
+    views: Sequence[View], galleries: Sequence[Gallery], selection: ResultSelection, command: str = ""
+) -> str:
     """`command` repeats the report of a table; a stored study knows its own."""
     parts: list[Part] = [*warnings([view.stored for view in views if view.stored])]
     several = len(views) > 1
@@ -37,11 +39,11 @@ def render_page(views: Sequence[View], galleries: Sequence[Gallery], selection: 
         if view.stored:
             parts += ademp.reproduction(view.stored, selection)
         else:
-            parts += [Code(command), Facts([ademp.reported_with()])]
+            parts += [Preformatted(command), Facts([ademp.reported_with()])]
     return html.write(parts, f"{len(views)} simulation studies" if several else views[0].name)
 
 
-def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> Iterator[Part]:
+def _study(view: View, gallery: Gallery, selection: ResultSelection, level: int) -> Iterator[Part]:
     yield Heading("Design", level)
     notes = list(_notes(view, selection))
     yield from notes[:NOTES]
@@ -66,7 +68,7 @@ def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> It
         yield Paragraph(gallery.example) if isinstance(gallery.example, str) else _picture(gallery.example)
 
 
-def _notes(view: View, selection: Selection) -> Iterator[Part]:
+def _notes(view: View, selection: ResultSelection) -> Iterator[Part]:
     pairs = [(note, cell) for cell, info in view.cells.items() for note in info.notes if note not in selection.notes]
     for note, occurrences in grouped(pairs, lambda pair: pair[0]).items():
         names = "; ".join(view.names[cell] for _, cell in occurrences[: ademp.LISTED]) + "; …" * (
@@ -78,7 +80,7 @@ def _notes(view: View, selection: Selection) -> Iterator[Part]:
         yield Paragraph(note + where, urgent=True)
 
 
-def _tables(view: View, gallery: Gallery, selection: Selection) -> Iterator[Part]:
+def _tables(view: View, gallery: Gallery, selection: ResultSelection) -> Iterator[Part]:
     """One cell has one table. Otherwise each parameter has its own, and only the first is open."""
 
     def tables(records: Sequence[Record], more: bool) -> list[Part]:

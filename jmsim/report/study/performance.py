@@ -45,7 +45,7 @@ def failure_parts(view: View) -> list[Part]:
 
 
 def overview(view: View) -> list[Part]:
-    """In how many cells each method falls short, which is all that a reader of many cells can take in."""
+    """A table of the number of cells in which each method is biased, undercovers or rejects too often."""
 
     def entry(records: Sequence[Record], measure: str) -> Entry:
         scored = [record for record in records if record[measure] is not None]

@@ -28,7 +28,7 @@ MOST_SETTINGS = 8  # the most settings that a nested-loop plot spells out
 
 @figures.style()
 def estimates(view: View, records: Sequence[Record], rows: Mapping[tuple[str, str], Replicates]) -> Figure:
-    """The spread of each method's estimates. `rows` is by cell and method."""
+    """Draw the quantiles of each method's estimates. `rows` is by cell and method."""
     figure, (axes,), heights = _by_row(view, records, 1)
     for method, of_method in grouped(records, lambda record: record["method"]).items():
         replicates = [rows[record["cell"], method] for record in of_method]
@@ -103,7 +103,7 @@ def _loops(cells: Cells, records: Sequence[Record], measure: str) -> dict[str, l
     """The settings, outermost first. One that moves the measure most would make a comb if it were inside."""
     settings, values = factors(cells), _values(records, measure)
     known = np.isfinite(values)
-    ranks = np.searchsorted(np.sort(values[known]), values[known])  # So that no wild value decides.
+    ranks = np.searchsorted(np.sort(values[known]), values[known])  # So that no outlier decides.
 
     def explained(path: str) -> float:
         levels = np.array([settings[path].index(value_in(cells[r["cell"]], path)) for r in records])[known]
@@ -113,7 +113,7 @@ def _loops(cells: Cells, records: Sequence[Record], measure: str) -> dict[str, l
 
 
 def _setting_steps(axes: Axes, settings: Mapping[str, Sequence[str]], ranks: Array) -> None:
-    """`ranks` is (cell, setting): the position of each cell's value."""
+    """Draw a line that steps through each setting's values. `ranks` (cell, setting) has each value's position."""
     short, shown = short_paths(settings), list(settings.items())[:MOST_SETTINGS]
     for row, (path, levels) in enumerate(shown):
         axes.plot(*_steps(0.4 * ranks[:, row] / (len(levels) - 1) - row), color=GREY, linewidth=0.9)
@@ -174,7 +174,7 @@ def _look(view: View, method: str, **changes: Any) -> dict[str, Any]:
 
 
 def _values(records: Sequence[Record], column: str) -> Array:
-    """On the printed scale."""
+    """One column of the records on its printed scale, where proportions are percentages."""
     scale = 100 if column.removesuffix("_mcse") in SHARES else 1
     values = scale * np.array([record.get(column) for record in records], float)
     return np.where(np.isfinite(values), values, np.nan)
@@ -188,7 +188,7 @@ def _ideal(view: View, record: Record, measure: str) -> float:
 
 
 def _axis_label(measure: str, records: Sequence[Record]) -> str:
-    """A rate of rejection may be a power in some cells and a type I error in others."""
+    """The measure's label. A rate of rejection may be a power in some cells and a type I error in others."""
     tested = sorted({record["against"] for record in records} - {None}) if measure in REJECTIONS else []
     against = f"\nagainst {', '.join(f'{value:g}' for value in tested)}" if tested else ""
     return " or\n".join(by_label(measure, records)) + against

@@ -5,12 +5,14 @@ from tabulate import tabulate
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Items, Paragraph, one_line
 from jmsim.spec.study.study import Study
-from jmsim.study.cells.cell import Outcome, PreparedCell
+from jmsim.study.cells.cell import PreparedCell, ReplicateResults
 from jmsim.study.measures.precision import replicates_advice
 from jmsim.study.plan.rehearsal import Timing
 
 
-def preview(study: Study, cells: list[PreparedCell], trials: list[Outcome], timing: Timing, mcse: float) -> str:
+def preview(
+    study: Study, cells: list[PreparedCell], trials: list[ReplicateResults], timing: Timing, mcse: float
+) -> str:
     """`trials` holds a few generated data sets of each cell, and `mcse` is the Monte Carlo SE to advise on."""
     table = _averages(cells, trials)
     notes = dict.fromkeys(note for cell in cells for note in cell.notes)
@@ -24,7 +26,7 @@ def _outline(study: Study) -> str:
     return f"{study.name} is valid: {cells}, fitted by {', '.join(labels)}. A data set holds on average:"
 
 
-def _averages(cells: list[PreparedCell], trials: list[Outcome]) -> str:
+def _averages(cells: list[PreparedCell], trials: list[ReplicateResults]) -> str:
     rows = []
     for number, (prepared, data) in enumerate(zip(cells, trials, strict=True), 1):
         cell, size = prepared.cell, prepared.cell.scenario.design.N

@@ -14,8 +14,8 @@ from jmsim.study.results.summaries import CellInfo
 
 
 @dataclass(frozen=True)
-class Selection:
-    """As typed. An empty filter keeps everything."""
+class ResultSelection:
+    """The options of a report, as they were typed. An empty filter keeps everything."""
 
     parameters: Sequence[str] = ()
     methods: Sequence[str] = ()

@@ -24,7 +24,7 @@ def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN
 
 
 def warnings(results: Sequence[Results]) -> list[Element]:
-    """What must come first when a study is unfinished or out of date."""
+    """The paragraphs that come first when a study is unfinished or out of date."""
     return [Paragraph(warning, urgent=True) for study in results for warning in study.warnings]
 
 

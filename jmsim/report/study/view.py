@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from jmsim.errors import InputError, suggest
 from jmsim.report.study.cells import Cells, cell_names, shared_settings
 from jmsim.report.study.records import describe, grouped, in_order
-from jmsim.report.study.selection import Selection, chosen_cells, named
+from jmsim.report.study.selection import ResultSelection, chosen_cells, named
 from jmsim.study.measures.common import may_differ, on_common, with_common, without_common
 from jmsim.study.measures.groups import Groups
 from jmsim.study.measures.measures import Record, summarize
@@ -45,7 +45,7 @@ class View:
         return {name: groups[name] for name in in_order(groups)}
 
 
-def view_studies(results: Sequence[Results], selection: Selection) -> list[View]:
+def view_studies(results: Sequence[Results], selection: ResultSelection) -> list[View]:
     """A filter must match in some study, and studies in which it matches nothing are left out."""
     methods, parameters = _kept([study.summary for study in results], selection)
     chosen = chosen_cells(selection.cells, [study.cells for study in results])
@@ -59,7 +59,7 @@ def view_studies(results: Sequence[Results], selection: Selection) -> list[View]
     return views
 
 
-def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, selection: Selection) -> View:
+def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, selection: ResultSelection) -> View:
     """`by` groups the estimates; those of its columns that are not the method or parameter make the cells."""
     keys = [key for key in by if key not in KEYS]
     if "parameter" not in by:
@@ -89,7 +89,7 @@ def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, 
 
 
 def _view_study(
-    study: Results, cells: Cells, methods: Collection[str], parameters: Collection[str], selection: Selection
+    study: Results, cells: Cells, methods: Collection[str], parameters: Collection[str], selection: ResultSelection
 ) -> View:
     def rows(cell: str) -> pa.Table:
         return _prepared(study.rows.read(cell), KEYS, methods, selection)
@@ -109,7 +109,7 @@ def _view_study(
     return View(study.name, summary, summary.to_pylist(), noted, names, rows, selected)
 
 
-def _kept(tables: Sequence[pa.Table], selection: Selection) -> tuple[set[str], set[str]]:
+def _kept(tables: Sequence[pa.Table], selection: ResultSelection) -> tuple[set[str], set[str]]:
     """The methods and the parameters that are asked for."""
     methods, parameters = (
         dict.fromkeys(name for table in tables for name in pc.unique(table[key]).to_pylist()) for key in KEYS
@@ -119,12 +119,12 @@ def _kept(tables: Sequence[pa.Table], selection: Selection) -> tuple[set[str], s
     return named("method", selection.methods, methods), named("parameter", selection.parameters, parameters)
 
 
-def _prepared(rows: pa.Table, by: Sequence[str], methods: Collection[str], selection: Selection) -> pa.Table:
+def _prepared(rows: pa.Table, by: Sequence[str], methods: Collection[str], selection: ResultSelection) -> pa.Table:
     rows = _among(rows, method=[*methods, *filter(None, [selection.reference])])
     return keep_common(rows, by) if selection.common else rows
 
 
-def _measured(rows: pa.Table, by: Sequence[str], level: float, selection: Selection) -> pa.Table:
+def _measured(rows: pa.Table, by: Sequence[str], level: float, selection: ResultSelection) -> pa.Table:
     summary = summarize(rows, level, by)
     return with_gain(summary, rows, by, selection.reference) if selection.reference else summary
 

@@ -56,7 +56,8 @@ def zip_plot(view: View, records: Sequence[Record], rows: Mapping[tuple[str, str
 def ranked(rows: Replicates) -> Array:
     """(lower, upper) less the truth, by replicate, evenly thinned. Intervals that miss come last.
 
-    The rank is the error over the interval's reach on the truth's side: |z| where intervals are symmetric.
+    The rank is the error over the distance from the estimate to the limit on the truth's side, which is in
+    proportion to |z| where intervals are symmetric.
     """
     keep = rows.with_interval & ~np.isnan(rows.truth)
     error, lower, upper = ((values - rows.truth)[keep] for values in (rows.estimate, rows.lower, rows.upper))
@@ -68,7 +69,7 @@ def ranked(rows: Replicates) -> Array:
 
 
 def _limits(intervals: Sequence[Array]) -> tuple[float, float]:
-    """Shared by a cell's panels, and not stretched by a few wild intervals."""
+    """The horizontal limits that a cell's panels share, which a few extreme intervals do not stretch."""
     ends = np.concatenate([[0.0], *(limits[np.isfinite(limits)] for limits in intervals)])
     low, high = np.quantile(ends, [0.01, 0.99])
     low, high = min(low, 0), max(high, 0)

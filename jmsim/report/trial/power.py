@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Power:
+class PowerAnalysis:
     """`str(power)` is what `jmsim power` prints."""
 
     parameter: str

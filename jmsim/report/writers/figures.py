@@ -79,7 +79,7 @@ def look(position: int, **changes: Any) -> dict[str, Any]:
 
 
 def legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    """Below the figure. Labels are passed apart, or Matplotlib would drop one that starts with _."""
+    """Put a legend below the figure. Labels are passed apart, or Matplotlib would drop one that starts with _."""
     texts = list(map(one_line, labels))
     across = int(figure.get_figwidth() / (0.6 + 0.075 * max(map(len, texts))))
     figure.legend(handles, texts, loc="outside lower center", ncols=max(1, min(len(texts), across)))

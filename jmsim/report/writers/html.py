@@ -28,7 +28,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Code:
+class Preformatted:
     text: str
 
 
@@ -46,7 +46,7 @@ class Folded:
     open: bool = False
 
 
-Part = Element | Picture | Code | Facts | Folded
+Part = Element | Picture | Preformatted | Facts | Folded
 
 
 def write(parts: Sequence[Part], title: str = "jmsim") -> str:
@@ -81,7 +81,7 @@ def _part(part: Part, anchor: str = "") -> str:
             return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>"
         case Facts(pairs):
             return f"<dl>{''.join(f'<dt>{escape(a)}</dt><dd>{escape(b)}</dd>' for a, b in pairs)}</dl>"
-        case Code(text):
+        case Preformatted(text):
             return f"<pre>{html.escape(text)}</pre>"
         case Picture(svg, caption):
             return f"<figure>{svg}<figcaption>{escape(caption)}</figcaption></figure>"

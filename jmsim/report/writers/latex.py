@@ -55,7 +55,7 @@ def escape(text: str) -> str:
 
 
 def _pages(table: Table) -> Iterator[Table]:
-    """A tabular cannot break, so cut the table into pieces that each fit on a page."""
+    """Cut the table into pieces that each fit on a page, since a tabular cannot break."""
     caption = table.caption
     for panel in _with_powers(table).panels(WIDTH):
         pages: list[list[Block]] = [[]]

@@ -20,7 +20,7 @@ def number(value: float | None, decimals: int) -> str:
     if not math.isfinite(value):
         return str(value)
     if -2 <= decimals <= 5 and abs(value) < 1e6:
-        # Six digits at most, so that one method's wild value does not stretch its whole column.
+        # Six digits at most, so that one method's extreme value does not stretch its whole column.
         return f"{value:z.{max(min(decimals, 5 - _magnitude(value or 1)), 0)}f}"
     if value == 0:
         return "0"

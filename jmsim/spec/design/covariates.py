@@ -77,7 +77,7 @@ class Uniform(Drawn):
 
 
 class Switch(Block):
-    """Zero until an exponential time, and one from then on."""
+    """A covariate that is zero until an exponential time, and one from then on."""
 
     type: Literal["switch"] = "switch"
     rate: Positive

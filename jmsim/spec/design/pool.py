@@ -36,7 +36,7 @@ PerVisit = tuple[tuple[Number, ...], ...]
 
 
 def file_of(pool: Any) -> str | None:
-    """The path, of a pool that is given by nothing else."""
+    """The path of a pool that is given only as a file; None for any other."""
     name = pool["file"] if isinstance(pool, dict) and pool.keys() == {"file"} else pool
     return name if isinstance(name, str) else None
 

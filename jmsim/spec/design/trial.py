@@ -24,7 +24,7 @@ class Accrual(Block):
 
 
 class Analysis(Block):
-    """Whichever comes first ends follow-up for all."""
+    """The end of follow-up for all subjects, at whichever of these comes first."""
 
     date: Positive | None = None
     after: Positive | None = None  # the end of accrual

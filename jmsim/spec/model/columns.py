@@ -51,7 +51,7 @@ class Data(Block):
 
     @property
     def conditions(self) -> tuple[Expression, ...]:
-        """All those of `keep`, whichever table they are for."""
+        """All the conditions of `keep`, whichever table they are for."""
         return tuple(condition for conditions in self.filters.values() for condition in conditions)
 
 

@@ -48,7 +48,7 @@ class Marker(Block):
     @model_validator(mode="before")
     @classmethod
     def _all_parameters_random(cls, value: Any) -> Any:
-        """The default for a curve."""
+        """By default, every parameter of a curve has a random effect."""
         if not isinstance(value, dict) or value.get("random") is not None:
             return value
         if isinstance(names := value.get("parameters"), dict) and names:

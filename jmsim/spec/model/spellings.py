@@ -23,7 +23,7 @@ _SYNONYMS = {
 
 
 def _usual(name: str) -> str:
-    """One spelling, so that the others give the same cell and carry the same truths."""
+    """The name's usual spelling, so that every spelling gives the same cell and carries the same truths."""
     name = unicodedata.normalize("NFKC", name).lower().removesuffix(".")  # Full-width letters become plain ones.
     return _SYNONYMS.get(re.sub(r"[-_ ]", "", name), name)
 

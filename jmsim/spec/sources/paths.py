@@ -9,10 +9,10 @@ from jmsim.formula.syntax import split as split
 from jmsim.spec.fields import check_removal, show
 from jmsim.spec.yaml.document import MAX_NESTING, parse_yaml, plain
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 
-def parse_path(text: str) -> Path:
+def parse_path(text: str) -> KeyPath:
     path = tuple(_unquoted(part.strip()) for part in split(text, "."))
     if not all(path) or len(path) > MAX_NESTING:
         raise InputError(f"{show(text)} is not a path; write keys joined by dots, as in design.N")
@@ -23,7 +23,7 @@ def _unquoted(part: str) -> str:
     return part[1:-1] if part.count("`") == 2 and part[0] == part[-1] == "`" else part
 
 
-def path_text(path: Path) -> str:
+def path_text(path: KeyPath) -> str:
     return ".".join(f"`{part}`" if len(split(part, ".")) > 1 else part for part in path)
 
 
@@ -31,7 +31,7 @@ def starts_with(key: Key, prefix: Key) -> bool:
     return tuple(map(str, key[: len(prefix)])) == tuple(map(str, prefix))
 
 
-def parse_settings(settings: Sequence[str] | Mapping[str, Any]) -> list[tuple[Path, Any]]:
+def parse_settings(settings: Sequence[str] | Mapping[str, Any]) -> list[tuple[KeyPath, Any]]:
     """Each `path=value` with its value read as YAML, or each item of a mapping."""
     if isinstance(settings, Mapping):
         return [(parse_path(path), plain(value, (path,))) for path, value in settings.items()]
@@ -45,7 +45,7 @@ def parse_settings(settings: Sequence[str] | Mapping[str, Any]) -> list[tuple[Pa
     return parsed
 
 
-def assign(data: Any, path: Path, value: Any, above: Path = ()) -> Any:
+def assign(data: Any, path: KeyPath, value: Any, above: KeyPath = ()) -> Any:
     """A copy of `data` with `value` at `path`. It shares whatever is unchanged."""
     if not path:
         return value
@@ -73,8 +73,8 @@ def assign(data: Any, path: Path, value: Any, above: Path = ()) -> Any:
     return data
 
 
-def look_up(data: Any, path: Path) -> Any:
-    """What `assign` would replace, or None."""
+def look_up(data: Any, path: KeyPath) -> Any:
+    """The value that `assign` would replace, or None."""
     while path and isinstance(data, dict | list):
         if isinstance(data, list):
             data = {str(position): item for position, item in enumerate(data)}
@@ -95,7 +95,7 @@ def written_depth(data: Any, key: Key) -> int:
     return len(key)
 
 
-def _existing(data: dict[str, Any], path: Path) -> tuple[str, Path]:
+def _existing(data: dict[str, Any], path: KeyPath) -> tuple[str, KeyPath]:
     """The key of `data` that `path` starts with, which may itself hold dots, and the rest of the path."""
     if path[0] not in data:
         keys = {_squeezed(key): key for key in data}

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from jmsim.errors import InputError, Key
 from jmsim.spec.fields import one_or_many
-from jmsim.spec.sources.paths import Path, path_text, starts_with, written_depth
+from jmsim.spec.sources.paths import KeyPath, path_text, starts_with, written_depth
 from jmsim.spec.sources.pool_file import with_pools
 from jmsim.spec.yaml.document import MAX_BYTES, MAX_VALUES, count_values, plain, read_yaml
 from jmsim.spec.yaml.dumper import as_yaml
@@ -21,13 +21,13 @@ FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
 class Change:
     """A value put at a path by `vary` or, when it has no `origin` in the file, by `--set`."""
 
-    path: Path
+    path: KeyPath
     value: Any
     origin: Key | None = None
 
     @property
-    def as_varied(self) -> Path | None:
-        """For a path below `vary`, whose keys are themselves whole paths."""
+    def as_varied(self) -> KeyPath | None:
+        """The path as a key of `vary`, whose keys are themselves whole paths; None if it is not below `vary`."""
         return ("vary", path_text(self.path[1:])) if self.path[0] == "vary" and self.path[1:] else None
 
 
@@ -39,7 +39,7 @@ class Source:
 
     @classmethod
     def open(cls, source: FileOrMapping) -> Self:
-        """With the content of the pools that it names."""
+        """Read a file or a mapping, with the content of the pools that it names."""
         if isinstance(source, Mapping):
             return cls(None, with_pools((), plain(source), None), {})
         data, lines = read_yaml(file := pathlib.Path(source))
@@ -100,7 +100,7 @@ class Source:
         return depth
 
     def _as_written(self, key: Key, changes: Sequence[Change]) -> Key:
-        """Without the steps that validation adds, such as the position of a lone mechanism."""
+        """The key without the steps that validation adds, such as the position of a lone mechanism."""
         if key[:2] == ("design", "visits") and key[2:3] == ("times",) and key[:3] not in self.lines:
             return key[:2] + key[3:]
         if key[:3] == ("design", "censoring", 0):
@@ -128,7 +128,7 @@ class Source:
 
 
 def _lines_by_label(methods: Any, lines: dict[Key, int]) -> dict[Key, int]:
-    """Errors name a method by its label, also where `methods` is a list or a single name."""
+    """The lines of the methods by label, as errors name them, also where `methods` is a list or a single name."""
     labelled: dict[Key, int] = {}
     for position, item in enumerate(one_or_many(methods)):
         if isinstance(item, str):

@@ -37,7 +37,7 @@ def rewritten(key: Key, value: Any, rewrite: Callable[[Key, Any], Any]) -> Any:
 
 
 def rewritten_setting(setting: str, rewrite: Callable[[Key, Any], Any]) -> str:
-    """The same of a `path=value`, which is left as it was typed if nothing changes."""
+    """`rewritten` for a `path=value`, which is left as it was typed if nothing changes."""
     ((path, value),) = parse_settings([setting])
     if (changed := rewritten(path, value, rewrite)) == value:
         return setting
@@ -45,7 +45,7 @@ def rewritten_setting(setting: str, rewrite: Callable[[Key, Any], Any]) -> str:
 
 
 def _varied(key: Key, value: Any, rewrite: Callable[[Key, Any], Any]) -> Any:
-    """The same below `vary`, whose keys are whole paths. `key` is empty for `vary` itself, or one of its cells."""
+    """`rewritten` below `vary`, whose keys are whole paths. `key` is empty for `vary` itself, or one of its cells."""
     if key and str(key[0]).isdigit():
         return rewritten(key[1:], value, rewrite) if key[1:] else _cell(value, rewrite)
     if key:
@@ -74,7 +74,7 @@ def withheld(key: Key, value: Any) -> Any:
 
 
 def withheld_setting(setting: str) -> str:
-    """The same of a `path=value`, as it is typed after --set."""
+    """`withheld` for a `path=value`, as it is typed after --set."""
     return rewritten_setting(setting, _tag)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from jmsim.errors import InputError, Key, under
-from jmsim.spec.sources.paths import Path, assign, parse_path, starts_with
+from jmsim.spec.sources.paths import KeyPath, assign, parse_path, starts_with
 from jmsim.spec.sources.source import Change
 
 MAX_CELLS = 10_000
@@ -17,12 +17,12 @@ Axis = list[Choice]  # A cell takes one choice from every axis.
 
 
 def read_axes(vary: Any) -> list[Axis]:
-    """A mapping has an axis for each path; a list is one axis."""
+    """The axes of `vary`. A mapping has an axis for each path; a list is one axis."""
     if isinstance(vary, list) and vary:
         return [[tuple(_listed(cell, ("vary", i))) for i, cell in enumerate(vary)]]
     if not isinstance(vary, dict | None):
         raise InputError("must map paths to lists of values, or be a list of cells", ("vary",))
-    axes: dict[Path, Axis] = {}
+    axes: dict[KeyPath, Axis] = {}
     for text, values in (vary or {}).items():
         origin = ("vary", text)
         if not isinstance(values, list) or not values:
@@ -40,7 +40,7 @@ def _listed(cell: Any, origin: Key) -> Iterator[Change]:
         yield Change(_path(text, (*origin, text)), value, (*origin, text))
 
 
-def _path(text: str, origin: Key) -> Path:
+def _path(text: str, origin: Key) -> KeyPath:
     with under(*origin):
         path = parse_path(text)
     if path[0] in ("name", "vary"):
@@ -48,8 +48,8 @@ def _path(text: str, origin: Key) -> Path:
     return path
 
 
-def _outer_first(paths: list[Path]) -> list[Path]:
-    """As written, but a path inside another follows it, so that neither undoes the other."""
+def _outer_first(paths: list[KeyPath]) -> list[KeyPath]:
+    """The paths as written, except that one inside another follows it, so that neither undoes the other."""
     return sorted(paths, key=lambda path: sum(path[:length] in paths for length in range(1, len(path))))
 
 
@@ -67,11 +67,11 @@ def override_axis(axis: Axis, setting: Change) -> Axis:
     return list(distinct.values())
 
 
-def is_axis_of(axis: Axis, path: Path) -> bool:
+def is_axis_of(axis: Axis, path: KeyPath) -> bool:
     return all(len(choice) == 1 and choice[0].path == path for choice in axis)
 
 
-def _overlap(a: Path, b: Path) -> bool:
+def _overlap(a: KeyPath, b: KeyPath) -> bool:
     return starts_with(a, b) or starts_with(b, a)
 
 

@@ -11,7 +11,7 @@ from jmsim.spec.fields import Block, ExpressionField, Number, Positive, tagged
 from jmsim.spec.model.model import Model
 
 
-class Normal(Block):
+class NormalShape(Block):
     type: Literal["normal"] = "normal"
 
 
@@ -28,7 +28,7 @@ class HeavyTailed(Block):
 
 
 class Mixture(Block):
-    """Of two normal distributions. The second is described in SDs of the first."""
+    """A mixture of two normal distributions. The second is described in SDs of the first."""
 
     type: Literal["mixture"] = "mixture"
     share: Annotated[Number, Field(gt=0, lt=1)] = 0.5
@@ -36,7 +36,7 @@ class Mixture(Block):
     scale: Annotated[Positive, Field(le=1000)] = 1.0
 
 
-Shape = Annotated[Normal | Skewed | HeavyTailed | Mixture, tagged(Normal, Skewed, HeavyTailed, Mixture)]
+Shape = Annotated[NormalShape | Skewed | HeavyTailed | Mixture, tagged(NormalShape, Skewed, HeavyTailed, Mixture)]
 
 
 class Serial(Block):
@@ -45,7 +45,7 @@ class Serial(Block):
 
 
 class MarkerDepartures(Block):
-    errors: Shape = Normal()
+    errors: Shape = NormalShape()
     serial: Serial | None = None
     spread: ExpressionField | None = None  # to which the errors' SD is proportional
     attendance: ExpressionField | None = None  # the chance that a planned visit after the first is made
@@ -53,18 +53,18 @@ class MarkerDepartures(Block):
     @property
     def noisy(self) -> bool:
         """Whether the errors are other than the model's."""
-        return self.errors != Normal() or bool(self.serial or self.spread)
+        return self.errors != NormalShape() or bool(self.serial or self.spread)
 
 
 class Departures(Block):
-    effects: Shape = Normal()
+    effects: Shape = NormalShape()
     markers: dict[str, MarkerDepartures] = Field(default_factory=dict)
 
     def canonical(self) -> dict[str, object]:
-        """Empty when there are none, so that saying so changes no cell's id."""
+        """The departures as plain data; empty if there are none, so that saying so changes no cell's id."""
         markers = {n: m.model_dump(mode="json") for n, m in self.markers.items() if m != MarkerDepartures()}
         effects = self.effects.model_dump(mode="json")
-        return {"effects": effects, "markers": markers} if markers or self.effects != Normal() else {}
+        return {"effects": effects, "markers": markers} if markers or self.effects != NormalShape() else {}
 
     def check(self, model: Model, design: Design) -> None:
         if self.canonical() and (design.clustered or model.revival):

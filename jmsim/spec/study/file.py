@@ -50,7 +50,7 @@ class File(Block):
 
     @model_validator(mode="after")
     def _knots_are_used(self) -> Self:
-        """Not a rule of every model, as a method's may inherit knots for a spline that it drops."""
+        """Refuse knots that nothing uses. A method's model is exempt, as it may inherit knots for a dropped spline."""
         known = self.model.knot_names
         if unused := [name for name in self.model.knots if name not in known]:
             problem = f"names no spline, event or factor(); {suggest(unused[0], known)}"

@@ -62,7 +62,7 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
 
 
 def _usual_method(file: File) -> str:
-    """A model file's first. A scenario's list is of methods to be studied, some of them unsound."""
+    """A model file's first method, or else the model's default. A scenario may list unsound ones, to study them."""
     labels = [] if file.truth else list(method_entries(file.methods))
     return labels[0] if labels else default_method(file.model)
 
@@ -73,7 +73,7 @@ def _as_written(document: dict[str, Any]) -> list[MethodSpec]:
 
 
 def _check_time(data: Data, model: Model) -> None:
-    """A column from which the time is worked out changes with it, and is no covariate."""
+    """Refuse as a covariate any column from which the time is worked out."""
     time = column_or_expression(data.t)
     if listed := time.names.intersection(data.varying):
         problem = f"{min(listed)} gives the time of each row, so is not a covariate that changes"

@@ -40,7 +40,7 @@ def check_width(columns: int) -> None:
 
 
 def check_size(design: Design, model: Model) -> None:
-    """Keys start inside `design`."""
+    """Refuse a design whose data sets would be too large. The keys of its errors start inside `design`."""
     visits = {name: design.visit_count(name) for name in model.markers}
     if (size := design.N * sum(visits.values())) > MAX_MEASUREMENTS:
         raise InputError(f"N x visits is {size:,}; the limit is {MAX_MEASUREMENTS:,}", ("N",))

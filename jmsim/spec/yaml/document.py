@@ -60,7 +60,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def _count_quickly(text: str) -> None:
-    """The C parser reaches the limit on values ten times sooner. Other faults are left to `_Loader`."""
+    """Apply the limit on values with the C parser, which is ten times quicker. Other faults are left to `_Loader`."""
     depth = count = 0
     with suppress(yaml.YAMLError, UnicodeError):
         for event in yaml.parse(text, yaml.CBaseLoader):
@@ -191,7 +191,7 @@ def read_text(path: Path) -> str:
 
 
 def count_values(value: Any) -> int:
-    """As `MAX_VALUES` counts them: every key, value, list and mapping."""
+    """The number of keys, values, lists and mappings, which `MAX_VALUES` limits."""
     inside = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
     return 1 + sum(map(count_values, inside))
 

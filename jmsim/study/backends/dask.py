@@ -23,16 +23,16 @@ log = logging.getLogger("jmsim")
 @contextmanager
 def connect(scheduler: str) -> Iterator[Backend]:
     client = _client(scheduler)
-    chatter = logging.getLogger("distributed.client")
-    level = chatter.level
-    chatter.setLevel(logging.CRITICAL)  # It logs a lost scheduler as a page of tracebacks; we say it in a line.
+    dask_log = logging.getLogger("distributed.client")
+    level = dask_log.level
+    dask_log.setLevel(logging.CRITICAL)  # It logs a lost scheduler as a page of tracebacks; we say it in a line.
     try:
         if not client.nthreads():
             log.warning(f"The scheduler at {scheduler} has no workers yet; waiting for some")
         yield partial(_on_cluster, client)
     finally:
         client.close()  # The scheduler then drops the tasks that have not started.
-        chatter.setLevel(level)
+        dask_log.setLevel(level)
 
 
 def _client(scheduler: str) -> Any:
@@ -56,7 +56,7 @@ def _client(scheduler: str) -> Any:
 
 
 def _on_cluster(client: Any, tasks: Sequence[Task]) -> Finished:
-    """The scheduler itself reruns the task of a worker that dies."""
+    """Yield each task as it finishes, with its result or error. The scheduler reruns the task of a dead worker."""
     from distributed import as_completed
 
     waiting, running, finished = iter(tasks), {}, as_completed(loop=client.loop)

@@ -15,8 +15,8 @@ from jmsim.study.plan.job import Job
 from jmsim.study.plan.planning import series
 from jmsim.study.plan.schedule import Shard, Task, schedule, undone
 from jmsim.study.store import spans
-from jmsim.study.store.pieces import Footer, Piece, Series, failures, message, tabulate
-from jmsim.study.store.store import Store, overlapping, patiently
+from jmsim.study.store.pieces import Footer, Series, StoredPiece, failures, message, tabulate
+from jmsim.study.store.store import Store, overlapping, retrying
 
 Backend = Callable[[Sequence[Task]], Finished]
 
@@ -33,13 +33,13 @@ def execute(job: Job, backend: Backend, shard: Shard, progress: bool = True) -> 
     """Compute and store the shard's missing pieces. True if the whole study is then stored."""
     job.record()
     planned = schedule(job.cells, shard)
-    tasks = patiently(lambda: _missing(job, planned))
+    tasks = retrying(lambda: _missing(job, planned))
     name = job.plan.name + (f", shard {shard.index}/{shard.count}" if shard.count > 1 else "")
     if tasks:
         _work(job.store, tasks, backend, name if progress else None)
     elif progress:
         log.warning(f"{name}: nothing to run; its results are in {job.store.path}")
-    return patiently(lambda: _resolve_overlaps(job.store))
+    return retrying(lambda: _resolve_overlaps(job.store))
 
 
 def _missing(job: Job, tasks: Sequence[Task]) -> list[Task]:
@@ -57,7 +57,7 @@ def _missing(job: Job, tasks: Sequence[Task]) -> list[Task]:
     return left
 
 
-def _mention_surplus(job: Job, pieces: Mapping[Series, Sequence[Piece]]) -> None:
+def _mention_surplus(job: Job, pieces: Mapping[Series, Sequence[StoredPiece]]) -> None:
     if any(
         piece.replicates[-1] > planned.replicates
         for cell, planned in job.plan.cells.items()
@@ -67,13 +67,14 @@ def _mention_surplus(job: Job, pieces: Mapping[Series, Sequence[Piece]]) -> None
         log.warning(f"{job.store.path} holds more replicates than were asked for; the table uses them all")
 
 
-def _checked(store: Store, pieces: Sequence[Piece], ranges: Sequence[range]) -> list[range]:
+def _checked(store: Store, pieces: Sequence[StoredPiece], ranges: Sequence[range]) -> list[range]:
+    """The stored replicates that overlap these ranges and whose files are undamaged."""
     relevant = (piece for piece in pieces if any(spans.overlap(piece.replicates, span) for span in ranges))
-    return spans.union(piece.replicates for piece, _ in store.whole(relevant, Piece.content))
+    return spans.union(piece.replicates for piece, _ in store.whole(relevant, StoredPiece.content))
 
 
 def _work(store: Store, tasks: Sequence[Task], backend: Backend, name: str | None) -> None:
-    """A task that fails holds up no other, and is reported at the end."""
+    """Run the tasks and store their results. A task that fails holds up no other, and is reported at the end."""
     lost: list[tuple[Task, BaseException]] = []
     bar = tqdm(
         desc=name,
@@ -132,7 +133,7 @@ def save(store: Store, task: Task, computed: Computed) -> None:
             packages=computed.packages,
             message=message(task.replicates, estimates),
         )
-        Piece.write(store.estimates, target, task.replicates, rows, footer)
+        StoredPiece.write(store.estimates, target, task.replicates, rows, footer)
 
 
 def _resolve_overlaps(store: Store) -> bool:

@@ -61,7 +61,7 @@ def report_path(job: Job) -> Path:
 
 
 def scripts(job: Job, resources: Resources, scenario: Path) -> tuple[BatchScript, BatchScript]:
-    """Those of the array and the report. Paths are absolute, and the Python is the one that runs this."""
+    """The scripts of the array and the report. Paths are absolute, and the Python is the one that runs this."""
     study, jmsim = job.store.path.absolute(), [sys.executable, "-m", "jmsim"]
     run = [*jmsim, "run", str(scenario.absolute()), "--out", str(study.parent), *job.plan.request.arguments()]
     report = [*jmsim, "report", str(study), "--out", str(report_path(job).absolute())]
@@ -75,7 +75,7 @@ def scripts(job: Job, resources: Resources, scenario: Path) -> tuple[BatchScript
 
 
 def submit(job: Job, resources: Resources) -> Submission:
-    """The jobs read stored copies of the scenario and plugins, so that no edit can split the array."""
+    """Queue both jobs. They read stored copies of the scenario and plugins, so that no edit can split the array."""
     folder = job.store.path / "slurm" / f"{time.strftime('%Y%m%d-%H%M%S')}-{token_hex(2)}"
     paths = job.plan.request.plugins
     homes = {Path(path): folder.absolute() / f"plugin-{n}" for n, path in enumerate(paths, 1)}
@@ -125,7 +125,7 @@ def _words(option: str) -> list[str]:
 
 
 def _log_options(folder: Path, name: str) -> list[str]:
-    """SLURM reads the whole of a log's path as a pattern, and fails a job whose log it cannot then open."""
+    """Options that escape a log's path, which SLURM reads as a pattern. It fails a job whose log cannot open."""
     place = str(folder.resolve())
     if "\\" in place:  # This turns patterns off, so the shards share one log.
         return ["--open-mode=append", "--output=" + place.replace("\\", "\\\\") + f"/{name}"]

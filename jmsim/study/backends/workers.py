@@ -97,7 +97,7 @@ class Worker:
 
     def start(self, task: Task) -> Future[Computed]:
         try:
-            with _deaf_to_ctrl_c():
+            with _ctrl_c_blocked():
                 return self._executor.submit(compute, task, release())
         except BrokenExecutor:
             self._executor.shutdown(kill_workers=True)
@@ -118,8 +118,8 @@ class Worker:
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Processes started inside never see Ctrl-C, not even during their imports: their parent ends them."""
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Block Ctrl-C for processes started inside, even during their imports: their parent ends them."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

@@ -23,7 +23,7 @@ from jmsim.spec.study.study import Cell
 from jmsim.study.cells import prediction
 from jmsim.study.cells.omissions import Omissions
 from jmsim.study.cells.scoring import truths
-from jmsim.study.store.code import Code, method_version
+from jmsim.study.store.code import CodeVersion, method_version
 
 # In one batch of replicates: enough subjects to hide NumPy's overhead, unless their measurements fill the memory.
 _SUBJECTS, _MEASUREMENTS = 25_000, 850_000
@@ -41,7 +41,7 @@ class PreparedMethod:
     against: dict[str, float | None]  # the value that each parameter is tested against, if any
     fingerprint: dict[str, Any]  # all that determines its results, beyond the cell
     cost: float  # very roughly, seconds a replicate
-    code: Code
+    code: CodeVersion
     scores: tuple[str, ...] = ()  # the measures of its predictions
 
     @property
@@ -54,7 +54,9 @@ class PreparedMethod:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReplicateResults:
+    """Each method's estimates on some replicates, and a description of each replicate's data."""
+
     estimates: dict[str, Estimates]
     events: Array  # (replicate,) their number
     censored: Array  # (replicate,) share of the subjects; NaN if the model has no event
@@ -86,7 +88,7 @@ class PreparedCell:
     def simulate(self, replicates: Sequence[int]) -> Batch:
         return self.population.draw(self._streams(replicates))[0]
 
-    def run(self, replicates: Sequence[int], labels: Sequence[str]) -> Outcome:
+    def run(self, replicates: Sequence[int], labels: Sequence[str]) -> ReplicateResults:
         """Generate these replicates and apply these methods, a batch at a time."""
         retain_heap()
         # Only a fit to a batch of one keeps what prediction needs.
@@ -94,9 +96,9 @@ class PreparedCell:
         parts = [self._run(replicates[start : start + step], labels) for start in range(0, len(replicates), step)]
         estimates = {label: Estimates.join([part.estimates[label] for part in parts]) for label in labels}
         tallies = (np.concatenate([getattr(part, name) for part in parts]) for name in ("events", "censored", "visits"))
-        return Outcome(estimates, *tallies)
+        return ReplicateResults(estimates, *tallies)
 
-    def _run(self, replicates: Sequence[int], labels: Sequence[str]) -> Outcome:
+    def _run(self, replicates: Sequence[int], labels: Sequence[str]) -> ReplicateResults:
         streams = self._streams(replicates)
         batch, values = self.population.draw(streams)
         work, estimates = Work(batch, streams, self.cell.scenario.level), {}
@@ -115,7 +117,7 @@ class PreparedCell:
         )
         visits = sum((batch.total(marker.counts()) for marker in batch.markers.values()), nothing)
         censored = 1 - ended / batch.size if batch.events else nothing + np.nan
-        return Outcome(estimates, events, censored, visits / batch.size / max(1, len(batch.markers)))
+        return ReplicateResults(estimates, events, censored, visits / batch.size / max(1, len(batch.markers)))
 
     def _predicts(self, labels: Sequence[str]) -> bool:
         return any(self.methods[label].scores for label in labels)
@@ -127,7 +129,7 @@ class PreparedCell:
 
 
 def prepare(cell: Cell) -> PreparedCell:
-    """Check all that the file's shape could not show, and settle the censoring."""
+    """Make the checks that need the built models, and solve for any censoring rate that is given as a fraction."""
     prepared = prepare_methods(cell, cell.scenario.methods)
     reported_names = (name for method in prepared.methods.values() for name in method.estimator.parameters)
     known = dict.fromkeys([*prepared.population.truth, *reported_names])
@@ -137,7 +139,7 @@ def prepare(cell: Cell) -> PreparedCell:
 
 
 def prepare_methods(cell: Cell, labels: Iterable[str]) -> PreparedCell:
-    """With only these methods."""
+    """The cell, ready to run only these methods."""
     population = Population.of(cell.scenario)
     sample = population.sample()
     methods = {label: prepare_method(cell, label, population, sample) for label in labels}
@@ -170,10 +172,10 @@ def prepare_method(cell: Cell, label: str, population: Population, sample: Batch
     return PreparedMethod(estimator, scored, against, fingerprint, float(f"{cost:.3g}"), code_of(spec.use))
 
 
-def code_of(use: str, predicts: bool = False) -> Code:
-    """What would run a method of this name now. Its `digest` is None for a user's method that is not loaded."""
+def code_of(use: str, predicts: bool = False) -> CodeVersion:
+    """The code that would now run a method of this name. Its `digest` is None for a plugin that is not loaded."""
     plugin = None if use in METHODS else plugins.find(use)
-    return Code(
+    return CodeVersion(
         use=use,
         version=method_version(use),
         digest=plugin.digest if plugin else None,
@@ -182,18 +184,19 @@ def code_of(use: str, predicts: bool = False) -> Code:
     )
 
 
-def is_corrected(code: Code) -> bool:
+def is_corrected(code: CodeVersion) -> bool:
     """Whether this release would give other results than that code did. Users' own code is not looked at."""
     rescored = code.prediction is not None and code.prediction < prediction.VERSION
     return code.version < method_version(code.use) or code.generator < VERSION or rescored
 
 
-def is_at_hand(use: str) -> bool:
+def is_available(use: str) -> bool:
     """Whether a method is built in, installed or loaded."""
     return use in METHODS or use in plugins.in_use() or use in plugins.names()
 
 
 def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> PreparedMethod:
+    """The method with the scores of its predictions added to its parameters, if it can predict."""
     if not (rows := assessment.rows(method.estimator)):
         return method
     return replace(
@@ -208,7 +211,7 @@ def _assessed(method: PreparedMethod, assessment: prediction.Assessment) -> Prep
 
 
 def prepare_data(cell: Cell) -> PreparedCell:
-    """Ready to simulate, and no more. It needs none of the plugins that the scenario may name."""
+    """The cell, ready to simulate but not to fit. It needs none of the plugins that the scenario may name."""
     return PreparedCell(cell, Population.of(cell.scenario), {})
 
 

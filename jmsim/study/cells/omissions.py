@@ -27,7 +27,7 @@ class Coefficient:
 
     @property
     def covariates(self) -> frozenset[str]:
-        """With `t`, if the column involves time."""
+        """The covariates in its column, with `t` if the column involves time."""
         return self.column.covariates
 
     @property
@@ -42,7 +42,7 @@ class Coefficient:
 
     @property
     def meaning(self) -> object:
-        """Equal for the same column of the same predictor, in whatever order its factors were written."""
+        """A key that is equal for the same column of the same predictor, whatever the order of its factors."""
         return self.owner, self.factors
 
     @property
@@ -140,7 +140,7 @@ class Omissions:
         return any(c.owner == owner and c.column.association for c in self.fitted.values())
 
     def through_other_events(self, name: str) -> list[Pathway]:
-        """How a fitted coefficient's variables act on other events, and so select who is at risk of its own."""
+        """The pathways by which a coefficient's variables act on other events, and so select its risk sets."""
         fitted, events = self.fitted[name], self.generating.events
         if fitted.owner not in events or self.follows_a_marker(fitted.owner):
             return []
@@ -154,12 +154,13 @@ class Omissions:
         return {*associations, *(name for c in adjusted for name in c.covariates)}
 
     def _of_omitted(self, term: Coefficient, held: Collection[str | Association]) -> Iterator[Pathway]:
+        """The pathways of a true term that the method lacks: its variables, and the causes of any marker in it."""
         yield Pathway(term, term.variables | self._with_ancestors(term.covariates, held), term.name)
         if (association := term.column.association) and association not in held:
             yield from (self._through(term, cause, held) for cause in self._causes(association))
 
     def _of_kept(self, term: Coefficient) -> Iterator[Pathway]:
-        """An association may keep its name and follow only a part of what the true one does, or more."""
+        """The pathways of an association that the method has, but that follows less or more than the true one does."""
         if not (association := term.column.association):
             return
         if not self.estimator.method.follows_markers:  # The first measurement holds no later change.
@@ -175,6 +176,7 @@ class Omissions:
         return Pathway(term, variables, cause.coefficient or term.name)
 
     def _causes(self, association: Association) -> list[Cause]:
+        """The parts of the marker's true trajectory that the association depends on."""
         marker = self.generating.markers.get(association.marker)
         if marker is None:
             return []
@@ -189,7 +191,7 @@ class Omissions:
         return [cause for cause in causes if association.kind != "slope" or "t" in cause.variables]
 
     def _with_ancestors(self, covariates: frozenset[str], held: Collection[str | Association]) -> frozenset[str]:
-        """With the covariates on which their means depend. The design draws those first."""
+        """The covariates, with those on which their means depend. The design draws those first."""
         ancestry = set(covariates)
         for name, covariate in reversed(self.population.design.covariates.items()):
             if name in ancestry and name not in held and isinstance(covariate, Normal):
@@ -198,7 +200,7 @@ class Omissions:
 
 
 def _coefficients(model: Model, known: Known, knots: Knots) -> dict[str, Coefficient]:
-    """Of every linear predictor. An event's intercept belongs to its baseline, so is not among them."""
+    """The coefficients of every linear predictor. An event's intercept belongs to its baseline, so is left out."""
     coefficients: list[Coefficient] = []
 
     def add(owner: str, prefix: str, predictor: Iterable[Column]) -> None:

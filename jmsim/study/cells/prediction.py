@@ -54,13 +54,13 @@ class Assessment:
         )
 
     def rows(self, estimator: Estimator) -> dict[str, float | None]:
-        """What it adds to a method's parameters, with their ideal values; nothing if it cannot predict."""
+        """The scores added to a method's parameters, with their ideal values; none if it cannot predict."""
         if not estimator.method.predicts or isinstance(estimator.method, Mixed):
             return {}
         return {f"{name}({event})": _IDEAL.get(name) for event in endings(estimator.model) for name in MEASURES}
 
     def subjects(self, streams: Streams) -> Batch:
-        """Those at risk in the test set of one replicate. Clusters are new, and come in whole data sets."""
+        """The subjects at risk in one replicate's test set. Clusters are new, and come in whole data sets."""
         design, (key,) = self.population.design, streams.keys
         sizes = [design.N] * -(-self.spec.N // design.N) if design.clustered else [self.spec.N]
         keys = [(*key, run, _TEST) for run in range(len(sizes))]

@@ -9,5 +9,5 @@ def share_mcse(share: float, replicates: int) -> float:
 
 
 def replicates_for(share: float, mcse: float) -> int:
-    """To estimate a share, such as a coverage or a power."""
+    """The replicates needed to estimate a proportion p with this Monte Carlo SE: p (1 - p) / mcse^2, rounded up."""
     return math.ceil(round(share * (1 - share) / mcse**2, 6))

@@ -21,7 +21,10 @@ COLUMNS = tuple(PREFIX + name for name in _TAKEN)
 
 
 def may_differ(summary: pa.Table, by: Sequence[str]) -> Mask:
-    """(row,) whether a parameter's methods fail so often that their estimates must be read to know more."""
+    """(row,) whether a parameter's methods fail so often that their common replicates may be much fewer.
+
+    The sum of the methods' failures bounds the loss, so the summary alone can rule most parameters out.
+    """
     groups = Groups.of(summary, _across_methods(by))
     run, used = (summary[name].to_numpy() for name in ("replicates", "used"))
     able = used >= FEWEST

@@ -13,7 +13,7 @@ from jmsim.numerics.arrays import Array, Index, Mask
 
 @dataclass(frozen=True)
 class Moments:
-    """Of some rows of each group; every field is (group,)."""
+    """The count, mean and standard deviation (divisor count - 1) of chosen rows in each group; each is (group,)."""
 
     count: Index
     mean: Array
@@ -21,7 +21,7 @@ class Moments:
 
     @property
     def mcse(self) -> Array:
-        """The Monte Carlo SE of the mean."""
+        """The Monte Carlo SE of the mean, sd / sqrt(count)."""
         return self.sd / np.sqrt(self.count)
 
 
@@ -41,6 +41,7 @@ class Groups:
         return cls(group, np.searchsorted(np.maximum.accumulate(group), np.arange(group.max(initial=-1) + 1)))
 
     def count(self, rows: Mask) -> Index:
+        """(group,) the number of the chosen rows in each group."""
         return np.bincount(self.group[rows], minlength=len(self.first))
 
     def first_known(self, values: Array) -> Array:
@@ -60,20 +61,21 @@ class Groups:
         return Moments(count, mean, np.sqrt(squares / np.where(count > 1, count - 1, np.nan)))
 
     def medians(self, values: Array, rows: Mask) -> Array:
+        """(group,) the median of the chosen rows' values; NaN for a group that has none."""
         # NumPy sorts narrow integers in linear time.
         order = np.argsort(self.group[rows].astype(np.min_scalar_type(len(self.first))), kind="stable")
         parts = np.split(values[rows][order], np.cumsum(self.count(rows)))[:-1]
         return np.array([_median(part) for part in parts], float)
 
     def share(self, hits: Mask, rows: Mask) -> tuple[Array, Array]:
-        """The share of `rows` that are `hits`, and its Monte Carlo SE."""
+        """(group,) the proportion p of the B chosen `rows` that are `hits`, and its MCSE, sqrt(p (1 - p) / B)."""
         count = self.count(rows)
         share = self.count(hits & rows) / count
         return share, np.sqrt(share * (1 - share) / count)
 
 
 def _median(values: Array) -> float:
-    """Reorders `values`. Several times quicker than np.median, which a long study would feel."""
+    """The median, which reorders `values`. It is several times quicker than np.median, as a long study needs."""
     if not len(values):
         return np.nan
     middle = len(values) // 2
@@ -88,4 +90,5 @@ def encode(column: pa.ChunkedArray) -> tuple[Index, list[Any]]:
 
 
 def decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column without any dictionary encoding."""
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column

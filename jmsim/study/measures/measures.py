@@ -1,4 +1,8 @@
-"""Performance measures and their Monte Carlo standard errors (Morris, White and Crowther 2019)."""
+"""Performance measures and their Monte Carlo standard errors (MCSEs).
+
+The formulas are those of Morris, White and Crowther (2019, Statistics in Medicine 38, 2074-2102, table 6). Below, a
+replicate has an estimate x, an error e = x - truth and a standard error s, and B replicates enter the measure.
+"""
 
 import math
 import re
@@ -31,7 +35,7 @@ Record = Mapping[str, Any]  # a row of a summary
 
 
 def null_holds(truth: float | None, against: float | None) -> bool:
-    """Whether the truth is the value tested, to round-off, so that a rejection is a type I error."""
+    """Whether the truth equals the value tested, to round-off, so that a rejection is a type I error."""
     return truth is not None and against is not None and math.isclose(truth, against, rel_tol=1e-12, abs_tol=1e-14)
 
 
@@ -70,7 +74,15 @@ def summarize(
 
 
 def _accuracy(groups: Groups, rows: Replicates, truth: Array) -> dict[str, tuple[Array, Array]]:
-    """The measures of the estimates, each with its Monte Carlo SE. `truth` is each group's mean."""
+    """The measures of the estimates, each (group,) with its MCSE. `truth` is each group's mean truth.
+
+    estimate      mean(x)              SD(x) / sqrt(B)
+    sample_se     SD(x)                SD(x) / sqrt(2 (B - 1))
+    bias          mean(e)              SD(e) / sqrt(B)
+    bias_percent  100 mean(e) / truth  100 SD(e) / (sqrt(B) |truth|)
+    mse           mean(e^2)            SD(e^2) / sqrt(B)
+    rmse          sqrt(mse)            MCSE(mse) / (2 rmse)
+    """
     error, scored = rows.estimate - rows.truth, rows.used & ~np.isnan(rows.truth)
     values = groups.moments(rows.estimate, rows.used)
     errors, squares = groups.moments(error, scored), groups.moments(error**2, scored)
@@ -86,7 +98,14 @@ def _accuracy(groups: Groups, rows: Replicates, truth: Array) -> dict[str, tuple
 
 
 def _precision(groups: Groups, rows: Replicates, sample: tuple[Array, Array]) -> dict[str, tuple[Array, Array]]:
-    """The measures of the standard errors. `sample` is the sample SE, with its Monte Carlo SE."""
+    """The measures of the standard errors, each (group,) with its MCSE. `sample` is sample_se with its MCSE.
+
+    se                mean(s)          SD(s) / sqrt(B)
+    model_se          sqrt(mean(s^2))  SD(s^2) / (2 model_se sqrt(B))
+    se_error_percent  100 (r - 1)      100 r sqrt(CV(model_se)^2 + CV(sample_se)^2)
+
+    Here r = model_se / sample_se, and the CV of a measure is its MCSE over its value.
+    """
     values, model = groups.moments(rows.se, rows.with_se), _root(groups.moments(rows.se**2, rows.with_se))
     ratio = model[0] / np.where(sample[0] > 0, sample[0], np.nan)
     error = ratio * np.hypot(model[1] / model[0], sample[1] / sample[0])
@@ -94,19 +113,24 @@ def _precision(groups: Groups, rows: Replicates, sample: tuple[Array, Array]) ->
 
 
 def _intervals(groups: Groups, rows: Replicates, bias: Array, mean: Array) -> dict[str, tuple[Array, Array]]:
-    """The measures of the intervals. `bias` and `mean` are each group's."""
+    """Two proportions p of the confidence intervals, each (group,) with the MCSE sqrt(p (1 - p) / B).
+
+    `coverage` counts the intervals that contain the truth. `bias_eliminated_coverage` counts those that contain the
+    truth plus the group's `bias` or, where there is no truth, the group's `mean` estimate.
+    """
     scored = ~np.isnan(rows.truth)
     centre = np.where(scored, rows.truth + bias[groups.group], mean[groups.group])  # A truth may vary.
     return {
-        "coverage": groups.share(rows.hold(rows.truth), rows.with_interval & scored),
-        "bias_eliminated_coverage": groups.share(rows.hold(centre), rows.with_interval),
+        "coverage": groups.share(rows.contain(rows.truth), rows.with_interval & scored),
+        "bias_eliminated_coverage": groups.share(rows.contain(centre), rows.with_interval),
     }
 
 
 def _rejections(groups: Groups, rows: Replicates, against: Array) -> dict[str, tuple[Array, Array]]:
-    """The share that reject, of all replicates and of those used. A fit that fails does not reject.
+    """The proportion p of intervals that exclude the value tested, with the MCSE sqrt(p (1 - p) / B).
 
-    There is none where no value is tested, or where a method's fits succeed and it never gives an interval.
+    `power` is over all replicates, where a failed fit does not reject, and `power_used` is over the usable fits.
+    Both are NaN where no value is tested, or where a method's fits succeed and it never gives an interval.
     """
     testable = (groups.count(rows.tested) > 0) | (groups.count(rows.succeeded) == 0)
     counted = (testable & ~np.isnan(against))[groups.group]
@@ -115,7 +139,7 @@ def _rejections(groups: Groups, rows: Replicates, against: Array) -> dict[str, t
 
 
 def _root(squares: Moments) -> tuple[Array, Array]:
-    """A root mean square, and its Monte Carlo SE by the delta method."""
+    """The root mean square r = sqrt(m), and its MCSE by the delta method, MCSE(m) / (2 r)."""
     root = np.sqrt(squares.mean)
     return root, np.where(root > 0, squares.mcse / (2 * root), squares.mcse)
 
@@ -135,6 +159,7 @@ def _counts(groups: Groups, rows: Replicates) -> dict[str, Any]:
 
 
 def _failures(statuses: Sequence[str], counts: Index) -> str:
+    """The counts of unused replicates by status, as in `no_events: 2, not_converged: 1`."""
     failed = [(name, n) for name, n in zip(statuses, counts.tolist(), strict=True) if n and name not in USABLE]
     return ", ".join(f"{name}: {n}" for name, n in failed)
 
@@ -145,4 +170,5 @@ def unused_counts(record: Record) -> dict[str, int]:
 
 
 def nullable(values: Array) -> pa.Array:
+    """The values as an Arrow column, with null for NaN."""
     return pa.array(values, pa.float64(), mask=np.isnan(values))

@@ -1,4 +1,4 @@
-"""What needs several methods' results on the same replicate."""
+"""Comparisons that pair several methods' results on the same replicate."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,12 @@ def keep_common(estimates: pa.Table, by: Sequence[str]) -> pa.Table:
 
 
 def with_gain(summary: pa.Table, estimates: pa.Table, by: Sequence[str], reference: str) -> pa.Table:
-    """Add to the summary of `estimates` the gain in precision over a method, on the replicates both used."""
+    """The summary of `estimates`, with each method's gain in precision over the `reference` method.
+
+    On the B replicates that both used, let q = Var(reference) / Var(method), and let r be the correlation of their
+    estimates. The gain is 100 (q - 1) percent, with the Monte Carlo SE 200 q sqrt((1 - r^2) / (B - 1)) (Morris, White
+    and Crowther 2019, table 6).
+    """
     rows, groups = Replicates.of(estimates), Groups.of(estimates, by)
     pairs = Groups.of(estimates, [*(name for name in by if name != "method"), "replicate"])
     is_reference = rows.used & pc.equal(estimates["method"], reference).to_numpy()

@@ -16,6 +16,10 @@ def check_mcse(mcse: float) -> None:
 
 
 def replicates_advice(scenario: Scenario, mcse: float) -> list[str]:
+    """Sentences on the precision that the planned replicates give, and on the number that `mcse` needs.
+
+    The Monte Carlo SE of a power is greatest at 0.5. That of a bias is the sample SE over sqrt(B).
+    """
     level, planned = scenario.level, scenario.replicates
     coverage, power = (share_mcse(share, planned) for share in (level, 0.5))
     return [

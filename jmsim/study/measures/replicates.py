@@ -42,6 +42,7 @@ class Replicates:
 
     @cached_property
     def used(self) -> Mask:
+        """The rows whose fit is usable and has a finite estimate."""
         return np.isin(self.statuses, USABLE)[self.status]
 
     @cached_property
@@ -54,18 +55,20 @@ class Replicates:
 
     @cached_property
     def succeeded(self) -> Mask:
-        """Those used, and those left out only because another method failed."""
+        """The rows that are used, and those left out only because another method failed."""
         return np.isin(self.statuses, (*USABLE, LEFT_OUT))[self.status]
 
     @cached_property
     def tested(self) -> Mask:
+        """The rows that succeeded and have an interval, so that they can reject."""
         return self.succeeded & self._has_limits
 
     @cached_property
     def _has_limits(self) -> Mask:
         return ~np.isnan(self.lower) & ~np.isnan(self.upper)
 
-    def hold(self, value: Array) -> Mask:
+    def contain(self, value: Array) -> Mask:
+        """Whether each row's interval contains its `value`."""
         return (self.lower <= value) & (value <= self.upper)
 
 

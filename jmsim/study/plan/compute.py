@@ -14,13 +14,13 @@ from multiprocessing.connection import Connection
 from threadpoolctl import ThreadpoolController
 
 from jmsim.errors import JmsimError
-from jmsim.study.cells.cell import Outcome
+from jmsim.study.cells.cell import ReplicateResults
 from jmsim.study.plan.schedule import Task
 
 
 @dataclass(frozen=True)
 class Computed:
-    outcome: Outcome
+    outcome: ReplicateResults
     seconds: float
     packages: dict[str, list[str]]
 

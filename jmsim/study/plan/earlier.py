@@ -13,15 +13,15 @@ from typing import Any
 from jmsim.errors import InputError
 from jmsim.methods.plugins.loading import Plugins, Script, using
 from jmsim.spec.study.study import Cell, Study, load_study
-from jmsim.study.cells.cell import PreparedCell, code_of, is_at_hand, prepare_methods
+from jmsim.study.cells.cell import PreparedCell, code_of, is_available, prepare_methods
 from jmsim.study.plan.editions import same_analysis
 from jmsim.study.plan.planning import planned, series
 from jmsim.study.store.moves import folder_then, request_now
-from jmsim.study.store.plans import Plan, PlannedCell, Request, Wanted
+from jmsim.study.store.plans import Plan, PlannedCell, PlannedSeries, Request
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierRequests:
     """Earlier requests, as a new job sees them."""
 
     plan: Plan  # The new job's.
@@ -49,13 +49,13 @@ class Earlier:
             rewritten = (self._revised([plan], plan.kept) for plan in stale)
             return list(filter(None, [*kept, *rewritten]))
 
-    def prepared(self, plan: Plan, wanted: Sequence[Wanted]) -> list[PreparedCell]:
+    def prepared(self, plan: Plan, wanted: Sequence[PlannedSeries]) -> list[PreparedCell]:
         """Cells that compute these series of a plan, as far as the code for them is at hand."""
         cells, keys = [], {entry.series for entry in wanted}
         with using(self.plugins), suppress(InputError):
             for cell in load_study(plan.document).cells:
                 labels = [w.method for w in wanted if w.series.cell == cell.id]
-                if not (labels := [label for label in labels if is_at_hand(cell.scenario.methods[label].use)]):
+                if not (labels := [label for label in labels if is_available(cell.scenario.methods[label].use)]):
                     continue
                 scenario = replace(cell.scenario, replicates=plan.cells[cell.id].replicates)
                 ready = prepare_methods(replace(cell, scenario=scenario), labels)
@@ -64,7 +64,7 @@ class Earlier:
         return cells
 
     def _is_stale(self, plan: Plan) -> bool:
-        """Of a plan of this edition, which covers neither the code nor a pool that is named by --set."""
+        """Whether a plan of this edition is out of date. An edition covers neither code nor a pool named by --set."""
         if plan.request.id == self.plan.request.id and not plan.kept:
             return False  # The new job's plan replaces it.
         cells = plan.cells.values()
@@ -72,14 +72,14 @@ class Earlier:
             return True
         for code in {code for cell in cells for code in cell.code.values()}:
             with suppress(InputError):  # An installed method that cannot be loaded says nothing of its results.
-                if is_at_hand(code.use) and code != code_of(code.use, code.prediction is not None):
+                if is_available(code.use) and code != code_of(code.use, code.prediction is not None):
                     return True
         if any("pool" in setting for setting in plan.request.settings) and (study := self._study(plan)):
             return not plan.cells.keys() <= {cell.id for cell in study.cells}
         return False
 
     def _study(self, plan: Plan) -> Study | None:
-        """What its request asks for now. None if that means nothing for the scenario as it is."""
+        """The study that the plan's request asks for now. None if the request does not suit the present scenario."""
         request = request_now(plan, self.folder)
         try:
             return load_study(self.scenario, request.settings, request.methods or None)
@@ -87,7 +87,10 @@ class Earlier:
             return None
 
     def _revised(self, history: Sequence[Plan], kept: bool) -> Plan | None:
-        """`history` holds one request's plans, oldest first. Reverting an edit can bring back a cell from any."""
+        """One request's plan for this edition, from the `history` of its plans, oldest first.
+
+        Reverting an edit can bring back a cell from any of them.
+        """
         old = history[-1]
         if (study := self._study(old)) is None:
             return None
@@ -116,7 +119,7 @@ class Earlier:
         )
 
     def _with_present_plugins(self, request: Request, cells: Mapping[str, PlannedCell]) -> Request:
-        """So that repeating the request does not go back to another file's version of a method."""
+        """The request with this job's plugins, so that repeating it does not restore another file's version."""
         uses = {code.use for cell in cells.values() for code in cell.code.values() if code.digest}
         scripts = {name for name, plugin in self.plugins.items() if isinstance(plugin.code, Script)}
         if not uses or not uses <= scripts or any(cell.methods.keys() - cell.code.keys() for cell in cells.values()):
@@ -133,9 +136,9 @@ def _asked(plan: Plan) -> dict[str, Cell]:
 
 
 def _revised_cell(cell: Cell, before: Cell | None, stored: PlannedCell) -> PlannedCell:
-    """With the methods that are asked for as they were. One whose plugin is not loaded keeps its key."""
+    """The cell with the methods that are asked for as before. One whose plugin is not loaded keeps its key."""
     labels = [label for label in cell.scenario.methods if label in stored.methods]
-    now = planned(prepare_methods(cell, (label for label in labels if is_at_hand(cell.scenario.methods[label].use))))
+    now = planned(prepare_methods(cell, (label for label in labels if is_available(cell.scenario.methods[label].use))))
     sources = {
         label: now if label in now.methods else stored
         for label in labels

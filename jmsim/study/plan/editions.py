@@ -10,7 +10,7 @@ from jmsim.study.store import files
 
 
 def edition(scenario: Mapping[str, Any]) -> str:
-    """Changes with anything but comments and layout. Order counts, as it does for covariates."""
+    """A hash of the scenario and the release. It ignores comments and layout, but not order, as covariates need."""
     return files.digest([json.dumps(scenario), release()])
 
 

@@ -19,7 +19,7 @@ from jmsim.spec.study.study import Settings, Study, load_study
 from jmsim.spec.yaml.document import plain
 from jmsim.spec.yaml.dumper import Dumper
 from jmsim.study.cells.cell import PreparedCell, prepare
-from jmsim.study.plan.earlier import Earlier
+from jmsim.study.plan.earlier import EarlierRequests
 from jmsim.study.plan.editions import edition
 from jmsim.study.plan.placement import Placement
 from jmsim.study.plan.planning import planned
@@ -97,7 +97,7 @@ class Job:
         return replace(job, on_record=True)
 
     def record(self) -> None:
-        """The same, for a caller that relies on the job's folder."""
+        """Record the job, and raise if its folder has changed, for a caller that relies on that folder."""
         if not self.on_record and self.recorded().store.path != self.store.path:
             raise JmsimError(f"another scenario of the same name has just taken {self.store.path}; repeat the command")
 
@@ -126,11 +126,11 @@ class Job:
             yield replace(self, cells=cells, plan=plan)
 
     @property
-    def _earlier(self) -> Earlier:
-        return Earlier(self.plan, self.study.source.data, self.plugins, self.store.path)
+    def _earlier(self) -> EarlierRequests:
+        return EarlierRequests(self.plan, self.study.source.data, self.plugins, self.store.path)
 
     def _in(self, store: Store) -> "Job":
-        """The study has the name of its folder."""
+        """The job in this results folder, whose name the study takes."""
         name = store.path.name
         update = {"name": name, "folder": os.path.abspath(store.path), "document": self.plan.document | {"name": name}}
         return replace(self, store=store, plan=self.plan.model_copy(update=update))

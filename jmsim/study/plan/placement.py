@@ -21,7 +21,7 @@ from jmsim.spec.study.study import load_study
 from jmsim.study.plan.compute import versions
 from jmsim.study.plan.editions import edition, only_adds
 from jmsim.study.store import files
-from jmsim.study.store.code import Code
+from jmsim.study.store.code import CodeVersion
 from jmsim.study.store.moves import same
 from jmsim.study.store.origins import Origin, add_origin, claim, content, content_hash, read_origins, remove_origin
 from jmsim.study.store.pieces import Series
@@ -43,11 +43,11 @@ class Placement:
     out: Path
     name: str
     source: Source
-    code: Mapping[str, Code]  # Of the methods that are to run, by `use`.
+    code: Mapping[str, CodeVersion]  # Of the methods that are to run, by `use`.
     cells: frozenset[str]  # The ids of those that are to run.
 
     def find(self) -> Store:
-        """Change nothing."""
+        """The folder that the scenario would take. Nothing is changed."""
         return self._choose(self._folders()).store
 
     def take(self) -> Store:
@@ -138,7 +138,7 @@ class _Folder:
 
     @property
     def belongs_to_the_file(self) -> bool:
-        """An edit supersedes a file's results, unless another file that has not been edited alike shares them."""
+        """Whether the folder is this file's, and no other file that lacks its edits shares the results."""
         if not any(origin.is_of(self.source.file, self.store) for origin in self.origins):
             return False
         if self._has_rival_plugins:
@@ -147,7 +147,7 @@ class _Folder:
 
     @property
     def holds_the_same_study(self) -> bool:
-        """As it does for a shard in another checkout, provided that its plugins are the same too."""
+        """Whether it has this scenario and these plugins, as it does for a shard in another checkout."""
         return self._holds_the_scenario and not self._has_rival_plugins
 
     @property
@@ -159,7 +159,7 @@ class _Folder:
 
     @property
     def can_be_continued(self) -> bool:
-        """A moved file may add to the study of one that has gone, and a mapping to that of a mapping."""
+        """Whether the scenario only adds to a study whose file has gone, or a mapping to a mapping's study."""
         of_a_file = any(origin.file for origin in self.origins)
         shares_a_cell = any(not self.placement.cells.isdisjoint(plan.cells) for plan in self._plans)
         if self._other_files or of_a_file != bool(self.source.file) or not shares_a_cell or self._scenario is None:

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 
 from jmsim.errors import InputError
 from jmsim.fitting.results.estimates import STATUSES, USABLE
-from jmsim.study.cells.cell import Outcome, PreparedCell
+from jmsim.study.cells.cell import PreparedCell, ReplicateResults
 
 TIMING_SECONDS = 0.5  # Timed batches grow until one takes this long.
 SLOWEST_TIMED = 10.0  # Seconds a replicate, past which the methods' rough costs stand in for a timing.
 
 
-def trial_data(prepared: PreparedCell, count: int) -> Outcome:
-    """Averages are steadier over more replicates than a small study has, but those further ones refuse nothing."""
+def trial_data(prepared: PreparedCell, count: int) -> ReplicateResults:
+    """The cell's first `count` data sets, with no method fitted.
+
+    That may be more than the study asks for, to give more precise averages. A fault in those further ones is no error.
+    """
     try:
         return prepared.run(range(1, count + 1), [])
     except InputError:
@@ -37,7 +40,10 @@ def _rough_cost(cell: PreparedCell) -> float:
 
 
 def time_methods(cell: PreparedCell, most: int) -> Timing:
-    """A study fits many replicates at once, so a timing of one alone would mislead."""
+    """Time the cell's methods on growing batches of at most `most` replicates.
+
+    A study fits many replicates at once, so a timing of one alone would mislead.
+    """
     if _rough_cost(cell) > SLOWEST_TIMED:
         return Timing(0, 1.0)
     count, planned = 1, min(most, cell.cell.scenario.replicates)
@@ -51,11 +57,11 @@ def time_methods(cell: PreparedCell, most: int) -> Timing:
 
 
 def _cpu_seconds() -> float:
-    """With those of the programs that a user's method has run."""
+    """The CPU time of this process, and of any programs that a user's method has run."""
     return sum(os.times()[:4])
 
 
-def _failures(outcome: Outcome, count: int) -> Iterator[str]:
+def _failures(outcome: ReplicateResults, count: int) -> Iterator[str]:
     for label, estimates in outcome.estimates.items():
         for status, times in Counter(estimates.status).items():
             if status not in USABLE:

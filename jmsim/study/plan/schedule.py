@@ -76,6 +76,7 @@ def undone(task: Task, stored: Mapping[str, Sequence[range]]) -> Iterator[Task]:
 
 
 def cut(whole: Task, size: int) -> Iterator[Task]:
+    """Split a task into equal ones that each cost at most about `size` microseconds."""
     replicates = len(whole.replicates)
     parts = min(replicates, max(-(-whole.microseconds // size), -(-replicates // MOST_REPLICATES)))
     for start, stop in pairwise(replicates * i // parts for i in range(parts + 1)):
@@ -85,7 +86,7 @@ def cut(whole: Task, size: int) -> Iterator[Task]:
 def _owners(tasks: Sequence[Task], shards: int) -> list[int]:
     """Each task's shard: equal shares of the cost, taken from the tasks in golden-ratio order.
 
-    That order spreads any stretch of tasks evenly. Shards therefore stay level when a cell's cost was
+    That order distributes any stretch of tasks evenly. Shards therefore stay level when a cell's cost was
     misjudged, and when only a new cell or the later replicates are left to do.
     """
     costs = [task.microseconds for task in tasks]

@@ -30,7 +30,7 @@ def check_methods(prepared: PreparedCell) -> None:
 
 
 def _check_estimates(prepared: PreparedCell) -> None:
-    """Up to `MOST_REPLICATES` replicates' rows are in memory at once, when they are stored and summarised."""
+    """Refuse a cell with too many estimates, since up to `MOST_REPLICATES` replicates' are in memory at once."""
     counts = {label: len(method.parameters) for label, method in prepared.methods.items()}
     each = sum(counts.values())
     if each * min(prepared.cell.scenario.replicates, MOST_REPLICATES) > MAX_ESTIMATES:
@@ -41,7 +41,7 @@ def _check_estimates(prepared: PreparedCell) -> None:
 
 
 def trial_replicates(cells: Sequence[PreparedCell]) -> list[int]:
-    """For each cell, as many as can be generated in a moment. The first gets more, as `check` times its methods."""
+    """For each cell, the replicates that can be generated in a moment. The first gets more, for `check` to time."""
     counts = []
     for number, prepared in enumerate(cells):
         design, markers = prepared.cell.scenario.design, prepared.cell.scenario.generating.markers

@@ -8,7 +8,7 @@ from jmsim.methods.two_stage.two_step import OWN_TIME
 from jmsim.study.measures.agreement import CRITICAL_Z
 from jmsim.study.measures.binomial import replicates_for, share_mcse
 from jmsim.study.power.rejections import Experiment
-from jmsim.study.power.search import Answer, Search
+from jmsim.study.power.search import Answer, PowerSearch
 from jmsim.study.power.setting import setting_notes, widening
 from jmsim.study.power.tally import Tally
 
@@ -35,7 +35,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Finding(Answer):
-    """One method's answer."""
+    """One method's answer, with the simulations behind it."""
 
     curve: tuple[Point, ...] = ()
     null: tuple[str, ...] = ()  # the settings under which `type_1` was simulated
@@ -45,7 +45,8 @@ class Finding(Answer):
     remedy: str | None = None  # if the range does not hold the answer
 
 
-def find(experiment: Experiment, search: Search, start: float, given: Sequence[str]) -> Finding:
+def find(experiment: Experiment, search: PowerSearch, start: float, given: Sequence[str]) -> Finding:
+    """Run the search, and simulate the type I error at the value found, with the null settings that are `given`."""
     answer = search.run(start)
     cell = experiment.cell(answer.value)
     null, type_1, alpha = experiment.null_settings(cell, given), None, 1 - cell.cell.scenario.level
@@ -69,7 +70,7 @@ def find(experiment: Experiment, search: Search, start: float, given: Sequence[s
     )
 
 
-def _warnings(experiment: Experiment, search: Search, type_1: Tally | None, alpha: float) -> Iterator[str]:
+def _warnings(experiment: Experiment, search: PowerSearch, type_1: Tally | None, alpha: float) -> Iterator[str]:
     larger = type_1.usable if type_1 else None  # Failures never reject, so they can hide a test that is not valid.
     if larger and larger.share > alpha + CRITICAL_Z * share_mcse(alpha, larger.replicates):
         yield f"The type I error is clearly above {100 * alpha:.4g}%, so the test is not valid here."

@@ -12,10 +12,10 @@ from jmsim.study.measures.measures import null_holds
 
 
 def null_settings(cell: PreparedCell, label: str, tested: str, against: float, given: Sequence[str]) -> list[str]:
-    """As typed after --set, ending with those that the user has `given`. Empty if no way is known.
+    """Settings, as typed after --set, that make the null hypothesis true. Empty if no way is known.
 
     The parameter takes the value tested, and whatever else the method's estimate of it absorbs is removed: for
-    a method with no marker, that is every path from the treatment.
+    a method with no marker, that is every path from the treatment. The settings that the user has `given` come last.
     """
     scenario, omissions = cell.cell.scenario, cell.omissions(label)
     estimand = scenario.methods[label].estimands.get(tested)

@@ -13,7 +13,7 @@ from jmsim.methods.plugins.loading import Plugins, using
 from jmsim.spec.sources.source import FileOrMapping
 from jmsim.spec.study.study import load_study
 from jmsim.study.backends.workers import locally
-from jmsim.study.cells.cell import Outcome, PreparedCell, prepare
+from jmsim.study.cells.cell import PreparedCell, ReplicateResults, prepare
 from jmsim.study.measures.replicates import NO_ESTIMATE, excludes
 from jmsim.study.plan.schedule import Task, cut
 from jmsim.study.power.null_hypothesis import null_settings
@@ -25,7 +25,7 @@ _TASKS = 12  # in a round, whatever the number of workers, so that the answer do
 
 @dataclass
 class Experiment:
-    """No replicate's number is used twice, so all counts are independent of each other."""
+    """Simulations of one test at chosen values of a setting. No replicate is used twice, so counts are independent."""
 
     source: FileOrMapping
     settings: Sequence[str]
@@ -40,6 +40,7 @@ class Experiment:
     messages: list[str] = field(default_factory=list)  # of a user's method that failed
 
     def cell(self, value: float, more: Sequence[str] = ()) -> PreparedCell:
+        """The scenario with the setting at this value, and with `more` settings."""
         study = load_study(self.source, [*self.settings, f"{self.over}={value!r}", *more], [self.label])
         with study.blame(), using(self.plugins):
             return prepare(study.cells[0])
@@ -54,6 +55,7 @@ class Experiment:
         return null_settings(cell, self.label, self.parameter, self.against, given)
 
     def simulate(self, counts: Mapping[float, int], more: Sequence[str] = ()) -> dict[float, Tally]:
+        """Run so many new replicates at each value, and count their rejections."""
         wholes = {}
         for value, count in counts.items():
             replicates = range(self.used + 1, self.used + count + 1)
@@ -70,7 +72,7 @@ class Experiment:
                 self.advance(len(task.replicates))
         return tallies
 
-    def _tally(self, task: Task, outcome: Outcome) -> Tally:
+    def _tally(self, task: Task, outcome: ReplicateResults) -> Tally:
         estimates = outcome.estimates[self.label]
         row = estimates.parameters.index(self.parameter)
         lower, upper = estimates.lower[row], estimates.upper[row]

@@ -6,10 +6,10 @@ from typing import Any
 from jmsim.errors import InputError
 from jmsim.spec.design.design import MAX_MEASUREMENTS
 from jmsim.spec.fields import NotWholeError, is_number
-from jmsim.spec.sources.paths import Path, look_up, parse_path
+from jmsim.spec.sources.paths import KeyPath, look_up, parse_path
 from jmsim.spec.study.scenario import Scenario
 from jmsim.spec.study.study import Study, load_study
-from jmsim.study.power.axis import Axis
+from jmsim.study.power.axis import SearchRange
 
 SUBJECTS, EVENTS = "design.N", "design.analysis.events"
 
@@ -18,7 +18,7 @@ _FEWEST_SUBJECTS = 10
 
 
 def usual_setting(scenario: Scenario) -> str:
-    """The power of a trial that stops at a number of events depends on that number, and hardly on N."""
+    """The number of events if the trial stops at one, since its power then hardly depends on N; otherwise N."""
     return EVENTS if _stopping_events(scenario) else SUBJECTS
 
 
@@ -29,7 +29,7 @@ def setting_notes(scenario: Scenario, over: str) -> list[str]:
 
 
 def widening(scenario: Scenario, over: str, end: float) -> str:
-    """How to search further than this end of the range."""
+    """Advice on how to search beyond this end of the range."""
     if over == EVENTS and end >= scenario.design.N:
         return f"there cannot be more events than subjects, so allow more with --set {SUBJECTS}={4 * scenario.design.N}"
     if over == SUBJECTS and _stopping_events(scenario):
@@ -41,7 +41,8 @@ def _stopping_events(scenario: Scenario) -> int | None:
     return scenario.design.analysis.events if scenario.design.analysis else None
 
 
-def read_axis(study: Study, over: str, between: Sequence[float] | None) -> tuple[Axis, float]:
+def read_axis(study: Study, over: str, between: Sequence[float] | None) -> tuple[SearchRange, float]:
+    """The range to search for the setting `over`, and the value to start from."""
     path = parse_path(over)
     if path[0] not in ("design", "truth", "departures", "methods", "model", "generate"):
         raise InputError(f"--over {over}: give a path under design or truth, such as design.N")
@@ -64,11 +65,11 @@ def read_axis(study: Study, over: str, between: Sequence[float] | None) -> tuple
     low, high = sorted(usual if between is None else between)
     if whole:
         low, high = max(1, round(low)), max(2, round(low) + 1, round(high))
-    return Axis(low, high, whole, size), start
+    return SearchRange(low, high, whole, size), start
 
 
 def _is_whole(document: dict[str, Any], over: str, value: float) -> bool:
-    """Writing `at: 5` does not make it so; being refused a fraction does."""
+    """Whether the setting takes only whole numbers. `at: 5` does not show that, but a refused fraction does."""
     try:
         load_study(document, {over: int(value) + 0.5})
     except NotWholeError:
@@ -78,7 +79,8 @@ def _is_whole(document: dict[str, Any], over: str, value: float) -> bool:
     return False
 
 
-def _sizes(scenario: Scenario, path: Path, start: float) -> tuple[float, float]:
+def _sizes(scenario: Scenario, path: KeyPath, start: float) -> tuple[float, float]:
+    """The default range for a number of subjects, events or clusters."""
     design = scenario.design
     if path[-1] == "events":
         return 1, design.N

@@ -19,6 +19,7 @@ class Tally:
 
     @property
     def share(self) -> float:
+        """The proportion of all the replicates that rejected."""
         return self.rejections / self.replicates
 
     @property
@@ -27,6 +28,6 @@ class Tally:
 
     @property
     def usable(self) -> "Tally | None":
-        """Of the usable fits alone, if there are any."""
+        """The counts among the usable fits alone, or None if there are none."""
         used = self.replicates - self.failures.total()
         return Tally(used, self.rejections) if used else None

@@ -12,14 +12,14 @@ from jmsim.spec.study.study import Study
 from jmsim.study.cells.cell import PreparedMethod, prepare
 from jmsim.study.measures.measures import null_holds
 from jmsim.study.plan.validation import check_methods, validate
-from jmsim.study.power.axis import Axis
+from jmsim.study.power.axis import SearchRange
 from jmsim.study.power.rejections import Experiment
 
 MOST_SUBJECTS_TRIED = 50_000  # in a data set that is generated only to see whether a method can take it
 
 
 def choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) -> dict[str, PreparedMethod]:
-    """Those named, or else the file's first that estimates the parameter and is fit for inference."""
+    """The methods named, or else the file's first that estimates the parameter and is fit for inference."""
     with study.blame(), using(plugins):
         prepared = prepare(study.cells[0])
     validate(study, [prepared])
@@ -34,6 +34,7 @@ def choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) 
 
 
 def usual_against(methods: Mapping[str, PreparedMethod], parameter: str) -> float:
+    """The value that all these methods test the parameter against in a study."""
     against, *others = {method.against[parameter] for method in methods.values()}
     if against is None or others:
         problem = "is tested against different values by these methods" if others else "has no default test"
@@ -41,7 +42,7 @@ def usual_against(methods: Mapping[str, PreparedMethod], parameter: str) -> floa
     return against
 
 
-def within_limits(experiment: Experiment, axis: Axis, start: float) -> Axis:
+def within_limits(experiment: Experiment, axis: SearchRange, start: float) -> SearchRange:
     """The usual range of a size, cut short where the data sets would be too large for the method."""
     subjects = experiment.cell(start).cell.scenario.design.N
     high = tried = min(axis.high, start * max(1, MOST_SUBJECTS_TRIED // subjects))
@@ -54,7 +55,9 @@ def within_limits(experiment: Experiment, axis: Axis, start: float) -> Axis:
     return axis if high == tried else replace(axis, high=high)
 
 
-def check_search(experiment: Experiment, axis: Axis, start: float, null: Sequence[str], range_given: bool) -> None:
+def check_search(
+    experiment: Experiment, axis: SearchRange, start: float, null: Sequence[str], range_given: bool
+) -> None:
     """Refuse now what would otherwise fail after minutes of work."""
     first, ends = experiment.cell(start), []
     for value in (axis.low, axis.high):

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmsim.errors import InputError
-from jmsim.study.store.plans import Wanted
+from jmsim.study.store.plans import PlannedSeries
 
 if TYPE_CHECKING:
     from jmsim.generate.population import Population
@@ -30,7 +30,7 @@ class Scoring:
     unscored: frozenset[str] = frozenset()  # parameters whose stored truth is withdrawn
 
 
-def annotated(rows: pa.Table, wanted: Wanted) -> pa.Table:
+def annotated(rows: pa.Table, wanted: PlannedSeries) -> pa.Table:
     """The rows of one series, with the column `against` after `truth`."""
     encoded = pc.dictionary_encode(rows["parameter"]).combine_chunks()
     names, place = tuple(encoded.dictionary.to_pylist()), rows.column_names.index("truth")
@@ -52,7 +52,7 @@ def with_against(rows: pa.Table, against: pa.Array) -> pa.Table:
 
 @lru_cache(maxsize=4096)
 def _from_scenario(document: str, cell_id: str, label: str, names: tuple[str, ...]) -> Scoring:
-    """Imports the models, which no other reader of results needs."""
+    """A method's tests and truths, from its scenario. This imports the models, as no other reader of results does."""
     from jmsim.methods.plugins.loading import Pickled, Plugin, using
     from jmsim.methods.registry import METHODS
     from jmsim.study.cells.cell import prepare_method

@@ -8,31 +8,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from jmsim.study.store.code import Code, release_in_words
+from jmsim.study.store.code import CodeVersion, release_in_words
 from jmsim.study.store.pieces import Footer, packages
-from jmsim.study.store.plans import Wanted
+from jmsim.study.store.plans import PlannedSeries
 
 
 @dataclass(frozen=True)
 class Outdated:
     """A series that this release would compute differently."""
 
-    wanted: Wanted
+    wanted: PlannedSeries
     releases: Sequence[str]  # Those that computed it.
 
 
-def outdated(wanted: Wanted, footers: Sequence[Footer]) -> Outdated | None:
-    """`footers` are those of the series' pieces."""
+def outdated(wanted: PlannedSeries, footers: Sequence[Footer]) -> Outdated | None:
+    """The series as outdated, if its method has since been corrected. `footers` are those of its pieces."""
     releases, code = packages(footers).get("jmsim", []), wanted.cell.code.get(wanted.method)
     if not footers or (code and releases == [version("jmsim")]):
         return None
     from jmsim.study.cells.cell import is_corrected  # It imports the models, which results of this release never need.
 
-    return Outdated(wanted, releases) if is_corrected(code or Code(use=_use(wanted))) else None
+    return Outdated(wanted, releases) if is_corrected(code or CodeVersion(use=_use(wanted))) else None
 
 
 def sentence(corrected: Iterable[Outdated]) -> str | None:
-    """What to say of them."""
+    """A sentence that names the corrected methods, or None if there are none."""
     listed = list(corrected)
     if not listed:
         return None
@@ -43,7 +43,7 @@ def sentence(corrected: Iterable[Outdated]) -> str | None:
     return f"The results of {methods} come from {origin}, and {subject} since been corrected."
 
 
-def _use(wanted: Wanted) -> str:
+def _use(wanted: PlannedSeries) -> str:
     varied = wanted.cell.settings.get(f"methods.{wanted.method}.use")
     entry = wanted.cell.settings.get(f"methods.{wanted.method}", wanted.entry) or {}
     return str(varied or entry.get("use") or wanted.method)

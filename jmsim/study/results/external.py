@@ -111,7 +111,7 @@ def _texts(column: Column, spelt: Callable[[str], str] = str) -> pa.Array:
 
 
 def _numbers(column: Column) -> Array:
-    """Unlike measurements, these may be infinite: a one-sided interval, or a fit that diverged."""
+    """(row,) numbers that may be infinite, as for a one-sided interval or a fit that diverged."""
     values = column.parsed.copy()
     if (words := column.present & np.isnan(values)).any():
         values[words] = column.take(words).each(lambda text: INFINITE.get(text.casefold(), np.nan))
@@ -120,7 +120,7 @@ def _numbers(column: Column) -> Array:
 
 
 def _opened(table: Any) -> Any:
-    """A folder is a Parquet dataset, as a study's `estimates` is. The study knows what its rows test."""
+    """The table in a folder of Parquet files, or else the argument as it is. A study's rows get the values tested."""
     if not (isinstance(table, str | os.PathLike) and os.path.isdir(table)):
         return table
     folder = Path(table).resolve()
@@ -162,7 +162,7 @@ def _check(estimates: pa.Table, columns: Mapping[str, Column], keys: Sequence[st
 
 
 def _check_spellings(estimates: pa.Table, column: Column, others: Sequence[str]) -> None:
-    """Two spellings of one name would split a group.
+    """Refuse two spellings of one name, which would split a group.
 
     Names such as `t` and `T` are told apart if one replicate has both, unless they cannot be told apart by eye.
     """

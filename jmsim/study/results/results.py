@@ -14,14 +14,14 @@ import pyarrow.parquet as pq
 from jmsim.errors import InputError
 from jmsim.study.measures.measures import summarize
 from jmsim.study.results.corrections import Outdated, outdated, sentence
-from jmsim.study.results.rows import NO_ROWS, CopiedRows, Rows, StoredRows, blocks
+from jmsim.study.results.rows import NO_ROWS, CopiedRows, EstimateRows, StoredRows, chunks
 from jmsim.study.results.summaries import CellInfo, Summarised, changed_series, compared_on_common, update_summaries
 from jmsim.study.store import spans
 from jmsim.study.store.commands import commands
-from jmsim.study.store.pieces import Footer, Piece, Series, first_message, packages
-from jmsim.study.store.plans import Wanted
+from jmsim.study.store.pieces import Footer, Series, StoredPiece, first_message, packages
+from jmsim.study.store.plans import PlannedSeries
 from jmsim.study.store.settings import cell_settings, column, given_paths
-from jmsim.study.store.store import Contents, Store, patiently
+from jmsim.study.store.store import Contents, Store, retrying
 
 LOOKS = 3
 
@@ -41,7 +41,7 @@ class Results:
     outdated: str | None  # A sentence that says which methods have been corrected since their results were stored.
     level: float
     contents: Contents = field(repr=False, compare=False)  # The folder's plans, as they were.
-    rows: Rows = field(repr=False, compare=False)
+    rows: EstimateRows = field(repr=False, compare=False)
 
     def estimates(self) -> pa.Table:
         """The rows that the summary is of, by cell, method and replicate."""
@@ -49,7 +49,7 @@ class Results:
 
     @property
     def warnings(self) -> list[str]:
-        """What a reader must be told first."""
+        """The sentences that must head any report of the study."""
         return list(filter(None, [self.unfinished, self.outdated]))
 
 
@@ -63,11 +63,12 @@ class Reader:
         def attempt() -> tuple[Contents, list[Outdated]]:
             contents = self._store.contents()
             footers = {
-                s: [f for _, f in self._store.whole(pieces, Piece.footer)] for s, pieces in contents.pieces.items()
+                s: [f for _, f in self._store.whole(pieces, StoredPiece.footer)]
+                for s, pieces in contents.pieces.items()
             }
             return contents, _outdated(contents, footers)
 
-        contents, corrected = patiently(attempt)
+        contents, corrected = retrying(attempt)
         _advise(self._store, contents, corrected)
         return StoredRows(self._store.path, contents.wanted, contents.pieces).read()
 
@@ -97,9 +98,10 @@ def open_results(folder: str | os.PathLike[str], lasting: bool = True) -> Result
 
 
 def refresh(store: Store, lasting: bool = True, edition: str | None = None) -> Results:
-    """`lasting` results have a copy of their rows, which a command that prints them and ends can do without.
+    """Summarise the stored estimates, and write the summary to the folder.
 
-    Given an `edition` of the scenario, they are its results even if another has been run meanwhile.
+    `lasting` results have a copy of their rows, which a command that prints them and ends can do without. Given an
+    `edition` of the scenario, they are its results even if another has been run meanwhile.
     """
     known: dict[Series, Summarised] = {}
 
@@ -108,12 +110,12 @@ def refresh(store: Store, lasting: bool = True, edition: str | None = None) -> R
         if not lasting:
             return results
         wanted = results.contents.wanted
-        tables = (rows for s in wanted if s in known for rows in blocks(store, wanted[s], known[s].pieces))
+        tables = (rows for s in wanted if s in known for rows in chunks(store, wanted[s], known[s].pieces))
         return replace(results, rows=CopiedRows(tables, store.path.parent if store.writes else None))
 
     # Another job may finish meanwhile. Looking again keeps its newer summary from giving way to ours.
     for _ in range(LOOKS):
-        results = patiently(look)
+        results = retrying(look)
         _publish(store, results, known)
         after = store.contents()
         if after.wanted.keys() == results.contents.wanted.keys() and not changed_series(after, known):
@@ -133,7 +135,7 @@ def _outdated(contents: Contents, footers: Mapping[Series, Sequence[Footer]]) ->
 
 
 def _advise(store: Store, contents: Contents, corrected: Sequence[Outdated]) -> None:
-    """The commands name this machine's files, so they are no part of a report."""
+    """Log the commands that repeat outdated results. They name this machine's files, so are no part of a report."""
     if corrected:
         lines = commands(store, contents.plans, (entry.wanted for entry in corrected))
         log.warning("\n  ".join([f"{store.path}: {sentence(corrected)} To run them again:", *lines]))
@@ -142,7 +144,7 @@ def _advise(store: Store, contents: Contents, corrected: Sequence[Outdated]) -> 
 def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) -> Results:
     settings = cell_settings(contents.wanted.values())
     names = tuple(dict.fromkeys(name for cell_values in settings.values() for name in cell_values))
-    members: dict[str, list[Wanted]] = {cell: [] for cell in settings}
+    members: dict[str, list[PlannedSeries]] = {cell: [] for cell in settings}
     for wanted in contents.wanted.values():
         members[wanted.series.cell].append(wanted)
     tables = [known[series].measures for series in contents.wanted if series in known]
@@ -170,7 +172,7 @@ def _results(path: Path, contents: Contents, known: dict[Series, Summarised]) ->
     )
 
 
-def _cell_info(settings: dict[str, Any], study: Sequence[Wanted], known: dict[Series, Summarised]) -> CellInfo:
+def _cell_info(settings: dict[str, Any], study: Sequence[PlannedSeries], known: dict[Series, Summarised]) -> CellInfo:
     stored = [known[wanted.series] for wanted in study if wanted.series in known]
     fullest = max(stored, key=lambda series: spans.count(series.replicates), default=None)
     notes = [note for wanted in study for note in wanted.notes]

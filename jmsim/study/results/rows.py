@@ -13,43 +13,45 @@ import pyarrow.parquet as pq
 
 from jmsim.errors import JmsimError
 from jmsim.study.results.annotation import annotated, with_against
-from jmsim.study.store.pieces import SCHEMA, Piece, Series
-from jmsim.study.store.plans import Wanted
-from jmsim.study.store.store import Store, patiently
+from jmsim.study.store.pieces import SCHEMA, Series, StoredPiece
+from jmsim.study.store.plans import PlannedSeries
+from jmsim.study.store.store import Store, retrying
 
 NO_ROWS = with_against(SCHEMA.empty_table(), pa.array([], pa.float64()))
 IN_MEMORY = 16_000_000  # Bytes of a copy of the rows. A larger copy is a temporary file.
 
 
-class Rows:
+class EstimateRows:
     def read(self, cell: str | None = None, parameters: Collection[str] | None = None) -> pa.Table:
-        """By cell, method and replicate; by default of every cell and parameter."""
+        """The estimates in order of cell, method and replicate; by default those of every cell and parameter."""
 
         def attempt() -> list[pa.Table]:
-            return [rows if parameters is None else of_parameters(rows, parameters) for rows in self._blocks(cell)]
+            return [rows if parameters is None else of_parameters(rows, parameters) for rows in self._chunks(cell)]
 
-        return pa.concat_tables([NO_ROWS, *patiently(attempt)])
+        return pa.concat_tables([NO_ROWS, *retrying(attempt)])
 
-    def _blocks(self, cell: str | None) -> Iterator[pa.Table]:
+    def _chunks(self, cell: str | None) -> Iterator[pa.Table]:
         raise NotImplementedError
 
 
-class StoredRows(Rows):
-    """Those of some series, wherever in the folder they are when they are read."""
+class StoredRows(EstimateRows):
+    """The estimates of some series, read from wherever in the folder they then are."""
 
-    def __init__(self, path: Path, wanted: Mapping[Series, Wanted], pieces: Mapping[Series, Sequence[Piece]]) -> None:
+    def __init__(
+        self, path: Path, wanted: Mapping[Series, PlannedSeries], pieces: Mapping[Series, Sequence[StoredPiece]]
+    ) -> None:
         self._store, self._wanted, self._pieces = Store(path, writes=False), wanted, pieces
 
-    def _blocks(self, cell: str | None) -> Iterator[pa.Table]:
+    def _chunks(self, cell: str | None) -> Iterator[pa.Table]:
         chosen = [series for series in self._wanted if cell in (None, series.cell)]
         if not all(piece.path.exists() for series in chosen for piece in self._pieces.get(series, ())):
             self._pieces = self._store.pieces()  # A running job has moved one.
         for series in chosen:
-            yield from blocks(self._store, self._wanted[series], self._pieces.get(series, ()))
+            yield from chunks(self._store, self._wanted[series], self._pieces.get(series, ()))
 
 
-class CopiedRows(Rows):
-    """A copy, which lasts as long as this object whatever becomes of the folder."""
+class CopiedRows(EstimateRows):
+    """A copy of the estimates, which lasts as long as this object whatever becomes of the folder."""
 
     def __init__(self, tables: Iterable[pa.Table], spare_folder: Path | None = None) -> None:
         """Each table is of one cell. A large copy goes to `spare_folder`, as the system's own may be in memory."""
@@ -69,7 +71,7 @@ class CopiedRows(Rows):
                     "The results are stored; free some space and run again"
                 ) from None
 
-    def _blocks(self, cell: str | None) -> Iterator[pa.Table]:
+    def _chunks(self, cell: str | None) -> Iterator[pa.Table]:
         for part_cell, start, length in self._parts:
             if cell in (None, part_cell):
                 with self._lock:
@@ -78,11 +80,11 @@ class CopiedRows(Rows):
                 yield pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CopiedRows, (list(self._blocks(None)),)
+        return CopiedRows, (list(self._chunks(None)),)
 
 
-def blocks(store: Store, wanted: Wanted, pieces: Sequence[Piece]) -> Iterator[pa.Table]:
-    return (annotated(block.rows, wanted) for block in store.load(pieces))
+def chunks(store: Store, wanted: PlannedSeries, pieces: Sequence[StoredPiece]) -> Iterator[pa.Table]:
+    return (annotated(chunk.rows, wanted) for chunk in store.load(pieces))
 
 
 def of_parameters(rows: pa.Table, parameters: Iterable[str]) -> pa.Table:

@@ -9,15 +9,15 @@ from typing import Any
 from jmsim.study.results.corrections import outdated, sentence
 from jmsim.study.store import spans
 from jmsim.study.store.commands import commands
-from jmsim.study.store.pieces import Footer, Piece
-from jmsim.study.store.plans import Wanted
+from jmsim.study.store.pieces import Footer, StoredPiece
+from jmsim.study.store.plans import PlannedSeries
 from jmsim.study.store.settings import cell_settings
-from jmsim.study.store.store import Store, patiently
+from jmsim.study.store.store import Store, retrying
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Of one method in one cell, in replicates."""
+    """The numbers of replicates done, missing and failed for one method in one cell."""
 
     cell: str
     settings: dict[str, Any]
@@ -38,7 +38,7 @@ class Status:
 def status(folder: Path) -> Status:
     store = Store(folder, writes=False)
     store.check()
-    return patiently(lambda: _status(store))
+    return retrying(lambda: _status(store))
 
 
 def _status(store: Store) -> Status:
@@ -46,7 +46,7 @@ def _status(store: Store) -> Status:
     settings = cell_settings(contents.wanted.values())
     progress, corrected, lacking = [], [], []
     for series, wanted in contents.wanted.items():
-        stored = list(store.whole(contents.pieces[series], Piece.footer))
+        stored = list(store.whole(contents.pieces[series], StoredPiece.footer))
         progress.append(_progress(wanted, stored, settings[series.cell]))
         if superseded := outdated(wanted, [footer for _, footer in stored]):
             corrected.append(superseded)
@@ -55,7 +55,9 @@ def _status(store: Store) -> Status:
     return Status(contents.latest.name, progress, sentence(corrected), commands(store, contents.plans, lacking))
 
 
-def _progress(wanted: Wanted, pieces: Sequence[tuple[Piece, Footer]], settings: dict[str, Any]) -> Progress:
+def _progress(
+    wanted: PlannedSeries, pieces: Sequence[tuple[StoredPiece, Footer]], settings: dict[str, Any]
+) -> Progress:
     stored = [piece.replicates for piece, _ in pieces]
     failed = {replicate: reason for _, footer in pieces for replicate, reason in footer.failed.items()}
     missing = spans.count(spans.missing(wanted.replicates, stored))

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from jmsim.study.measures.common import may_differ, on_common, with_common
 from jmsim.study.measures.measures import summarize
 from jmsim.study.results.annotation import annotated
-from jmsim.study.results.rows import Rows, blocks, of_parameters
+from jmsim.study.results.rows import EstimateRows, chunks, of_parameters
 from jmsim.study.store import spans
-from jmsim.study.store.pieces import Footer, Piece, Series
-from jmsim.study.store.plans import Wanted
-from jmsim.study.store.store import BLOCK, Contents, Store
+from jmsim.study.store.pieces import Footer, Series, StoredPiece
+from jmsim.study.store.plans import PlannedSeries
+from jmsim.study.store.store import CHUNK, Contents, Store
 
 READERS = 2  # Threads that summarise.
 KEYS = ("cell", "method", "parameter")
@@ -34,9 +34,9 @@ class CellInfo:
 
 @dataclass(frozen=True)
 class Summarised:
-    """What is kept of a series once its rows have been let go."""
+    """The measures and totals of a series, which are kept after its rows are freed."""
 
-    pieces: list[Piece]
+    pieces: list[StoredPiece]
     measures: pa.Table
     footers: list[Footer]
     censored: float | None
@@ -46,8 +46,8 @@ class Summarised:
         return [piece.replicates for piece in self.pieces]
 
 
-def compared_on_common(summary: pa.Table, cells: Mapping[str, CellInfo], estimates: Rows) -> pa.Table:
-    """With the measures on the replicates common to the summary's methods, where those differ much."""
+def compared_on_common(summary: pa.Table, cells: Mapping[str, CellInfo], estimates: EstimateRows) -> pa.Table:
+    """The summary, with the measures on the replicates common to its methods wherever those differ much."""
     uneven: dict[str, list[dict[str, Any]]] = {}
     for record in summary.select([*KEYS, "replicates"]).filter(may_differ(summary, KEYS)).to_pylist():
         uneven.setdefault(record["cell"], []).append(record)
@@ -55,7 +55,7 @@ def compared_on_common(summary: pa.Table, cells: Mapping[str, CellInfo], estimat
     for cell, of_cell in uneven.items():
         parameters = list(dict.fromkeys(record["parameter"] for record in of_cell))
         methods = pa.array({record["method"] for record in of_cell})
-        short = max(record["replicates"] for record in of_cell) <= BLOCK
+        short = max(record["replicates"] for record in of_cell) <= CHUNK
         for part in [parameters] if short else ([name] for name in parameters):
             rows = estimates.read(cell, part)
             records += on_common(rows.filter(pc.is_in(rows["method"], methods)), KEYS, cells[cell].level)
@@ -63,6 +63,7 @@ def compared_on_common(summary: pa.Table, cells: Mapping[str, CellInfo], estimat
 
 
 def changed_series(contents: Contents, known: dict[Series, Summarised]) -> list[Series]:
+    """The series whose stored pieces are not those that were summarised."""
     return [
         series
         for series, pieces in contents.pieces.items()
@@ -89,22 +90,22 @@ def update_summaries(store: Store, known: dict[Series, Summarised]) -> Contents:
     return contents
 
 
-def _summarised(store: Store, wanted: Wanted, listed: Sequence[Piece]) -> Summarised | None:
-    """A long series is read again for each parameter, so that memory holds one parameter's rows only."""
-    short = spans.count(piece.replicates for piece in listed) <= BLOCK
+def _summarised(store: Store, wanted: PlannedSeries, listed: Sequence[StoredPiece]) -> Summarised | None:
+    """Summarise one series. A long one is read again for each parameter, so that memory holds only one's rows."""
+    short = spans.count(piece.replicates for piece in listed) <= CHUNK
     held: list[pa.Table] = []
     pieces, footers, shares, weights = [], [], [], []
-    for block in store.load(listed):
-        pieces += block.pieces
-        footers.append(block.footer)
-        held = [*held, block.rows] if short else [block.rows]
-        shares.append(pc.mean(block.rows["censored"]).as_py())
-        weights.append(len(block.rows))
+    for chunk in store.load(listed):
+        pieces += chunk.pieces
+        footers.append(chunk.footer)
+        held = [*held, chunk.rows] if short else [chunk.rows]
+        shares.append(pc.mean(chunk.rows["censored"]).as_py())
+        weights.append(len(chunk.rows))
     if not pieces:
         return None
 
     def rows_of(parameter: str) -> pa.Table:
-        tables = (rows.drop_columns(["cell", "method", "censored"]) for rows in blocks(store, wanted, pieces))
+        tables = (rows.drop_columns(["cell", "method", "censored"]) for rows in chunks(store, wanted, pieces))
         return pa.concat_tables([of_parameters(rows, [parameter]) for rows in tables])
 
     parameters = pc.unique(held[0]["parameter"]).to_pylist()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jmsim.errors import InputError, JmsimError, suggest
 from jmsim.study.store import files, spans
-from jmsim.study.store.pieces import Piece, Series
+from jmsim.study.store.pieces import Series, StoredPiece
 from jmsim.study.store.plans import current
 from jmsim.study.store.store import PLAN_NAME, Store
 
@@ -31,13 +31,13 @@ class Unused:
 
 
 def unused(folder: Path) -> list[Unused]:
-    """List it, and change nothing."""
+    """List the files that the study no longer uses. Nothing is changed."""
     store = Store(folder, writes=False)
     store.check()
     contents = store.contents()
     if store.known_damaged:
         raise JmsimError(f"cannot tell what {folder} uses while a plan is damaged; run the study again first")
-    old: dict[Series, list[Piece]] = {}
+    old: dict[Series, list[StoredPiece]] = {}
     for piece in contents.unused:
         old.setdefault(piece.series, []).append(piece)
     earlier = [plan for plan in contents.plans if plan.edition != contents.latest.edition]
@@ -80,7 +80,7 @@ def forget(folder: Path, ids: Sequence[str]) -> None:
             files.remove(store.plan_path(plan))
 
 
-def _describe(pieces: Sequence[Piece]) -> str:
+def _describe(pieces: Sequence[StoredPiece]) -> str:
     method = "a method"
     with suppress(files.Damaged, files.Vanished):
         method = pieces[0].footer().method
@@ -89,8 +89,8 @@ def _describe(pieces: Sequence[Piece]) -> str:
 
 
 def _written_by_jmsim(path: Path) -> bool:
-    """A file that somebody put in `estimates` is set aside with the damaged ones, but is never deleted."""
-    return Piece.named(path) is not None or path.match(PLAN_NAME)
+    """Whether it is a piece or a plan. A user's file is set aside with the damaged ones, but never deleted."""
+    return StoredPiece.named(path) is not None or path.match(PLAN_NAME)
 
 
 def _abandoned(paths: Iterable[Path]) -> Iterator[Path]:

@@ -9,12 +9,12 @@ from jmsim.spec.sources.paths import parse_settings
 from jmsim.study.shell import command_line
 from jmsim.study.store.moves import request_now
 from jmsim.study.store.origins import content, read_origins
-from jmsim.study.store.plans import Plan, Wanted, current
+from jmsim.study.store.plans import Plan, PlannedSeries, current
 from jmsim.study.store.store import Store
 
 
-def commands(store: Store, plans: list[Plan], lacking: Iterable[Wanted]) -> list[str]:
-    """What computes these series of the study with these plans, if run in this order."""
+def commands(store: Store, plans: list[Plan], lacking: Iterable[PlannedSeries]) -> list[str]:
+    """The commands that compute the `lacking` series of a study with these plans, if run in this order."""
     plans, asking = current(plans), {id(entry.plan) for entry in lacking}
     chosen: list[Plan] = []
     for plan in plans:

@@ -69,7 +69,7 @@ def write(path: Path, content: bytes) -> None:
 
 
 def write_in_data_set(path: Path, content: bytes) -> None:
-    """Likewise, with the temporary file one folder up, since polars reads every file in a Parquet folder."""
+    """As `write`, with the temporary file one folder up, since polars reads every file in a Parquet folder."""
     _write(path, content, path.parent.parent)
 
 

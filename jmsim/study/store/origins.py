@@ -43,7 +43,7 @@ class Origin(BaseModel):
         return content_hash(content(file) or {}) == self.scenario
 
     def is_of(self, file: Path | None, store: Store) -> bool:
-        """After a move, whatever has taken the file's old path is another."""
+        """Whether this is the file's record. After a move, a file that has taken the old path is a different one."""
         place = self.place(store) or self.file
         return bool(file and place and same(file, place))
 
@@ -64,7 +64,7 @@ def content(file: str | Path) -> dict[str, Any] | None:
 
 
 def read_origins(store: Store) -> list[Origin]:
-    """A folder from release 0.2.0 or earlier has no records, but its plans name their files."""
+    """The folder's records. One from release 0.2.0 or earlier has none, but its plans name their files."""
     return _records(store) or [_from_plan(plan, store) for plan in current(store.read_plans())]
 
 

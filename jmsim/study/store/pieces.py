@@ -36,7 +36,7 @@ class Series(NamedTuple):
 
 
 class Footer(BaseModel):
-    """What a piece says of itself, so that `status` need not read its rows."""
+    """The metadata of a piece, which spare `status` from reading its rows."""
 
     method: str
     failed: dict[int, str]  # Replicate to status.
@@ -46,21 +46,21 @@ class Footer(BaseModel):
 
 
 @dataclass(frozen=True)
-class Piece:
+class StoredPiece:
     path: Path
     series: Series
     replicates: range
     checksum: int
 
     @classmethod
-    def named(cls, path: Path) -> "Piece | None":
+    def named(cls, path: Path) -> "StoredPiece | None":
         if not (match := NAME.fullmatch(path.name)):
             return None
         cell, key, first, last, checksum = match.groups()
         return cls(path, Series(cell, key), range(int(first), int(last) + 1), int(checksum, 16))
 
     @classmethod
-    def write(cls, folder: Path, series: Series, replicates: range, rows: pa.Table, footer: Footer) -> "Piece":
+    def write(cls, folder: Path, series: Series, replicates: range, rows: pa.Table, footer: Footer) -> "StoredPiece":
         sink = pa.BufferOutputStream()
         repeating = [name for name in COLUMNS if name not in NUMBERS]
         with pq.ParquetWriter(
@@ -131,7 +131,7 @@ def first_message(footers: Iterable[Footer]) -> tuple[int, str] | None:
     return min((footer.message for footer in footers if footer.message), default=None)
 
 
-def join(parts: Sequence[tuple[Piece, pa.Table, Footer]]) -> tuple[pa.Table, Footer]:
+def join(parts: Sequence[tuple[StoredPiece, pa.Table, Footer]]) -> tuple[pa.Table, Footer]:
     """The rows of pieces given in order of their first replicates, with each replicate taken once."""
     failed: dict[int, str] = {}
     tables, seconds, reached = [], 0.0, 0

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from jmsim.spec.sources.paths import parse_path, parse_settings
 from jmsim.spec.sources.subject_data import withheld_setting
 from jmsim.spec.study.methods import method_entries
-from jmsim.study.store.code import Code
+from jmsim.study.store.code import CodeVersion
 from jmsim.study.store.files import digest
 from jmsim.study.store.pieces import Series
 
@@ -35,7 +35,7 @@ class Request(BaseModel):
 
     @property
     def id(self) -> str:
-        """Leaves out the replicates: asking for another number revises the request."""
+        """A hash of the settings and methods. Asking for another number of replicates revises the same request."""
         return digest([self.settings, self.methods])[:8]
 
     @property
@@ -45,7 +45,7 @@ class Request(BaseModel):
 
     @property
     def shown(self) -> "Request":
-        """Without any subject-level data that were typed after --set."""
+        """The request without any subject-level data that were typed after --set."""
         return self.model_copy(update={"settings": tuple(map(withheld_setting, self.settings))})
 
     def arguments(self) -> list[str]:
@@ -65,7 +65,7 @@ class PlannedCell(BaseModel):
     methods: dict[str, str]  # Label to key.
     # By label, the parameters that are not tested against zero, and their values. Release 0.2.0 wrote none.
     against: dict[str, dict[str, float | None]] = {}
-    code: dict[str, Code] = {}  # By label. Nor did it write these.
+    code: dict[str, CodeVersion] = {}  # By label. Nor did it write these.
     method_notes: dict[str, tuple[str, ...]] = {}  # By label, those of `notes` that are about one method.
 
 
@@ -96,7 +96,7 @@ class Plan(BaseModel):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PlannedSeries:
     """A series that belongs to the study."""
 
     series: Series
@@ -118,7 +118,7 @@ class Wanted:
 
     @property
     def notes(self) -> list[str]:
-        """The cell's, less those that are only about other methods."""
+        """The cell's notes, less those that are only about other methods."""
         by_label = self.cell.method_notes
         others = {note for notes in by_label.values() for note in notes}.difference(by_label.get(self.method, ()))
         return [note for note in self.cell.notes if note not in others]
@@ -130,12 +130,12 @@ def current(plans: Sequence[Plan]) -> list[Plan]:
     return [plan for plan in ordered if plan.edition == ordered[-1].edition]
 
 
-def latest_code(plans: Sequence[Plan]) -> dict[str, Code]:
+def latest_code(plans: Sequence[Plan]) -> dict[str, CodeVersion]:
     """By `use`, the code that these plans, given oldest first, asked for last."""
     return {code.use: code for plan in plans for cell in plan.cells.values() for code in cell.code.values()}
 
 
-def wanted(plans: Sequence[Plan]) -> dict[Series, Wanted]:
+def wanted(plans: Sequence[Plan]) -> dict[Series, PlannedSeries]:
     """The study's series, in the order of its tables. A label means what it meant last in its cell.
 
     One caption must be true of all that stands under it. So a cell leaves out what was asked for under other shared
@@ -143,13 +143,13 @@ def wanted(plans: Sequence[Plan]) -> dict[Series, Wanted]:
     """
     plans = current(plans)
     newest_code, last = latest_code(plans), {cell: plan for plan in plans for cell in plan.cells}
-    cells: dict[str, dict[str, Wanted]] = {cell: {} for cell in last}
+    cells: dict[str, dict[str, PlannedSeries]] = {cell: {} for cell in last}
     for plan in plans:
         for cell, planned in plan.cells.items():
             for label, key in planned.methods.items() if _share_settings(plan, last[cell], cell) else ():
                 code = planned.code.get(label)
                 if code is None or code.same_method(newest_code[code.use]):
-                    cells[cell][label] = Wanted(Series(cell, key), label, plan)
+                    cells[cell][label] = PlannedSeries(Series(cell, key), label, plan)
     plans.sort(key=_reading_order)
     order = dict.fromkeys(cell for plan in plans for cell in plan.cells)
     plans.sort(key=lambda plan: bool(plan.request.methods))
@@ -168,7 +168,7 @@ def _share_settings(one: Plan, other: Plan, cell: str) -> bool:
 
 
 def _reading_order(plan: Plan) -> tuple[list[Any], bool, bool, str]:
-    """The file's own cells first, then N=50 before N=200, whichever job happened to start first."""
+    """A sort key: the file's cells first, then N=50 before N=200, whichever job happened to start first."""
     parts = re.split(r"(-?[0-9]+(?:\.[0-9]+)?)", " ".join(plan.request.settings))
     settings = [float(part) if i % 2 else part for i, part in enumerate(parts)]
     return settings, plan.kept, bool(plan.request.methods), plan.request.id

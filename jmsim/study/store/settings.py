@@ -8,17 +8,17 @@ import pyarrow as pa
 
 from jmsim.spec.sources.paths import parse_path
 from jmsim.spec.sources.subject_data import withheld
-from jmsim.study.store.plans import Wanted
+from jmsim.study.store.plans import PlannedSeries
 
 RENAMED = {"truth": "truth.*"}  # The summary has its own column of this name.
 
 
-def cell_settings(study: Iterable[Wanted]) -> dict[str, dict[str, Any]]:
+def cell_settings(study: Iterable[PlannedSeries]) -> dict[str, dict[str, Any]]:
     """Each cell's value of every setting that any cell was given, where its scenario states one.
 
     Subject-level data are withheld here too, since a scenario, or an older plan, holds them in full.
     """
-    cells: dict[str, dict[str, Wanted]] = {}
+    cells: dict[str, dict[str, PlannedSeries]] = {}
     for wanted in study:
         cells.setdefault(wanted.series.cell, {})[wanted.method] = wanted
     given = {cell: given_paths(methods) for cell, methods in cells.items()}
@@ -32,19 +32,19 @@ def cell_settings(study: Iterable[Wanted]) -> dict[str, dict[str, Any]]:
     return settings
 
 
-def given_paths(methods: Mapping[str, Wanted]) -> list[str]:
+def given_paths(methods: Mapping[str, PlannedSeries]) -> list[str]:
     """The settings that `vary` or --set gave a cell with these methods, by label."""
     paths = dict.fromkeys(path for wanted in methods.values() for path in wanted.cell.settings if path != "replicates")
     return [path for path in paths if any(path in wanted.cell.settings for wanted in _concerned(path, methods))]
 
 
-def _concerned(path: str, methods: Mapping[str, Wanted]) -> list[Wanted]:
-    """A method's option is what it was when that method was last asked for, whatever was set for the others."""
+def _concerned(path: str, methods: Mapping[str, PlannedSeries]) -> list[PlannedSeries]:
+    """The series whose plans decide a setting. A method's option is as it was when that method was last asked for."""
     section, *rest = parse_path(path)
     return [methods[rest[0]]] if section == "methods" and rest and rest[0] in methods else list(methods.values())
 
 
-def _value(path: str, methods: Mapping[str, Wanted]) -> Any:
+def _value(path: str, methods: Mapping[str, PlannedSeries]) -> Any:
     concerned = _concerned(path, methods)
     if path == "methods" and any(wanted.plan is not concerned[0].plan for wanted in concerned):
         return {wanted.method: wanted.entry for wanted in concerned}
@@ -53,7 +53,7 @@ def _value(path: str, methods: Mapping[str, Wanted]) -> Any:
 
 
 def column(values: Sequence[Any]) -> pa.Array:
-    """Numbers, truth values or text if all are alike, and otherwise text as --set would take it."""
+    """A setting's values as a column: typed if all are alike, and otherwise text as --set would take it."""
     kinds = {type(value) for value in values if value is not None}
     try:
         if kinds and (kinds <= {int, float} or kinds == {bool}):

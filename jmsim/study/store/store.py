@@ -18,11 +18,11 @@ from pydantic import ValidationError
 
 from jmsim.errors import InputError, JmsimError
 from jmsim.study.store import files, spans
-from jmsim.study.store.pieces import Footer, Piece, Series, join
-from jmsim.study.store.plans import FORMAT, Plan, Wanted, current, wanted
+from jmsim.study.store.pieces import Footer, Series, StoredPiece, join
+from jmsim.study.store.plans import FORMAT, Plan, PlannedSeries, current, wanted
 
 MOST_PIECES = 8  # A series in more files than this is worth rewriting in fewer.
-BLOCK = 10_000  # The most replicates read at once or merged into a file, unless overlaps tie more together.
+CHUNK = 10_000  # The most replicates read at once or merged into a file, unless overlaps tie more together.
 PLAN_NAME = f"{'[0-9a-f]' * 8}*.json"
 RESERVED = {
     "manifest.json",
@@ -44,9 +44,9 @@ class Contents:
     """The folder at one moment, as its file names and plans tell it."""
 
     plans: list[Plan]
-    wanted: dict[Series, Wanted]
-    pieces: dict[Series, list[Piece]]  # Of each wanted series.
-    unused: list[Piece]
+    wanted: dict[Series, PlannedSeries]
+    pieces: dict[Series, list[StoredPiece]]  # Of each wanted series.
+    unused: list[StoredPiece]
     strays: list[Path]  # In `estimates`, but not pieces.
 
     @property
@@ -58,12 +58,12 @@ class Contents:
         return spans.count(spans.missing(self.wanted[series].replicates, stored))
 
 
-class Block(NamedTuple):
+class Chunk(NamedTuple):
     """Consecutive replicates of a series."""
 
     rows: pa.Table
     footer: Footer
-    pieces: list[Piece]  # Where they are stored.
+    pieces: list[StoredPiece]  # Where they are stored.
 
 
 class Store:
@@ -93,7 +93,7 @@ class Store:
         self.read_plans()
 
     def is_study(self) -> bool:
-        """Either sign will do: the manifest is written first, and can be written again from the plans."""
+        """Whether it has a manifest or plans. The manifest is written first, and can be restored from the plans."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             if "jmsim" in json.loads(self.manifest.read_bytes())["packages"]:
                 return True
@@ -103,7 +103,7 @@ class Store:
         return self.plans / plan.edition / f"{plan.request.id}{'-kept' if plan.kept else ''}.json"
 
     def source_path(self, plan: Plan) -> Path:
-        """The scenario before any request was applied to it."""
+        """The path of the scenario's copy, as it was before any request was applied to it."""
         return self.plans / plan.edition / f"{plan.name}.yaml"
 
     def read_plans(self) -> list[Plan]:
@@ -126,16 +126,16 @@ class Store:
         study = wanted(plans)
         contents = Contents(plans, study, {series: [] for series in study}, [], [])
         for path in paths:
-            if piece := Piece.named(path):
+            if piece := StoredPiece.named(path):
                 contents.pieces.get(piece.series, contents.unused).append(piece)
             elif path.parent == self.estimates:
                 contents.strays.append(path)
         return contents
 
-    def pieces(self) -> dict[Series, list[Piece]]:
-        """Of every series, whether or not the study still asks for it."""
-        by_series: dict[Series, list[Piece]] = {}
-        for piece in filter(None, map(Piece.named, self._paths())):
+    def pieces(self) -> dict[Series, list[StoredPiece]]:
+        """The pieces of every series, whether or not the study still asks for it."""
+        by_series: dict[Series, list[StoredPiece]] = {}
+        for piece in filter(None, map(StoredPiece.named, self._paths())):
             by_series.setdefault(piece.series, []).append(piece)
         return by_series
 
@@ -164,7 +164,7 @@ class Store:
                 log.warning(f"Results that the scenario no longer asks for are kept in {self.superseded}")
         return self.contents()
 
-    def whole(self, pieces: Iterable[Piece], read: Callable[[Piece], T]) -> Iterator[tuple[Piece, T]]:
+    def whole(self, pieces: Iterable[StoredPiece], read: Callable[[StoredPiece], T]) -> Iterator[tuple[StoredPiece, T]]:
         """Read each piece, naming and leaving out those that are damaged."""
         for piece in pieces:
             try:
@@ -172,29 +172,29 @@ class Store:
             except files.Damaged:
                 self.set_aside(piece.path, "is damaged; `jmsim run` redoes its replicates")
 
-    def load(self, pieces: Sequence[Piece]) -> Iterator[Block]:
+    def load(self, pieces: Sequence[StoredPiece]) -> Iterator[Chunk]:
         """A series in order, with no replicate twice. Pieces that overlap, or are many, get merged."""
         untidy = overlapping(pieces) or len(pieces) > MOST_PIECES
         for group in _groups(pieces):
-            parts = [(piece, *content) for piece, content in self.whole(group, Piece.read)]
+            parts = [(piece, *content) for piece, content in self.whole(group, StoredPiece.read)]
             for run in spans.union(piece.replicates for piece, _, _ in parts):
                 in_run = [part for part in parts if part[0].replicates.start in run]
-                block = Block(*join(in_run), [piece for piece, _, _ in in_run])
+                chunk = Chunk(*join(in_run), [piece for piece, _, _ in in_run])
                 if untidy and self.writes:
                     with self.changing():
-                        block = self._merge(run, block)
-                yield block
+                        chunk = self._merge(run, chunk)
+                yield chunk
 
-    def _merge(self, run: range, block: Block) -> Block:
+    def _merge(self, run: range, chunk: Chunk) -> Chunk:
         """Replace pieces by one. The longer piece outranks the shorter, and then the name decides."""
-        best = block.pieces[0]
+        best = chunk.pieces[0]
         if best.replicates != run:
-            best = Piece.write(self.estimates, best.series, run, block.rows, block.footer)
+            best = StoredPiece.write(self.estimates, best.series, run, chunk.rows, chunk.footer)
             files.sync(self.estimates)
-        for piece in block.pieces:
+        for piece in chunk.pieces:
             if piece.path.name != best.path.name:
                 files.remove(piece.path)
-        return block._replace(pieces=[best])
+        return chunk._replace(pieces=[best])
 
     def set_aside(self, path: Path, why: str) -> None:
         if path not in self.known_damaged:
@@ -239,24 +239,24 @@ class Store:
             self.writes = False
 
 
-def overlapping(pieces: Sequence[Piece]) -> bool:
+def overlapping(pieces: Sequence[StoredPiece]) -> bool:
     return spans.count(piece.replicates for piece in pieces) < sum(len(piece.replicates) for piece in pieces)
 
 
-def _groups(pieces: Sequence[Piece]) -> list[list[Piece]]:
+def _groups(pieces: Sequence[StoredPiece]) -> list[list[StoredPiece]]:
     """Pieces by first replicate and then by rank, in groups that share no replicate."""
-    groups: list[list[Piece]] = []
+    groups: list[list[StoredPiece]] = []
     reached = 0
     for piece in sorted(pieces, key=lambda p: (p.replicates.start, -p.replicates.stop, p.path.name)):
         span = piece.replicates
-        if not groups or (span.start >= reached and span.stop - groups[-1][0].replicates.start > BLOCK):
+        if not groups or (span.start >= reached and span.stop - groups[-1][0].replicates.start > CHUNK):
             groups.append([])
         groups[-1].append(piece)
         reached = max(reached, span.stop)
     return groups
 
 
-def patiently(action: Callable[[], T]) -> T:
+def retrying(action: Callable[[], T]) -> T:
     """Repeat `action`, which must list the folder afresh, while other jobs move the files that it lists."""
     for _ in range(50):
         try:
