@@ -69,7 +69,7 @@ def _check_model(file: FileOrMapping, settings: Settings, methods: Sequence[str]
 
 
 def _check_method(label: str, spec: MethodSpec, columns: Iterable[str]) -> None:
-    """As far as can be without data."""
+    """Check that the method can fit the model, as far as that is possible without data."""
     method = read_method(label, spec)
     with under("model"):
         model = build_without_data(method.adapt(spec.model), columns)

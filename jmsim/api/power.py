@@ -91,7 +91,7 @@ def _one_cell(scenario: FileOrMapping, settings: Settings, cell: int | str | Non
 def _find_each(
     searches: Sequence[tuple[Experiment, PowerSearch]], start: float, null: Sequence[str], progress: bool
 ) -> dict[str, Finding]:
-    """A method that cannot be computed is left out with a warning, unless that leaves none."""
+    """Run each method's search. One that cannot be computed is left out with a warning, unless that leaves none."""
     findings: dict[str, Finding] = {}
     pace = 0.1 if sys.stderr.isatty() else 30  # which keeps a log short
     for number, (experiment, search) in enumerate(searches, 1):

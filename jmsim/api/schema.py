@@ -84,7 +84,7 @@ def schema() -> str:
 
 
 def _loosen(known: dict[str, Any]) -> None:
-    """For the short forms that a block's own validator fills in."""
+    """Allow the short forms that a block's validator fills in."""
     del known["Design"]["required"]  # Clusters may imply N.
     known["Estimand"]["type"] = ["object", "string"]
     for plan in known["Design"]["properties"], known["VisitPlan"]["properties"]:

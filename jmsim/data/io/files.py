@@ -25,7 +25,7 @@ def read_columns(source: Any, wanted: Wanted, encoding: str | None = None, optio
 
 
 def open_table(source: Any, search: Search, encoding: str | None, unnamed: str = "the table") -> Table:
-    """`source` is a path, or anything that Arrow can make a table of. `book.xlsx#visits` names one of several."""
+    """Open a path, or anything that Arrow can make a table of. `book.xlsx#visits` names one of several tables."""
     if not isinstance(source, str | os.PathLike):
         return open_memory(source, unnamed)
     path = Path(source)

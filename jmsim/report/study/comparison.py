@@ -1,4 +1,4 @@
-"""The report of our results beside a paper's."""
+"""The report of a study's results beside a paper's."""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal

@@ -29,7 +29,7 @@ FURTHER = 6  # measures in one table
 def render_page(
     views: Sequence[View], galleries: Sequence[Gallery], selection: ResultSelection, command: str = ""
 ) -> str:
-    """`command` repeats the report of a table; a stored study knows its own."""
+    """The page as HTML. `command` repeats the report of another program's table; a stored study records its own."""
     parts: list[Part] = [*warnings([view.stored for view in views if view.stored])]
     several = len(views) > 1
     for view, gallery in zip(views, galleries, strict=True):
@@ -81,7 +81,7 @@ def _notes(view: View, selection: ResultSelection) -> Iterator[Part]:
 
 
 def _tables(view: View, gallery: Gallery, selection: ResultSelection) -> Iterator[Part]:
-    """One cell has one table. Otherwise each parameter has its own, and only the first is open."""
+    """The performance tables: one if there is one cell, and otherwise one a parameter, of which the first is open."""
 
     def tables(records: Sequence[Record], more: bool) -> list[Part]:
         def title(record: Record) -> str:

@@ -13,7 +13,7 @@ from jmsim.study.plan.rehearsal import Timing
 def preview(
     study: Study, cells: list[PreparedCell], trials: list[ReplicateResults], timing: Timing, mcse: float
 ) -> str:
-    """`trials` holds a few generated data sets of each cell, and `mcse` is the Monte Carlo SE to advise on."""
+    """The text for a valid study. `trials` holds a few data sets of each cell; `mcse` is the precision to advise on."""
     table = _averages(cells, trials)
     notes = dict.fromkeys(note for cell in cells for note in cell.notes)
     facts = [*notes, *timing.failures, *replicates_advice(study.cells[0].scenario, mcse), _run_time(cells, timing)]

@@ -115,7 +115,7 @@ def _rounding(column: Column, share: bool, trimmed: bool) -> Array:
 
 
 def _last_place(text: str) -> float:
-    """Its power of ten: -2 for 0.20."""
+    """The power of ten of a number's last digit: -2 for 0.20."""
     try:
         return float(Decimal(text.replace(",", ".")).as_tuple().exponent)
     except (InvalidOperation, ValueError):

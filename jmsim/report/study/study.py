@@ -12,7 +12,7 @@ from jmsim.study.results.results import Results
 
 
 def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN) -> str:
-    """`format` is text, markdown, latex or csv."""
+    """The studies' tables, where `format` is text, markdown, latex or csv."""
     if format == "csv":
         return _tidy(results)
     elements, records = warnings(results), []

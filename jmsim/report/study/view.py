@@ -60,7 +60,7 @@ def view_studies(results: Sequence[Results], selection: ResultSelection) -> list
 
 
 def view_table(name: str, estimates: pa.Table, by: Sequence[str], level: float, selection: ResultSelection) -> View:
-    """`by` groups the estimates; those of its columns that are not the method or parameter make the cells."""
+    """Summarise estimates in groups of `by`. Its columns other than the method and parameter define the cells."""
     keys = [key for key in by if key not in KEYS]
     if "parameter" not in by:
         estimates = estimates.append_column("parameter", pa.repeat(UNNAMED, len(estimates)))

@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class PowerAnalysis:
-    """`str(power)` is what `jmsim power` prints."""
+    """Each method's finding in a search for power. Its `str` is what `jmsim power` prints."""
 
     parameter: str
     against: float

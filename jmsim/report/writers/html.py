@@ -93,7 +93,7 @@ def _part(part: Part, anchor: str = "") -> str:
 
 
 def _table(table: Table) -> Iterator[str]:
-    """Each part of an entry has a column, so that like parts are aligned."""
+    """The table's lines of HTML. Each part of an entry has a column, so that like parts are aligned."""
     spans = [max(1, len(table.part_widths(column))) for column in range(len(table.columns))]
     if table.caption:
         yield f'<p class="caption">{escape(table.caption)}</p>'

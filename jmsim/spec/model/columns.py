@@ -56,7 +56,7 @@ class Data(Block):
 
 
 def column_or_expression(text: str) -> Expression:
-    """A time may be arithmetic, as in `day / 60`; any other text is a column's name as it stands."""
+    """Read a time as arithmetic, such as `day / 60`, or else as a column's name as it stands."""
     try:
         expression = Expression.parse(text, data=True)
     except InputError:

@@ -76,7 +76,7 @@ def _overlap(a: KeyPath, b: KeyPath) -> bool:
 
 
 def _values(value: Any, example: Any) -> list[Any]:
-    """A list is several values, unless each of the axis's values is such a list itself."""
+    """The values that --set gives an axis. A list is several, unless each of the axis's values is such a list."""
     several = isinstance(value, list) and value and _rank(value) > _rank(example)
     return value if several else [value]
 

@@ -51,7 +51,7 @@ class _Loader(yaml.BaseLoader):
         return node
 
     def scan_flow_scalar(self, style: Any) -> Any:
-        """An escape may spell a number that is no character, which could be neither shown nor stored."""
+        """Refuse an escape whose number is no character, since it could be neither shown nor stored."""
         with suppress(ValueError, OverflowError):
             token = super().scan_flow_scalar(style)
             token.value.encode()

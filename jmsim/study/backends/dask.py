@@ -25,7 +25,7 @@ def connect(scheduler: str) -> Iterator[Backend]:
     client = _client(scheduler)
     dask_log = logging.getLogger("distributed.client")
     level = dask_log.level
-    dask_log.setLevel(logging.CRITICAL)  # It logs a lost scheduler as a page of tracebacks; we say it in a line.
+    dask_log.setLevel(logging.CRITICAL)  # It logs a lost scheduler as a page of tracebacks; jmsim says it in a line.
     try:
         if not client.nthreads():
             log.warning(f"The scheduler at {scheduler} has no workers yet; waiting for some")

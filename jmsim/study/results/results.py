@@ -113,7 +113,7 @@ def refresh(store: Store, lasting: bool = True, edition: str | None = None) -> R
         tables = (rows for s in wanted if s in known for rows in chunks(store, wanted[s], known[s].pieces))
         return replace(results, rows=CopiedRows(tables, store.path.parent if store.writes else None))
 
-    # Another job may finish meanwhile. Looking again keeps its newer summary from giving way to ours.
+    # Another job may finish meanwhile. Looking again keeps its newer summary from being replaced by this one.
     for _ in range(LOOKS):
         results = retrying(look)
         _publish(store, results, known)

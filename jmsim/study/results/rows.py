@@ -54,7 +54,7 @@ class CopiedRows(EstimateRows):
     """A copy of the estimates, which lasts as long as this object whatever becomes of the folder."""
 
     def __init__(self, tables: Iterable[pa.Table], spare_folder: Path | None = None) -> None:
-        """Each table is of one cell. A large copy goes to `spare_folder`, as the system's own may be in memory."""
+        """Copy tables of one cell each. A large copy goes to `spare_folder`, as the system's may be in memory."""
         folder = str(spare_folder) if spare_folder else None
         self._file = SpooledTemporaryFile(IN_MEMORY, prefix=".jmsim-", dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)

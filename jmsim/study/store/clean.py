@@ -22,7 +22,7 @@ class Unused:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The files' total size in bytes."""
         size = 0
         for path in self.paths:
             with suppress(FileNotFoundError):

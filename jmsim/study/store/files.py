@@ -32,7 +32,7 @@ class Damaged(Exception):
 
 
 class Vanished(Exception):
-    """Another job moved or merged a file after we listed it: list again."""
+    """Another job moved or merged a file after it was listed, so the folder must be listed again."""
 
 
 def digest(value: object) -> str:
