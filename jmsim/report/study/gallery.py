@@ -11,7 +11,8 @@ from jmsim.errors import InputError
 from jmsim.report.study import plots
 from jmsim.report.study.example import SUBJECTS, example
 from jmsim.report.study.measures import defined
-from jmsim.report.study.records import ASSOCIATION, grouped
+from jmsim.report.study.ordering import event_coefficients
+from jmsim.report.study.records import grouped
 from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.view import View
 from jmsim.report.study.zip_plot import INTERVALS, zip_plot
@@ -61,9 +62,7 @@ def featured(view: View, selection: ResultSelection) -> list[str]:
     names = list(view.parameters)
     if selection.parameters:
         return names[:ASKED]
-    events = tuple(f"{match[1]}.coef." for name in names if (match := ASSOCIATION.match(name)))
-    slopes = [name for name in names if name.startswith(events) and not name.endswith(".Intercept")]
-    return (slopes or names)[:FEATURED]
+    return (event_coefficients(names) or names)[:FEATURED]
 
 
 def plan_of(view: View, cell: str) -> Plan:

@@ -1,13 +1,11 @@
-"""Grouping and ordering the rows of a summary, and writing their settings."""
+"""Grouping the rows of a summary, and writing their settings."""
 
 import json
-import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
-ASSOCIATION = re.compile(r"(.*)\.coef\..*\b(?:value|slope|area|random|effect)\(")
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -24,10 +22,3 @@ def describe(settings: Mapping[str, Any]) -> str:
 
 def as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def in_order(parameters: Iterable[str]) -> list[str]:
-    """Associations, then the other parameters of their events, then the rest."""
-    matches = {name: ASSOCIATION.match(name) for name in parameters}
-    events = tuple(f"{match[1]}." for match in matches.values() if match)
-    return sorted(matches, key=lambda name: (not matches[name], not name.startswith(events)))

@@ -19,7 +19,8 @@ from jmsim.report.study.measures import (
     measure_entry,
     with_both_rates,
 )
-from jmsim.report.study.records import describe, grouped, in_order
+from jmsim.report.study.ordering import in_order
+from jmsim.report.study.records import describe, grouped
 from jmsim.report.writers import csv, latex, markdown, text
 from jmsim.report.writers.layout import Block, Element, Entry, Paragraph, Row, Table
 from jmsim.report.writers.numbers import number

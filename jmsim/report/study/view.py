@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from jmsim.errors import InputError, suggest
 from jmsim.report.study.cells import Cells, cell_names, shared_settings
-from jmsim.report.study.records import describe, grouped, in_order
+from jmsim.report.study.ordering import in_order
+from jmsim.report.study.records import describe, grouped
 from jmsim.report.study.selection import ResultSelection, chosen_cells, named
 from jmsim.study.measures.common import may_differ, on_common, with_common, without_common
 from jmsim.study.measures.groups import Groups

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from jmsim.methods.two_stage.two_step import OWN_TIME
 from jmsim.study.measures.agreement import CRITICAL_Z
 from jmsim.study.measures.binomial import replicates_for, share_mcse
 from jmsim.study.power.rejections import Experiment
 from jmsim.study.power.search import Answer, PowerSearch
 from jmsim.study.power.setting import setting_notes, widening
 from jmsim.study.power.tally import Tally
+from jmsim.study.power.validation import is_unfit
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def find(experiment: Experiment, search: PowerSearch, start: float, given: Seque
         curve=tuple(Point.of(value, search.tallies[value]) for value in sorted(search.tallies)),
         null=tuple(null),
         type_1=Point.of(answer.value, type_1) if type_1 else None,
-        unfit=caution == OWN_TIME,
+        unfit=is_unfit(cell.methods[experiment.label]),
         notes=tuple(notes),
         remedy=None if answer.verdict == "found" else widening(cell.cell.scenario, experiment.over, answer.value),
     )
