@@ -12,7 +12,7 @@ from jmsim.model.build import build_without_data
 from jmsim.report.study.preview import preview
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Paragraph
-from jmsim.spec.sources.source import FileOrMapping, Source
+from jmsim.spec.sources.source import FileOrMapping, ScenarioSource
 from jmsim.spec.study.methods import MethodSpec
 from jmsim.spec.study.model_file import load_model
 from jmsim.spec.study.study import Settings, Study, load_study
@@ -34,7 +34,7 @@ def check(
     """Raise InputError, or return what `jmsim check` prints."""
     check_mcse(mcse)
     with using(load(plugins)):
-        if not Source.open(file).data.keys() & {"truth", "design"}:
+        if not ScenarioSource.open(file).data.keys() & {"truth", "design"}:
             return _check_model(file, settings, methods)
         return _check_study(load_study(file, settings, methods, replicates), mcse)
 

@@ -27,7 +27,7 @@ from jmsim.report.fit.result import Effect, Fit, Fits, Jumps, Kind, Likelihood, 
 from jmsim.report.fit.words import estimated_parts, out_of_range, unmeasured
 from jmsim.spec.model.columns import Data
 from jmsim.spec.model.model import Model
-from jmsim.spec.sources.source import FileOrMapping, Source
+from jmsim.spec.sources.source import FileOrMapping, ScenarioSource
 from jmsim.spec.study.methods import MethodSpec
 from jmsim.spec.study.model_file import ModelFile, load_model
 from jmsim.spec.study.size import check_widths
@@ -89,7 +89,7 @@ def fit_methods(
 def refit(earlier: Fit, model: Model) -> Fit:
     """The same method and data with another model, which reads the same columns."""
     method = MethodSpec(earlier.use, model, options=earlier.options)
-    file = ModelFile((), earlier.method, method, earlier.columns, 1, earlier.level, Source.open({}), ())
+    file = ModelFile((), earlier.method, method, earlier.columns, 1, earlier.level, ScenarioSource.open({}), ())
     with threadpool_limits(1):
         estimates = fit_data(method, earlier.batch, seed=file.seed, level=file.level, label=file.label)
     return _result(file, earlier.batch, earlier.reading, estimates)

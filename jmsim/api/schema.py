@@ -88,7 +88,7 @@ def _loosen(known: dict[str, Any]) -> None:
     del known["Design"]["required"]  # Clusters may imply N.
     known["Estimand"]["type"] = ["object", "string"]
     for plan in known["Design"]["properties"], known["VisitPlan"]["properties"]:
-        plan["visits"] = _either(plan["visits"], known["Visits"]["properties"]["times"])
+        plan["visits"] = _either(plan["visits"], known["VisitTimes"]["properties"]["times"])
 
 
 def _methods(methods: list[JsonSchemaValue], model: JsonSchemaValue) -> JsonSchemaValue:

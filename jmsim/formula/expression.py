@@ -117,7 +117,7 @@ class Expression:
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         return _evaluate(self.tree, values)
 
-    def slope(self, name: str) -> Self:
+    def derivative(self, name: str) -> Self:
         """The exact derivative in one name."""
         return type(self)(derivative(self.tree, name))
 

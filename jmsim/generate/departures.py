@@ -13,21 +13,21 @@ from jmsim.formula.expression import Expression
 from jmsim.formula.levels import Known
 from jmsim.numerics.arrays import Array, Mask
 from jmsim.numerics.streams import Streams
-from jmsim.spec.study.departures import Departures, HeavyTailed, MarkerDepartures, Mixture, Shape, Skewed
+from jmsim.spec.study.departures import Departures, HeavyTailedShape, MarkerDepartures, MixtureShape, Shape, SkewedShape
 
 
 def standardised(shape: Shape, streams: Streams, purpose: str, *each: int) -> Array:
     """(..., subject) independent draws with mean 0 and variance 1."""
-    if isinstance(shape, Skewed) and abs(shape.skewness) > 1e-6:
+    if isinstance(shape, SkewedShape) and abs(shape.skewness) > 1e-6:
         k = 4 / shape.skewness**2
         gamma = streams.draw(purpose, lambda rng, run: rng.standard_gamma(k, (run.stop - run.start, *each)))
         return (gamma - k) * shape.skewness / 2
-    if isinstance(shape, HeavyTailed):
+    if isinstance(shape, HeavyTailedShape):
         df = shape.df
         t = streams.draw(purpose, lambda rng, run: rng.standard_t(df, (run.stop - run.start, *each)))
         return t * np.sqrt(1 - 2 / df)
     normal = streams.normal(purpose, *each)
-    if isinstance(shape, Mixture):
+    if isinstance(shape, MixtureShape):
         p, second = shape.share, streams.uniform(f"{purpose} component", *each) < shape.share
         variance = 1 - p + p * shape.scale**2 + p * (1 - p) * shape.shift**2
         return (np.where(second, shape.shift + shape.scale * normal, normal) - p * shape.shift) / variance**0.5

@@ -10,7 +10,15 @@ from jmsim.data.covariates import Covariates
 from jmsim.generate.clusters import membership, per
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.streams import Streams
-from jmsim.spec.design.covariates import Balanced, Bernoulli, Categorical, Covariate, Normal, Switch, Uniform
+from jmsim.spec.design.covariates import (
+    BalancedCovariate,
+    BernoulliCovariate,
+    CategoricalCovariate,
+    Covariate,
+    NormalCovariate,
+    SwitchCovariate,
+    UniformCovariate,
+)
 from jmsim.spec.design.design import Design
 from jmsim.spec.design.entry import Entry, ExponentialEntry, UniformEntry
 from jmsim.spec.design.pool import PerVisit, Pool
@@ -26,7 +34,7 @@ def plan(design: Design, markers: Iterable[str], streams: Streams) -> Batch:
         covariates = _pooled_covariates(pool).take(drawn)
         entry = np.array(pool.entry)[drawn] if pool.entry else entry
     for name, covariate in design.covariates.items():
-        if isinstance(covariate, Normal) and covariate.mean.names:
+        if isinstance(covariate, NormalCovariate) and covariate.mean.names:
             covariate = covariate.model_copy(update={"mean": covariate.mean.coded(design.levels)})
         covariates |= _steps(name, covariate, per(covariate.per, covariates, streams), covariates)
     visits = {}
@@ -69,7 +77,7 @@ def _pooled_covariates(pool: Pool) -> Covariates:
 def _steps(name: str, covariate: Covariate, streams: Streams, earlier: Covariates) -> Covariates:
     """The one covariate, with its changes if it has any."""
     purpose = f"covariate {name}"
-    if isinstance(covariate, Switch):
+    if isinstance(covariate, SwitchCovariate):
         time = streams.exponential(purpose) / covariate.rate
         starts = np.stack([np.full_like(time, -np.inf), time])
         return Covariates({name: np.isfinite(starts).astype(float)}, {name: starts})
@@ -82,14 +90,14 @@ def _steps(name: str, covariate: Covariate, streams: Streams, earlier: Covariate
 
 
 def _covariate(
-    covariate: Bernoulli | Balanced | Categorical | Normal | Uniform,
+    covariate: BernoulliCovariate | BalancedCovariate | CategoricalCovariate | NormalCovariate | UniformCovariate,
     purpose: str,
     streams: Streams,
     earlier: Covariates,
 ) -> Array:
-    if isinstance(covariate, Normal):
+    if isinstance(covariate, NormalCovariate):
         return covariate.mean.evaluate(earlier) + covariate.sd * streams.normal(purpose)
-    if isinstance(covariate, Balanced):
+    if isinstance(covariate, BalancedCovariate):
         count = len(covariate.levels or "01")
 
         def blocks(rng: np.random.Generator, run: slice) -> Array:
@@ -99,9 +107,9 @@ def _covariate(
 
         return streams.draw(purpose, blocks)
     uniform = streams.uniform(purpose)
-    if isinstance(covariate, Bernoulli):
+    if isinstance(covariate, BernoulliCovariate):
         return (uniform < covariate.p).astype(float)
-    if isinstance(covariate, Categorical):
+    if isinstance(covariate, CategoricalCovariate):
         return choose(covariate.p or [1.0] * len(covariate.levels), uniform).astype(float)
     return covariate.min + (covariate.max - covariate.min) * uniform
 

@@ -26,7 +26,7 @@ def curve(content: bytes) -> None:
         return
     assert Expression.parse(parsed.source, data=True) == parsed
     with suppress(InputError):
-        Expression.parse(parsed.source).slope("t")
+        Expression.parse(parsed.source).derivative("t")
 
 
 def scenario(content: bytes) -> None:

@@ -12,16 +12,16 @@ from tests.manual.pages import ROOT, sections
 SCHEMA = json.loads((ROOT / "jmsim/schema.json").read_text())
 BLOCKS = {name: block["properties"] for name, block in {"File": SCHEMA, **SCHEMA["definitions"]}.items()}
 BLOCKS |= {name: method.model_json_schema()["properties"] for name, method in METHODS.items()}
-COVARIATES = ["Bernoulli", "Balanced", "Categorical", "Normal", "Uniform", "Switch"]
+COVARIATES = [name for name in BLOCKS if name.endswith("Covariate")]
 CENSORING = [name for name in BLOCKS if name.endswith("Censoring")]
 ENTRY = [name for name in BLOCKS if name.endswith("Entry")]
-SHAPES = ["NormalShape", "Skewed", "HeavyTailed", "Mixture"]
+SHAPES = [name for name in BLOCKS if name.endswith("Shape")]
 # The blocks that each section of a page describes, with its subsections.
 PLACES = {
     "scenarios#Scenario files": ["File"],
     "scenarios#Model": ["Model", "Marker", "Event"],
     "scenarios#Design": [
-        *("Design", "VisitPlan", "Visits", "Clusters", "Pairs", "Accrual", "Analysis", "Pool"),
+        *("Design", "VisitPlan", "VisitTimes", "Clusters", "Pairs", "Accrual", "Analysis", "Pool"),
         *(COVARIATES + CENSORING + ENTRY),
     ],
     "scenarios#Estimands": ["Estimand"],

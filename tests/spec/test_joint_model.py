@@ -48,11 +48,11 @@ def test_a_factor_has_one_spelling_which_reads_back(written, text):
 def test_a_slope_agrees_with_central_differences(text):
     curve, t = Expression.parse(text), np.array([0.3, 1.7])
     numeric = (curve.evaluate({"t": t + 1e-6}) - curve.evaluate({"t": t - 1e-6})) / 2e-6
-    np.testing.assert_allclose(curve.slope("t").evaluate({"t": t}), numeric, rtol=1e-6)
+    np.testing.assert_allclose(curve.derivative("t").evaluate({"t": t}), numeric, rtol=1e-6)
 
 
 def test_the_slope_of_a_log_sum_does_not_overflow():
-    assert Expression.parse("log(exp(3*t) + exp(t))").slope("t").evaluate({"t": 900.0}) == pytest.approx(3)
+    assert Expression.parse("log(exp(3*t) + exp(t))").derivative("t").evaluate({"t": 900.0}) == pytest.approx(3)
 
 
 def test_a_list_of_truths_numbers_the_spline_or_else_the_name():

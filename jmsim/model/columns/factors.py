@@ -35,14 +35,14 @@ class Factor:
     @property
     def polynomial(self) -> bool:
         """Whether it is known to be a polynomial in time between its knots and switches."""
-        return is_step_function(self.expression.slope("t").tree)
+        return is_step_function(self.expression.derivative("t").tree)
 
     def evaluate(self, values: Columns) -> Quantity:
         return self.expression.evaluate(values)
 
     def slope(self, values: Columns) -> Quantity:
         """In time."""
-        return self.expression.slope("t").evaluate(values)
+        return self.expression.derivative("t").evaluate(values)
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ class Curve(Trajectory):
         if any("t" in s.names and not s.names.isdisjoint(self.names) for s in switches(self.expression.tree)):
             problem = "the curve's slope steps at a time that depends on its parameters"
             raise InputError(f"{problem}; use value() or area(), or make the bend smooth")
-        return Curve(self.expression.slope("t"), self.names)
+        return Curve(self.expression.derivative("t"), self.names)
 
     def bind(self, t: Array, covariates: Covariates) -> Path:
         data = at_times(t, covariates, self.expression.names)

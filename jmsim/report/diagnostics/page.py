@@ -9,7 +9,7 @@ from jmsim.report.diagnostics.diagnosis import CHANGING, WORDS, Diagnosis, p_tex
 from jmsim.report.writers import html
 from jmsim.report.writers.figures import inline, style
 from jmsim.report.writers.html import Facts, Part, Picture
-from jmsim.report.writers.layout import Block, Heading, Items, Marked, Paragraph, Row, Table
+from jmsim.report.writers.layout import Heading, Items, Marked, Paragraph, Row, RowGroup, Table
 
 _CURVES = 12  # drawn; the table has all
 
@@ -56,7 +56,7 @@ def _summary(diagnosis: Diagnosis) -> Iterator[Part]:
     data = f"{fit.reading.source}: {', '.join(counts)}"
     yield Facts([("Method", f"{fit.method}, {fit.summary}"), ("Data", data), ("Seed", str(diagnosis.seed))])
     if checks:
-        yield Table("", ("largest deviate", "p", ""), [Block("", list(map(_row, checks)))])
+        yield Table("", ("largest deviate", "p", ""), [RowGroup("", list(map(_row, checks)))])
         yield Paragraph(_READING)
     yield from map(Paragraph, diagnosis.notes)
 
@@ -75,7 +75,7 @@ def _proportionality(diagnosis: Diagnosis) -> Iterator[Part]:
         rows = [Row(term_of(t), [(f"{t.statistic:.3f}",), (str(t.df),), *_outcome(t)]) for t in own.tests]
         yield Heading(f"Proportional hazards of {own.event}")
         yield Paragraph(_SCORE_TEST)
-        yield Table("", ("chi-square", "df", "p", ""), [Block("", rows)])
+        yield Table("", ("chi-square", "df", "p", ""), [RowGroup("", rows)])
         if own.courses:
             caption = (
                 "Each coefficient by period, from the scaled Schoenfeld residuals. A constant one should stay "

@@ -8,7 +8,7 @@ from tabulate import tabulate
 from jmsim.report.fit import words as fit_words
 from jmsim.report.fit.result import Fit, Parameter, Ratio
 from jmsim.report.writers import text
-from jmsim.report.writers.layout import Block, Element, Entry, Items, Paragraph, Parenthetical, Row, Table, one_line
+from jmsim.report.writers.layout import Element, Entry, Items, Paragraph, Parenthetical, Row, RowGroup, Table, one_line
 from jmsim.report.writers.numbers import number, places
 
 
@@ -75,7 +75,7 @@ def _side_by_side(fits: Sequence[Fit]) -> Table:
         found = [fit.parameters.get(name) for fit in fits]
         decimals = places(parameter.se or parameter.estimate for parameter in found if parameter)
         rows.append(Row(name, [_entry(parameter, decimals) for parameter in found]))
-    return Table("", [fit.method for fit in fits], [Block("Estimate (SE)", rows)])
+    return Table("", [fit.method for fit in fits], [RowGroup("Estimate (SE)", rows)])
 
 
 def _entry(parameter: Parameter | None, decimals: int) -> Entry:

@@ -17,7 +17,7 @@ from jmsim.report.study.records import as_typed
 from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.view import View
 from jmsim.report.writers.html import Facts, Folded, Part, Preformatted
-from jmsim.report.writers.layout import Block, Heading, Paragraph, Row, Table
+from jmsim.report.writers.layout import Heading, Paragraph, Row, RowGroup, Table
 from jmsim.spec.sources.subject_data import withheld
 from jmsim.spec.yaml.dumper import as_yaml
 from jmsim.study.measures.measures import Record
@@ -129,7 +129,7 @@ def _cells(view: View, paths: Sequence[str]) -> Iterator[Part]:
             censored = "-" if info.censored is None or not shares else f"{100 * info.censored:.1f}"
             texts = [*(_cut(value_in(info, path)) for path in paths), f"{info.replicates:,}", censored]
             rows.append(Row(cell, [(text,) for text in texts]))
-        table = Table("", [*paths, "Replicates", "Censored %"], [Block("", rows)])
+        table = Table("", [*paths, "Replicates", "Censored %"], [RowGroup("", rows)])
         yield Folded(f"The {len(rows):,} cells, by id", [table])
 
 

@@ -11,7 +11,7 @@ from jmsim.report.study.records import describe, grouped
 from jmsim.report.study.study import warnings
 from jmsim.report.study.summary import WRITERS
 from jmsim.report.writers import csv, html
-from jmsim.report.writers.layout import Block, Element, Entry, Heading, Items, Paragraph, Row, Table
+from jmsim.report.writers.layout import Element, Entry, Heading, Items, Paragraph, Row, RowGroup, Table
 from jmsim.report.writers.numbers import number
 from jmsim.study.measures.agreement import CRITICAL_Z, Difference
 from jmsim.study.results.results import Results
@@ -81,7 +81,7 @@ def _tally(comparisons: Sequence[RowComparison]) -> list[Element]:
     for design, members in grouped(comparisons, lambda c: c.published.printed["design"]).items():
         tables = grouped(members, lambda c: c.published.printed["table"])
         rows = [row(f"Table {name}", part) for name, part in tables.items() if name and len(tables) > 1]
-        blocks.append(Block(design or "No design named", [*rows, row("All", members)]))
+        blocks.append(RowGroup(design or "No design named", [*rows, row("All", members)]))
     table = Table("Agreement by design.", ["Rows", "Matched", "Numbers compared", "Agree"], blocks)
     return [table] if len(table.rows) > 1 else []
 
@@ -94,7 +94,7 @@ def _table(comparisons: Sequence[RowComparison]) -> Table:
     for (printed, name), rows in grouped(comparisons, lambda c: _names(c, "parameter")).items():
         decimals, truth = _decimals(rows), rows[0].record["truth"]
         title = (name if name == printed else f"{printed}: {name}") + ("" if truth is None else f" = {truth:.6g}")
-        blocks.append(Block(title, [_row(row, measures, decimals) for row in rows]))
+        blocks.append(RowGroup(title, [_row(row, measures, decimals) for row in rows]))
     where = ", ".join(filter(None, [first["table"] and f"Table {first['table']}", first["design"], first["setting"]]))
     here, there = _span([c.record["used"] for c in comparisons]), _span([c.published.replicates for c in comparisons])
     renamed = [pair for pair in grouped(comparisons, lambda c: _names(c, "method")) if pair[0] != pair[1]]

@@ -9,7 +9,7 @@ from jmsim.report.study.measures import against_entry, by_label, decimals_for, d
 from jmsim.report.study.records import grouped
 from jmsim.report.study.view import View
 from jmsim.report.writers.html import Facts, Folded, Part
-from jmsim.report.writers.layout import Block, Entry, Marked, Paragraph, Parenthetical, Row, Table
+from jmsim.report.writers.layout import Entry, Marked, Paragraph, Parenthetical, Row, RowGroup, Table
 from jmsim.report.writers.numbers import number
 from jmsim.study.measures.agreement import CRITICAL_Z
 from jmsim.study.measures.measures import REJECTIONS, Record
@@ -53,12 +53,12 @@ def overview(view: View) -> list[Part]:
         count = sum(_marked(view, record, measure) for record in scored)
         return ((Marked if count else str)(count), Parenthetical.of(f"of {len(scored)}")) if scored else ()
 
-    def block(title: str, measure: str) -> Block:
+    def block(title: str, measure: str) -> RowGroup:
         rows = []
         for name, records in view.parameters.items():
             methods = grouped(records, lambda record: record["method"])
             rows.append(Row(name, [entry(methods.get(method, []), measure) for method in view.methods]))
-        return Block(title, [row for row in rows if any(row.entries)])
+        return RowGroup(title, [row for row in rows if any(row.entries)])
 
     blocks = [block("Cells with bias", "bias"), block("Cells with undercoverage", "coverage")]
     blocks.append(block("Cells with too many type I errors", "power"))
@@ -89,7 +89,7 @@ def performance_table(
         entries.append((f"{record['used']:,}", remark))
         return Row(record["method"], entries)
 
-    blocks = [Block(name, list(map(row, group))) for name, group in grouped(records, title).items()]
+    blocks = [RowGroup(name, list(map(row, group))) for name, group in grouped(records, title).items()]
     return Table("", ["Truth", *["Against"] * tested, *(label for _, label in columns), "Used"], blocks)
 
 
@@ -113,4 +113,4 @@ def _counts(blocks: dict[str, list[Record]]) -> Table:
         return [Row(name, [(f"{counts[label]:,}",) for label in labels]) for name, counts in methods.items()]
 
     columns = [label.text for label in labels]
-    return Table("", columns, [Block(title, rows(methods)) for title, methods in totals.items()])
+    return Table("", columns, [RowGroup(title, rows(methods)) for title, methods in totals.items()])

@@ -15,7 +15,7 @@ from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
 from jmsim.spec.fields import Block, Text
 from jmsim.spec.sources.paths import parse_settings, path_text, split
-from jmsim.spec.sources.source import Source
+from jmsim.spec.sources.source import ScenarioSource
 from jmsim.study.measures.agreement import PublishedMeasures
 from jmsim.study.measures.measures import MEASURES, SHARES
 
@@ -123,7 +123,7 @@ def _last_place(text: str) -> float:
 
 
 def _read_names(path: Path) -> Names:
-    source = Source.open(path)
+    source = ScenarioSource.open(path)
     with source.blame():
         return Names.read(source.data)
 

@@ -22,7 +22,7 @@ from jmsim.report.study.measures import (
 from jmsim.report.study.ordering import in_order
 from jmsim.report.study.records import describe, grouped
 from jmsim.report.writers import csv, latex, markdown, text
-from jmsim.report.writers.layout import Block, Element, Entry, Paragraph, Row, Table
+from jmsim.report.writers.layout import Element, Entry, Paragraph, Row, RowGroup, Table
 from jmsim.report.writers.numbers import number
 from jmsim.study.measures import common
 from jmsim.study.measures.measures import COLUMNS, GAIN, REJECTIONS, Record
@@ -58,7 +58,7 @@ def _on_common(records: Sequence[Record], shown: Sequence[str]) -> Table:
     methods, blocks = list(grouped(records, lambda record: record["method"])), []
     for name, of_parameter in _by_parameter(records, methods).items():
         title, rows = _measure_rows(name, of_parameter, common_measures(shown))
-        blocks.append(Block(title, [*rows, _row("Used", of_parameter, lambda record: (str(record["used"]),))]))
+        blocks.append(RowGroup(title, [*rows, _row("Used", of_parameter, lambda record: (str(record["used"]),))]))
     return Table(ON_COMMON, methods, blocks)
 
 
@@ -76,7 +76,7 @@ def _all_used(caption: str, records: Sequence[Record], shown: Sequence[str]) -> 
     ]
     labels = failures_last(label for total in totals for label in total)
     counts = [Row(label.text, [(str(total.get(label, 0)),) for total in totals]) for label in labels]
-    return Table(caption, list(methods), [*blocks, Block("Replicates", counts)])
+    return Table(caption, list(methods), [*blocks, RowGroup("Replicates", counts)])
 
 
 def legend(records: Sequence[Record], shown: Sequence[str]) -> list[Element]:
@@ -120,7 +120,7 @@ def _measure_rows(name: str, records: Sequence[Record | None], measures: Sequenc
 
 def _block(
     name: str, records: Sequence[Record | None], totals: Sequence[Mapping[CountLabel, int]], shown: Sequence[str]
-) -> Block:
+) -> RowGroup:
     """One parameter's measures, and their denominators."""
     present = [record for record in records if record]
     title, rows = _measure_rows(name, records, with_both_rates(shown, present))
@@ -141,4 +141,4 @@ def _block(
         rows.append(_row("With an SE", records, lambda record: (str(record["used_se"]),)))
     if any(record["used_interval"] != record["used_se"] for record in present):
         rows.append(_row("With limits", records, lambda record: (str(record["used_interval"]),)))
-    return Block(title, rows)
+    return RowGroup(title, rows)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from jmsim.report.writers.layout import Block, Element, Entry, Heading, Items, Paragraph, Row, Table, one_line
+from jmsim.report.writers.layout import Element, Entry, Heading, Items, Paragraph, Row, RowGroup, Table, one_line
 
 # What the standard article class holds at \footnotesize: characters across, and rows down.
 WIDTH, HEIGHT = 92, 46
@@ -58,7 +58,7 @@ def _pages(table: Table) -> Iterator[Table]:
     """Cut the table into pieces that each fit on a page, since a tabular cannot break."""
     caption = table.caption
     for panel in _with_powers(table).panels(WIDTH):
-        pages: list[list[Block]] = [[]]
+        pages: list[list[RowGroup]] = [[]]
         for block in panel.blocks:
             if pages[-1] and sum(1.5 + len(b.rows) for b in [*pages[-1], block]) > HEIGHT:
                 pages.append([])
@@ -74,7 +74,7 @@ def _with_powers(table: Table) -> Table:
     def row(old: Row) -> Row:
         return Row(old.label, [tuple(re.sub(r"(?<=\d)e", "x10^", part) for part in e) for e in old.entries])
 
-    return replace(table, blocks=[Block(block.title, list(map(row, block.rows))) for block in table.blocks])
+    return replace(table, blocks=[RowGroup(block.title, list(map(row, block.rows))) for block in table.blocks])
 
 
 def _lines(table: Table) -> Iterator[str]:

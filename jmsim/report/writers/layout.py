@@ -46,7 +46,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Block:
+class RowGroup:
     """Rows under a title that spans the table, so that a long title widens no column."""
 
     title: str
@@ -57,7 +57,7 @@ class Block:
 class Table:
     caption: str
     columns: Sequence[str]
-    blocks: Sequence[Block]
+    blocks: Sequence[RowGroup]
     parts: Entry = ()  # names of an entry's parts, where they need a header of their own
 
     @property
@@ -89,7 +89,7 @@ class Table:
         for block in self.blocks:
             rows = [Row(row.label, row.entries[columns]) for row in block.rows if any(row.entries[columns])]
             if rows:
-                blocks.append(Block(block.title, rows))
+                blocks.append(RowGroup(block.title, rows))
         return replace(self, columns=self.columns[columns], blocks=blocks)
 
 

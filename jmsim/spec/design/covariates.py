@@ -37,17 +37,17 @@ class Drawn(Block):
     per: Per = None
 
 
-class Bernoulli(Drawn):
+class BernoulliCovariate(Drawn):
     type: Literal["bernoulli"] = "bernoulli"
     p: Annotated[Number, Field(gt=0, lt=1)] = 0.5
 
 
-class Balanced(Drawn):
+class BalancedCovariate(Drawn):
     type: Literal["balanced"] = "balanced"
     levels: Levels | None = None  # None: the numbers 0 and 1
 
 
-class Categorical(Drawn):
+class CategoricalCovariate(Drawn):
     type: Literal["categorical"] = "categorical"
     levels: Levels
     p: tuple[Positive, ...] | None = None  # None: all equally likely
@@ -59,13 +59,13 @@ class Categorical(Drawn):
         return self
 
 
-class Normal(Drawn):
+class NormalCovariate(Drawn):
     type: Literal["normal"] = "normal"
     mean: ExpressionField = Expression.parse("0")
     sd: NonNegative = 1.0
 
 
-class Uniform(Drawn):
+class UniformCovariate(Drawn):
     type: Literal["uniform"] = "uniform"
     min: Number = 0.0
     max: Number = 1.0
@@ -76,7 +76,7 @@ class Uniform(Drawn):
         return self
 
 
-class Switch(Block):
+class SwitchCovariate(Block):
     """A covariate that is zero until an exponential time, and one from then on."""
 
     type: Literal["switch"] = "switch"
@@ -85,6 +85,13 @@ class Switch(Block):
 
 
 Covariate = Annotated[
-    Bernoulli | Balanced | Categorical | Normal | Uniform | Switch,
-    tagged(Bernoulli, Balanced, Categorical, Normal, Uniform, Switch),
+    BernoulliCovariate
+    | BalancedCovariate
+    | CategoricalCovariate
+    | NormalCovariate
+    | UniformCovariate
+    | SwitchCovariate,
+    tagged(
+        BernoulliCovariate, BalancedCovariate, CategoricalCovariate, NormalCovariate, UniformCovariate, SwitchCovariate
+    ),
 ]

@@ -9,7 +9,7 @@ from jmsim.errors import InputError, suggest
 from jmsim.formula.expression import Expression
 from jmsim.spec.clusters import Clusters, Pairs
 from jmsim.spec.design.censoring import Censoring, EmpiricalCensoring
-from jmsim.spec.design.covariates import Covariate, Normal, Switch
+from jmsim.spec.design.covariates import Covariate, NormalCovariate, SwitchCovariate
 from jmsim.spec.design.entry import Entry
 from jmsim.spec.design.pool import OrItsFile, Pool
 from jmsim.spec.design.trial import Accrual, Analysis, check_calendar
@@ -92,7 +92,9 @@ class Design(VisitPlan):
         if self.clusters and self.clusters.number > self.N:
             raise Invalid(f"must be at most N, {self.N:,}", "clusters", "count")
         for name, covariate in self.covariates.items():
-            for used in sorted(covariate.mean.names) if isinstance(covariate, Normal) and covariate.per else ():
+            for used in (
+                sorted(covariate.mean.names) if isinstance(covariate, NormalCovariate) and covariate.per else ()
+            ):
                 if used in self.covariates and not self.covariates[used].per:
                     problem = f"{used} varies within a cluster, and this covariate does not"
                     raise Invalid(f"{problem}; give both `per: cluster`, or neither", "covariates", name, "mean")
@@ -108,7 +110,7 @@ class Design(VisitPlan):
 
     def _check_means(self, earlier: list[str]) -> None:
         for name, covariate in self.covariates.items():
-            if isinstance(covariate, Normal):
+            if isinstance(covariate, NormalCovariate):
                 self._check_mean(name, covariate.mean, earlier)
             if name not in self.varying:
                 earlier.append(name)
@@ -177,7 +179,7 @@ class Design(VisitPlan):
     @property
     def varying(self) -> tuple[str, ...]:
         """The covariates that change over time."""
-        drawn = (name for name, kind in self.covariates.items() if isinstance(kind, Switch) or kind.changes)
+        drawn = (name for name, kind in self.covariates.items() if isinstance(kind, SwitchCovariate) or kind.changes)
         return (*(self.pool.varying if self.pool else ()), *drawn)
 
     @property

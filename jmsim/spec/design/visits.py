@@ -30,7 +30,7 @@ class Schedule:
         return math.ceil(mean + 7.5 * math.sqrt(mean) + 12)
 
 
-class Visits(Block):
+class VisitTimes(Block):
     start: NonNegative = Field(default=0.0, alias="from")
     end: NonNegative | None = Field(default=None, alias="to")
     times: Annotated[tuple[NonNegative, ...], Field(min_length=1, max_length=MAX_VISITS)] | None = None
@@ -57,7 +57,7 @@ class VisitPlan(Block):
     """The keys that `design` holds for all markers, and `design.markers` for one."""
 
     n_i: Annotated[Whole, Field(ge=1, le=MAX_VISITS)] | None = None
-    visits: Annotated[Visits | None, BeforeValidator(_listed_times)] = None
+    visits: Annotated[VisitTimes | None, BeforeValidator(_listed_times)] = None
     jitter: NonNegative | None = None
     missed: Share | None = None
 

@@ -102,10 +102,10 @@ class Marker(Block):
     def covariates(self) -> frozenset[str]:
         """The subject's covariates that the trajectory uses."""
         trajectory = self.curve or self.fixed or self.revival or Formula()
-        return (trajectory.names | self.random.names) - {"t", *self.own_names}
+        return (trajectory.names | self.random.names) - {"t", *self.local_names}
 
     @property
-    def own_names(self) -> tuple[str, ...]:
+    def local_names(self) -> tuple[str, ...]:
         """The names in its formulas that are neither `t` nor covariates."""
         return REVIVAL_NAMES if self.revival else tuple(self.parameters)
 

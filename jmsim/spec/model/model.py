@@ -142,7 +142,7 @@ class Model(Block):
         """Its names, but for time, a curve's parameters, and the unseen value in a selection model."""
         if key[2] == "missing":
             return formula.names - {"t", key[1]}
-        return formula.names - {"t", *(self.markers[key[1]].own_names if key[0] == "markers" else ())}
+        return formula.names - {"t", *(self.markers[key[1]].local_names if key[0] == "markers" else ())}
 
     @property
     def cluster(self) -> str | None:
@@ -201,7 +201,7 @@ class Model(Block):
 
     def with_time_called(self, column: str) -> Self:
         """With `t` wherever a formula, or the name of a term or a random effect, has the column that holds the time."""
-        own = {name: marker.own_names for name, marker in self.markers.items()}
+        own = {name: marker.local_names for name, marker in self.markers.items()}
         formulas = {
             key: f.renamed(column, "t") for key, f in self.formulas.items() if column not in own.get(key[1], ())
         }

@@ -32,7 +32,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Source:
+class ScenarioSource:
     file: pathlib.Path | None
     data: dict[str, Any]
     lines: dict[Key, int]

@@ -15,19 +15,19 @@ class NormalShape(Block):
     type: Literal["normal"] = "normal"
 
 
-class Skewed(Block):
+class SkewedShape(Block):
     """A gamma distribution, mirrored if the skewness is negative."""
 
     type: Literal["skewed"] = "skewed"
     skewness: Annotated[Number, Field(ge=-20, le=20)] = 2.0
 
 
-class HeavyTailed(Block):
+class HeavyTailedShape(Block):
     type: Literal["t"] = "t"
     df: Annotated[Number, Field(gt=2)] = 4.0
 
 
-class Mixture(Block):
+class MixtureShape(Block):
     """A mixture of two normal distributions. The second is described in SDs of the first."""
 
     type: Literal["mixture"] = "mixture"
@@ -36,7 +36,10 @@ class Mixture(Block):
     scale: Annotated[Positive, Field(le=1000)] = 1.0
 
 
-Shape = Annotated[NormalShape | Skewed | HeavyTailed | Mixture, tagged(NormalShape, Skewed, HeavyTailed, Mixture)]
+Shape = Annotated[
+    NormalShape | SkewedShape | HeavyTailedShape | MixtureShape,
+    tagged(NormalShape, SkewedShape, HeavyTailedShape, MixtureShape),
+]
 
 
 class Serial(Block):

@@ -8,7 +8,7 @@ from typing import Any
 from jmsim.errors import InputError, suggest, under
 from jmsim.spec.model.columns import Data, column_or_expression
 from jmsim.spec.model.model import Model
-from jmsim.spec.sources.source import Change, FileOrMapping, Source
+from jmsim.spec.sources.source import Change, FileOrMapping, ScenarioSource
 from jmsim.spec.study.file import File
 from jmsim.spec.study.methods import (
     MethodSpec,
@@ -29,7 +29,7 @@ class ModelFile:
     data: Data  # with what a scenario's design implies
     seed: int
     level: float
-    source: Source = field(repr=False)
+    source: ScenarioSource = field(repr=False)
     changes: tuple[Change, ...] = field(repr=False)
 
     def blame(self) -> AbstractContextManager[None]:
@@ -38,7 +38,7 @@ class ModelFile:
 
 
 def load_model(source: FileOrMapping, settings: Settings = (), method: str | None = None) -> ModelFile:
-    origin = Source.open(source)
+    origin = ScenarioSource.open(source)
     changes = read_changes(settings, origin.file)
     with origin.blame(changes):
         document = apply(origin.data, changes)

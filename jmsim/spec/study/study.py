@@ -13,7 +13,7 @@ from jmsim.spec.fields import show
 from jmsim.spec.sources.file_names import forbidden
 from jmsim.spec.sources.paths import assign, parse_settings, path_text
 from jmsim.spec.sources.pool_file import with_pools
-from jmsim.spec.sources.source import Change, FileOrMapping, Source
+from jmsim.spec.sources.source import Change, FileOrMapping, ScenarioSource
 from jmsim.spec.sources.subject_data import withheld
 from jmsim.spec.sources.vary import Choice, cross, is_axis_of, override_axis, read_axes
 from jmsim.spec.study.methods import method_entries, select_methods
@@ -40,7 +40,7 @@ class Study:
     name: str
     cells: tuple[Cell, ...]
     document: dict[str, Any]  # plain data from which `load_study` makes the same cells
-    source: Source = field(repr=False)
+    source: ScenarioSource = field(repr=False)
     changes: tuple[Change, ...] = field(repr=False)
 
     def blame(self, cell: Cell | None = None) -> AbstractContextManager[None]:
@@ -52,7 +52,7 @@ def load_study(
     source: FileOrMapping, settings: Settings = (), methods: Sequence[str] | None = None, replicates: int | None = None
 ) -> Study:
     """Read a scenario. `settings`, `methods` and `replicates` override what it says."""
-    origin = Source.open(source)
+    origin = ScenarioSource.open(source)
     changes = read_changes(settings, origin.file)
     count = () if replicates is None else read_changes({"replicates": replicates})
     with origin.blame(changes + count):
@@ -109,7 +109,7 @@ def _resolve(data: dict[str, Any], changes: Sequence[Change]) -> tuple[dict[str,
     return base, cross(axes)
 
 
-def _name(written: Any, source: Source) -> str:
+def _name(written: Any, source: ScenarioSource) -> str:
     """The study's name, which is also that of its results folder."""
     name = str(written) if written is not None else source.file.stem if source.file else "study"
     plain = name.isprintable() and name.strip() and not set(name) & set("/\\") and name[0] != "."
@@ -138,5 +138,5 @@ def _describe(choice: Choice) -> str:
     return ", ".join(f"{text}={show(value)}" for text, value in _shown(choice).items())
 
 
-def _blame(source: Source, changes: Sequence[Change], choice: Choice) -> AbstractContextManager[None]:
+def _blame(source: ScenarioSource, changes: Sequence[Change], choice: Choice) -> AbstractContextManager[None]:
     return source.blame([*choice, *changes], f" (in the cell {_describe(choice)})" if choice else "")

@@ -13,7 +13,7 @@ from jmsim.methods.registry import Estimator
 from jmsim.model.columns.column import Column, Knots, Scope
 from jmsim.model.columns.design_matrix import columns, event_columns
 from jmsim.model.columns.factors import Level
-from jmsim.spec.design.covariates import Normal
+from jmsim.spec.design.covariates import NormalCovariate
 from jmsim.spec.model.model import Model
 
 
@@ -194,7 +194,7 @@ class Omissions:
         """The covariates, with those on which their means depend. The design draws those first."""
         ancestry = set(covariates)
         for name, covariate in reversed(self.population.design.covariates.items()):
-            if name in ancestry and name not in held and isinstance(covariate, Normal):
+            if name in ancestry and name not in held and isinstance(covariate, NormalCovariate):
                 ancestry |= covariate.mean.names
         return frozenset(ancestry)
 
@@ -207,7 +207,7 @@ def _coefficients(model: Model, known: Known, knots: Knots) -> dict[str, Coeffic
         coefficients.extend(Coefficient(f"{prefix}.{column.name}", owner, column) for column in predictor)
 
     for name, marker in model.markers.items():
-        scope = Scope(known.including([name, *marker.own_names]), knots, owner=name)
+        scope = Scope(known.including([name, *marker.local_names]), knots, owner=name)
         if mean := marker.fixed or marker.revival:
             add(name, f"{name}.coef", columns(mean, scope))
         if marker.missing:

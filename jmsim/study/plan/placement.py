@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from jmsim.errors import InputError
-from jmsim.spec.sources.source import Source
+from jmsim.spec.sources.source import ScenarioSource
 from jmsim.spec.study.study import load_study
 from jmsim.study.plan.compute import versions
 from jmsim.study.plan.editions import edition, only_adds
@@ -42,7 +42,7 @@ def given_name(folder_name: str) -> str:
 class Placement:
     out: Path
     name: str
-    source: Source
+    source: ScenarioSource
     code: Mapping[str, CodeVersion]  # Of the methods that are to run, by `use`.
     cells: frozenset[str]  # The ids of those that are to run.
 
@@ -125,7 +125,7 @@ class _Folder:
     placement: Placement
 
     @property
-    def source(self) -> Source:
+    def source(self) -> ScenarioSource:
         return self.placement.source
 
     @property

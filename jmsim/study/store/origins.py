@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from jmsim.errors import InputError
-from jmsim.spec.sources.source import Source
+from jmsim.spec.sources.source import ScenarioSource
 from jmsim.study.store import files
 from jmsim.study.store.moves import folder_then, followed, moved_along, same
 from jmsim.study.store.plans import Plan, current
@@ -26,7 +26,7 @@ class Origin(BaseModel):
     scenario: str = ""  # The hash of what it said. Empty if that is not known.
 
     @classmethod
-    def of(cls, source: Source, store: Store) -> "Origin":
+    def of(cls, source: ScenarioSource, store: Store) -> "Origin":
         file = os.path.abspath(source.file) if source.file else None
         return cls(file=file, folder=os.path.abspath(store.path), scenario=content_hash(source.data))
 
@@ -58,7 +58,7 @@ def content_hash(scenario: Mapping[str, Any]) -> str:
 def content(file: str | Path) -> dict[str, Any] | None:
     """What a scenario file says, or None if it cannot be read."""
     try:
-        return Source.open(file).data
+        return ScenarioSource.open(file).data
     except InputError:
         return None
 
@@ -68,7 +68,7 @@ def read_origins(store: Store) -> list[Origin]:
     return _records(store) or [_from_plan(plan, store) for plan in current(store.read_plans())]
 
 
-def add_origin(store: Store, source: Source) -> None:
+def add_origin(store: Store, source: ScenarioSource) -> None:
     for origin in *read_origins(store), Origin.of(source, store):
         store.update(origin.path(store), origin.model_dump_json(indent=1).encode())
 
