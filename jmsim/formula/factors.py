@@ -28,11 +28,6 @@ class Association:
     def source(self) -> str:
         return self._spelt(Expression.named(self.marker).source, quote="`")
 
-    def renamed(self, old: str, new: str) -> Self:
-        from jmsim.formula.calls import spelling  # which is built on this module
-
-        return replace(self, column=new if self.column == old else spelling(self.column, (old, new)))
-
     def _spelt(self, owner: str, quote: str = "") -> str:
         if self.column:
             quote = "" if self.column.isidentifier() or "`" in self.column else quote
@@ -58,7 +53,7 @@ class Spline:
 
     @property
     def knot_count(self) -> int:
-        """With the two bounds."""
+        """The number of knots, counting the two bounds."""
         return self.size + (1 if self.kind == "ns" else 2 - self.degree)
 
     @property
@@ -101,7 +96,7 @@ class AsFactor:
         return self.source
 
     def key(self, owner: str) -> str:
-        """Under which `model.knots` holds its levels, which may differ between markers."""
+        """The key under which `model.knots` holds its levels, which may differ between markers."""
         return f"{owner}.{self.text}"
 
     def renamed(self, old: str, new: str) -> Self:

@@ -79,8 +79,8 @@ class Node:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        own = [self.name] if self.op == "name" else []
-        return frozenset(own).union(*(arg.names for arg in self.args))
+        name = [self.name] if self.op == "name" else []
+        return frozenset(name).union(*(arg.names for arg in self.args))
 
     @cached_property
     def source(self) -> str:
@@ -117,7 +117,7 @@ class Node:
             yield from arg.walk()
 
     def substituted(self, meanings: Mapping[str, "Node"]) -> "Node":
-        """With these trees in place of their names."""
+        """The tree with these trees in place of their names."""
         return meanings.get(self.name) or replace(self, args=tuple(arg.substituted(meanings) for arg in self.args))
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jmsim.data.io.endings import EXCEL, FORMATS, UNREADABLE, R, is_parquet
 from jmsim.data.io.header import Search, Wanted
 from jmsim.data.io.spreadsheets import check_cells
+from jmsim.data.io.suffixes import EXCEL, FORMATS, UNREADABLE, R, is_parquet
 from jmsim.data.io.table import Columns, Table
 from jmsim.data.io.text import open_text
 from jmsim.data.io.typed import open_memory, open_parquet
@@ -25,7 +25,7 @@ def read_columns(source: Any, wanted: Wanted, encoding: str | None = None, optio
 
 
 def open_table(source: Any, search: Search, encoding: str | None, unnamed: str = "the table") -> Table:
-    """`source` is a path, or anything that Arrow can make a table of. `book.xlsx#visits` names one of several."""
+    """Open a path, or anything that Arrow can make a table of. `book.xlsx#visits` names one of several tables."""
     if not isinstance(source, str | os.PathLike):
         return open_memory(source, unnamed)
     path = Path(source)

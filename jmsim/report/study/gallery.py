@@ -10,13 +10,16 @@ from matplotlib.figure import Figure
 from jmsim.errors import InputError
 from jmsim.report.study import plots
 from jmsim.report.study.example import SUBJECTS, example
-from jmsim.report.study.selection import Selection
-from jmsim.report.study.summary import ASSOCIATION, Record, defined, grouped
+from jmsim.report.study.measures import defined
+from jmsim.report.study.ordering import event_coefficients
+from jmsim.report.study.records import grouped
+from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.view import View
 from jmsim.report.study.zip_plot import INTERVALS, zip_plot
 from jmsim.spec.study.study import load_study
 from jmsim.study.cells.cell import prepare_data
-from jmsim.study.measures.measures import Replicates
+from jmsim.study.measures.measures import Record
+from jmsim.study.measures.replicates import Replicates
 from jmsim.study.store.plans import Plan
 
 PLOTTED = ("bias", "sample_se", "coverage")
@@ -38,13 +41,13 @@ class Gallery:
     example: Drawing | str | None  # or why a stored study has none
 
     @classmethod
-    def of(cls, view: View, selection: Selection) -> "Gallery":
+    def of(cls, view: View, selection: ResultSelection) -> "Gallery":
         names = featured(view, selection)
         return cls({name: list(_drawings(view, name, selection)) for name in names}, _example(view))
 
     def files(self, prefix: str, taken: set[str]) -> Iterator[tuple[str, Figure]]:
         """Each figure under a name that is safe on any file system. Names are added to `taken`."""
-        drawings = [drawing for own in self.parameters.values() for drawing in own]
+        drawings = [drawing for of_parameter in self.parameters.values() for drawing in of_parameter]
         for drawing in [*drawings, *([self.example] if isinstance(self.example, Drawing) else [])]:
             stem = name = re.sub(r"[\W_]+", "-", f"{prefix[:25]} {drawing.name}").strip("-").lower()
             copy = 1
@@ -54,14 +57,12 @@ class Gallery:
             yield name, drawing.figure
 
 
-def featured(view: View, selection: Selection) -> list[str]:
+def featured(view: View, selection: ResultSelection) -> list[str]:
     """The parameters that are asked for, or else the events' coefficients, or else the first few."""
     names = list(view.parameters)
     if selection.parameters:
         return names[:ASKED]
-    events = tuple(f"{match[1]}.coef." for name in names if (match := ASSOCIATION.match(name)))
-    slopes = [name for name in names if name.startswith(events) and not name.endswith(".Intercept")]
-    return (slopes or names)[:FEATURED]
+    return (event_coefficients(names) or names)[:FEATURED]
 
 
 def plan_of(view: View, cell: str) -> Plan:
@@ -70,16 +71,16 @@ def plan_of(view: View, cell: str) -> Plan:
     return next(entry.plan for series, entry in view.stored.contents.wanted.items() if series.cell == cell)
 
 
-def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:
+def _drawings(view: View, name: str, selection: ResultSelection) -> Iterator[Drawing]:
     records = [record for record in view.parameters[name] if record["used"]]
     if not records:
         return
     asked = selection.shown if selection.measures and "all" not in selection.measures else PLOTTED
     measures = defined(asked, records)[:PANELS]
     most = len(records) if len(records) <= 2 * ROWS else ROWS // len({record["method"] for record in records})
-    few, which = _telling(records, max(2, most))
+    few, which = _most_informative(records, max(2, most))
     covered = [record for record in records if record["coverage"] is not None]
-    zipped, which_zipped = _telling(covered, 2)
+    zipped, which_zipped = _most_informative(covered, 2)
     rows = _replicates(view, name, [*few, *zipped])
     stem = name[-30:]
     if (cells := len({record["cell"] for record in records})) > 1:
@@ -96,7 +97,7 @@ def _drawings(view: View, name: str, selection: Selection) -> Iterator[Drawing]:
         yield Drawing(f"{stem} zip", zip_plot(view, zipped, rows), caption + which_zipped)
 
 
-def _telling(records: Sequence[Record], most: int) -> tuple[list[Record], str]:
+def _most_informative(records: Sequence[Record], most: int) -> tuple[list[Record], str]:
     """The records of at most this many cells, and a sentence that says which."""
     cells = grouped(records, lambda record: record["cell"])
     if len(cells) <= most:
@@ -112,13 +113,15 @@ def _telling(records: Sequence[Record], most: int) -> tuple[list[Record], str]:
 
 
 def _replicates(view: View, name: str, records: Sequence[Record]) -> dict[tuple[str, str], Replicates]:
-    found = {}
+    replicates = {}
     for cell in dict.fromkeys(record["cell"] for record in records):
         rows = view.rows(cell)
         rows = rows.filter(pc.equal(rows["parameter"], name))
         for method in view.methods:
-            found[cell, method] = Replicates.of(rows.filter(pc.equal(rows["method"], method)), view.cells[cell].level)
-    return found
+            replicates[cell, method] = Replicates.of(
+                rows.filter(pc.equal(rows["method"], method)), view.cells[cell].level
+            )
+    return replicates
 
 
 def _example(view: View) -> Drawing | str | None:

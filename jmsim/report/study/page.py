@@ -4,30 +4,32 @@ from collections.abc import Iterator, Sequence
 
 from jmsim.report.study import ademp
 from jmsim.report.study.gallery import Drawing, Gallery
-from jmsim.report.study.performance import MARKS, failure_parts, overview, performance_table
-from jmsim.report.study.selection import Selection
-from jmsim.report.study.study import warnings
-from jmsim.report.study.summary import (
+from jmsim.report.study.measures import (
     LABELS,
     ON_COMMON,
     REJECTION_RATES,
-    Record,
     common_measures,
     common_records,
-    grouped,
     with_both_rates,
 )
+from jmsim.report.study.performance import MARKS, failure_parts, overview, performance_table
+from jmsim.report.study.records import grouped
+from jmsim.report.study.selection import ResultSelection
+from jmsim.report.study.study import warnings
 from jmsim.report.study.view import View
 from jmsim.report.writers import figures, html
-from jmsim.report.writers.html import Code, Facts, Folded, Part, Picture
+from jmsim.report.writers.html import Facts, Folded, Part, Picture, Preformatted
 from jmsim.report.writers.layout import Heading, Paragraph
+from jmsim.study.measures.measures import Record
 
 NOTES = 4  # in plain sight
 FURTHER = 6  # measures in one table
 
 
-def render_page(views: Sequence[View], galleries: Sequence[Gallery], selection: Selection, command: str = "") -> str:
-    """`command` repeats the report of a table; a stored study knows its own."""
+def render_page(
+    views: Sequence[View], galleries: Sequence[Gallery], selection: ResultSelection, command: str = ""
+) -> str:
+    """The page as HTML. `command` repeats the report of another program's table; a stored study records its own."""
     parts: list[Part] = [*warnings([view.stored for view in views if view.stored])]
     several = len(views) > 1
     for view, gallery in zip(views, galleries, strict=True):
@@ -37,11 +39,11 @@ def render_page(views: Sequence[View], galleries: Sequence[Gallery], selection: 
         if view.stored:
             parts += ademp.reproduction(view.stored, selection)
         else:
-            parts += [Code(command), Facts([ademp.reported_with()])]
+            parts += [Preformatted(command), Facts([ademp.reported_with()])]
     return html.write(parts, f"{len(views)} simulation studies" if several else views[0].name)
 
 
-def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> Iterator[Part]:
+def _study(view: View, gallery: Gallery, selection: ResultSelection, level: int) -> Iterator[Part]:
     yield Heading("Design", level)
     notes = list(_notes(view, selection))
     yield from notes[:NOTES]
@@ -66,16 +68,20 @@ def _study(view: View, gallery: Gallery, selection: Selection, level: int) -> It
         yield Paragraph(gallery.example) if isinstance(gallery.example, str) else _picture(gallery.example)
 
 
-def _notes(view: View, selection: Selection) -> Iterator[Part]:
+def _notes(view: View, selection: ResultSelection) -> Iterator[Part]:
     pairs = [(note, cell) for cell, info in view.cells.items() for note in info.notes if note not in selection.notes]
-    for note, own in grouped(pairs, lambda pair: pair[0]).items():
-        some = "; ".join(view.names[cell] for _, cell in own[: ademp.LISTED]) + "; …" * (len(own) > ademp.LISTED)
-        where = "" if len(own) == len(view.cells) else f" This holds in {len(own):,} of the cells: {some}."
+    for note, occurrences in grouped(pairs, lambda pair: pair[0]).items():
+        names = "; ".join(view.names[cell] for _, cell in occurrences[: ademp.LISTED]) + "; …" * (
+            len(occurrences) > ademp.LISTED
+        )
+        where = (
+            "" if len(occurrences) == len(view.cells) else f" This holds in {len(occurrences):,} of the cells: {names}."
+        )
         yield Paragraph(note + where, urgent=True)
 
 
-def _tables(view: View, gallery: Gallery, selection: Selection) -> Iterator[Part]:
-    """One cell has one table. Otherwise each parameter has its own, and only the first is open."""
+def _tables(view: View, gallery: Gallery, selection: ResultSelection) -> Iterator[Part]:
+    """The performance tables: one if there is one cell, and otherwise one a parameter, of which the first is open."""
 
     def tables(records: Sequence[Record], more: bool) -> list[Part]:
         def title(record: Record) -> str:

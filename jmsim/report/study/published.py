@@ -13,11 +13,11 @@ from jmsim.data.io.columns import Column
 from jmsim.data.io.files import read_columns
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
-from jmsim.report.study.summary import SHARES
 from jmsim.spec.fields import Block, Text
 from jmsim.spec.sources.paths import parse_settings, path_text, split
-from jmsim.spec.sources.source import Source
-from jmsim.study.measures.measures import MEASURES
+from jmsim.spec.sources.source import ScenarioSource
+from jmsim.study.measures.agreement import PublishedMeasures
+from jmsim.study.measures.measures import MEASURES, SHARES
 
 NAMES = ("table", "design", "setting", "parameter", "method")
 REQUIRED = ("parameter", "method", "replicates")
@@ -42,21 +42,18 @@ class Names(Translations):
     designs: dict[str, DesignNames] = Field(default_factory=dict)
 
     def within(self, design: str) -> DesignNames:
-        own = self.designs.get(design, DesignNames())
-        merged = {kind: getattr(self, kind) | getattr(own, kind) for kind in Translations.model_fields}
-        return DesignNames(study=own.study or design or None, **merged)
+        specific = self.designs.get(design, DesignNames())
+        merged = {kind: getattr(self, kind) | getattr(specific, kind) for kind in Translations.model_fields}
+        return DesignNames(study=specific.study or design or None, **merged)
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedRow(PublishedMeasures):
     """One row of a paper's table."""
 
     line: int
-    theirs: dict[str, str]  # by NAMES, as printed
-    numbers: dict[str, float]  # those of the truth, MEASURES and ERRORS that the row gives
-    rounding: dict[str, float]  # the most by which rounding can have moved each: half a unit in its last place
-    replicates: int
-    # Our names for it:
+    printed: dict[str, str]  # the paper's words for each of NAMES
+    # The study's names for it:
     study: str | None
     settings: tuple[str, ...]  # each path=value, unless the paper's word for it has no translation
     parameter: str
@@ -66,30 +63,30 @@ class Published:
         return {path_text(path): value for path, value in parse_settings(self.settings)}
 
 
-def read_published(path: Path, names_file: Path | None = None, encoding: str | None = None) -> list[Published]:
+def read_published(path: Path, names_file: Path | None = None, encoding: str | None = None) -> list[PublishedRow]:
     names = Names() if names_file is None else _read_names(names_file)
     optional = [name for name in (*NAMES, "truth", *SYNONYMS, *MEASURES, *ERRORS) if name not in REQUIRED]
-    found = read_columns(path, dict.fromkeys(REQUIRED, ()), encoding, optional)
-    columns = {SYNONYMS.get(name, name): column for name, column in found.items()}
+    read = read_columns(path, dict.fromkeys(REQUIRED, ()), encoding, optional)
+    columns = {SYNONYMS.get(name, name): column for name, column in read.items()}
     _check(columns, path)
     numbers = {name: columns[name].numbers() for name in ("truth", *MEASURES, *ERRORS) if name in columns}
     trimmed = _lost_zeros([columns[name] for name in numbers])
     rounding = {name: _rounding(columns[name], name in SHARES, trimmed) for name in numbers}
     rows = []
     for row, replicates in enumerate(columns["replicates"].numbers()):
-        theirs = {name: columns[name].text(row) if name in columns else "" for name in NAMES}
-        ours = names.within(theirs["design"])
+        printed = {name: columns[name].text(row) if name in columns else "" for name in NAMES}
+        translations = names.within(printed["design"])
         rows.append(
-            Published(
+            PublishedRow(
                 line=int(columns["method"].rows[row]),
-                theirs=theirs,
+                printed=printed,
                 numbers={name: float(values[row]) for name, values in numbers.items() if not np.isnan(values[row])},
                 rounding={name: float(halves[row]) for name, halves in rounding.items()},
                 replicates=int(replicates),
-                study=ours.study,
-                settings=_settings(theirs["setting"], ours.settings),
-                parameter=ours.parameters.get(theirs["parameter"], theirs["parameter"]),
-                method=ours.methods.get(theirs["method"], theirs["method"]),
+                study=translations.study,
+                settings=_settings(printed["setting"], translations.settings),
+                parameter=translations.parameters.get(printed["parameter"], printed["parameter"]),
+                method=translations.methods.get(printed["method"], printed["method"]),
             )
         )
     return rows
@@ -118,7 +115,7 @@ def _rounding(column: Column, share: bool, trimmed: bool) -> Array:
 
 
 def _last_place(text: str) -> float:
-    """Its power of ten: -2 for 0.20."""
+    """The power of ten of a number's last digit: -2 for 0.20."""
     try:
         return float(Decimal(text.replace(",", ".")).as_tuple().exponent)
     except (InvalidOperation, ValueError):
@@ -126,7 +123,7 @@ def _last_place(text: str) -> float:
 
 
 def _read_names(path: Path) -> Names:
-    source = Source.open(path)
+    source = ScenarioSource.open(path)
     with source.blame():
         return Names.read(source.data)
 

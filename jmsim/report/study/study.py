@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 
-from jmsim.report.study.summary import SHOWN, WRITERS, Record, cell_tables, describe, grouped, legend
+from jmsim.report.study.measures import SHOWN
+from jmsim.report.study.records import describe, grouped
+from jmsim.report.study.summary import WRITERS, cell_tables, legend
 from jmsim.report.writers import csv
 from jmsim.report.writers.layout import Element, Heading, Paragraph
+from jmsim.study.measures.measures import Record
 from jmsim.study.results.results import Results
 
 
 def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN) -> str:
-    """`format` is text, markdown, latex or csv."""
+    """The studies' tables, where `format` is text, markdown, latex or csv."""
     if format == "csv":
         return _tidy(results)
     elements, records = warnings(results), []
@@ -21,7 +24,7 @@ def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN
 
 
 def warnings(results: Sequence[Results]) -> list[Element]:
-    """What must come first when a study is unfinished or out of date."""
+    """The paragraphs that come first when a study is unfinished or out of date."""
     return [Paragraph(warning, urgent=True) for study in results for warning in study.warnings]
 
 
@@ -42,8 +45,8 @@ def _study(study: Results, records: Sequence[Record], shown: Sequence[str]) -> l
         if info.censored is not None:
             caption += f", {info.censored:.1%} censored"
         caption += f", {100 * info.level:g}% intervals"
-        own = [note for note in info.notes if note not in common]
-        elements += cell_tables(" ".join([f"{caption}.", *own]), rows, shown)
+        notes = [note for note in info.notes if note not in common]
+        elements += cell_tables(" ".join([f"{caption}.", *notes]), rows, shown)
     return elements
 
 

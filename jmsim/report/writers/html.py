@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
-from jmsim.report.writers.layout import Element, Entry, Heading, Items, Marked, Paragraph, Table, one_line
+from jmsim.report.writers.layout import (
+    Element,
+    Entry,
+    Heading,
+    Items,
+    Marked,
+    Paragraph,
+    Parenthetical,
+    Table,
+    one_line,
+)
 
 LONG = 60  # rows, beyond which a table scrolls under its header
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -18,7 +28,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Code:
+class Preformatted:
     text: str
 
 
@@ -36,7 +46,7 @@ class Folded:
     open: bool = False
 
 
-Part = Element | Picture | Code | Facts | Folded
+Part = Element | Picture | Preformatted | Facts | Folded
 
 
 def write(parts: Sequence[Part], title: str = "jmsim") -> str:
@@ -71,7 +81,7 @@ def _part(part: Part, anchor: str = "") -> str:
             return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>"
         case Facts(pairs):
             return f"<dl>{''.join(f'<dt>{escape(a)}</dt><dd>{escape(b)}</dd>' for a, b in pairs)}</dl>"
-        case Code(text):
+        case Preformatted(text):
             return f"<pre>{html.escape(text)}</pre>"
         case Picture(svg, caption):
             return f"<figure>{svg}<figcaption>{escape(caption)}</figcaption></figure>"
@@ -83,7 +93,7 @@ def _part(part: Part, anchor: str = "") -> str:
 
 
 def _table(table: Table) -> Iterator[str]:
-    """Each part of an entry has a column, so that like parts are aligned."""
+    """The table's lines of HTML. Each part of an entry has a column, so that like parts are aligned."""
     spans = [max(1, len(table.part_widths(column))) for column in range(len(table.columns))]
     if table.caption:
         yield f'<p class="caption">{escape(table.caption)}</p>'
@@ -105,5 +115,5 @@ def _entry(entry: Entry, span: int) -> str:
     cells = []
     for part in [*entry, *[""] * span][:span]:
         text = f"<mark>{escape(part)}</mark>" if isinstance(part, Marked) else escape(part)
-        cells.append(f'<td class="part">{text}</td>' if part.startswith("(") else f"<td>{text}</td>")
+        cells.append(f'<td class="part">{text}</td>' if isinstance(part, Parenthetical) else f"<td>{text}</td>")
     return "".join(cells)

@@ -14,6 +14,14 @@ class Marked(str):
     """A part of an entry that a page highlights."""
 
 
+class Parenthetical(str):
+    """A part of an entry that qualifies the number before it, such as its standard error. It is aligned left."""
+
+    @classmethod
+    def of(cls, text: str) -> "Parenthetical":
+        return cls(f"({text})")
+
+
 @dataclass(frozen=True)
 class Heading:
     text: str
@@ -38,7 +46,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Block:
+class RowGroup:
     """Rows under a title that spans the table, so that a long title widens no column."""
 
     title: str
@@ -49,7 +57,7 @@ class Block:
 class Table:
     caption: str
     columns: Sequence[str]
-    blocks: Sequence[Block]
+    blocks: Sequence[RowGroup]
     parts: Entry = ()  # names of an entry's parts, where they need a header of their own
 
     @property
@@ -81,7 +89,7 @@ class Table:
         for block in self.blocks:
             rows = [Row(row.label, row.entries[columns]) for row in block.rows if any(row.entries[columns])]
             if rows:
-                blocks.append(Block(block.title, rows))
+                blocks.append(RowGroup(block.title, rows))
         return replace(self, columns=self.columns[columns], blocks=blocks)
 
 

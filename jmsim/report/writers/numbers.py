@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from statistics import median_low
 
+from jmsim.report.writers.layout import Parenthetical
+
 
 def places(scales: Iterable[float | None]) -> int:
     """The decimal places that give a typical one of `scales` three significant digits."""
@@ -18,7 +20,7 @@ def number(value: float | None, decimals: int) -> str:
     if not math.isfinite(value):
         return str(value)
     if -2 <= decimals <= 5 and abs(value) < 1e6:
-        # Six digits at most, so that one method's wild value does not stretch its whole column.
+        # Six digits at most, so that one method's extreme value does not stretch its whole column.
         return f"{value:z.{max(min(decimals, 5 - _magnitude(value or 1)), 0)}f}"
     if value == 0:
         return "0"
@@ -37,7 +39,7 @@ def uncertainty(value: float | None, decimals: int) -> str:
         return ""
     if 0 < value < 0.5 * 10.0**-decimals:
         decimals = -_magnitude(value)
-    return f"({number(value, decimals)})"
+    return Parenthetical.of(number(value, decimals))
 
 
 def _magnitude(value: float) -> int:

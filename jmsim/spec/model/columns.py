@@ -51,12 +51,12 @@ class Data(Block):
 
     @property
     def conditions(self) -> tuple[Expression, ...]:
-        """All those of `keep`, whichever table they are for."""
+        """All the conditions of `keep`, whichever table they are for."""
         return tuple(condition for conditions in self.filters.values() for condition in conditions)
 
 
 def column_or_expression(text: str) -> Expression:
-    """A time may be arithmetic, as in `day / 60`; any other text is a column's name as it stands."""
+    """Read a time as arithmetic, such as `day / 60`, or else as a column's name as it stands."""
     try:
         expression = Expression.parse(text, data=True)
     except InputError:
@@ -69,7 +69,7 @@ def check_varying(model: Model, varying: tuple[str, ...]) -> None:
         if event.strata in varying:
             problem = f"{event.strata} changes over time, and a subject stays in one stratum; make it a term"
             raise InputError(problem, ("model", "events", name, "strata"))
-        for key, used in ((key, used) for key, used in event.groupings.items() if used in varying):
-            raise InputError(
-                f"{used} changes over time; it must be fixed for a subject", ("model", "events", name, *key)
-            )
+        for key, column in event.groupings.items():
+            if column in varying:
+                problem = f"{column} changes over time; it must be fixed for a subject"
+                raise InputError(problem, ("model", "events", name, *key))

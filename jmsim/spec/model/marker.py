@@ -48,7 +48,7 @@ class Marker(Block):
     @model_validator(mode="before")
     @classmethod
     def _all_parameters_random(cls, value: Any) -> Any:
-        """The default for a curve."""
+        """By default, every parameter of a curve has a random effect."""
         if not isinstance(value, dict) or value.get("random") is not None:
             return value
         if isinstance(names := value.get("parameters"), dict) and names:
@@ -74,15 +74,15 @@ class Marker(Block):
     def _check_revival(self) -> None:
         given = {key for key in self.model_fields_set if getattr(self, key) != Marker.model_fields[key].default}
         if not self.revival:
-            for key in sorted(given & {"range", "parts"}):
-                raise Invalid("belongs to a marker with a `revival` mean; remove it", key)
+            if misplaced := given & {"range", "parts"}:
+                raise Invalid("belongs to a marker with a `revival` mean; remove it", min(misplaced))
             return
         if self.family != "gaussian":
             raise Invalid(f"a revival marker is gaussian, not {self.family}", "family")
         if "random" in given:
             raise Invalid("a revival marker varies by its `parts`: serial, patient and noise", "random")
-        for key in sorted(given & {"offset", "trials", "limit", "missing"}):
-            raise Invalid("is not available for a revival marker; remove it", key)
+        if unsupported := given & {"offset", "trials", "limit", "missing"}:
+            raise Invalid("is not available for a revival marker; remove it", min(unsupported))
         if self.range and "serial" not in self.parts:
             raise Invalid("is that of the serial part, which `parts` leaves out; remove it", "range")
 
@@ -102,10 +102,10 @@ class Marker(Block):
     def covariates(self) -> frozenset[str]:
         """The subject's covariates that the trajectory uses."""
         trajectory = self.curve or self.fixed or self.revival or Formula()
-        return (trajectory.names | self.random.names) - {"t", *self.own_names}
+        return (trajectory.names | self.random.names) - {"t", *self.local_names}
 
     @property
-    def own_names(self) -> tuple[str, ...]:
+    def local_names(self) -> tuple[str, ...]:
         """The names in its formulas that are neither `t` nor covariates."""
         return REVIVAL_NAMES if self.revival else tuple(self.parameters)
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jmsim.errors import suggest, under
-from jmsim.formula.calls import MAX_COLUMNS, spelling
+from jmsim.formula.calls import MAX_COLUMNS
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import AsFactor, Spline
-from jmsim.formula.formula import Formula
+from jmsim.formula.formula import Formula, spelling
 from jmsim.spec.clusters import Twins
 from jmsim.spec.design.covariates import MAX_LEVELS
 from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, check_removal, one_or_many
@@ -146,7 +146,7 @@ class Model(Block):
         """Its names, but for time, a curve's parameters, and the unseen value in a selection model."""
         if key[2] == "missing":
             return formula.names - {"t", key[1]}
-        return formula.names - {"t", *(self.markers[key[1]].own_names if key[0] == "markers" else ())}
+        return formula.names - {"t", *(self.markers[key[1]].local_names if key[0] == "markers" else ())}
 
     @property
     def cluster(self) -> str | None:
@@ -211,7 +211,7 @@ class Model(Block):
 
     def with_time_called(self, column: str) -> Self:
         """With `t` wherever a formula, or the name of a term or a random effect, has the column that holds the time."""
-        own = {name: marker.own_names for name, marker in self.markers.items()}
+        own = {name: marker.local_names for name, marker in self.markers.items()}
         formulas = {
             key: f.renamed(column, "t") for key, f in self.formulas.items() if column not in own.get(key[1], ())
         }

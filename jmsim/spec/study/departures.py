@@ -11,24 +11,24 @@ from jmsim.spec.fields import Block, ExpressionField, Number, Positive, tagged
 from jmsim.spec.model.model import Model
 
 
-class Normal(Block):
+class NormalShape(Block):
     type: Literal["normal"] = "normal"
 
 
-class Skewed(Block):
+class SkewedShape(Block):
     """A gamma distribution, mirrored if the skewness is negative."""
 
     type: Literal["skewed"] = "skewed"
     skewness: Annotated[Number, Field(ge=-20, le=20)] = 2.0
 
 
-class HeavyTailed(Block):
+class HeavyTailedShape(Block):
     type: Literal["t"] = "t"
     df: Annotated[Number, Field(gt=2)] = 4.0
 
 
-class Mixture(Block):
-    """Of two normal distributions. The second is described in SDs of the first."""
+class MixtureShape(Block):
+    """A mixture of two normal distributions. The second is described in SDs of the first."""
 
     type: Literal["mixture"] = "mixture"
     share: Annotated[Number, Field(gt=0, lt=1)] = 0.5
@@ -36,7 +36,10 @@ class Mixture(Block):
     scale: Annotated[Positive, Field(le=1000)] = 1.0
 
 
-Shape = Annotated[Normal | Skewed | HeavyTailed | Mixture, tagged(Normal, Skewed, HeavyTailed, Mixture)]
+Shape = Annotated[
+    NormalShape | SkewedShape | HeavyTailedShape | MixtureShape,
+    tagged(NormalShape, SkewedShape, HeavyTailedShape, MixtureShape),
+]
 
 
 class Serial(Block):
@@ -45,7 +48,7 @@ class Serial(Block):
 
 
 class MarkerDepartures(Block):
-    errors: Shape = Normal()
+    errors: Shape = NormalShape()
     serial: Serial | None = None
     spread: ExpressionField | None = None  # to which the errors' SD is proportional
     attendance: ExpressionField | None = None  # the chance that a planned visit after the first is made
@@ -53,35 +56,35 @@ class MarkerDepartures(Block):
     @property
     def noisy(self) -> bool:
         """Whether the errors are other than the model's."""
-        return self.errors != Normal() or bool(self.serial or self.spread)
+        return self.errors != NormalShape() or bool(self.serial or self.spread)
 
 
 class Departures(Block):
-    effects: Shape = Normal()
+    effects: Shape = NormalShape()
     markers: dict[str, MarkerDepartures] = Field(default_factory=dict)
 
     def canonical(self) -> dict[str, object]:
-        """Empty when there are none, so that saying so changes no cell's id."""
+        """The departures as plain data; empty if there are none, so that saying so changes no cell's id."""
         markers = {n: m.model_dump(mode="json") for n, m in self.markers.items() if m != MarkerDepartures()}
         effects = self.effects.model_dump(mode="json")
-        return {"effects": effects, "markers": markers} if markers or self.effects != Normal() else {}
+        return {"effects": effects, "markers": markers} if markers or self.effects != NormalShape() else {}
 
     def check(self, model: Model, design: Design) -> None:
         if self.canonical() and (design.clustered or model.revival):
             raise InputError("are not available with clusters, twins or a revival marker; remove them")
         fixed = {name: levels for name, levels in design.known.items() if name not in design.varying}
-        for name, own in self.markers.items():
+        for name, departures in self.markers.items():
             with under("markers", name):
                 if name not in model.markers:
                     raise InputError(f"names no marker; {suggest(name, model.markers)}")
-                if own.noisy and model.markers[name].family != "gaussian":
+                if departures.noisy and model.markers[name].family != "gaussian":
                     raise InputError("only a gaussian marker has errors to change; keep only `attendance`")
-                _check_names(own, "spread", ["t", "value"], fixed)
-                _check_names(own, "attendance", ["t", "value", "last"], fixed)
+                _check_names(departures, "spread", ["t", "value"], fixed)
+                _check_names(departures, "attendance", ["t", "value", "last"], fixed)
 
 
-def _check_names(own: MarkerDepartures, key: str, reserved: list[str], covariates: Known) -> None:
-    if not (expression := getattr(own, key)):
+def _check_names(departures: MarkerDepartures, key: str, reserved: list[str], covariates: Known) -> None:
+    if not (expression := getattr(departures, key)):
         return
     for name in sorted(expression.names):
         if name in reserved and name in covariates:

@@ -8,7 +8,7 @@ from typing import Any
 from jmsim.errors import InputError, suggest, under
 from jmsim.spec.model.columns import Data, column_or_expression
 from jmsim.spec.model.model import Model
-from jmsim.spec.sources.source import Change, FileOrMapping, Source
+from jmsim.spec.sources.source import Change, FileOrMapping, ScenarioSource
 from jmsim.spec.study.file import File
 from jmsim.spec.study.methods import (
     MethodSpec,
@@ -29,7 +29,7 @@ class ModelFile:
     data: Data  # with what a scenario's design implies
     seed: int
     level: float
-    source: Source = field(repr=False)
+    source: ScenarioSource = field(repr=False)
     changes: tuple[Change, ...] = field(repr=False)
 
     def blame(self) -> AbstractContextManager[None]:
@@ -38,7 +38,7 @@ class ModelFile:
 
 
 def load_model(source: FileOrMapping, settings: Settings = (), method: str | None = None) -> ModelFile:
-    origin = Source.open(source)
+    origin = ScenarioSource.open(source)
     changes = read_changes(settings, origin.file)
     with origin.blame(changes):
         document = apply(origin.data, changes)
@@ -62,7 +62,7 @@ def load_model(source: FileOrMapping, settings: Settings = (), method: str | Non
 
 
 def _usual_method(file: File) -> str:
-    """A model file's first. A scenario's list is of methods to be studied, some of them unsound."""
+    """A model file's first method, or else the model's default. A scenario may list unsound ones, to study them."""
     labels = [] if file.truth else list(method_entries(file.methods))
     return labels[0] if labels else default_method(file.model)
 
@@ -73,7 +73,7 @@ def _as_written(document: dict[str, Any]) -> list[MethodSpec]:
 
 
 def _check_time(data: Data, model: Model) -> None:
-    """A column from which the time is worked out changes with it, and is no covariate."""
+    """Refuse as a covariate any column from which the time is worked out."""
     time = column_or_expression(data.t)
     if listed := time.names.intersection(data.varying):
         problem = f"{min(listed)} gives the time of each row, so is not a covariate that changes"
@@ -85,17 +85,16 @@ def _check_time(data: Data, model: Model) -> None:
 def _check_data(data: Data, methods: Collection[MethodSpec]) -> None:
     models = [method.model for method in methods]
     used = {name for model in models for name in model.covariates}
-    for name in sorted(set(data.varying) - used):
-        raise InputError(
-            f"'{name}' is not a covariate of the model; {suggest(name, sorted(used))}", ("data", "varying")
-        )
+    if unused := sorted(set(data.varying) - used):
+        problem = f"'{unused[0]}' is not a covariate of the model; {suggest(unused[0], sorted(used))}"
+        raise InputError(problem, ("data", "varying"))
     if data.entry and not any(model.events for model in models):
         raise InputError("the model has no event to be at risk of; remove it", ("data", "entry"))
     used |= {by for method in methods if isinstance(by := method.options.get("by"), str)}
     _check_tables(data, models, used)
     used |= {m.response.text if m.response else name for model in models for name, m in model.markers.items()}
-    for name in data.factors.keys() - used:
-        raise InputError(f"is not in the model; {suggest(name, sorted(used))}", ("data", "factors", name))
+    if unused := [name for name in data.factors if name not in used]:
+        raise InputError(f"is not in the model; {suggest(unused[0], sorted(used))}", ("data", "factors", unused[0]))
 
 
 def _check_tables(data: Data, models: Collection[Model], covariates: set[str]) -> None:

@@ -13,7 +13,7 @@ from jmsim.methods.registry import Estimator
 from jmsim.model.columns.column import Column, Knots, Scope
 from jmsim.model.columns.design_matrix import columns, event_columns
 from jmsim.model.columns.factors import Level
-from jmsim.spec.design.covariates import Normal
+from jmsim.spec.design.covariates import NormalCovariate
 from jmsim.spec.model.model import Model
 
 
@@ -27,7 +27,7 @@ class Coefficient:
 
     @property
     def covariates(self) -> frozenset[str]:
-        """With `t`, if the column involves time."""
+        """The covariates in its column, with `t` if the column involves time."""
         return self.column.covariates
 
     @property
@@ -42,7 +42,7 @@ class Coefficient:
 
     @property
     def meaning(self) -> object:
-        """Equal for the same column of the same predictor, in whatever order its factors were written."""
+        """A key that is equal for the same column of the same predictor, whatever the order of its factors."""
         return self.owner, self.factors
 
     @property
@@ -140,7 +140,7 @@ class Omissions:
         return any(c.owner == owner and c.column.association for c in self.fitted.values())
 
     def through_other_events(self, name: str) -> list[Pathway]:
-        """How a fitted coefficient's variables act on other events, and so select who is at risk of its own."""
+        """The pathways by which a coefficient's variables act on other events, and so select its risk sets."""
         fitted, events = self.fitted[name], self.generating.events
         if fitted.owner not in events or self.follows_a_marker(fitted.owner):
             return []
@@ -149,17 +149,18 @@ class Omissions:
 
     def _held(self, owner: str) -> set[str | Association]:
         """The covariates and associations that the method adjusts for, so that nothing acts unseen through them."""
-        own = [c for c in self.fitted.values() if c.owner == owner]
-        associations = {c.column.association for c in own if c.column.association}
-        return {*associations, *(name for c in own for name in c.covariates)}
+        adjusted = [c for c in self.fitted.values() if c.owner == owner]
+        associations = {c.column.association for c in adjusted if c.column.association}
+        return {*associations, *(name for c in adjusted for name in c.covariates)}
 
     def _of_omitted(self, term: Coefficient, held: Collection[str | Association]) -> Iterator[Pathway]:
+        """The pathways of a true term that the method lacks: its variables, and the causes of any marker in it."""
         yield Pathway(term, term.variables | self._with_ancestors(term.covariates, held), term.name)
         if (association := term.column.association) and association not in held:
             yield from (self._through(term, cause, held) for cause in self._causes(association))
 
     def _of_kept(self, term: Coefficient) -> Iterator[Pathway]:
-        """An association may keep its name and follow only a part of what the true one does, or more."""
+        """The pathways of an association that the method has, but that follows less or more than the true one does."""
         if not (association := term.column.association):
             return
         if not self.estimator.method.follows_markers:  # The first measurement holds no later change.
@@ -175,6 +176,7 @@ class Omissions:
         return Pathway(term, variables, cause.coefficient or term.name)
 
     def _causes(self, association: Association) -> list[Cause]:
+        """The parts of the marker's true trajectory that the association depends on."""
         marker = self.generating.markers.get(association.marker)
         if marker is None:
             return []
@@ -189,27 +191,27 @@ class Omissions:
         return [cause for cause in causes if association.kind != "slope" or "t" in cause.variables]
 
     def _with_ancestors(self, covariates: frozenset[str], held: Collection[str | Association]) -> frozenset[str]:
-        """With the covariates on which their means depend. The design draws those first."""
-        found = set(covariates)
+        """The covariates, with those on which their means depend. The design draws those first."""
+        ancestry = set(covariates)
         for name, covariate in reversed(self.population.design.covariates.items()):
-            if name in found and name not in held and isinstance(covariate, Normal):
-                found |= covariate.mean.names
-        return frozenset(found)
+            if name in ancestry and name not in held and isinstance(covariate, NormalCovariate):
+                ancestry |= covariate.mean.names
+        return frozenset(ancestry)
 
 
 def _coefficients(model: Model, known: Known, knots: Knots) -> dict[str, Coefficient]:
-    """Of every linear predictor. An event's intercept belongs to its baseline, so is not among them."""
-    found: list[Coefficient] = []
+    """The coefficients of every linear predictor. An event's intercept belongs to its baseline, so is left out."""
+    coefficients: list[Coefficient] = []
 
-    def add(owner: str, prefix: str, own: Iterable[Column]) -> None:
-        found.extend(Coefficient(f"{prefix}.{column.name}", owner, column) for column in own)
+    def add(owner: str, prefix: str, predictor: Iterable[Column]) -> None:
+        coefficients.extend(Coefficient(f"{prefix}.{column.name}", owner, column) for column in predictor)
 
     for name, marker in model.markers.items():
-        scope = Scope(known.including([name, *marker.own_names]), knots, owner=name)
+        scope = Scope(known.including([name, *marker.local_names]), knots, owner=name)
         if mean := marker.fixed or marker.revival:
             add(name, f"{name}.coef", columns(mean, scope))
         if marker.missing:
             add(f"{name}.missing", f"{name}.missing", columns(marker.missing, scope))
     for name, event in model.events.items():
         add(name, f"{name}.coef", event_columns(event, Scope(known, knots, owner=name)))
-    return {coefficient.name: coefficient for coefficient in found}
+    return {coefficient.name: coefficient for coefficient in coefficients}

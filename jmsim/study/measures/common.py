@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from jmsim.numerics.arrays import Array, Index, Mask
-from jmsim.study.measures.measures import MEASURES, MEDIANS, Groups, Replicates, summarize
+from jmsim.study.measures.groups import Groups
+from jmsim.study.measures.measures import MEASURES, MEDIANS, summarize
 from jmsim.study.measures.paired import unanimous
+from jmsim.study.measures.replicates import Replicates
 
 TOLERANCE = 0.03  # The share of a method's usable replicates that the others may lack without a second comparison.
 FEWEST = 2  # A method with fewer usable replicates takes no part, as it would leave nothing to compare.
@@ -19,7 +21,10 @@ COLUMNS = tuple(PREFIX + name for name in _TAKEN)
 
 
 def may_differ(summary: pa.Table, by: Sequence[str]) -> Mask:
-    """(row,) whether a parameter's methods fail so often that their estimates must be read to know more."""
+    """(row,) whether a parameter's methods fail so often that their common replicates may be much fewer.
+
+    The sum of the methods' failures bounds the loss, so the summary alone can rule most parameters out.
+    """
     groups = Groups.of(summary, _across_methods(by))
     run, used = (summary[name].to_numpy() for name in ("replicates", "used"))
     able = used >= FEWEST
@@ -44,9 +49,11 @@ def with_common(summary: pa.Table, by: Sequence[str], records: Sequence[Mapping[
     if not records:
         return summary
     keyed = {tuple(record[key] for key in by): record for record in records}
-    found = [keyed.get(tuple(keys.values()), {}) for keys in summary.select(by).to_pylist()]
+    matched = [keyed.get(tuple(keys.values()), {}) for keys in summary.select(by).to_pylist()]
     for name in _TAKEN:
-        summary = summary.append_column(PREFIX + name, pa.array([own.get(name) for own in found], summary[name].type))
+        summary = summary.append_column(
+            PREFIX + name, pa.array([record.get(name) for record in matched], summary[name].type)
+        )
     return summary
 
 

@@ -1,4 +1,4 @@
-"""What needs several methods' results on the same replicate."""
+"""Comparisons that pair several methods' results on the same replicate."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmsim.numerics.arrays import Mask
-from jmsim.study.measures.measures import GAIN, LEFT_OUT, Groups, Replicates, nullable
+from jmsim.study.measures.groups import Groups
+from jmsim.study.measures.measures import GAIN, nullable
+from jmsim.study.measures.replicates import LEFT_OUT, Replicates
 
 
 def keep_common(estimates: pa.Table, by: Sequence[str]) -> pa.Table:
@@ -23,21 +25,26 @@ def keep_common(estimates: pa.Table, by: Sequence[str]) -> pa.Table:
 
 
 def with_gain(summary: pa.Table, estimates: pa.Table, by: Sequence[str], reference: str) -> pa.Table:
-    """Add to the summary of `estimates` the gain in precision over a method, on the replicates both used."""
+    """The summary of `estimates`, with each method's gain in precision over the `reference` method.
+
+    On the B replicates that both used, let q = Var(reference) / Var(method), and let r be the correlation of their
+    estimates. The gain is 100 (q - 1) percent, with the Monte Carlo SE 200 q sqrt((1 - r^2) / (B - 1)) (Morris, White
+    and Crowther 2019, table 6).
+    """
     rows, groups = Replicates.of(estimates), Groups.of(estimates, by)
     pairs = Groups.of(estimates, [*(name for name in by if name != "method"), "replicate"])
-    own = rows.used & pc.equal(estimates["method"], reference).to_numpy()
+    is_reference = rows.used & pc.equal(estimates["method"], reference).to_numpy()
     partners = np.full(len(pairs.first), -1)
-    partners[pairs.group[own]] = np.flatnonzero(own)
+    partners[pairs.group[is_reference]] = np.flatnonzero(is_reference)
     partner = partners[pairs.group]
     # Under one name, two methods with different truths estimate different things.
     paired = rows.used & (partner >= 0) & np.isclose(rows.truth, rows.truth[partner], atol=0, equal_nan=True)
     with np.errstate(all="ignore"):
         x, y = rows.estimate, rows.estimate[partner]
-        ours, theirs, gap = (groups.moments(values, paired) for values in (x, y, x - y))
-        r = (ours.sd**2 + theirs.sd**2 - gap.sd**2) / (2 * ours.sd * theirs.sd)
-        ratio = (theirs.sd / np.where(ours.sd > 0, ours.sd, np.nan)) ** 2
-        error = 200 * ratio * np.sqrt(np.maximum(1 - r**2, 0) / (ours.count - 1))
+        compared, referent, difference = (groups.moments(values, paired) for values in (x, y, x - y))
+        r = (compared.sd**2 + referent.sd**2 - difference.sd**2) / (2 * compared.sd * referent.sd)
+        ratio = (referent.sd / np.where(compared.sd > 0, compared.sd, np.nan)) ** 2
+        error = 200 * ratio * np.sqrt(np.maximum(1 - r**2, 0) / (compared.count - 1))
     summary = summary.append_column(GAIN, nullable(100 * (ratio - 1)))
     return summary.append_column(f"{GAIN}_mcse", nullable(error))
 

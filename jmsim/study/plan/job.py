@@ -19,7 +19,7 @@ from jmsim.spec.study.study import Settings, Study, load_study
 from jmsim.spec.yaml.document import plain
 from jmsim.spec.yaml.dumper import Dumper
 from jmsim.study.cells.cell import PreparedCell, prepare
-from jmsim.study.plan.earlier import Earlier
+from jmsim.study.plan.earlier import EarlierRequests
 from jmsim.study.plan.editions import edition
 from jmsim.study.plan.placement import Placement
 from jmsim.study.plan.planning import planned
@@ -64,7 +64,7 @@ class Job:
             edition=edition(study.source.data),
             file=str(file.absolute()) if file else None,
             request=Request(
-                settings=anchored(typed(settings), file),
+                settings=anchored(typed_settings(settings), file),
                 methods=tuple(methods or ()),
                 replicates=replicates,
                 plugins=tuple(dict.fromkeys(str(p.code.path) for p in loaded.values() if isinstance(p.code, Script))),
@@ -97,7 +97,7 @@ class Job:
         return replace(job, on_record=True)
 
     def record(self) -> None:
-        """The same, for a caller that relies on the job's folder."""
+        """Record the job, and raise if its folder has changed, for a caller that relies on that folder."""
         if not self.on_record and self.recorded().store.path != self.store.path:
             raise JmsimError(f"another scenario of the same name has just taken {self.store.path}; repeat the command")
 
@@ -111,8 +111,8 @@ class Job:
         contents, most = self.store.contents(), self.plan.request.replicates
         lost = [w for s, w in contents.wanted.items() if w.plan.redo and contents.missing(s)]
         for plan in {id(wanted.plan): wanted.plan for wanted in lost}.values():
-            own = [w for w in lost if w.plan is plan and (most is None or w.cell.replicates <= most)]
-            if not (cells := self._earlier.prepared(plan, own)):
+            of_plan = [w for w in lost if w.plan is plan and (most is None or w.cell.replicates <= most)]
+            if not (cells := self._earlier.prepared(plan, of_plan)):
                 continue
             options = " ".join(map(quoted, plan.request.shown.arguments()))
             try:
@@ -126,11 +126,11 @@ class Job:
             yield replace(self, cells=cells, plan=plan)
 
     @property
-    def _earlier(self) -> Earlier:
-        return Earlier(self.plan, self.study.source.data, self.plugins, self.store.path)
+    def _earlier(self) -> EarlierRequests:
+        return EarlierRequests(self.plan, self.study.source.data, self.plugins, self.store.path)
 
     def _in(self, store: Store) -> "Job":
-        """The study has the name of its folder."""
+        """The job in this results folder, whose name the study takes."""
         name = store.path.name
         update = {"name": name, "folder": os.path.abspath(store.path), "document": self.plan.document | {"name": name}}
         return replace(self, store=store, plan=self.plan.model_copy(update=update))
@@ -143,7 +143,7 @@ def _prepared(study: Study, plugins: Plugins) -> Iterator[PreparedCell]:
         yield prepared
 
 
-def typed(settings: Settings) -> tuple[str, ...]:
+def typed_settings(settings: Settings) -> tuple[str, ...]:
     """Settings as they are typed after --set."""
     if isinstance(settings, Mapping):
         return tuple(f"{path}={json.dumps(value, ensure_ascii=False)}" for path, value in plain(settings).items())

@@ -32,7 +32,7 @@ class Damaged(Exception):
 
 
 class Vanished(Exception):
-    """Another job moved or merged a file after we listed it: list again."""
+    """Another job moved or merged a file after it was listed, so the folder must be listed again."""
 
 
 def digest(value: object) -> str:
@@ -69,7 +69,7 @@ def write(path: Path, content: bytes) -> None:
 
 
 def write_in_data_set(path: Path, content: bytes) -> None:
-    """Likewise, with the temporary file one folder up, since polars reads every file in a Parquet folder."""
+    """As `write`, with the temporary file one folder up, since polars reads every file in a Parquet folder."""
     _write(path, content, path.parent.parent)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from jmsim.errors import InputError
-from jmsim.spec.sources.source import Source
+from jmsim.spec.sources.source import ScenarioSource
 from jmsim.study.store import files
 from jmsim.study.store.moves import folder_then, followed, moved_along, same
 from jmsim.study.store.plans import Plan, current
@@ -26,7 +26,7 @@ class Origin(BaseModel):
     scenario: str = ""  # The hash of what it said. Empty if that is not known.
 
     @classmethod
-    def of(cls, source: Source, store: Store) -> "Origin":
+    def of(cls, source: ScenarioSource, store: Store) -> "Origin":
         file = os.path.abspath(source.file) if source.file else None
         return cls(file=file, folder=os.path.abspath(store.path), scenario=content_hash(source.data))
 
@@ -43,7 +43,7 @@ class Origin(BaseModel):
         return content_hash(content(file) or {}) == self.scenario
 
     def is_of(self, file: Path | None, store: Store) -> bool:
-        """After a move, whatever has taken the file's old path is another."""
+        """Whether this is the file's record. After a move, a file that has taken the old path is a different one."""
         place = self.place(store) or self.file
         return bool(file and place and same(file, place))
 
@@ -58,17 +58,17 @@ def content_hash(scenario: Mapping[str, Any]) -> str:
 def content(file: str | Path) -> dict[str, Any] | None:
     """What a scenario file says, or None if it cannot be read."""
     try:
-        return Source.open(file).data
+        return ScenarioSource.open(file).data
     except InputError:
         return None
 
 
 def read_origins(store: Store) -> list[Origin]:
-    """A folder from release 0.2.0 or earlier has no records, but its plans name their files."""
+    """The folder's records. One from release 0.2.0 or earlier has none, but its plans name their files."""
     return _records(store) or [_from_plan(plan, store) for plan in current(store.read_plans())]
 
 
-def add_origin(store: Store, source: Source) -> None:
+def add_origin(store: Store, source: ScenarioSource) -> None:
     for origin in *read_origins(store), Origin.of(source, store):
         store.update(origin.path(store), origin.model_dump_json(indent=1).encode())
 
@@ -95,11 +95,11 @@ def claim(store: Store) -> bool:
 
 
 def _records(store: Store) -> list[Origin]:
-    found = []
+    origins = []
     for path in sorted(store.origins.glob("[!.]*.json")):
         with suppress(files.Vanished, ValidationError):  # The next run of its file writes it again.
-            found.append(Origin.model_validate_json(files.read(path)))
-    return found
+            origins.append(Origin.model_validate_json(files.read(path)))
+    return origins
 
 
 def _from_plan(plan: Plan, store: Store) -> Origin:
