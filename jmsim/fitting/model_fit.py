@@ -37,7 +37,7 @@ class ModelFit:
     limits: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, model: JointModel, found: Maximum, u: Array, searched: Sequence[Parameter] | None = None) -> Self:
+    def at(cls, model: JointModel, maximum: Maximum, u: Array, searched: Sequence[Parameter] | None = None) -> Self:
         """`searched` are the maximum's parameters, if they are only some of the model's."""
         parameters = model.entries if searched is None else searched
         labels = np.array(["", *(parameter.name for parameter in parameters)], dtype=object)
@@ -45,9 +45,9 @@ class ModelFit:
         ranks = np.arange(1, len(labels)) + len(labels) * np.array(
             [p.role is Role.COEFFICIENT for p in parameters], int
         )
-        names = labels[np.insert(found.flat * ranks[:, None], 0, 0, axis=0).argmax(axis=0)]
-        diagnostics = {"evaluations": found.evaluations, "unidentified": names}
-        return cls(model, found.x, found.covariance, found.value, _STATUS[found.outcome], u, diagnostics)
+        names = labels[np.insert(maximum.flat * ranks[:, None], 0, 0, axis=0).argmax(axis=0)]
+        diagnostics = {"evaluations": maximum.evaluations, "unidentified": names}
+        return cls(model, maximum.x, maximum.covariance, maximum.value, _STATUS[maximum.outcome], u, diagnostics)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -27,18 +27,18 @@ def censoring_times(mechanisms: Sequence[Censoring], batch: Batch, streams: Stre
     """(subject,) the earliest time by all mechanisms whose parameters are settled. Each counts from entry."""
     earliest = np.full(batch.datasets * batch.size, np.inf)
     for number, mechanism in enumerate(mechanisms):
-        purpose, own = f"censoring {number}", per(getattr(mechanism, "per", None), batch.covariates, streams)
+        purpose, draws = f"censoring {number}", per(getattr(mechanism, "per", None), batch.covariates, streams)
         if isinstance(mechanism, AdministrativeCensoring):
             earliest = np.minimum(earliest, mechanism.at)
         elif isinstance(mechanism, EmpiricalCensoring) and mechanism.times:
-            chosen = choose(mechanism.chances or [1.0] * len(mechanism.times), own.uniform(purpose))
+            chosen = choose(mechanism.chances or [1.0] * len(mechanism.times), draws.uniform(purpose))
             earliest = np.minimum(earliest, np.array(mechanism.times)[chosen])
         elif isinstance(mechanism, Random) and mechanism.fraction is None:
             if isinstance(mechanism, ExponentialCensoring):
-                times = own.exponential(purpose) / np.float64(mechanism.rate)
+                times = draws.exponential(purpose) / np.float64(mechanism.rate)
             else:
-                times = mechanism.min + (np.float64(mechanism.max) - mechanism.min) * (1 - own.uniform(purpose))
-            earliest = np.minimum(earliest, times / _haste(mechanism, number, batch))
+                times = mechanism.min + (np.float64(mechanism.max) - mechanism.min) * (1 - draws.uniform(purpose))
+            earliest = np.minimum(earliest, times / _hazard_ratio(mechanism, number, batch))
     return _entry(batch) + earliest
 
 
@@ -57,8 +57,8 @@ def solve_fraction(mechanism: Random, number: int, first_event: Array, batch: Ba
 
     `first_event` is that of a large population, and infinite where the other mechanisms come first.
     """
-    wanted, haste = mechanism.fraction or 0.0, _haste(mechanism, number, batch)
-    events = ((first_event - _entry(batch)) * haste)[np.isfinite(first_event)]
+    wanted, hazard_ratio = mechanism.fraction or 0.0, _hazard_ratio(mechanism, number, batch)
+    events = ((first_event - _entry(batch)) * hazard_ratio)[np.isfinite(first_event)]
     earliest = getattr(mechanism, "min", 0.0)
     least = 1 - len(events) / len(first_event)
     most = 1 - np.count_nonzero(events <= earliest) / len(first_event)
@@ -85,7 +85,7 @@ def _entry(batch: Batch) -> Array | float:
     return 0.0 if batch.entry is None else batch.entry
 
 
-def _haste(mechanism: Random, number: int, batch: Batch) -> Array:
+def _hazard_ratio(mechanism: Random, number: int, batch: Batch) -> Array:
     """The factor by which censoring comes sooner for each subject."""
     total = np.zeros(1)
     for name, coefficient in mechanism.terms.items():

@@ -20,7 +20,7 @@ _POINTS = 32  # in each piece of the integral up to entry
 class ClusteredCohort(Cohort):
     def observe(self, times: Array, censoring: Array) -> Batch:
         """Two outcomes do not compete."""
-        if not self._endings:
+        if not self._terminal_events:
             return super().observe(times, censoring)
         pairs = zip(self.model.events, times, strict=True)
         events = {event.name: FollowUp(np.minimum(time, censoring), time <= censoring) for event, time in pairs}
@@ -31,7 +31,7 @@ class ClusteredCohort(Cohort):
         """Under delayed entry, either a whole cluster is drawn again until all its members live to enter, or each
         member's event is drawn given their survival to entry, which leaves the clusters' effects as they are."""
         u, thresholds = self._draw(self.streams, "")
-        if self.plan.entry is None or not self._endings:
+        if self.plan.entry is None or not self._terminal_events:
             return u, thresholds
         if not self.model.entry_selects_clusters:  # An exponential forgets how far it has come.
             return u, thresholds + self._hazards_to_entry(u)
@@ -70,5 +70,5 @@ class ClusteredCohort(Cohort):
         """(outcome, subject) cumulative, at these normal effects."""
         assert self.plan.entry is not None
         values = self.model.values(self.theta, act(self.model.covariance_factor(self.theta), u))
-        bound = (e.bind(e.survival_until(self.plan, self.plan.entry), values, _POINTS) for e in self._endings)
+        bound = (e.bind(e.survival_until(self.plan, self.plan.entry), values, _POINTS) for e in self._terminal_events)
         return -np.array([np.ravel(log_survival(values)) for log_survival in bound])

@@ -49,13 +49,13 @@ class Visits:
 
     def draw(self, shape: Shape | None, streams: Streams, purpose: str) -> Array:
         """Uniform if there is no shape. For the visits alone, so that padding cannot change anyone's data."""
-        own, values = streams.resized(self.planned.counts()), np.zeros(self.value.shape)
-        values.T[self.held.T] = standardised(shape, own, purpose) if shape else own.uniform(purpose)
+        by_visit, values = streams.resized(self.planned.counts()), np.zeros(self.value.shape)
+        values.T[self.held.T] = standardised(shape, by_visit, purpose) if shape else by_visit.uniform(purpose)
         return values
 
     def evaluate(self, expression: Expression, visit: int | slice = slice(None), **more: Array) -> Array:
-        own = {"t": self.planned.t, "value": self.value, **self.planned.columns}
-        values = {**self.covariates, **{name: x[visit] for name, x in own.items()}, **more}
+        at_visits = {"t": self.planned.t, "value": self.value, **self.planned.columns}
+        values = {**self.covariates, **{name: x[visit] for name, x in at_visits.items()}, **more}
         return np.broadcast_to(expression.coded(self.levels).evaluate(values), self.value[visit].shape)
 
 
@@ -71,11 +71,11 @@ class Distortions:
         units = {}
         for name, visits in survey.items():
             if expression := self.spec.markers[name].spread:
-                spread = visits.evaluate(expression)[visits.held]
-                if not (np.isfinite(spread**2).all() and spread.min() >= 0 < spread.max()):
+                relative_sd = visits.evaluate(expression)[visits.held]
+                if not (np.isfinite(relative_sd**2).all() and relative_sd.min() >= 0 < relative_sd.max()):
                     problem = "must be finite, never negative and not always zero; try exp(...)"
                     raise InputError(problem, ("departures", "markers", name, "spread"))
-                units[name] = float(f"{np.sqrt(np.mean(spread**2)):.4g}")
+                units[name] = float(f"{np.sqrt(np.mean(relative_sd**2)):.4g}")
         return replace(self, units=units)
 
     def of(self, marker: str) -> MarkerDepartures:
@@ -83,13 +83,13 @@ class Distortions:
 
     def errors(self, marker: str, visits: Visits, streams: Streams, purpose: str) -> Array:
         """(visit, subject) in units of sigma."""
-        own = self.of(marker)
-        noise = visits.draw(own.errors, streams, purpose)
-        if own.serial:
-            steps = visits.draw(own.errors, streams, f"{purpose} serial")
-            process = _autoregress(steps, visits, own.serial.range)
-            noise = np.sqrt(own.serial.share) * process + np.sqrt(1 - own.serial.share) * noise
-        return noise * visits.evaluate(own.spread) / self.units[marker] if own.spread else noise
+        departures = self.of(marker)
+        noise = visits.draw(departures.errors, streams, purpose)
+        if departures.serial:
+            steps = visits.draw(departures.errors, streams, f"{purpose} serial")
+            process = _autoregress(steps, visits, departures.serial.range)
+            noise = np.sqrt(departures.serial.share) * process + np.sqrt(1 - departures.serial.share) * noise
+        return noise * visits.evaluate(departures.spread) / self.units[marker] if departures.spread else noise
 
     def attended(self, marker: str, visits: Visits, y: Array, streams: Streams, purpose: str) -> Mask:
         """(visit, subject) the planned visits that are made. A subject's first always is."""
@@ -108,12 +108,12 @@ class Distortions:
         return seen
 
 
-def _autoregress(steps: Array, visits: Visits, reach: float) -> Array:
-    """A process of variance 1 whose correlation over a gap in time is exp(-gap / reach)."""
+def _autoregress(steps: Array, visits: Visits, serial_range: float) -> Array:
+    """A process of variance 1 whose correlation over a gap in time is exp(-gap / serial_range)."""
     process, before = np.zeros(steps.shape), np.full(steps.shape[-1], -np.inf)
     state = process[0].copy()
     for visit, (t, held) in enumerate(zip(visits.planned.t, visits.held, strict=True)):
-        kept = np.exp(-np.abs(t - before) / reach)
+        kept = np.exp(-np.abs(t - before) / serial_range)
         process[visit] = kept * state + np.sqrt(1 - kept**2) * steps[visit]
         state, before = np.where(held, process[visit], state), np.where(held, t, before)
     return process

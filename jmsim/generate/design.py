@@ -134,7 +134,7 @@ def _visits(schedule: Schedule, number: int, streams: Streams) -> Measurements:
 
 
 def _pooled_visits(times: PerVisit, columns: Mapping[str, PerVisit], drawn: Index) -> Measurements:
-    counts = np.array([len(own) for own in times])
+    counts = np.array([len(of_subject) for of_subject in times])
     seen = np.arange(counts.max())[:, None] < counts
 
     def pack(lists: PerVisit) -> Array:

@@ -1,4 +1,4 @@
-"""Event times: when each subject's clock passes its threshold."""
+"""Event times, by inverting each subject's cumulative hazard (Bender, Augustin and Blettner 2005)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -29,11 +29,11 @@ class Subjects:
     covariates: Covariates
 
     def take(self, which: Selection) -> Self:
-        values = {name: [pick(value, which) for value in own] for name, own in self.values.items()}
+        values = {name: [pick(value, which) for value in inputs] for name, inputs in self.values.items()}
         return type(self)(self.event, values, self.covariates.map(lambda x: pick(x, which)))
 
     def cumulative_hazard(self, start: Array | float, end: Array, points: int) -> tuple[Array, Array]:
-        """How far it runs between times (subject,) with no break between, and its hazard at the end."""
+        """Between times (subject,) with no break between them; and the hazard at the end."""
         if self.event.closed_form and not np.any(start):
             t = end[None, None]
             log_cumulative, log_hazard = self.event.closed_form_hazards(t, self.covariates)(self.values)
@@ -61,8 +61,8 @@ def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: A
     solve, step = (_exact, _SUBJECTS // subjects.event.terms.bulk) if sampler == "exact" else (_plugin, _SUBJECTS // 16)
     times = np.empty(len(threshold))
     for first in range(0, len(times), step):
-        some = slice(first, first + step)
-        times[some] = solve(subjects.take(some), threshold[some], typical[some], limit[some])
+        chunk = slice(first, first + step)
+        times[chunk] = solve(subjects.take(chunk), threshold[chunk], typical[chunk], limit[chunk])
     return np.where(begun, origin + times, np.inf)
 
 
@@ -80,31 +80,33 @@ def _exact(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -
 
 def _invert(subjects: Subjects, start: Array | float, threshold: Array, typical: Array, end: Array) -> Array:
     def integral(elapsed: Array, which: Index, points: int) -> tuple[Array, Array]:
-        some = subjects if len(which) == len(end) else subjects.take(which)
+        pending = subjects if len(which) == len(end) else subjects.take(which)
         origin = start if isinstance(start, float) else start[which]
-        return some.cumulative_hazard(origin, origin + elapsed, points)
+        return pending.cumulative_hazard(origin, origin + elapsed, points)
 
     return start + invert_integral(integral, threshold, typical, end - start)
 
 
 def _horizon(subjects: Subjects, threshold: Array, typical: Array) -> Array:
-    """A time after which the clock all but stands still, as it does when the total hazard is finite."""
+    """A time after which the cumulative hazard all but stops rising, as it does when the total hazard is finite."""
     t = typical * 4.0 ** np.arange(50)[:, None]
     gains = subjects.log_hazard(t[:, None])[:, 0] + np.log(t)
     return np.max(4 * t, axis=0, where=~(gains < np.log(1e-12 * threshold)), initial=0.0).clip(min=typical)
 
 
 def _last_piece(subjects: Subjects, threshold: Array, edges: Array, limit: Array) -> tuple[Array, Array, Array]:
-    """The piece between breaks in which the clock passes the threshold, and how far it still has to run."""
+    """The piece between breaks in which the cumulative hazard passes the threshold, and what is then left of that."""
     start, end, threshold = np.zeros(len(limit)), limit.copy(), threshold.copy()
     for number, edge in enumerate(np.sort(edges, axis=0)):
         which = np.flatnonzero((edge > start) & (edge < end))
         if not len(which):
             continue
-        run = subjects.take(which).cumulative_hazard(start[which], edge[which], _PIECE_POINTS if number < 12 else 8)[0]
-        passed = run < threshold[which]
+        gained = subjects.take(which).cumulative_hazard(start[which], edge[which], _PIECE_POINTS if number < 12 else 8)[
+            0
+        ]
+        passed = gained < threshold[which]
         start[which[passed]], end[which[~passed]] = edge[which[passed]], edge[which[~passed]]
-        threshold[which[passed]] -= run[passed]
+        threshold[which[passed]] -= gained[passed]
     return start, end, threshold
 
 

@@ -38,7 +38,7 @@ class Cohort:
 
     @cached_property
     def _draws(self) -> tuple[Array, Array]:
-        """Standardised effects (effect, subject), and a unit exponential (event, subject) for each ending.
+        """Standardised effects (effect, subject), and a unit exponential (event, subject) for each terminal event.
 
         With delayed entry, whoever would not have lived to enter is replaced by another with their covariates.
         """
@@ -52,7 +52,7 @@ class Cohort:
             theta = pick(self.theta, waiting)
             covariates = self.plan.covariates.take(waiting)
             values = self.model.values(theta, act(self.model.covariance_factor(theta), u[:, waiting]))
-            for event, exponential in zip(self._endings, exponentials[:, waiting], strict=True):
+            for event, exponential in zip(self._terminal_events, exponentials[:, waiting], strict=True):
                 early |= np.isfinite(
                     event_times(Subjects(event, values, covariates), exponential, entry, entry, "exact")
                 )
@@ -70,9 +70,9 @@ class Cohort:
         return self.model.values(self.theta, act(self.model.covariance_factor(self.theta), self._draws[0]))
 
     def event_times(self, typical: Array, limit: Array, sampler: str = "exact") -> Array:
-        """(ending, subject) when each event that ends follow-up would come if nothing else did, up to `limit`."""
-        times = np.empty((len(self._endings), len(limit)))
-        for row, event, exponential in zip(times, self._endings, self._draws[1], strict=True):
+        """(terminal event, subject) when each would come if nothing else did, up to `limit`."""
+        times = np.empty((len(self._terminal_events), len(limit)))
+        for row, event, exponential in zip(times, self._terminal_events, self._draws[1], strict=True):
             row[:] = event_times(
                 Subjects(event, self.values, self.plan.covariates), exponential, typical, limit, sampler
             )
@@ -92,12 +92,12 @@ class Cohort:
         return replace(self.plan, markers=markers, events=events)
 
     @property
-    def _endings(self) -> list[EventModel]:
+    def _terminal_events(self) -> list[EventModel]:
         return [event for event in self.model.events if not event.recurrent]
 
     def _draw(self, streams: Streams, attempt: str) -> tuple[Array, Array]:
         u = standardised(self.distortions.spec.effects, streams, f"effects{attempt}", len(self.model.effects))
-        rows = [streams.exponential(f"event {number}{attempt}") for number in range(len(self._endings))]
+        rows = [streams.exponential(f"event {number}{attempt}") for number in range(len(self._terminal_events))]
         return u, np.array(rows).reshape(len(rows), u.shape[-1])
 
     def _recur(self, number: int, event: EventModel, end: Array) -> FollowUp:
@@ -124,7 +124,7 @@ class Cohort:
         )
 
     def _miss(self, number: int, selection: Selection, due: Measurements) -> Measurements:
-        values = {name: [due.broadcast(value) for value in own] for name, own in self.values.items()}
+        values = {name: [due.broadcast(value) for value in inputs] for name, inputs in self.values.items()}
         probit = np.broadcast_to(selection.probit(due, self.plan)(values).evaluate(), due.y[:, None].shape)[:, 0]
         seen, missed = np.broadcast_to(due.seen, due.y.shape), np.zeros(due.y.shape, bool)
         missed.T[seen.T] = self.streams.resized(due.counts()).normal(f"selection {number}") < probit.T[seen.T]

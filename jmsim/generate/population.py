@@ -109,7 +109,7 @@ class Population:
         """With the baseline rate at which this share of subjects is seen to have the event."""
         name, census = f"{event}.rate", self._cohort(_survey(self.design, _CENSUS), measured=False)
         chosen = (np.array(self.model.labels) == name)[:, None]
-        row = [ending.name for ending in self.model.events if not ending.recurrent].index(event)
+        row = [other.name for other in self.model.events if not other.recurrent].index(event)
 
         def share_at(log_rate: float) -> float:
             cohort = replace(census, theta=np.where(chosen, log_rate, self.theta))
@@ -129,8 +129,8 @@ class Population:
     def _calibrated(self) -> Self:
         """With its time scale found and its censoring solved."""
         times, end = self._follow(self._cohort(_survey(self.design, _SAMPLE)), self.censoring)
-        for event, own in zip((e for e in self.model.events if not e.recurrent), times, strict=True):
-            if not (own > 1e-200).all():
+        for event, event_times in zip((e for e in self.model.events if not e.recurrent), times, strict=True):
+            if not (event_times > 1e-200).all():
                 raise InputError(
                     "gives event times of zero, as the hazard overflows; use smaller values", ("truth", event.name)
                 )
@@ -163,7 +163,7 @@ class Population:
         for name in (name for name in self.design.covariates if not np.isfinite(batch.covariates[name]).all()):
             raise InputError("is not finite for some subjects; change it", ("design", "covariates", name, "mean"))
         for name in (name for name, data in batch.markers.items() if not np.isfinite(data.y).all()):
-            raise InputError("gives some subjects values that are not finite; narrow their spread", ("truth", name))
+            raise InputError("gives some subjects values that are not finite; reduce their variances", ("truth", name))
 
 
 def _survey(design: Design, subjects: int) -> Streams:

@@ -54,7 +54,9 @@ def untruncated(batch: Batch, end: Array, streams: Streams) -> Batch:
     ends = end.reshape(batch.datasets, batch.size)
     order = np.argsort(ends, axis=1, kind="stable")
     ranked = np.take_along_axis(ends, order, axis=1)
-    shorter = np.array([np.searchsorted(row, own, side="right") for row, own in zip(ranked, ends, strict=True)])
+    shorter = np.array(
+        [np.searchsorted(row, end_times, side="right") for row, end_times in zip(ranked, ends, strict=True)]
+    )
     rank = shorter + (streams.uniform("donors").reshape(ends.shape) * (batch.size - shorter)).astype(np.intp)
     donor = np.take_along_axis(order, np.minimum(rank, batch.size - 1), axis=1)
     donor = np.where(shorter < batch.size, donor + batch.size * np.arange(batch.datasets)[:, None], -1).ravel()

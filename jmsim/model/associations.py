@@ -113,5 +113,5 @@ def feature(term: Association, markers: Mapping[str, MarkerModel], frailties: Se
                 f"'{wanted.name}' is not a random effect; {suggest(wanted.name, (e.name for e in effects))}"
             )
         return Feature(CONSTANT, effects=(wanted,))
-    found = ASSOCIATIONS[term.kind](markers[term.marker], term)
-    return Feature(Lagged(found.trajectory, term.lag), found.marker, found.effects) if term.lag else found
+    unlagged = ASSOCIATIONS[term.kind](markers[term.marker], term)
+    return Feature(Lagged(unlagged.trajectory, term.lag), unlagged.marker, unlagged.effects) if term.lag else unlagged

@@ -42,7 +42,7 @@ class Terms:
     @property
     def effects(self) -> tuple[Effect, ...]:
         """Those that it uses bare."""
-        return tuple(effect for found in self.features.values() for effect in found.effects)
+        return tuple(effect for feature in self.features.values() for effect in feature.effects)
 
     @property
     def bulk(self) -> int:
@@ -51,7 +51,7 @@ class Terms:
 
     def without(self, owners: set[str]) -> Self:
         """Less the associations with these markers or frailties."""
-        features = {term: found for term, found in self.features.items() if term.marker not in owners}
+        features = {term: feature for term, feature in self.features.items() if term.marker not in owners}
         kept = tuple(c for c in self.columns if c.association is None or c.association in features)
         return replace(self, columns=kept, features=features)
 
@@ -61,18 +61,19 @@ class Terms:
         return replace(self, features=features)
 
     def breaks(self, covariates: Covariates) -> list[Array]:
-        own = [t for column in self.columns for t in column.breaks(covariates)]
-        return own + [t for found in self.features.values() for t in found.trajectory.breaks(covariates)]
+        of_columns = [t for column in self.columns for t in column.breaks(covariates)]
+        return of_columns + [t for feature in self.features.values() for t in feature.trajectory.breaks(covariates)]
 
     def each(self, t: Array, covariates: Covariates) -> Callable[[Values], list[Expansion]]:
         """Each column at times (point, 1, subject)."""
         parts = [(column, column.weight(covariates), column.shape(t, covariates)) for column in self.columns]
-        paths = {term: found.trajectory.bind(t, covariates) for term, found in self.features.items()}
+        paths = {term: feature.trajectory.bind(t, covariates) for term, feature in self.features.items()}
 
         def evaluate(values: Values) -> list[Expansion]:
-            found = {term: path(self.features[term].coefficients(values)) for term, path in paths.items()}
+            values_of_paths = {term: path(self.features[term].coefficients(values)) for term, path in paths.items()}
             return [
-                column.multiply(_association(column, found, t).scaled(weight), shape) for column, weight, shape in parts
+                column.multiply(_association(column, values_of_paths, t).scaled(weight), shape)
+                for column, weight, shape in parts
             ]
 
         return evaluate

@@ -63,17 +63,17 @@ def cholesky(matrix: Array, floor: Array | None = None) -> Array:
 
     With a `floor` (row, ...) on the pivots, it factors a positive definite matrix near any symmetric one.
     """
-    lower = np.zeros_like(matrix)
+    factor = np.zeros_like(matrix)
     for k in range(len(matrix)):
-        column = matrix[k:, k] - act(lower[k:, :k], lower[k, :k])
-        lower[k, k] = np.sqrt(np.maximum(column[0], 0 if floor is None else floor[k]))
-        np.divide(column[1:], lower[k, k], out=lower[k + 1 :, k], where=lower[k, k] > 0)
+        column = matrix[k:, k] - act(factor[k:, :k], factor[k, :k])
+        factor[k, k] = np.sqrt(np.maximum(column[0], 0 if floor is None else floor[k]))
+        np.divide(column[1:], factor[k, k], out=factor[k + 1 :, k], where=factor[k, k] > 0)
         if floor is not None:
             room = np.sqrt(
-                np.maximum(diagonal(matrix)[k + 1 :] - (lower[k + 1 :, :k] ** 2).sum(axis=1), floor[k + 1 :])
+                np.maximum(diagonal(matrix)[k + 1 :] - (factor[k + 1 :, :k] ** 2).sum(axis=1), floor[k + 1 :])
             )
-            np.clip(lower[k + 1 :, k], -room, room, out=lower[k + 1 :, k])
-    return lower
+            np.clip(factor[k + 1 :, k], -room, room, out=factor[k + 1 :, k])
+    return factor
 
 
 def triangular_for(rows: Array, factor: Array) -> Array:

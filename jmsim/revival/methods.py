@@ -109,7 +109,9 @@ class RevivalImputed(RevivalMethod):
         ]
         thetas, first = np.hstack([fit.theta for fit in fits]), len(model.parameters)
         thetas[first:] = np.abs(thetas[first:])
-        signs = np.array([np.where(fit.theta[:, 0] == own, 1, -1) for fit, own in zip(fits, thetas.T, strict=True)])
+        signs = np.array(
+            [np.where(fit.theta[:, 0] == positive, 1, -1) for fit, positive in zip(fits, thetas.T, strict=True)]
+        )
         within = np.mean(
             [fit.covariance[..., 0] * np.outer(sign, sign) for fit, sign in zip(fits, signs, strict=True)], axis=0
         )
@@ -210,11 +212,11 @@ def _maximise(records: RevivalLikelihood, start: Array, survival: ModelFit, reml
     """Over all of theta if the records include survival; else the event's part is `survival`'s."""
     model, first = records.model, 0 if records.survival else records.process.mean_rows.start
     likelihood = _likelihood(records, np.vstack([survival.theta[:first], start[first:]]), reml)
-    found = maximise(likelihood.objective, likelihood.estimate, tolerance=1e-6)
+    maximum = maximise(likelihood.objective, likelihood.estimate, tolerance=1e-6)
     covariance = np.zeros((model.size, model.size, 1))
-    covariance[:first, :first], covariance[first:, first:] = survival.covariance[:first, :first], found.covariance
-    found = replace(found, x=np.vstack([survival.theta[:first], found.x]), covariance=covariance)
-    fit = replace(ModelFit.at(model, found, survival.u, model.entries[first:]), baselines=survival.baselines)
+    covariance[:first, :first], covariance[first:, first:] = survival.covariance[:first, :first], maximum.covariance
+    maximum = replace(maximum, x=np.vstack([survival.theta[:first], maximum.x]), covariance=covariance)
+    fit = replace(ModelFit.at(model, maximum, survival.u, model.entries[first:]), baselines=survival.baselines)
     status, diagnostics = pooled_outcome([fit, survival])
     return replace(fit, status=status, diagnostics=fit.diagnostics | {"unidentified": diagnostics["unidentified"]})
 

@@ -28,16 +28,16 @@ def highest_maximum(
 
     def try_from(datasets: Index, other: ModelFit) -> None:
         nonlocal fit
-        found = _maximum_from(other, batch.take(datasets), nodes)
-        better = np.flatnonzero(found.ok & ~(fit.ok[datasets] & (found.loglik < fit.loglik[datasets] + _HIGHER)))
+        again = _maximum_from(other, batch.take(datasets), nodes)
+        better = np.flatnonzero(again.ok & ~(fit.ok[datasets] & (again.loglik < fit.loglik[datasets] + _HIGHER)))
         if batch.datasets == 1 and len(better):
-            fit = found
+            fit = again
         else:
-            fit.put(datasets[better], found.take(better))
+            fit.put(datasets[better], again.take(better))
 
     failed = np.flatnonzero(fit.without_maximum & (markers.ok if markers else False))
     if markers and len(failed):
-        try_from(failed, _two_stage(model, batch.take(failed), _spread_out(markers.take(failed)), associations=False))
+        try_from(failed, _two_stage(model, batch.take(failed), _off_zero(markers.take(failed)), associations=False))
     for event in model.events:
         datasets, theta = mirrored(fit, start, event, batch)
         if len(datasets):
@@ -71,8 +71,8 @@ def _maximum_from(start: ModelFit, batch: Batch, nodes: int | None) -> ModelFit:
     return without_runaways(screened(inheriting(replace(fit, model=model), start), batch), batch)
 
 
-def _spread_out(markers: ModelFit) -> ModelFit:
-    """With L off zero. Markers alone may show no spread between subjects where their events do."""
+def _off_zero(markers: ModelFit) -> ModelFit:
+    """With L off zero. Markers alone may show no variation between subjects where their events do."""
     theta, model = markers.theta.copy(), markers.model
     for place in (place for place, (j, k) in enumerate(model.loadings, len(model.parameters)) if j == k):
         theta[place] += np.copysign(np.sqrt(markers.covariance[place, place]), theta[place])

@@ -17,7 +17,7 @@ from jmsim.numerics.autodiff.jet import as_jet
 from jmsim.numerics.matrices import act, eigenvectors, inner, product, transpose
 
 _VAGUE = 5.0  # standard error of a log hazard ratio for one SD of the term: an interval of e^-10 to e^10 times
-_RELIABLE = 0.35  # share of a term's variance that the data show, beyond which its coefficient's sign is not in doubt
+_RELIABLE = 0.35  # share of a term's variance that the data show, beyond which its coefficient's sign is certain
 
 
 def without_runaways(fit: ModelFit, batch: Batch) -> ModelFit:
@@ -52,8 +52,8 @@ def mirrored(fit: ModelFit, start: ModelFit, event: EventModel, batch: Batch) ->
     ran = fit.theta[rows] / np.sqrt(inner(fit.theta[rows], act(total, fit.theta[rows])))
     combination = np.where(fit.ok, act(whitening, axes[:, 0]), ran)
     # Log hazard ratios for one SD of the combination.
-    found, present = (inner(combination, act(total, each[rows])) for each in (fit.theta, theta))
-    change = -combination * (present + np.copysign(np.clip(np.abs(found), 0.5, 1), found))
+    reached, present = (inner(combination, act(total, each[rows])) for each in (fit.theta, theta))
+    change = -combination * (present + np.copysign(np.clip(np.abs(reached), 0.5, 1), reached))
     theta[rows] += change
     theta[[fit.model.labels.index(name) for name in event.levels]] -= inner(change, means)
     datasets = np.flatnonzero(

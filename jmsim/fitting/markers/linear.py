@@ -7,7 +7,7 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.fitting.model_fit import ModelFit
 from jmsim.fitting.results.profile import LogLikelihood
-from jmsim.likelihood.linear_mixed.likelihood import LinearMixed, Profile
+from jmsim.likelihood.linear_mixed.likelihood import LinearMixed, MixedProfile
 from jmsim.model.effects.rotation import with_rotations_fixed
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
@@ -26,24 +26,24 @@ def fit_linear(
     mixed = _mixed_model(model, batch, reml, near)
     first = len(model.parameters)
     if warm is None:
-        start, effect = mixed.start()
+        start, effect = mixed.starting_values()
         taus = np.array(
             [model.labels.index(model.standard_deviation(j).name) for j in range(len(model.effects))] + [-1]
         )
         aliased = np.where(aliased >= 0, aliased, taus[effect])
     else:
-        start = warm[first:] / (np.exp(warm[first - 1]) if mixed.scaled else 1)
-    found = maximise(with_rotations_fixed(mixed, model.loadings), start, noise=1e-3)
-    lower = mixed.factor(found.x)
-    profile = mixed.profile(lower, np.arange(batch.datasets))
+        start = warm[first:] / (np.exp(warm[first - 1]) if mixed.has_sigma else 1)
+    maximum = maximise(with_rotations_fixed(mixed, model.loadings), start, noise=1e-3)
+    factor = mixed.factor(maximum.x)
+    profile = mixed.profile(factor, np.arange(batch.datasets))
     sigma, size = np.sqrt(profile.variance), len(near)
-    theta = np.vstack([near + profile.coefficients, *[np.log(sigma)] * mixed.scaled, sigma * found.x])
+    theta = np.vstack([near + profile.coefficients, *[np.log(sigma)] * mixed.has_sigma, sigma * maximum.x])
     covariance = np.zeros((len(theta), *theta.shape))
     covariance[:size, :size] = profile.covariance
-    covariance[size:, size:] = _variance_covariance(mixed, found.x, found.covariance, profile)
-    u = act(transpose(lower / sigma)[..., None], profile.scores).reshape(len(lower), batch.datasets * batch.size)
-    found = replace(found, x=theta, covariance=covariance, value=profile.value)
-    fit = ModelFit.at(model, found, u, model.entries[len(model.parameters) :])
+    covariance[size:, size:] = _variance_covariance(mixed, maximum.x, maximum.covariance, profile)
+    u = act(transpose(factor / sigma)[..., None], profile.q).reshape(len(factor), batch.datasets * batch.size)
+    maximum = replace(maximum, x=theta, covariance=covariance, value=profile.value)
+    fit = ModelFit.at(model, maximum, u, model.entries[len(model.parameters) :])
     fit.diagnostics["unidentified"][aliased >= 0] = np.array(model.labels)[aliased[aliased >= 0]]
     return fit.failing(aliased >= 0, "unidentified")
 
@@ -53,7 +53,7 @@ def linear_likelihood(fit: ModelFit, batch: Batch, reml: bool) -> LogLikelihood:
     model, first = fit.model, len(fit.model.parameters)
     fixed = fit.theta[: first - len(model.markers[0].family.parameters)]
     mixed, unused = _mixed_model(model, batch, reml, fixed), [0.0] * first
-    if not mixed.scaled:
+    if not mixed.has_sigma:
         return LogLikelihood(with_rotations_fixed(mixed, model.loadings), fit.theta[first:], lambda x: [*unused, *x])
     return LogLikelihood(
         with_rotations_fixed(lambda x, datasets: mixed.given_sigma(x[0], x[1:], datasets), model.loadings),
@@ -83,13 +83,15 @@ def _least_squares(model: JointModel, batch: Batch) -> tuple[Array, Index]:
     return coefficients, np.where(aliased.any(axis=0), aliased.argmax(axis=0), -1)
 
 
-def _variance_covariance(mixed: LinearMixed, entries: Array, spread: Array, profile: Profile) -> Array:
+def _variance_covariance(mixed: LinearMixed, entries: Array, of_entries: Array, profile: MixedProfile) -> Array:
     """That of log sigma and L = sigma F, from that of F, given which log sigma has variance 1 / 2n."""
-    if not mixed.scaled:
-        return spread
-    variance, directions = profile.variance, mixed.directions(mixed.factor(entries))
-    follows = -np.einsum("pijd,ijd->pd", directions, profile.seen) / (2 * mixed.freedom)
-    along = np.vstack([np.ones(len(variance)), np.sqrt(variance) * entries])  # the slope in log sigma
-    jacobian = along[:, None] * follows
+    if not mixed.has_sigma:
+        return of_entries
+    variance, directions = profile.variance, mixed.jacobian(mixed.factor(entries))
+    of_log_sigma = -np.einsum("pijd,ijd->pd", directions, profile.qq) / (2 * mixed.degrees_of_freedom)
+    by_log_sigma = np.vstack([np.ones(len(variance)), np.sqrt(variance) * entries])  # the slope in log sigma
+    jacobian = by_log_sigma[:, None] * of_log_sigma
     diagonal(jacobian[1:])[:] += np.sqrt(variance)
-    return product(product(jacobian, spread), transpose(jacobian)) + along * along[:, None] / (2 * mixed.freedom)
+    return product(product(jacobian, of_entries), transpose(jacobian)) + by_log_sigma * by_log_sigma[:, None] / (
+        2 * mixed.degrees_of_freedom
+    )

@@ -83,10 +83,10 @@ def fit_linearised(
     for round_ in range(_ROUNDS):
         if not len(pending):
             break
-        some, subjects, old = batch.take(pending), members(pending, batch.size), fit.theta[:, pending]
-        new = fit_linear(fit.model, working_batch(marker, some, anchors[:, subjects]), reml, old[:fixed], old)
+        data, subjects, old = batch.take(pending), members(pending, batch.size), fit.theta[:, pending]
+        new = fit_linear(fit.model, working_batch(marker, data, anchors[:, subjects]), reml, old[:fixed], old)
         fit.put(pending, new := _runaway(new, old, fit.covariance[..., pending], fixed))
-        step = _predict(model, new, some) - anchors[:, subjects]
+        step = _predict(model, new, data) - anchors[:, subjects]
         anchors[:, subjects] += step if round_ < _UNDAMPED else step / 2
         pending = pending[new.ok & ~(distance(new.theta, old, new.covariance) < _TOLERANCE)]
     if marker.starts is not None:
@@ -115,9 +115,9 @@ def _typical(marker: MarkerModel, batch: Batch, fit: ModelFit, anchors: Array) -
     """A linearisation can settle where a few subjects carry all that it knows of a parameter, while the
     population's own curve no longer responds to it, as with a decay that is over before the second visit."""
     points = anchors, batch.broadcast(fit.theta[: len(anchors)])
-    own, typical = (batch.total(diagonal(marker.squares(batch, list(at)).xx)) for at in points)
-    lost = fit.ok & (typical < 0.01 * own).any(axis=0)
-    fit.diagnostics["unidentified"][lost] = np.array(fit.model.labels)[(typical / own).argmin(axis=0)[lost]]
+    individual, typical = (batch.total(diagonal(marker.squares(batch, list(at)).xx)) for at in points)
+    lost = fit.ok & (typical < 0.01 * individual).any(axis=0)
+    fit.diagnostics["unidentified"][lost] = np.array(fit.model.labels)[(typical / individual).argmin(axis=0)[lost]]
     return fit.failing(lost, "unidentified")
 
 

@@ -63,9 +63,9 @@ def profile_limit(likelihood: LogLikelihood, function: Function, datasets: Index
     reached = _derivatives(function, x)[0]
     # The change in q for each unit of the root, which is its standard error where the profile is a parabola.
     unit = np.abs(reached - estimate) / np.maximum(root, critical / 4)
-    found = _within_reach(end, reached, (critical - root) * unit)
-    goal = np.where(found, end, _stepped(reached, side * (critical - root) * unit, end))
-    pending = np.flatnonzero(~found)
+    settled = _end_is_inside(end, reached, (critical - root) * unit)
+    goal = np.where(settled, end, _stepped(reached, side * (critical - root) * unit, end))
+    pending = np.flatnonzero(~settled)
     for _ in range(_ROUNDS):
         if not len(pending):
             break
@@ -76,14 +76,14 @@ def profile_limit(likelihood: LogLikelihood, function: Function, datasets: Index
         fall = np.abs(weight * (reached - centre))
         root = likelihood.root(best.value + fall**2 / (2 * weight), datasets[pending])
         unit[pending] = np.fmin(np.fmax(root / fall, unit[pending] / 10), unit[pending] * 4)
-        at_end = _within_reach(end, reached, (critical - root) * unit[pending])
+        at_end = _end_is_inside(end, reached, (critical - root) * unit[pending])
         newton = _stepped(reached, side * (critical - root) * unit[pending], end)
         newton = np.where(side * (newton - estimate[pending]) > 0, newton, (reached + estimate[pending]) / 2)
         converged = best.outcome == Outcome.CONVERGED
         goal[pending] = np.select([at_end, np.isfinite(root)], [end, newton], goal[pending])
-        found[pending] = at_end | (converged & (np.abs(root - critical) < _CLOSE))
-        pending = pending[converged & ~found[pending]]
-    return np.where(found | np.isinf(end), goal, end)
+        settled[pending] = at_end | (converged & (np.abs(root - critical) < _CLOSE))
+        pending = pending[converged & ~settled[pending]]
+    return np.where(settled | np.isinf(end), goal, end)
 
 
 def _stepped(q: Array, step: Array, end: float) -> Array:
@@ -95,7 +95,7 @@ def _stepped(q: Array, step: Array, end: float) -> Array:
     return end - side * np.minimum(moved, distance + 2 * np.abs(step))
 
 
-def _within_reach(end: float, q: Array, step: Array) -> Mask:
+def _end_is_inside(end: float, q: Array, step: Array) -> Mask:
     """Whether the end lies so far inside a Newton step of this length that the profile cannot fall short of it."""
     return np.abs(end - q) < step / 6
 

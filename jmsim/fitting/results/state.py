@@ -28,13 +28,13 @@ class State:
         names = tuple(key for fit in fits for key in fit.model.keys)
         covariance, steps, first = np.zeros((len(names), len(names))), {}, 0
         for fit in fits:
-            own = slice(first, first := first + fit.model.size)
-            covariance[own, own] = fit.covariance[..., 0]
-            for name, found in fit.baselines.items():
-                slopes = np.zeros((len(names), len(found.times)))
-                if found.slopes is not None:  # They may be in the event's parameters only, which come first.
-                    slopes[own][: len(found.slopes)] = found.slopes
-                steps[name] = replace(found, slopes=slopes).spread_out()
+            rows = slice(first, first := first + fit.model.size)
+            covariance[rows, rows] = fit.covariance[..., 0]
+            for name, baseline in fit.baselines.items():
+                slopes = np.zeros((len(names), len(baseline.times)))
+                if baseline.slopes is not None:  # They may be in the event's parameters only, which come first.
+                    slopes[rows][: len(baseline.slopes)] = baseline.slopes
+                steps[name] = replace(baseline, slopes=slopes).subdivided()
         return cls(names, np.concatenate([fit.theta[:, 0] for fit in fits]), covariance, steps)
 
     def rows(self, model: JointModel) -> list[int]:
@@ -66,7 +66,7 @@ class State:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        steps = {name: Steps(**{key: np.array(x) for key, x in own.items()}) for name, own in data["steps"].items()}
+        steps = {name: Steps(**{key: np.array(x) for key, x in saved.items()}) for name, saved in data["steps"].items()}
         clusters = data["clusters"] and (np.array(data["clusters"][0]), np.array(data["clusters"][1]))
         theta, covariance = np.array(data["theta"]), np.array(data["covariance"])
         return cls(tuple(data["names"]), theta, covariance, steps, clusters, data.get("centres", {}))

@@ -89,16 +89,16 @@ def delta_method(fit: ModelFit) -> tuple[Array, Array, Array, Mask]:
         for number, slope in jet.grad.items():
             slopes[:, row, number] = slope / units[row]
     covariance = (slopes @ fit.covariance.transpose(2, 0, 1) @ slopes.swapaxes(1, 2)).transpose(1, 2, 0)
-    spread = np.sqrt(diagonal(covariance))
-    return estimate, units * spread, covariance / spread / spread[:, None], boundary
+    relative_se = np.sqrt(diagonal(covariance))
+    return estimate, units * relative_se, covariance / relative_se / relative_se[:, None], boundary
 
 
 def _baselines(fits: Sequence[ModelFit]) -> dict[str, tuple[Array, Array]]:
-    found = {}
+    baselines = {}
     for fit in fits:
         for event in (event for event in fit.model.events if event.name in fit.baselines):
             steps, stored = fit.baselines[event.name], dict(zip(fit.model.labels, fit.theta[:, 0], strict=True))
             jumps = np.exp(steps.log_jumps + event.baseline_shift(stored))
             for number, name in enumerate(event.baselines):
-                found[name] = (steps.ends[steps.strata == number], jumps[steps.strata == number])
-    return found
+                baselines[name] = (steps.ends[steps.strata == number], jumps[steps.strata == number])
+    return baselines

@@ -3,8 +3,8 @@
 There are three cases, by the distance of the estimate from the end of its range:
 
 - Far from it, Wald's interval on the log or Fisher's scale stands.
-- Nearer, those scales bend too much, since they suit random effects that are seen without error. Wald's interval is
-  then taken on a scale that bends only as much as the number of subjects or clusters calls for.
+- Nearer, those scales are too curved, since they suit random effects that are seen without error. Wald's interval is
+  then taken on a scale that is only as curved as the number of subjects or clusters calls for.
 - Within about three standard errors of it, the limits come from the profile likelihood.
 """
 
@@ -69,7 +69,9 @@ def with_subject_intervals(
     fit: ModelFit, batch: Batch, level: float | None, likelihood: Callable[[ModelFit, Batch], LogLikelihood]
 ) -> ModelFit:
     """The same where the random effects are the subjects', and the likelihood can be built from a fit and its data."""
-    return with_variance_intervals(fit, level, batch.size, lambda some: likelihood(fit.take(some), batch.take(some)))
+    return with_variance_intervals(
+        fit, level, batch.size, lambda datasets: likelihood(fit.take(datasets), batch.take(datasets))
+    )
 
 
 def with_robust_covariance(fit: ModelFit, covariance: Array) -> ModelFit:
@@ -81,8 +83,8 @@ def with_robust_covariance(fit: ModelFit, covariance: Array) -> ModelFit:
     estimates, errors = delta_method(fit)[:2]
     for parameter, estimate, ratio in zip(fit.model.reported, estimates, delta_method(robust)[1] / errors, strict=True):
         if parameter.name in fit.limits:
-            own, power = fit.limits[parameter.name], parameter.smooth_power
-            moved = own**power + np.nan_to_num((own**power - estimate**power) * np.maximum(ratio - 1, 0))
+            bounds, power = fit.limits[parameter.name], parameter.smooth_power
+            moved = bounds**power + np.nan_to_num((bounds**power - estimate**power) * np.maximum(ratio - 1, 0))
             limits[parameter.name] = np.clip(moved, *_ENDS[parameter.scale]) ** (1 / power)
     return replace(robust, limits=limits)
 

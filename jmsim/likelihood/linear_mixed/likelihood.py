@@ -1,8 +1,24 @@
-"""The likelihood of a linear mixed model in closed form, by ML or REML.
+"""The likelihood of a linear mixed model in closed form, by ML or REML (Lindstrom and Bates 1988).
 
-The effects' covariance is sigma^2 D, with D = F F'. The coefficients and sigma are profiled out, which leaves the
-entries of F. A subject's measurements have covariance sigma^2 V, where V = I + Z D Z'. With Z = Q R as in
-within_between.py, V is M = I + R D R' between subjects and the identity within them.
+The effects' covariance is sigma^2 D, with D = F F', so a subject's measurements have the covariance sigma^2 V, where
+V = I + Z D Z'. The coefficients and sigma are profiled out, which leaves the entries of F. Write W for the inverse of
+V, r for the residuals, n for the number of measurements (less that of the coefficients, under REML), and for a subject
+
+    q = Z'W r,    A = Z'W Z,    B = Z'W X.
+
+With every product summed over the subjects, C the inverse of X'W X, and sigma^2 = r'W r / n,
+
+    l = -(n log(2 pi sigma^2) + n + log det V) / 2,    less log det(X'W X) / 2 under REML
+    gradient in D = (q q' / sigma^2 - A) / 2,          plus B C B' / 2 under REML.
+
+The Hessian in D, along the symmetric directions E and G, is
+
+    tr(E A G A) / 2 - q'E A G q / sigma^2 + (B'E q)' C (B'G q) / sigma^2 + (q'E q)(q'G q) / (2 n sigma^4),
+
+where the last two terms come from profiling out the coefficients and sigma, and each bracket is summed first. REML adds
+tr(C B'E B C B'G B) / 2 - tr(E A G B C B').
+
+With Z = Q R as in within_between.py, V is I + R D R' between subjects and the identity within them.
 """
 
 from collections.abc import Sequence
@@ -14,22 +30,23 @@ from jmsim.data.batch import Batch
 from jmsim.likelihood.linear_mixed.within_between import WithinBetween
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.autodiff.jet import Derivatives
 from jmsim.numerics.matrices import act, cholesky, diagonal, inner, invert, product, transpose
 
 
 @dataclass(frozen=True)
-class Profile:
-    """The profile likelihood at one F. The last axis is the data set."""
+class MixedProfile:
+    """The profile likelihood at one F."""
 
-    value: Array
+    value: Array  # (dataset,) l
     coefficients: Array  # (fixed, dataset), measured from where the residuals were taken
-    covariance: Array  # (fixed, fixed, dataset) theirs, (X' V^-1 X)^-1 sigma^2
-    variance: Array  # sigma^2
-    scores: Array  # (effect, dataset, subject) Z' V^-1 r: D times this predicts the effects
-    seen: Array  # (effect, effect, dataset) the scores' cross-products over sigma^2
-    wzx: Array  # (effect, fixed, dataset, subject) Z' V^-1 X
-    wzz: Array  # (effect, effect, dataset, subject) Z' V^-1 Z
-    freedom: Array
+    covariance: Array  # (fixed, fixed, dataset) theirs, C sigma^2
+    variance: Array  # (dataset,) sigma^2
+    q: Array  # (effect, dataset, subject); D q predicts the effects
+    qq: Array  # (effect, effect, dataset) the sum of q q' / sigma^2
+    a: Array  # (effect, effect, dataset, subject) A
+    b: Array  # (effect, fixed, dataset, subject) B
+    degrees_of_freedom: Array  # (dataset,) n
 
 
 class LinearMixed:
@@ -37,130 +54,125 @@ class LinearMixed:
         """For one marker, with residuals taken from these coefficients, each (subject,)."""
         (marker,) = model.markers
         self.model, self.size, self.reml = model, batch.size, reml
-        self.scaled = bool(marker.family.parameters)
+        self.has_sigma = bool(marker.family.parameters)  # Without it, sigma is one.
         self.sums = WithinBetween.of(marker, batch, coefficients)
         self.counts = batch.total(batch.markers[marker.name].counts())
-        self.freedom = self.counts - reml * len(self.sums.xr)
+        self.degrees_of_freedom = self.counts - reml * len(self.sums.xr)
 
-    def __call__(self, entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
-        """The value, gradient and Hessian in the entries of F."""
-        lower = self.factor(entries)
-        profile = self.profile(lower, datasets)
-        return profile.value, *self.derivatives(lower, profile)
+    def __call__(self, entries: Array, datasets: Index) -> Derivatives:
+        """l, with its gradient and Hessian in the entries of F."""
+        factor = self.factor(entries)
+        profile = self.profile(factor, datasets)
+        return profile.value, *self.derivatives(factor, profile)
 
     def factor(self, entries: Array) -> Array:
-        return self.model.covariance_factor(
-            np.concatenate([np.zeros((len(self.model.parameters), entries.shape[-1])), entries])
-        )
+        """F (effect, effect, dataset)."""
+        unused = np.zeros((len(self.model.parameters), entries.shape[-1]))
+        return self.model.covariance_factor(np.concatenate([unused, entries]))
 
-    def directions(self, lower: Array) -> Array:
-        """(entry, effect, effect, dataset) the slope of D in each entry of F."""
-        slopes = np.zeros((len(self.model.loadings), *lower.shape))
-        for slope, (j, k) in zip(slopes, self.model.loadings, strict=True):
-            slope[j] += lower[:, k]
-            slope[:, j] += lower[:, k]
-        return slopes
+    def jacobian(self, factor: Array) -> Array:
+        """(entry, effect, effect, dataset) the derivative of D in each entry of F."""
+        derivatives = np.zeros((len(self.model.loadings), *factor.shape))
+        for derivative, (j, k) in zip(derivatives, self.model.loadings, strict=True):
+            derivative[j] += factor[:, k]
+            derivative[:, j] += factor[:, k]
+        return derivatives
 
-    def derivatives(self, lower: Array, profile: Profile) -> tuple[Array, Array]:
-        """The gradient and Hessian in the entries of F."""
-        directions, (rows, columns) = self.directions(lower), self._entries()
-        slope = self._slope(profile)
-        bend = 2 * slope[rows][:, rows] * (columns[:, None] == columns)[..., None]
-        return _along(directions, slope), _between(directions, self._curvature(profile)) + bend
+    def derivatives(self, factor: Array, profile: MixedProfile) -> tuple[Array, Array]:
+        """The gradient and Hessian in the entries of F, by the chain rule from those in D."""
+        jacobian, (rows, columns), gradient = self.jacobian(factor), self._entries(), self._gradient(profile)
+        second_order = 2 * gradient[rows][:, rows] * (columns[:, None] == columns)[..., None]  # as D is quadratic in F
+        return _linear_form(jacobian, gradient), _quadratic_form(jacobian, self._hessian(profile)) + second_order
 
-    def given_sigma(self, log_sigma: Array, entries: Array, datasets: Index) -> tuple[Array, Array, Array]:
+    def given_sigma(self, log_sigma: Array, entries: Array, datasets: Index) -> Derivatives:
         """The value, gradient and Hessian in log sigma and the entries of F, with only the coefficients profiled out.
 
         With s^2 the best sigma^2 at F, the value is the profile's less n (x - 1 - log x) / 2, where x = s^2 / sigma^2.
         """
-        lower = self.factor(entries)
-        best = self.profile(lower, datasets)
-        ratio, n = best.variance * np.exp(-2 * log_sigma), best.freedom
-        at = replace(best, variance=best.variance / ratio, covariance=best.covariance / ratio, seen=best.seen * ratio)
-        gradient, hessian = self.derivatives(lower, at)
-        explained = _along(self.directions(lower), at.seen)  # minus the slope of n x in F
+        factor = self.factor(entries)
+        best = self.profile(factor, datasets)
+        ratio, n = best.variance * np.exp(-2 * log_sigma), best.degrees_of_freedom
+        at = replace(best, variance=best.variance / ratio, covariance=best.covariance / ratio, qq=best.qq * ratio)
+        gradient, hessian = self.derivatives(factor, at)
+        explained = _linear_form(self.jacobian(factor), at.qq)  # minus the gradient of n x in F
         hessian -= explained * explained[:, None] / (2 * n)  # which profiling out sigma had added
         top = np.concatenate([-2 * (n * ratio)[None], -explained])
         hessian = np.concatenate([top[None], np.concatenate([-explained[:, None], hessian], axis=1)])
         return best.value - n * (ratio - 1 - np.log(ratio)) / 2, np.vstack([n * (ratio - 1), gradient]), hessian
 
-    def start(self) -> tuple[Array, Index]:
-        """Entries of F from one scoring step in D and sigma^2, which is exact in balanced data.
+    def starting_values(self) -> tuple[Array, Index]:
+        """Entries of F from one step of Fisher's scoring in D and sigma^2, which is exact in balanced data.
 
         Also the first effect whose variance the visits cannot tell from the others' and sigma, or -1.
         """
-        rows, columns = self._entries()
-        datasets, identity = (
-            np.arange(len(self.counts)),
-            np.eye(len(self.sums.r))[..., None] * np.ones(len(self.counts)),
-        )
+        (rows, columns), datasets = self._entries(), np.arange(len(self.counts))
+        identity = np.eye(len(self.sums.r))[..., None] * np.ones(len(datasets))
         unit = self.size / self._total((self.sums.r**2).sum(axis=0)) * np.ones(len(datasets))
         if self.sums.precise.any():
             unit *= np.where(self.sums.precise, self._variance_ratio(identity * np.sqrt(unit), datasets), 1)
         profile = self.profile(identity * np.sqrt(unit), datasets)
-        directions = self.directions(identity)[rows >= columns]
-        traces = _along(directions, self._total(profile.wzz)) * self.scaled
-        information = _between(directions, self._traces(profile.wzz, profile.wzz))
-        inverse, pivots = invert(information - traces * traces[:, None] / self.freedom)
+        directions = self.jacobian(identity)[rows >= columns]
+        traces = _linear_form(directions, self._total(profile.a)) * self.has_sigma
+        information = _quadratic_form(directions, self._traces(profile.a, profile.a))
+        inverse, pivots = invert(information - traces * traces[:, None] / self.degrees_of_freedom)
         aliased = np.vstack([pivots <= 1e-9 * diagonal(information), np.ones(len(datasets), bool)])
-        step = 2 * act(inverse, _along(directions, self._slope(profile)))
-        step /= np.maximum(1 - inner(traces, step) / self.freedom, 1e-8)
+        step = 2 * act(inverse, _linear_form(directions, self._gradient(profile)))
+        step /= np.maximum(1 - inner(traces, step) / self.degrees_of_freedom, 1e-8)
         guess = identity * unit + np.einsum("p...,pij...->ij...", step, directions)
         guess = np.where(np.isfinite(guess).all(axis=(0, 1)), guess, identity * unit)
         # Zero is a stationary point in F, so keep clear of it.
         factor = cholesky(guess, 0.01 * np.maximum(diagonal(guess), unit))
         return factor[rows, columns], np.append(rows[rows >= columns], -1)[aliased.argmax(axis=0)]
 
-    def profile(self, lower: Array, datasets: Index) -> Profile:
-        sums, freedom = self.sums, self.freedom[datasets]
+    def profile(self, factor: Array, datasets: Index) -> MixedProfile:
+        sums, n = self.sums, self.degrees_of_freedom[datasets]
         whole = len(datasets) == len(self.counts)
         r, qx, qr = (x if whole or x.shape[-2] == 1 else x[..., datasets, :] for x in (sums.r, sums.qx, sums.qr))
-        loaded = product(r, lower[..., None])
+        loaded = product(r, factor[..., None])
         between = product(loaded, transpose(loaded))
         diagonal(between)[:] += 1
         inverse, pivots = invert(between)
         solved_x, solved_r = product(inverse, qx), act(inverse, qr)
-        spread, fixed_pivots = invert(sums.xx[..., datasets] + self._total(product(transpose(qx), solved_x)))
-        xr = sums.xr[:, datasets] + np.einsum("jjkd->kd", self._pooled(solved_x, qr).swapaxes(1, 2))
-        coefficients = act(spread, xr)
+        c, fixed_pivots = invert(sums.xx[..., datasets] + self._total(product(transpose(qx), solved_x)))
+        xr = sums.xr[:, datasets] + np.einsum("jjkd->kd", self._outer_total(solved_x, qr).swapaxes(1, 2))
+        coefficients = act(c, xr)
         squares = sums.rr[datasets] + np.einsum("ids,ids->d", qr, solved_r) - inner(coefficients, xr)
-        variance = squares / freedom if self.scaled else np.ones(len(datasets))
+        variance = squares / n if self.has_sigma else np.ones(len(datasets))
         logs = self._total(np.log(pivots).sum(axis=0)) + (np.log(fixed_pivots).sum(axis=0) if self.reml else 0)
-        value = -0.5 * (freedom * np.log(2 * np.pi * variance) + squares / variance + logs)
-        wzx, wzz = product(transpose(r), solved_x), product(transpose(r), product(inverse, r))
-        scores = act(transpose(r), solved_r) - act(wzx, coefficients[..., None])
-        seen = self._pooled(scores, scores) / variance
-        return Profile(value, coefficients, spread * variance, variance, scores, seen, wzx, wzz, freedom)
+        value = -0.5 * (n * np.log(2 * np.pi * variance) + squares / variance + logs)
+        a, b = product(transpose(r), product(inverse, r)), product(transpose(r), solved_x)
+        q = act(transpose(r), solved_r) - act(b, coefficients[..., None])
+        return MixedProfile(value, coefficients, c * variance, variance, q, self._outer_total(q, q) / variance, a, b, n)
 
-    def _variance_ratio(self, lower: Array, datasets: Index) -> Array:
+    def _variance_ratio(self, factor: Array, datasets: Index) -> Array:
         """Roughly the residuals' whole variance over sigma^2, which a very large F leaves by itself."""
         within = self.counts - self._total((diagonal(self.sums.r) > 0).sum(axis=0) * 1.0)
-        variance = self.profile(1e8 * lower, datasets).variance * self.freedom / within if self.scaled else 1.0
+        squares = self.profile(1e8 * factor, datasets).variance * self.degrees_of_freedom
+        variance = squares / within if self.has_sigma else 1.0
         return np.fmax(np.where(within > len(self.sums.xr), self.sums.total / self.counts / variance, 1), 1)
 
-    def _slope(self, at: Profile) -> Array:
-        """(effect, effect, dataset) of the value in D."""
-        slope = at.seen - self._total(at.wzz)
-        return 0.5 * (slope + self._total(self._leverage(at)) if self.reml else slope)
+    def _gradient(self, at: MixedProfile) -> Array:
+        """(effect, effect, dataset) in D."""
+        doubled = at.qq - self._total(at.a)
+        return 0.5 * (doubled + self._total(self._leverage(at)) if self.reml else doubled)
 
-    def _curvature(self, at: Profile) -> Array:
-        """(effect, effect, effect, effect, dataset) of the value in D."""
-        spread = at.covariance / at.variance
-        shift = self._pooled(at.wzx, at.scores)  # how the coefficients' equations move with D
-        moved = np.einsum("kn...,lnm...->klm...", spread / at.variance, shift)
-        curvature = np.einsum("ikj...,klm...->ijlm...", shift, moved) + 0.5 * self._traces(at.wzz, at.wzz)
-        curvature -= self._traces(at.wzz, at.scores * at.scores[:, None]) / at.variance
-        if self.scaled:
-            curvature += at.seen * at.seen[:, :, None, None] / (2 * at.freedom)
+    def _hessian(self, at: MixedProfile) -> Array:
+        """(effect, effect, effect, effect, dataset) in D."""
+        c, bq = at.covariance / at.variance, self._outer_total(at.b, at.q)
+        solved = np.einsum("kn...,lnm...->klm...", c / at.variance, bq)
+        hessian = np.einsum("ikj...,klm...->ijlm...", bq, solved) + 0.5 * self._traces(at.a, at.a)
+        hessian -= self._traces(at.a, at.q * at.q[:, None]) / at.variance
+        if self.has_sigma:
+            hessian += at.qq * at.qq[:, :, None, None] / (2 * at.degrees_of_freedom)
         if self.reml:
-            change = np.einsum("ab...,ibjc...->aijc...", spread, self._pooled(at.wzx, at.wzx))
-            curvature += 0.5 * np.einsum("aijc...,ckla...->ijkl...", change, change)
-            curvature -= self._traces(at.wzz, self._leverage(at))
-        return curvature
+            cbb = np.einsum("ab...,ibjc...->aijc...", c, self._outer_total(at.b, at.b))
+            hessian += 0.5 * np.einsum("aijc...,ckla...->ijkl...", cbb, cbb)
+            hessian -= self._traces(at.a, self._leverage(at))
+        return hessian
 
-    def _leverage(self, at: Profile) -> Array:
-        """What estimating the coefficients takes from each subject's Z' V^-1 Z."""
-        return product(at.wzx, product((at.covariance / at.variance)[..., None], transpose(at.wzx)))
+    def _leverage(self, at: MixedProfile) -> Array:
+        """B C B', which estimating the coefficients takes from each subject's A."""
+        return product(at.b, product((at.covariance / at.variance)[..., None], transpose(at.b)))
 
     def _entries(self) -> tuple[Index, Index]:
         rows, columns = np.array(self.model.loadings, dtype=np.intp).reshape(-1, 2).T
@@ -170,7 +182,7 @@ class LinearMixed:
         """Sum over subjects, of whom one may stand for all."""
         return values[..., 0] * self.size if values.shape[-1] == 1 else np.einsum("...s->...", values)
 
-    def _pooled(self, a: Array, b: Array) -> Array:
+    def _outer_total(self, a: Array, b: Array) -> Array:
         """The sum over subjects of the outer product of a and b, as (*a's axes, *b's axes, dataset)."""
         shape = (*a.shape[:-2], *b.shape[:-2], b.shape[-2])
         left, right = a.reshape(-1, *a.shape[-2:]), b.reshape(-1, *b.shape[-2:])
@@ -179,14 +191,14 @@ class LinearMixed:
         return (left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)).transpose(1, 2, 0).reshape(shape)
 
     def _traces(self, a: Array, b: Array) -> Array:
-        """The form that takes symmetric E and G to the sum over subjects of trace(E a G b)."""
-        return self._pooled(a, b).swapaxes(1, 2)
+        """The form that takes symmetric E and G to the sum over subjects of tr(E a G b)."""
+        return self._outer_total(a, b).swapaxes(1, 2)
 
 
-def _along(directions: Array, slope: Array) -> Array:
-    return np.einsum("pij...,ij...->p...", directions, slope)
+def _linear_form(directions: Array, gradient: Array) -> Array:
+    return np.einsum("pij...,ij...->p...", directions, gradient)
 
 
-def _between(directions: Array, form: Array) -> Array:
-    half = np.einsum("pij...,ijkl...->pkl...", directions, form)
+def _quadratic_form(directions: Array, hessian: Array) -> Array:
+    half = np.einsum("pij...,ijkl...->pkl...", directions, hessian)
     return np.einsum("pkl...,qkl...->pq...", half, directions)

@@ -40,8 +40,10 @@ class WithinBetween:
         if not first.precise.any():
             return first
         # The residuals from each subject's own least-squares fit are as small as the errors, and keep their digits.
-        own = iter(first._least_squares().reshape(len(first.r), -1))
-        moved = [c + next(own) if item.effect else c for c, item in zip(coefficients, marker.coefficients, strict=True)]
+        fitted = iter(first._least_squares().reshape(len(first.r), -1))
+        moved = [
+            c + next(fitted) if item.effect else c for c, item in zip(coefficients, marker.coefficients, strict=True)
+        ]
         second = cls._split(marker, batch, marker.squares(batch, moved))
         return replace(second, qr=first.qr + second.qr, total=first.total)
 

@@ -63,11 +63,11 @@ def _centred(
     multiples = {frozenset(parts).difference(chosen): prod(-shifts[part] for part in chosen) for chosen in subsets}
     if not shifts or not multiples.keys() <= names.keys():
         return column
-    found = {names[rest]: multiple for rest, multiple in multiples.items()}
+    by_name = {names[rest]: multiple for rest, multiple in multiples.items()}
     # The user's own column is the raw one less its reference.
-    level = sum(multiple * reference.get(name, 0.0) for name, multiple in [(column.name, 1.0), *found.items()])
-    found |= {INTERCEPT: found.get(INTERCEPT, 0.0) + level} if level else {}
-    return replace(_shifted(column, shifts), margins=tuple(found.items()))
+    level = sum(multiple * reference.get(name, 0.0) for name, multiple in [(column.name, 1.0), *by_name.items()])
+    by_name |= {INTERCEPT: by_name.get(INTERCEPT, 0.0) + level} if level else {}
+    return replace(_shifted(column, shifts), margins=tuple(by_name.items()))
 
 
 def interaction_with_time(column: Column, strata: Collection[str] = ()) -> tuple[Part, str] | None:

@@ -49,12 +49,12 @@ def aliased(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: Collectio
     groups: dict[frozenset[str], list[int]] = defaultdict(list)
     for position in sorted(range(len(cells)), key=lambda n: sum(level == 0 for _, level in cells[n].levels)):
         groups[cells[position].numbers].append(position)
-    found = set()
+    redundant = set()
     for numbers, positions in groups.items():
         held = absorbed if absorbed is not None and numbers.issubset(absorbed) else None
         if held is not None or len(positions) > 1:
-            found |= {positions[n] for n in _dependent(_cross_products([cells[n] for n in positions], sizes, held))}
-    return found
+            redundant |= {positions[n] for n in _dependent(_cross_products([cells[n] for n in positions], sizes, held))}
+    return redundant
 
 
 def _cross_products(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: Collection[str] | None) -> Array:
@@ -78,11 +78,11 @@ def _cross_products(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: C
 
 def _dependent(cross_products: Array) -> list[int]:
     """The columns that add nothing to those before them, by Cholesky's decomposition."""
-    lower, found = np.zeros_like(cross_products), []
-    for j in range(len(lower)):
-        remainder = cross_products[j:, j] - lower[j:, :j] @ lower[j, :j]
+    factor, dependent = np.zeros_like(cross_products), []
+    for j in range(len(factor)):
+        remainder = cross_products[j:, j] - factor[j:, :j] @ factor[j, :j]
         if remainder[0] < 1e-9:
-            found.append(j)
+            dependent.append(j)
         else:
-            lower[j:, j] = remainder / np.sqrt(remainder[0])
-    return found
+            factor[j:, j] = remainder / np.sqrt(remainder[0])
+    return dependent

@@ -122,7 +122,7 @@ def between_steps(covariates: Covariates, names: Collection[str]) -> list[Column
 
 
 def breaks_of(expression: Expression, covariates: Covariates, parameters: Collection[str] = ()) -> list[Array]:
-    """The times at which it steps or bends, but for those that depend on the `parameters`."""
+    """The times at which it or its slope steps, but for those that depend on the `parameters`."""
     periods = between_steps(covariates, expression.names) if switches(expression.tree) else []
     switching = [t for values in periods for t in switch_times(expression, values, parameters)]
     return covariates.changes(expression.names) + switching

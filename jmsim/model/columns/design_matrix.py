@@ -46,7 +46,7 @@ def _of_terms(formula: Formula, scope: Scope, absorbed: Collection[str] | None) 
     """
     parts = {factor.text: _parts(factor, scope) for term in formula.terms for factor in term.factors}
     check_width(sum(prod(len(parts[factor.text]) for factor in term.factors) for term in formula.terms))
-    categorical = [text for text, own in parts.items() if own[0].level]
+    categorical = [text for text, of_variable in parts.items() if of_variable[0].level]
     contrasts = coded_by_contrasts(formula.terms, categorical, intercept=absorbed is not None)
     products: list[tuple[Part, ...]] = []
     for term in formula.terms:
@@ -56,16 +56,16 @@ def _of_terms(formula: Formula, scope: Scope, absorbed: Collection[str] | None) 
         Cell(frozenset(p.name for p in chosen if not p.level), tuple(p.level for p in chosen if p.level))
         for chosen in products
     ]
-    sizes = {own[0].level[0]: len(own) for own in parts.values() if own[0].level}
-    every = [part for own in parts.values() for part in own]
+    sizes = {of_variable[0].level[0]: len(of_variable) for of_variable in parts.values() if of_variable[0].level}
+    every = [part for of_variable in parts.values() for part in of_variable]
     dropped = aliased(cells, sizes, None if absorbed is None else _functions_of(absorbed, every))
     return tuple(_column(chosen, scope) for position, chosen in enumerate(products) if position not in dropped)
 
 
 def _functions_of(names: Collection[str], parts: Collection[Part]) -> set[str]:
     """The numbers and factors that depend on these names alone."""
-    own = (part for part in parts if part.factor and part.factor.expression.names.issubset(names))
-    return {part.level[0] if part.level else part.name for part in own}
+    within = (part for part in parts if part.factor and part.factor.expression.names.issubset(names))
+    return {part.level[0] if part.level else part.name for part in within}
 
 
 def _column(parts: tuple[Part, ...], scope: Scope) -> Column:

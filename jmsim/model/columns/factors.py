@@ -24,7 +24,7 @@ class Factor:
 
     @property
     def knots(self) -> tuple[float, ...]:
-        """Times at which it bends."""
+        """Times at which one of its derivatives jumps."""
         return ()
 
     @property

@@ -19,32 +19,32 @@ AT_ZERO = 0.01  # standard errors within which a direction of L has vanished
 
 
 def with_rotations_fixed(objective: Objective, loadings: Loadings) -> Objective:
-    """With a steep fall along rotations added to its Hessian; the loadings end theta (parameter, dataset).
+    """With R R' taken from its Hessian, where R's columns point along the rotations of L, which ends theta.
 
-    The variance of anything that rotation leaves alone is unchanged by it.
+    The information is then not singular. The variance of anything that rotation leaves alone is unchanged.
     """
 
-    def stiffened(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
+    def without_rotations(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
         value, gradient, hessian = objective(theta, datasets)
-        return value, gradient, _stiffened(loadings, theta, hessian)
+        return value, gradient, _penalised(loadings, theta, hessian)
 
-    return stiffened
+    return without_rotations
 
 
-def _stiffened(loadings: Loadings, theta: Array, hessian: Array) -> Array:
+def _penalised(loadings: Loadings, theta: Array, hessian: Array) -> Array:
     place = {entry: position for position, entry in enumerate(loadings, len(theta) - len(loadings))}
     effects = sorted({j for j, _ in loadings})
     pairs = [pair for pair in combinations(effects, 2) if pair in place]
     if not pairs:
         return hessian
-    stiffness = np.abs(diagonal(hessian))
-    turns = np.zeros((len(pairs), *theta.shape))
+    information = np.abs(diagonal(hessian))
+    rotations = np.zeros((len(pairs), *theta.shape))
     for j in effects:
-        weight = stiffness[[position for (row, _), position in place.items() if row == j]].mean(axis=0)
-        for turn, (k, m) in zip(turns, pairs, strict=True):
+        weight = information[[position for (row, _), position in place.items() if row == j]].mean(axis=0)
+        for rotation, (k, m) in zip(rotations, pairs, strict=True):
             if (j, k) in place:
-                turn[place[j, m]], turn[place[j, k]] = weight * theta[place[j, k]], -weight * theta[place[j, m]]
-    return hessian - np.einsum("rpd,rqd->pqd", turns, turns)
+                rotation[place[j, m]], rotation[place[j, k]] = weight * theta[place[j, k]], -weight * theta[place[j, m]]
+    return hessian - np.einsum("rpd,rqd->pqd", rotations, rotations)
 
 
 def on_boundary(loadings: Loadings, entries: Array, covariance: Array) -> tuple[Array, Mask]:
@@ -52,14 +52,16 @@ def on_boundary(loadings: Loadings, entries: Array, covariance: Array) -> tuple[
     rows, columns = np.array(loadings, dtype=np.intp).reshape(-1, 2).T
     size, known = len(set(rows)), np.isfinite(entries + diagonal(covariance)).all(axis=0)
     count = entries.shape[-1]
-    lower, spread = np.zeros((count, size, size)), np.zeros((count, size, size, size))
-    lower[:, rows, columns] = np.where(known, entries, 0.0).T
+    factor, row_covariances = np.zeros((count, size, size)), np.zeros((count, size, size, size))
+    factor[:, rows, columns] = np.where(known, entries, 0.0).T
     first, second = np.nonzero(rows[:, None] == rows)
-    spread[:, rows[first], columns[first], columns[second]] = np.where(known, covariance[first, second], 0.0).T
-    variances = np.einsum("djkk->dj", spread)[..., None] + 1e-300
-    absent = (lower**2).sum(axis=-1, keepdims=True) <= AT_ZERO**2 * variances
-    axes = np.linalg.eigh((lower / variances).swapaxes(1, 2) @ lower)[1]
-    turned = lower @ axes
-    vanished = (turned**2 <= AT_ZERO**2 * np.einsum("dka,djkm,dma->dja", axes, spread, axes)).all(axis=1, keepdims=True)
-    lower = (lower - (turned * vanished) @ axes.swapaxes(1, 2)) * ~absent
-    return np.where(known, lower[:, rows, columns].T, np.nan), vanished.any(axis=(1, 2)) | absent.any(axis=(1, 2))
+    row_covariances[:, rows[first], columns[first], columns[second]] = np.where(known, covariance[first, second], 0.0).T
+    variances = np.einsum("djkk->dj", row_covariances)[..., None] + 1e-300
+    absent = (factor**2).sum(axis=-1, keepdims=True) <= AT_ZERO**2 * variances
+    axes = np.linalg.eigh((factor / variances).swapaxes(1, 2) @ factor)[1]
+    rotated = factor @ axes
+    vanished = (rotated**2 <= AT_ZERO**2 * np.einsum("dka,djkm,dma->dja", axes, row_covariances, axes)).all(
+        axis=1, keepdims=True
+    )
+    factor = (factor - (rotated * vanished) @ axes.swapaxes(1, 2)) * ~absent
+    return np.where(known, factor[:, rows, columns].T, np.nan), vanished.any(axis=(1, 2)) | absent.any(axis=(1, 2))

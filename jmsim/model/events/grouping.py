@@ -25,14 +25,14 @@ def tie_rules(events: Sequence[EventModel], batch: Batch, asked: str | None) -> 
     Otherwise an unspecified baseline takes the rule `asked`, or "breslow", and a parametric one takes times as "exact".
     The rule is empty where there are no ties and none was asked to be grouped.
     """
-    endings = [event for event in events if not event.recurrent]
+    terminal = [event for event in events if not event.recurrent]
     coarse, tied = np.full(batch.datasets, asked == "grouped"), np.zeros(batch.datasets, bool)
-    for own in (batch.events[event.name] for event in endings):
-        times = np.where(own.observed, own.stop, np.nan).reshape(batch.datasets, -1)
+    for follow_up in (batch.events[event.name] for event in terminal):
+        times = np.where(follow_up.observed, follow_up.stop, np.nan).reshape(batch.datasets, -1)
         for dataset in np.flatnonzero(tied_events(times)):
             tied[dataset] = True
             coarse[dataset] |= asked is None and is_coarse(times[dataset][np.isfinite(times[dataset])], batch.size)
-    rule = (asked or "breslow") if any(event.baseline.unspecified for event in endings) else "exact"
+    rule = (asked or "breslow") if any(event.baseline.unspecified for event in terminal) else "exact"
     return np.select([coarse, tied], ["grouped", rule], "").astype(object)
 
 
@@ -47,38 +47,42 @@ class Grouping:
     @classmethod
     def of(cls, events: Sequence[EventModel], batch: Batch) -> Self:
         """Events whose times mostly lie on one grid share it. If none is coarse, all have been asked to be grouped."""
-        endings = [event for event in events if not event.recurrent]
-        times = {event.name: batch.events[event.name].occurrences()[1] for event in endings}
+        terminal = [event for event in events if not event.recurrent]
+        times = {event.name: batch.events[event.name].occurrences()[1] for event in terminal}
         times = dict(sorted(((n, t) for n, t in times.items() if len(t)), key=lambda item: -len(item[1])))
         grids: dict[str, Grid] = {}
         for name in [name for name in times if is_coarse(times[name], batch.size)] or times:
             if name not in grids:
                 alike = [other for other in times if other not in grids and _on_one_grid(times[other], times[name])]
                 grids |= dict.fromkeys(alike, Grid.of(np.concatenate([times[other] for other in alike])))
-        return cls(endings, batch, grids)
+        return cls(terminal, batch, grids)
 
     def intervals(self, name: str) -> tuple[Array, Array]:
         """(subject,) the ends of the interval in which this event came; both are the time itself for anybody else."""
-        own = self.batch.events[name]
-        left, right = own.stop.copy(), own.stop.copy()
+        follow_up = self.batch.events[name]
+        left, right = follow_up.stop.copy(), follow_up.stop.copy()
         if name in self.grids:
-            left[own.observed], right[own.observed] = self.grids[name].intervals(own.stop[own.observed])
+            left[follow_up.observed], right[follow_up.observed] = self.grids[name].intervals(
+                follow_up.stop[follow_up.observed]
+            )
         return left, right
 
     def data(self, competing: bool = True) -> Batch:
         """With those intervals. Unless the events are `competing` each has its own follow-up, as twins' outcomes do."""
         batch, follow_ups = self.batch, dict(self.batch.events)
         entry = np.zeros(batch.size) if batch.entry is None else batch.entry
-        follow_ups |= {name: self._recurrent(own, entry) for name, own in batch.events.items() if own.recurrences}
+        follow_ups |= {
+            name: self._recurrent(follow_up, entry) for name, follow_up in batch.events.items() if follow_up.recurrences
+        }
         for event in self.events:
-            follow_ups[event.name] = own = self._follow_up(event, competing)
-            entry = np.minimum(entry, np.nextafter(own.stop, 0))
+            follow_ups[event.name] = follow_up = self._follow_up(event, competing)
+            entry = np.minimum(entry, np.nextafter(follow_up.stop, 0))
         for event in self.events:
-            if (own := follow_ups[event.name]).left is not None:
-                left = own.left
+            if (follow_up := follow_ups[event.name]).left is not None:
+                left = follow_up.left
                 if event.baseline.unspecified:
-                    own = _without_certain_events(own, left, event.stratum(batch), entry)
-                follow_ups[event.name] = replace(own, left=np.clip(left, entry, own.stop))
+                    follow_up = _without_certain_events(follow_up, left, event.stratum(batch), entry)
+                follow_ups[event.name] = replace(follow_up, left=np.clip(left, entry, follow_up.stop))
         return replace(batch, events=follow_ups, entry=None if batch.entry is None else entry)
 
     def with_intervals(self, baselines: Mapping[str, Steps]) -> dict[str, Steps]:
@@ -90,18 +94,18 @@ class Grouping:
             for name, steps in baselines.items()
         }
 
-    def _recurrent(self, own: FollowUp, entry: Array) -> FollowUp:
+    def _recurrent(self, follow_up: FollowUp, entry: Array) -> FollowUp:
         """Exactly timed recurrences can go on until halfway through what is left of the last interval."""
-        subjects, times = own.occurrences()
+        subjects, times = follow_up.occurrences()
         if not len(times) or is_coarse(times, self.batch.size):
-            return own
+            return follow_up
         alive = np.maximum(entry, np.min([self.intervals(event.name)[0] for event in self.events], axis=0))
         np.maximum.at(alive, subjects, times)
-        return replace(own, stop=(alive + own.stop) / 2)
+        return replace(follow_up, stop=(alive + follow_up.stop) / 2)
 
     def _follow_up(self, event: EventModel, competing: bool) -> FollowUp:
-        grid, own = self.grids.get(event.name), self.batch.events[event.name]
-        left, time = own.stop, own.stop
+        grid, follow_up = self.grids.get(event.name), self.batch.events[event.name]
+        left, time = follow_up.stop, follow_up.stop
         for cause in self.events if competing else [event]:
             start, end = self.intervals(cause.name)
             ended, middle, shared = start < end, (start + end) / 2, self.grids.get(cause.name) is grid
@@ -109,7 +113,7 @@ class Grouping:
             # unspecified baseline has its jump, which then meets the terms as they are there.
             left = np.where(ended, start if shared else middle, left)
             time = np.where(ended, end if shared and not event.baseline.unspecified else middle, time)
-        return FollowUp(time, own.observed, left=None if grid is None else left)
+        return FollowUp(time, follow_up.observed, left=None if grid is None else left)
 
 
 def _on_one_grid(times: Array, others: Array) -> bool:
@@ -118,14 +122,16 @@ def _on_one_grid(times: Array, others: Array) -> bool:
     return bool(shared and (len(times) < 20 or np.isin(others, times).mean() >= 0.5))
 
 
-def _without_certain_events(own: FollowUp, left: Array, stratum: Index, entry: Array) -> FollowUp:
+def _without_certain_events(follow_up: FollowUp, left: Array, stratum: Index, entry: Array) -> FollowUp:
     """Where all those at risk have the event, the jump is infinite and its factor is one. They stop before it."""
-    certain = np.zeros(len(own.stop), bool)
-    for number in np.unique(stratum[own.observed]):
+    certain = np.zeros(len(follow_up.stop), bool)
+    for number in np.unique(stratum[follow_up.observed]):
         members = stratum == number
-        cases = np.flatnonzero(members & own.observed)
-        times, place, deaths = np.unique(own.stop[cases], return_inverse=True, return_counts=True)
-        at_risk = np.searchsorted(np.sort(entry[members]), times) - np.searchsorted(np.sort(own.stop[members]), times)
+        cases = np.flatnonzero(members & follow_up.observed)
+        times, place, deaths = np.unique(follow_up.stop[cases], return_inverse=True, return_counts=True)
+        at_risk = np.searchsorted(np.sort(entry[members]), times) - np.searchsorted(
+            np.sort(follow_up.stop[members]), times
+        )
         certain[cases] = (deaths == at_risk)[place]
     stop = np.maximum(left, entry)
-    return FollowUp(np.where(certain, stop, own.stop), own.observed & ~certain)
+    return FollowUp(np.where(certain, stop, follow_up.stop), follow_up.observed & ~certain)

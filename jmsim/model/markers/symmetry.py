@@ -38,8 +38,8 @@ def _swaps(curve: Curve) -> tuple[Index, ...]:
     values = {name: rng.uniform(0.5, 1.5, 8) for name in sorted(curve.expression.names)}
     shuffled = np.array([values[name] for name in curve.names])[orders.T]
     with np.errstate(all="ignore"):
-        found = curve.expression.evaluate(values | dict(zip(curve.names, shuffled, strict=True)))
-    same = np.isclose(found, found[0], rtol=1e-10, equal_nan=True).all(axis=1) & np.isfinite(found).any(axis=1)
+        curves = curve.expression.evaluate(values | dict(zip(curve.names, shuffled, strict=True)))
+    same = np.isclose(curves, curves[0], rtol=1e-10, equal_nan=True).all(axis=1) & np.isfinite(curves).any(axis=1)
     return tuple(orders[1:][same[1:]])
 
 

@@ -51,7 +51,7 @@ class Trajectory:
         raise NotImplementedError
 
     def breaks(self, covariates: Covariates) -> list[Array]:
-        """Times, each (subject,) or (1,), at which m jumps or bends."""
+        """Times, each (subject,) or (1,), at which m or one of its derivatives jumps."""
         return []
 
     def tangent(self, t: Array, covariates: Covariates, at: Sequence[Array]) -> tuple[Array, list[Array]]:
@@ -115,7 +115,7 @@ class Curve(Trajectory):
     def slope(self) -> Trajectory:
         if any("t" in s.names and not s.names.isdisjoint(self.names) for s in switches(self.expression.tree)):
             problem = "the curve's slope steps at a time that depends on its parameters"
-            raise InputError(f"{problem}; use value() or area(), or make the bend smooth")
+            raise InputError(f"{problem}; use value() or area(), or make the change smooth")
         return Curve(self.expression.derivative("t"), self.names)
 
     def bind(self, t: Array, covariates: Covariates) -> Path:

@@ -32,27 +32,27 @@ def follow_root(equation: Equation, start: Array, until: float = 1.0) -> Maximum
             square = value @ covariance @ value
             return np.array([-square / 2]), -(weighted @ value)[:, None], -(weighted @ jacobian)[..., None]
 
-        found = maximise(objective, x[:, None], tolerance=1e-8 if s > until - _SHORTEST / 2 else 1e-3, limit=limit)
-        found.outcome[(found.outcome == Outcome.CONVERGED) & (found.value < -1e-6)] = Outcome.UNFINISHED
-        return found
+        root = maximise(objective, x[:, None], tolerance=1e-8 if s > until - _SHORTEST / 2 else 1e-3, limit=limit)
+        root.outcome[(root.outcome == Outcome.CONVERGED) & (root.value < -1e-6)] = Outcome.UNFINISHED
+        return root
 
     def inverse_information(x: Array) -> Array:
         return np.linalg.pinv(np.nan_to_num(-at(tuple(x), 0.0)[1]), hermitian=True, rcond=0)
 
-    found, s, step = solve(start, 0.0, inverse_information(start), 40), 0.0, 1.0
-    if found.outcome[0] != Outcome.CONVERGED:
-        return found
-    covariance = inverse_information(found.x[:, 0])
+    root, s, step = solve(start, 0.0, inverse_information(start), 40), 0.0, 1.0
+    if root.outcome[0] != Outcome.CONVERGED:
+        return root
+    covariance = inverse_information(root.x[:, 0])
     se = np.sqrt(np.diag(covariance))
     while s < until:
-        _, jacobian, slope = at(tuple(found.x[:, 0]), s)
+        _, jacobian, slope = at(tuple(root.x[:, 0]), s)
         move = -np.linalg.pinv(np.nan_to_num(jacobian), rcond=0) @ slope * (step := min(step, until - s))
-        trial = solve(found.x[:, 0] + move, s + step, covariance, 6)
-        moved, corrected = (np.abs(shift / se).max() for shift in (move, trial.x[:, 0] - found.x[:, 0] - move))
+        trial = solve(root.x[:, 0] + move, s + step, covariance, 6)
+        moved, corrected = (np.abs(shift / se).max() for shift in (move, trial.x[:, 0] - root.x[:, 0] - move))
         near = trial.outcome[0] == Outcome.CONVERGED and moved < 6 and corrected < 1 + moved / 4
         if near and np.linalg.slogdet(-at(tuple(trial.x[:, 0]), s + step)[1])[0] > 0:
-            found, s, step = trial, s + step, 2 * step
+            root, s, step = trial, s + step, 2 * step
         elif (step := step / 2) < _SHORTEST:
-            found.outcome[:] = Outcome.UNFINISHED
+            root.outcome[:] = Outcome.UNFINISHED
             break
-    return found
+    return root

@@ -182,9 +182,9 @@ def _conclude(point: _Point, outcome: Index, evaluations: int) -> Maximum:
     flat = (outcome == Outcome.FLAT) & (point.growth > 1.5)
     for problem in np.flatnonzero((outcome == Outcome.FLAT) & point.singular):
         covariance = point.covariance[..., problem]
-        spread = np.sqrt(np.diag(covariance))
-        inflation = np.diag(np.linalg.pinv(covariance / np.outer(spread, spread), rcond=0))
-        flat[:, problem] = inflation > 1e6 if inflation.max() > 1e6 else spread == spread.max()
+        se = np.sqrt(np.diag(covariance))
+        inflation = np.diag(np.linalg.pinv(covariance / np.outer(se, se), rcond=0))
+        flat[:, problem] = inflation > 1e6 if inflation.max() > 1e6 else se == se.max()
     return Maximum(
         np.where(converged, point.x + point.step, point.x),
         np.where(converged, point.value + point.decrement / 2, point.value),

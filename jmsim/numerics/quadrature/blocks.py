@@ -46,8 +46,8 @@ class Blocks:
         count = first = len(self.weights)
         total = self.weights[:, None] * values[:count]
         for level in self.levels:
-            own = values[first : (first := first + level.shape[0] * level.shape[1])]
-            total += (level.swapaxes(1, 2) @ own.reshape(*level.shape[:2], -1)).reshape(-1, total.shape[1])[:count]
+            of_level = values[first : (first := first + level.shape[0] * level.shape[1])]
+            total += (level.swapaxes(1, 2) @ of_level.reshape(*level.shape[:2], -1)).reshape(-1, total.shape[1])[:count]
         return total
 
     def cover(self, low: Index, high: Index) -> Index:
@@ -66,10 +66,10 @@ class Blocks:
         """(stretch, subject) the first and the number of consecutive support points."""
         count, smallest = len(self.weights), self.levels[0].shape[2]
         blocks, orders, sizes = np.array([level.shape for level in self.levels]).T[..., None, None]
-        reach = np.where((high == count) & (low < high), sizes[-1], high)  # the last block may be short
+        end = np.where((high == count) & (low < high), sizes[-1], high)  # the last block may be short
         inner = np.minimum(-(-low // smallest) * smallest, high)
-        outer = np.clip(reach // smallest * smallest, inner, high)
-        left, right = -(-low // sizes), reach // sizes
+        outer = np.clip(end // smallest * smallest, inner, high)
+        left, right = -(-low // sizes), end // sizes
         offsets = count + np.cumsum(blocks * orders, axis=0) - blocks * orders
         taken = (left < right) * orders
         firsts = [low[None], outer[None], offsets + left * orders, offsets + (right - 1) * orders]
@@ -80,14 +80,14 @@ class Blocks:
 def support_needed(count: int, order: int) -> int:
     """At most, for a run from the first of `count` points."""
     levels = _layout(count, order)
-    return max(order, levels[0][0] + sum(own for _, own in levels[:-1])) if levels else count
+    return max(order, levels[0][0] + sum(support for _, support in levels[:-1])) if levels else count
 
 
 def _layout(count: int, order: int) -> list[tuple[int, int]]:
     """The points and support points of a block at each level, from the smallest."""
     top = (count - 1).bit_length() if count > max(FEW, 2 * order) else 0
     levels = [(2 ** (top - depth), -(-2 * order // (2 + depth))) for depth in reversed(range(top))]
-    return [(size, own) for size, own in levels if size > own]
+    return [(size, support) for size, support in levels if size > support]
 
 
 def _gauss(times: Array, weights: Array, size: int, count: int) -> tuple[Array, Array]:
@@ -97,7 +97,7 @@ def _gauss(times: Array, weights: Array, size: int, count: int) -> tuple[Array, 
     low, high = t.min(axis=1, keepdims=True), t.max(axis=1, keepdims=True)
     x = 2 * (t - low) / np.where(high > low, high - low, 1.0) - 1
     basis = np.linalg.qr(chebvander(x, count - 1) * np.where(np.isfinite(roots), roots, 0)[..., None])[0]
-    nodes, turn = np.linalg.eigh(basis.swapaxes(1, 2) @ (basis * x[..., None]))
-    level = (basis @ turn).swapaxes(1, 2) * roots[:, None]
+    nodes, eigenvectors = np.linalg.eigh(basis.swapaxes(1, 2) @ (basis * x[..., None]))
+    level = (basis @ eigenvectors).swapaxes(1, 2) * roots[:, None]
     level *= level.sum(axis=2, keepdims=True)
     return np.clip(low + (nodes + 1) / 2 * (high - low), low, high).ravel(), level

@@ -13,20 +13,20 @@ Rule = tuple[Array, Array]  # points (dimension, node) and weights (node,)
 
 _LIGHTEST = 1e-14  # the weight below which a node of a product rule is dropped
 _FINEST = 369  # nodes on an axis, beyond which NumPy's weights overflow
-_PROBE = 2.25  # standard deviations from the mode at which a density's lean is measured
-_BEND = 1.25  # the z over which the spacing of the nodes changes from one side's to the other's
+_PROBE = 2.25  # standard deviations from the mode at which a density's skewness is measured
+_TRANSITION = 1.25  # the z over which the spacing of the nodes changes from one side's to the other's
 
 
 @cache
-def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
+def normal_rule(dimensions: int, nodes: int, skewed: int = 0) -> Rule:
     """For the mean of f(z), z ~ N(0, I): Gauss-Hermite with `nodes` a dimension, and more on the first `hard`.
 
     Fewer than three nodes stand for Stroud's sparse rule, which like three is of degree five; one node
-    means that rule on the hard dimensions too.
+    means that rule on the skewed dimensions too.
     """
-    if hard and nodes > 1:
-        first = normal_rule(hard, _hard_nodes(nodes, hard))
-        return cross(first, normal_rule(dimensions - hard, nodes))
+    if skewed and nodes > 1:
+        first = normal_rule(skewed, _skewed_nodes(nodes, skewed))
+        return cross(first, normal_rule(dimensions - skewed, nodes))
     if nodes < 3 and dimensions > 2:
         corners, axes = 2.0 * np.indices((2,) * dimensions).reshape(dimensions, -1) - 1, np.eye(dimensions)
         up, down = dimensions + 2, dimensions - 2
@@ -42,13 +42,13 @@ def normal_rule(dimensions: int, nodes: int, hard: int = 0) -> Rule:
     return points[None], weights / weights.sum()
 
 
-def rule_size(dimensions: int, nodes: int, hard: int, most: int) -> int:
+def rule_size(dimensions: int, nodes: int, skewed: int, most: int) -> int:
     """The number of nodes of a `normal_rule` with three or more a dimension, or any count that is already over `most`.
 
     Only weights are multiplied out, and never many more than `most` of them.
     """
     weights = np.ones(1)
-    for count in [_hard_nodes(nodes, hard)] * hard + [nodes] * (dimensions - hard):
+    for count in [_skewed_nodes(nodes, skewed)] * skewed + [nodes] * (dimensions - skewed):
         axis = np.sort(normal_rule(1, count)[1])
         size = int((len(axis) - np.searchsorted(axis, _LIGHTEST / weights, "right")).sum())
         if size > most:
@@ -57,8 +57,8 @@ def rule_size(dimensions: int, nodes: int, hard: int, most: int) -> int:
     return size
 
 
-def _hard_nodes(nodes: int, hard: int) -> int:
-    return min(2 * nodes + 3, _FINEST) if hard == 1 else nodes + max(1, 5 - hard)
+def _skewed_nodes(nodes: int, skewed: int) -> int:
+    return min(2 * nodes + 3, _FINEST) if skewed == 1 else nodes + max(1, 5 - skewed)
 
 
 @cache
@@ -76,25 +76,27 @@ def cross(a: Rule, b: Rule, lightest: float = _LIGHTEST) -> Rule:
     return np.vstack([a[0][:, i], b[0][:, j]]), a[1][i] * b[1][j]
 
 
-def adapted_rule(rule: Rule, mode: Array, frame: Array, log_density: Callable[[Array], Array], leaning: int) -> Rule:
+def adapted_rule(
+    rule: Rule, mode: Array, factor: Array, log_density: Callable[[Array], Array], skewed_axes: int
+) -> Rule:
     """Points (dimension, node, subject) and log weights (node, subject) for an integral over (2 pi)^(d/2).
 
     The integrand peaks at `mode` (dimension, subject) with covariance `frame` times its transpose. On the
     first `leaning` axes the nodes also crowd on its steep side and spread on its long one, which cuts the
-    error tenfold or more when one side is a wall.
+    error tenfold or more when one side falls abruptly.
     """
     z, weights = rule
-    volume = 0.5 * np.log(invert(product(frame, transpose(frame)))[1]).sum(axis=0)
+    volume = 0.5 * np.log(invert(product(factor, transpose(factor)))[1]).sum(axis=0)
     log_weights = (np.log(weights) + 0.5 * inner(z, z))[:, None] + volume
-    points = mode[:, None] + np.matmul(z[leaning:].T, frame[:, leaning:])
-    if not leaning:
+    points = mode[:, None] + np.matmul(z[skewed_axes:].T, factor[:, skewed_axes:])
+    if not skewed_axes:
         return points, log_weights
-    axes, z = frame[:, :leaning], z[:leaning, :, None]
+    axes, z = factor[:, :skewed_axes], z[:skewed_axes, :, None]
     values = log_density(mode[:, None] + _PROBE * np.concatenate([0 * axes[:, :1], -axes, axes], axis=1))
-    # The z at which a normal falls as far; x = scale z + lean (hyperbola in z) maps them to the probes.
-    fallen = np.sqrt(2 * np.fmax(np.fmin(values[0] - values[1:], 200), 0.02)).reshape(2, leaning, 1, -1)
-    (low, high), (left, right) = fallen, np.hypot(fallen, _BEND) - _BEND
+    # The z at which a normal falls as far; x = scale z + skew (hyperbola in z) maps them to the probes.
+    fallen = np.sqrt(2 * np.fmax(np.fmin(values[0] - values[1:], 200), 0.02)).reshape(2, skewed_axes, 1, -1)
+    (low, high), (left, right) = fallen, np.hypot(fallen, _TRANSITION) - _TRANSITION
     scale = _PROBE * (left + right) / (high * left + low * right)
-    lean, radius = scale * np.clip((low - high) / (left + right), -0.95, 0.95), np.hypot(z, _BEND)
-    x, stretch = scale * z + lean * (radius - _BEND), scale + lean * (z / radius)
+    skew, radius = scale * np.clip((low - high) / (left + right), -0.95, 0.95), np.hypot(z, _TRANSITION)
+    x, stretch = scale * z + skew * (radius - _TRANSITION), scale + skew * (z / radius)
     return points + act(axes[:, :, None], x), log_weights + np.log(stretch).sum(axis=0)

@@ -49,11 +49,11 @@ def along_ridge(z: Array, mode: Array, axes: Array, outer: int, log_density: Obj
         value, gradient, hessian = log_density(starts[:, problems] + act(basis, x), owner[problems])
         return value, act(transpose(basis), gradient), product(transpose(basis), product(hessian, basis))
 
-    found = maximise(conditional, np.zeros((inner, len(owner))), tolerance=1e-3, limit=30)
+    modes = maximise(conditional, np.zeros((inner, len(owner))), tolerance=1e-3, limit=30)
     # Where the ridge has ended there is next to no mass, and any scale will do.
-    scale = np.where(found.outcome == Outcome.CONVERGED, cholesky(found.covariance), np.eye(inner)[..., None])
+    scale = np.where(modes.outcome == Outcome.CONVERGED, cholesky(modes.covariance), np.eye(inner)[..., None])
     centres, frames, log_scale = (
         values.reshape(*values.shape[:-1], -1, subjects)[..., node.ravel(), :]
-        for values in (starts + act(across, found.x), product(across, scale), np.log(diagonal(scale)).sum(axis=0))
+        for values in (starts + act(across, modes.x), product(across, scale), np.log(diagonal(scale)).sum(axis=0))
     )
     return centres + act(frames, z[:inner]), log_scale + 0.5 * np.log((axes * axes).sum(axis=0)).sum(axis=0)

@@ -29,7 +29,7 @@ def time_rule(
     """Times and weights (point, 1, subject) for an integral from `start` to `end` (subject,).
 
     The last point is `end` itself, with weight zero. The integrand may behave like t^(order - 1) at
-    zero, and may jump or bend at `breaks` (break, subject). A piece that starts at zero is integrated
+    zero, and it or its slope may jump at `breaks` (break, subject). A piece that starts at zero is integrated
     in x, where t = end * x^power: the power smooths a singular start, and in the finer rules it crowds
     the points towards zero, so that they also find what happens early in a very long follow-up.
     """

@@ -13,7 +13,7 @@ from jmsim.numerics.autodiff.expansion import Expansion
 from jmsim.numerics.quadrature.blocks import FEW, Blocks, support_needed
 
 DRAW = Attachment("number of the draw")  # where a batch holds a copy of each subject for each draw of the jumps
-_MOST_PARTS = 1000  # into which the jumps of a grouped baseline are spread
+_MOST_PARTS = 1000  # into which the jumps of a grouped baseline are divided
 
 
 class Unspecified(Baseline):
@@ -38,7 +38,7 @@ class Steps(Unspecified):
         """(jump,) the times by which the cumulative hazard has taken them."""
         return self.times if self.intervals is None else self.intervals[1]
 
-    def spread_out(self) -> Self:
+    def subdivided(self) -> Self:
         """For prediction between the points of a grid: with each jump in equal parts over its interval."""
         if self.intervals is None:
             return self
