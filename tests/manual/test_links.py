@@ -42,6 +42,8 @@ def test_the_commands_options_and_files_named_in_the_text_exist(page):
             assert target[1] in targets, span
         elif re.fullmatch(r"(configs|benchmarks|tests)/[\w/.]+", span):
             assert (ROOT / span).exists(), span
+        elif page.stem == "architecture" and re.fullmatch(r"[\w/]+(\.py|/)", span):
+            assert (ROOT / "jmsim" / span.removeprefix("jmsim/")).exists(), span
 
 
 def test_every_status_is_explained():
