@@ -13,8 +13,9 @@ EXTENSIONS = ("jmsim.revival",)
 class Registry(Mapping[str, T]):
     """The extensions are imported only when a name is missing or all are listed, so most studies never load them."""
 
-    def __init__(self, entries: Mapping[str, T]) -> None:
+    def __init__(self, entries: Mapping[str, T], extensions: tuple[str, ...] = EXTENSIONS) -> None:
         self._entries = dict(entries)
+        self._extensions = extensions
 
     def register(self, name: str, entry: T) -> None:
         self._entries[name] = entry
@@ -29,6 +30,6 @@ class Registry(Mapping[str, T]):
         return len(self._extended())
 
     def _extended(self) -> dict[str, T]:
-        for package in EXTENSIONS:
+        for package in self._extensions:
             import_module(package)
         return self._entries

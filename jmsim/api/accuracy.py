@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jmsim.api.fingerprint import fingerprint
 from jmsim.api.fitted import method_of, predictor_of, read_for
 from jmsim.api.predict import check_known_at_entry, check_landmark, check_seed
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError, JmsimError
 from jmsim.fitting.results.estimates import STATUSES
+from jmsim.inference.fingerprint import fingerprint
+from jmsim.inference.fit import Fit
 from jmsim.methods.method import Work
 from jmsim.methods.registry import Estimator
 from jmsim.numerics.arrays import Index, central
@@ -22,7 +23,6 @@ from jmsim.prediction.accuracy import MEASURES, Window, at_risk, resampled
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import predictor
 from jmsim.prediction.risks import among, cross_validated, deal, endings, risks
-from jmsim.report.fit.result import Fit
 from jmsim.report.prediction.accuracy import Accuracy, Group, Measure, Scores
 
 MAX_FOLDS = 100

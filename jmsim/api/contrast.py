@@ -11,9 +11,9 @@ from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, suggest
 from jmsim.formula.expression import Expression
 from jmsim.formula.formula import spelling
+from jmsim.inference.fit import Estimate, Fit, exponentiated
 from jmsim.methods.hypotheses import two_sided
 from jmsim.numerics.arrays import Array
-from jmsim.report.fit.result import Fit, Parameter, exponentiated
 from jmsim.report.fit.tests import Contrasts, Wald
 from jmsim.spec.fields import show
 
@@ -114,10 +114,10 @@ def _respelled(quoted: str, names: list[str]) -> str:
     raise InputError(f"{show(quoted)} is not a parameter; {suggest(quoted, names)}")
 
 
-def _wald(estimate: float, se: float, level: float, tested: bool) -> Parameter:
+def _wald(estimate: float, se: float, level: float, tested: bool) -> Estimate:
     half = NormalDist().inv_cdf(0.5 + level / 2) * se
     p = two_sided(estimate / se) if tested and se else None
-    return Parameter(estimate, se, estimate - half, estimate + half, p, 0.0 if tested else None)
+    return Estimate(estimate, se, estimate - half, estimate + half, p, 0.0 if tested else None)
 
 
 def _joint(values: Array, covariance: Array) -> Wald:

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from jmsim.api.fingerprint import fingerprint
 from jmsim.api.fitted import method_of, predictor_of, read_for
 from jmsim.api.saved import FitOrPath, load_fit, table_files
 from jmsim.data.batch import Batch
@@ -21,13 +20,14 @@ from jmsim.diagnostics.regressions import CoxRegression, Fitted, cox_regressions
 from jmsim.errors import InputError
 from jmsim.fitting.regression import associations
 from jmsim.fitting.results.state import State
+from jmsim.inference.fingerprint import fingerprint
+from jmsim.inference.fit import Fit
 from jmsim.methods.frailty.cluster_cox import CoxStratified
 from jmsim.methods.registry import METHODS, read_method
 from jmsim.model.build import build_model
 from jmsim.model.centres import place_centres
 from jmsim.prediction.shared_effects import SharedEffects
 from jmsim.report.diagnostics.diagnosis import Diagnosis
-from jmsim.report.fit.result import Fit
 
 MAX_IMPUTATIONS = 100
 MAX_LEVEL = 0.999  # beyond which the simulated bands would be rough

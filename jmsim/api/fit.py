@@ -8,7 +8,6 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from jmsim.api.fingerprint import fingerprint
 from jmsim.api.layout import table_layout
 from jmsim.api.saved import model_to_fit
 from jmsim.data.batch import Batch
@@ -17,13 +16,14 @@ from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.formula.formula import Formula
+from jmsim.inference.fingerprint import fingerprint
+from jmsim.inference.fit import ClusterEffect, Estimate, Fit, Fits, Jumps, Kind, LikelihoodScope
 from jmsim.methods.estimands import unreached
 from jmsim.methods.hypotheses import reported, wald_p_value
 from jmsim.methods.plugins.loading import Sources, load, using
 from jmsim.methods.registry import estimator_for, fit_data, read_method
 from jmsim.model import parameters
 from jmsim.model.build import build_model
-from jmsim.report.fit.result import Effect, Fit, Fits, Jumps, Kind, Likelihood, Parameter
 from jmsim.report.fit.words import estimated_parts, out_of_range, unmeasured
 from jmsim.spec.model.columns import Data
 from jmsim.spec.model.model import Model
@@ -165,28 +165,28 @@ def _as_fitted(adapted: Model, file: ModelFile) -> Model:
     return adapted.model_copy(update={"events": events})
 
 
-def _clusters(estimates: Estimates, labels: Sequence[str], level: float) -> dict[str, dict[str, Effect]]:
+def _clusters(estimates: Estimates, labels: Sequence[str], level: float) -> dict[str, dict[str, ClusterEffect]]:
     z = NormalDist().inv_cdf(0.5 + level / 2)
     return {
         name: {
-            label: Effect(mean, sd, mean - z * sd, mean + z * sd)
+            label: ClusterEffect(mean, sd, mean - z * sd, mean + z * sd)
             for label, mean, sd in zip(labels, means.tolist(), deviations.tolist(), strict=True)
         }
         for name, (means, deviations) in estimates.clusters.items()
     }
 
 
-def _parameter(parameter: parameters.Parameter, estimates: Estimates, row: int, level: float) -> Parameter:
+def _parameter(parameter: parameters.Parameter, estimates: Estimates, row: int, level: float) -> Estimate:
     columns = estimates.estimate, estimates.se, estimates.lower, estimates.upper
     estimate, se, lower, upper = (_known(values.item(row, 0)) for values in columns)
     against = parameter.null_value
     p = wald_p_value(estimate, se, against, parameter.scale) if se and against is not None else None
     if p is not None and None not in (lower, upper) and (p < 1 - level) == (lower <= against <= upper):
         p = None  # Wald's test fails near a boundary, where it can contradict the interval that took its place.
-    return Parameter(estimate, se, lower, upper, p, against)
+    return Estimate(estimate, se, lower, upper, p, against)
 
 
-def _likelihood(fit: Fit) -> Likelihood:
+def _likelihood(fit: Fit) -> LikelihoodScope:
     parts = estimated_parts(fit)
     if fit.use == "revival_uncensored":  # Its likelihood is of the marker, given the deaths.
         parts -= fit.model.events.keys()
@@ -208,7 +208,7 @@ def _likelihood(fit: Fit) -> Likelihood:
     uncounted = tuple(f"{name}.share." for name in events)  # They follow from the twins' variances.
     if fit.use == "revival_uncensored":
         size, uncounted = sum(fit.reading.events.values()), tuple(f"{name}." for name in fit.model.events)
-    return Likelihood(kind, (*markers, *events), sum(not n.startswith(uncounted) for n in fit.parameters), size)
+    return LikelihoodScope(kind, (*markers, *events), sum(not n.startswith(uncounted) for n in fit.parameters), size)
 
 
 def _known(value: Any) -> Any:

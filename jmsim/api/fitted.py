@@ -11,11 +11,11 @@ from jmsim.data.reading.layout import Pinned, Reading
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError
 from jmsim.fitting.results.state import State
+from jmsim.inference.fit import Fit
 from jmsim.methods.registry import METHODS, read_method
 from jmsim.model.build import build_model
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import check_method, predictor
-from jmsim.report.fit.result import Fit
 from jmsim.spec.model.columns import Data
 from jmsim.spec.study.methods import MethodSpec
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from scipy.special import chdtrc
 
-from jmsim.api.nesting import added_variances, obstacles
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError, JmsimError
+from jmsim.inference.fit import Fit
+from jmsim.inference.nesting import added_variances, obstacles
 from jmsim.numerics.boundary_test import mixture_tail
-from jmsim.report.fit.result import Fit
 from jmsim.report.fit.tests import Candidate, LikelihoodRatio
 
 NOISE = 0.05  # Quadrature may leave a larger model's log-likelihood this far below a smaller one's.

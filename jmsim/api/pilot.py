@@ -9,10 +9,10 @@ from jmsim.api.fit import refit
 from jmsim.api.pilot_design import MAX_POOL, pilot_design, rounded
 from jmsim.api.pilot_truth import coarse_knots, correlations, nested, piecewise
 from jmsim.errors import InputError, JmsimError
+from jmsim.inference.fit import Fit
 from jmsim.model.build import build_model
 from jmsim.model.columns.column import Scope
 from jmsim.model.columns.design_matrix import event_columns
-from jmsim.report.fit.result import Fit
 from jmsim.report.fit.words import out_of_range
 from jmsim.report.writers.layout import one_line
 from jmsim.spec.design.pool import Pool

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jmsim.api.nesting import effects
 from jmsim.api.pilot_design import rounded
+from jmsim.inference.fit import Fit
+from jmsim.inference.nesting import effects
 from jmsim.model.events.time_grid import is_coarse
-from jmsim.report.fit.result import Fit
 from jmsim.spec.model.model import Model
 
 MAX_PIECES = 8

@@ -14,9 +14,9 @@ from jmsim.data.batch import Batch
 from jmsim.data.io.words import listing
 from jmsim.data.reading.layout import Reading
 from jmsim.errors import InputError
+from jmsim.inference.fit import Fit
 from jmsim.numerics.arrays import Index, Mask
 from jmsim.prediction.risks import among, endings
-from jmsim.report.fit.result import Fit
 from jmsim.report.prediction.predictions import Predictions
 
 DRAWS = range(20, 10_001)

@@ -14,11 +14,11 @@ from pydantic import TypeAdapter, ValidationError
 from jmsim.errors import InputError, suggest
 from jmsim.fitting.results.estimates import STATUSES
 from jmsim.formula.formula import Formula
+from jmsim.inference.fit import FORMAT_VERSION, Estimate, Fit, Fits, Versions
 from jmsim.methods.hypotheses import wald_p_value
 from jmsim.methods.registry import METHODS
 from jmsim.model.columns.coding import coded_by_contrasts
 from jmsim.model.parameters import Scale
-from jmsim.report.fit.result import FORMAT_VERSION, Fit, Fits, Parameter, Versions
 from jmsim.spec.sources.source import FileOrMapping
 from jmsim.study.shell import command_line
 
@@ -168,7 +168,7 @@ def _with_tests(fit: Fit) -> Fit:
     return replace(fit, parameters=parameters, estimands=estimands)
 
 
-def _tested_estimand(row: Parameter) -> Parameter:
+def _tested_estimand(row: Estimate) -> Estimate:
     """Its expression was not saved, but only that of a ratio gave an interval that is not symmetric."""
     if row.estimate is None or row.lower is None or row.upper is None or not row.se:
         return row

@@ -24,7 +24,7 @@ def command(fit: Path, combinations: tuple[str, ...], method: str | None, style:
     """
     from jmsim.api.contrast import contrast
     from jmsim.api.saved import load_fit
-    from jmsim.report.fit.result import as_json
+    from jmsim.inference.output import as_json
 
     result = contrast(load_fit(fit, method), *combinations)
     click.echo(as_json(result.to_dict()) if style == "json" else str(result), nl=False)

@@ -24,7 +24,7 @@ def command(first: Path, second: Path | None, style: str) -> None:
     """
     from jmsim.api.lrt import compare
     from jmsim.api.saved import load_fits
-    from jmsim.report.fit.result import as_json
+    from jmsim.inference.output import as_json
 
     saved = [(path, fit) for path in (first, second) if path for fit in load_fits(path).values()]
     if len(saved) != 2:

@@ -65,6 +65,11 @@ METHODS: Registry[type[Method]] = Registry(
 )
 
 
+def method_version(use: str) -> int:
+    """The version of a method in this release. That of a user's method is always 1."""
+    return METHODS[use].version if use in METHODS else 1
+
+
 def read_method(label: str, spec: MethodSpec) -> Method:
     with under("methods", label):
         if spec.use in METHODS:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 import jmsim
-from jmsim.report.fit.result import as_json
+from jmsim.inference.output import as_json
 
 SLOPES = dict.fromkeys(["Intercept", "t", "I(t^2)", "tx", "t:tx"], 1)
 SCENARIO = {

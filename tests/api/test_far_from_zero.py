@@ -9,7 +9,7 @@ import yaml
 
 import jmsim
 from jmsim.errors import InputError
-from jmsim.report.fit.result import Fits
+from jmsim.inference.fit import Fits
 from jmsim.report.fit.tables import baseline_table
 from tests.likelihood import support as core
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from jmsim.diagnostics.bands import Check, Kind
 from jmsim.diagnostics.findings import Findings
 from jmsim.diagnostics.proportional import Proportionality, ScoreTest
+from jmsim.inference.fit import Fit
 from jmsim.report.diagnostics.tables import PROPORTIONAL, check_table, curve_table, residual_table
-from jmsim.report.fit.result import Fit
 from jmsim.report.writers.layout import one_line
 
 # What each kind of check looks at, and what may be wrong if it is flagged.

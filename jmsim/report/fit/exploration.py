@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from jmsim.inference.output import as_json
 from jmsim.methods.longitudinal.alignment import Means, Source
 from jmsim.numerics.arrays import Array
-from jmsim.report.fit.result import as_json
 from jmsim.report.fit.text import grid
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Items, Paragraph, one_line

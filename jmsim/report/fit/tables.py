@@ -4,7 +4,7 @@ from dataclasses import asdict
 from itertools import accumulate
 
 from jmsim.errors import InputError
-from jmsim.report.fit.result import Fit, Fits
+from jmsim.inference.fit import Fit, Fits
 from jmsim.report.fit.words import reference_in_words
 from jmsim.report.writers import csv
 

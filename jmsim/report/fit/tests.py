@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from jmsim.report.fit.result import Parameter, Ratio
+from jmsim.inference.fit import Estimate, Ratio
 from jmsim.report.fit.text import estimates_table, grid, p_value, ratio_tables
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Items
@@ -50,7 +50,7 @@ class Wald:
 @dataclass(frozen=True)
 class Contrasts:
     level: float
-    contrasts: dict[str, Parameter]
+    contrasts: dict[str, Estimate]
     ratios: dict[str, Ratio]
     joint: Wald | None  # that several are all zero
     caution: str | None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tabulate import tabulate
 
+from jmsim.inference.fit import Estimate, Fit, Ratio
 from jmsim.report.fit import words as fit_words
-from jmsim.report.fit.result import Fit, Parameter, Ratio
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Element, Entry, Items, Paragraph, Parenthetical, Row, RowGroup, Table, one_line
 from jmsim.report.writers.numbers import number, places
@@ -47,7 +47,7 @@ def _method(fit: Fit) -> Iterator[Element]:
         yield Paragraph(f"Caution: {fit.caution}")
 
 
-def estimates_table(parameters: Mapping[str, Parameter], level: float, title: str = "Parameter") -> str:
+def estimates_table(parameters: Mapping[str, Estimate], level: float, title: str = "Parameter") -> str:
     rows, tested = [], any(row.against is not None for row in parameters.values())
     for name, row in parameters.items():
         decimals = places([row.se or row.estimate])
@@ -78,7 +78,7 @@ def _side_by_side(fits: Sequence[Fit]) -> Table:
     return Table("", [fit.method for fit in fits], [RowGroup("Estimate (SE)", rows)])
 
 
-def _entry(parameter: Parameter | None, decimals: int) -> Entry:
+def _entry(parameter: Estimate | None, decimals: int) -> Entry:
     return (number(parameter.estimate, decimals), Parenthetical.of(number(parameter.se, decimals))) if parameter else ()
 
 

@@ -6,8 +6,8 @@ from math import inf
 from jmsim.data.batch import Batch
 from jmsim.data.reading.layout import Reading
 from jmsim.formula.formula import Formula
+from jmsim.inference.fit import Estimate, Fit
 from jmsim.numerics.rounding import rough_range
-from jmsim.report.fit.result import Fit, Parameter
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.marker import Marker
 from jmsim.spec.model.model import Model
@@ -164,7 +164,7 @@ def _terms(formula: Formula | None) -> str:
     return ", ".join(["Intercept"] * formula.intercept + [t.text for t in formula.terms]) if formula else ""
 
 
-def out_of_range(model: Model, parameters: Mapping[str, Parameter]) -> str | None:
+def out_of_range(model: Model, parameters: Mapping[str, Estimate]) -> str | None:
     """A baseline is the hazard where every term is zero, which may be far from all the data."""
     events = tuple(f"{name}." for name in model.events)
     for name, row in parameters.items():

@@ -3,7 +3,7 @@
 from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
-from jmsim.report.fit.result import as_json
+from jmsim.inference.output import as_json
 from jmsim.report.fit.text import grid
 from jmsim.report.writers import csv, text
 from jmsim.report.writers.layout import Items, Paragraph

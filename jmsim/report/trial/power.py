@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from jmsim.report.fit.result import as_json
+from jmsim.inference.output import as_json
 from jmsim.report.fit.text import grid
 from jmsim.report.writers import csv, text
 from jmsim.report.writers.layout import Items, Paragraph, one_line

@@ -15,7 +15,7 @@ from jmsim.methods.estimands import check_names
 from jmsim.methods.hypotheses import reported
 from jmsim.methods.method import Work
 from jmsim.methods.plugins import loading as plugins
-from jmsim.methods.registry import METHODS, Estimator
+from jmsim.methods.registry import METHODS, Estimator, method_version
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.memory import retain_heap
 from jmsim.numerics.streams import Streams
@@ -23,7 +23,7 @@ from jmsim.spec.study.study import Cell
 from jmsim.study.cells import prediction
 from jmsim.study.cells.omissions import Omissions
 from jmsim.study.cells.scoring import truths
-from jmsim.study.store.code import CodeVersion, method_version
+from jmsim.study.store.code import CodeVersion
 
 # In one batch of replicates: enough subjects to hide NumPy's overhead, unless their measurements fill the memory.
 _SUBJECTS, _MEASUREMENTS = 25_000, 850_000

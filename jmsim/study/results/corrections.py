@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from jmsim.study.store.code import CodeVersion, release_in_words
+from jmsim.release import release_in_words
+from jmsim.study.store.code import CodeVersion
 from jmsim.study.store.pieces import Footer, packages
 from jmsim.study.store.plans import PlannedSeries
 

@@ -1,6 +1,5 @@
 """The result of fitting one data set."""
 
-import json
 import math
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
@@ -8,9 +7,11 @@ from typing import Any, Literal
 
 from jmsim.data.reading.layout import Reading
 from jmsim.fitting.results.estimates import STATUSES, USABLE
+from jmsim.inference.output import Printable, as_json
+from jmsim.methods.registry import method_version
+from jmsim.release import release_in_words
 from jmsim.spec.model.columns import Data
 from jmsim.spec.model.model import Model
-from jmsim.study.store.code import method_version, release_in_words
 
 FORMAT_VERSION = 1
 
@@ -18,7 +19,7 @@ Kind = Literal["full", "restricted", "partial", "nonparametric", "working"]
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Estimate:
     """None stands for what there is not: all in a failed fit, and all but the estimate on the boundary."""
 
     estimate: float | None
@@ -40,7 +41,7 @@ class Ratio:
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class LikelihoodScope:
     """What a log-likelihood is of, and what its criteria count."""
 
     kind: Kind
@@ -58,7 +59,7 @@ class Jumps:
 
 
 @dataclass(frozen=True)
-class Effect:
+class ClusterEffect:
     """A cluster's random effect: its posterior mean and SD, and a normal interval from them."""
 
     estimate: float
@@ -76,7 +77,7 @@ class Versions:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fit(Printable):
     """`str(fit)` is what `jmsim fit` prints."""
 
     method: str  # the label in the model file
@@ -90,16 +91,16 @@ class Fit:
     fingerprint: dict[str, str] = field(repr=False)
     status: str
     loglik: float | None
-    likelihood: Likelihood | None
+    likelihood: LikelihoodScope | None
     level: float
-    parameters: dict[str, Parameter]
+    parameters: dict[str, Estimate]
     covariance: list[list[float | None]] | None = field(repr=False)  # in the order of `parameters`
     baselines: dict[str, Jumps] = field(repr=False)
     diagnostics: dict[str, Any]
-    estimands: dict[str, Parameter] = field(default_factory=dict)
+    estimands: dict[str, Estimate] = field(default_factory=dict)
     unreached: tuple[str, ...] = ()  # why any other estimands of the file are missing
     notes: tuple[str, ...] = ()
-    clusters: dict[str, dict[str, Effect]] = field(default_factory=dict, repr=False)  # by effect and label
+    clusters: dict[str, dict[str, ClusterEffect]] = field(default_factory=dict, repr=False)  # by effect and label
     state: dict[str, Any] | None = field(default=None, repr=False)  # all that prediction needs
     batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
     saved_with: Versions | None = field(default=None, repr=False, compare=False)  # None unless it was read from a file.
@@ -196,13 +197,8 @@ class Fit:
     def to_json(self) -> str:
         return as_json(self.to_dict())
 
-    def __str__(self) -> str:
-        from jmsim.report.fit.text import describe
 
-        return describe([self])
-
-
-class Fits(dict[str, Fit]):
+class Fits(Printable, dict[str, Fit]):
     """Several methods' fits to one table, by label. `str` sets them side by side."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -212,16 +208,7 @@ class Fits(dict[str, Fit]):
     def to_json(self) -> str:
         return as_json(self.to_dict())
 
-    def __str__(self) -> str:
-        from jmsim.report.fit.text import describe
 
-        return describe(list(self.values()))
-
-
-def exponentiated(kind: str, parameter: Parameter) -> Ratio:
+def exponentiated(kind: str, parameter: Estimate) -> Ratio:
     values = parameter.estimate, parameter.lower, parameter.upper
     return Ratio(kind, *(math.exp(x) if x is not None and x < 700 else None for x in values))
-
-
-def as_json(content: Any) -> str:
-    return json.dumps(content, indent=2, allow_nan=False) + "\n"

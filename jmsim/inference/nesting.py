@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import permutations
 
 from jmsim.formula.formula import AsFactor, Association, Factor, Formula, Spline, Term
+from jmsim.inference.fit import Fit
 from jmsim.model.columns.coding import coded_by_contrasts
-from jmsim.report.fit.result import Fit
 from jmsim.spec.clusters import Twins
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.marker import Marker

@@ -1,0 +1,1 @@
+"""The fitted model, and what is inferred from it: information criteria, tests and contrasts."""
