@@ -6,7 +6,7 @@ from typing import Any
 from jmsim.api.layout import table_layout
 from jmsim.data.reading.table import read_table
 from jmsim.errors import InputError, suggest
-from jmsim.methods.longitudinal.alignment import Means, analysis_of_variance, before_death, round_width
+from jmsim.methods.longitudinal.alignment import align
 from jmsim.report.fit.exploration import Exploration
 from jmsim.spec.model.model import Model
 from jmsim.spec.sources.source import FileOrMapping
@@ -36,17 +36,13 @@ def explore(
     _check_options(width, groups, decimals)
     file = load_model(model, settings)
     with file.blame():
-        marker, event = _parts(file.method.model, marker)
+        marker, event = _marker_and_event(file.method.model, marker)
         batch, reading = read_table(data, table_layout(file.method.model, file.data), encoding, subjects)
-    death = batch.events[event]
-    survival, t, y = before_death(batch.markers[marker], death)
-    if not len(y):
+    alignment = align(batch.markers[marker], batch.events[event], width, groups, decimals)
+    if alignment is None:
         raise InputError(f"{reading.source}: there are no deaths after a measurement of {marker} to align on")
-    width = width or round_width(death.stop[death.observed], groups)
-    forward, reverse = (Means.of(survival, time, y, width, groups) for time in (t, survival - t))
-    anova = analysis_of_variance(forward.rounded(decimals))
     counts = reading.subjects, reading.events[event]
-    return Exploration(marker, event, *counts, width, forward, reverse, anova, decimals, tuple(reading.notes))
+    return Exploration(marker, event, *counts, **vars(alignment), decimals=decimals, notes=tuple(reading.notes))
 
 
 def _check_options(width: float | None, groups: int, decimals: int | None) -> None:
@@ -58,7 +54,7 @@ def _check_options(width: float | None, groups: int, decimals: int | None) -> No
         raise InputError(f"the number of decimals must be from 0 to {MAX_DECIMALS}, not {decimals}")
 
 
-def _parts(model: Model, marker: str | None) -> tuple[str, str]:
+def _marker_and_event(model: Model, marker: str | None) -> tuple[str, str]:
     if not model.markers or len(model.competing) != 1:
         raise InputError("needs a marker, and one event that ends follow-up, to be explored", ("model",))
     if marker is None and len(model.markers) > 1:

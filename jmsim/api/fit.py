@@ -18,7 +18,7 @@ from jmsim.fitting.results.estimates import Estimates
 from jmsim.formula.formula import Formula
 from jmsim.inference.fingerprint import fingerprint
 from jmsim.inference.fit import ClusterEffect, Estimate, Fit, Fits, Jumps, Kind, LikelihoodScope
-from jmsim.methods.estimands import unreached
+from jmsim.methods.estimands import reasons_not_estimated
 from jmsim.methods.hypotheses import reported, wald_p_value
 from jmsim.methods.plugins.loading import Sources, load, using
 from jmsim.methods.registry import estimator_for, fit_data, read_method
@@ -128,7 +128,7 @@ def _result(file: ModelFile, batch: Batch, reading: Reading, estimates: Estimate
         level=file.level,
         parameters={name: rows[name] for name in own},
         estimands={name: rows[name] for name in rows if name not in own},
-        unreached=tuple(unreached(file.method.estimands, rows)),
+        unreached=tuple(reasons_not_estimated(file.method.estimands, rows)),
         covariance=None if covariance is None else [list(map(_known, row)) for row in covariance.tolist()],
         baselines={
             name: Jumps(tuple(times.tolist()), tuple(jumps.tolist()))

@@ -17,13 +17,13 @@ from jmsim.spec.study.estimands import Estimand
 Estimands = Mapping[str, Estimand]
 
 
-def within_reach(estimands: Estimands, parameters: Collection[str]) -> dict[str, Estimand]:
-    """Those that a method with these parameters can estimate, and does not report itself."""
+def estimable(estimands: Estimands, parameters: Collection[str]) -> dict[str, Estimand]:
+    """The estimands that a method with these parameters can estimate, and does not report itself."""
     return {name: e for name, e in estimands.items() if e.value.names <= set(parameters) and name not in parameters}
 
 
-def unreached(estimands: Estimands, parameters: Collection[str]) -> Iterator[str]:
-    """Why each of the others is missing."""
+def reasons_not_estimated(estimands: Estimands, parameters: Collection[str]) -> Iterator[str]:
+    """A sentence for each estimand that is not among these results, to say what it needs."""
     for name, estimand in estimands.items():
         if name not in parameters:
             lacking = min(estimand.value.names.difference(parameters))
@@ -32,7 +32,7 @@ def unreached(estimands: Estimands, parameters: Collection[str]) -> Iterator[str
 
 def check_names(estimands: Estimands, known: Collection[str]) -> None:
     for name, estimand in estimands.items():
-        for unknown in sorted(estimand.value.names.difference(known)):
+        if unknown := min(estimand.value.names.difference(known), default=None):
             problem = f"'{unknown}' is not a parameter of the model, or of a method in use"
             raise InputError(f"{problem}; {suggest(unknown, known)}", ("estimands", name))
 
@@ -50,43 +50,47 @@ def interval_scale(estimand: Estimand) -> Scale:
     return Scale.LOG if estimand.is_ratio else Scale.PLAIN
 
 
-def extended(found: Estimates, estimands: Estimands, level: float) -> Estimates:
-    """With a row for each estimand after the method's own. `covariance` stays that of the parameters."""
+def with_estimands(estimates: Estimates, estimands: Estimands, level: float) -> Estimates:
+    """Add a row for each estimand after those of the parameters. `covariance` stays that of the parameters."""
     if not estimands:
-        return found
-    estimate, se = np.stack([_delta(found, estimand.value) for estimand in estimands.values()], axis=1)
+        return estimates
+    estimate, se = np.stack([_delta_method(estimates, estimand.value) for estimand in estimands.values()], axis=1)
     scales = [Parameter(name, scale=interval_scale(estimand)) for name, estimand in estimands.items()]
-    extra = with_intervals(scales, estimate, se, found.status, found.loglik, {}, level)
+    extra = with_intervals(scales, estimate, se, estimates.status, estimates.loglik, {}, level)
     for row, estimand in enumerate(estimands.values()):
-        if found.skewed is not None and (skewed := found.skewed[_rows(found, estimand.value)].any(axis=0)).any():
-            extra.lower[row, skewed], extra.upper[row, skewed] = _from_limits(found, estimand.value)[:, skewed]
+        if estimates.skewed is None:
+            continue
+        if (skewed := estimates.skewed[_rows(estimates, estimand.value)].any(axis=0)).any():
+            limits = _recovered_limits(estimates, estimand.value)
+            extra.lower[row, skewed], extra.upper[row, skewed] = limits[:, skewed]
     rows = {
-        name: np.concatenate([getattr(found, name), getattr(extra, name)])
+        name: np.concatenate([getattr(estimates, name), getattr(extra, name)])
         for name in ("estimate", "se", "lower", "upper")
     }
-    return replace(found, parameters=found.parameters + extra.parameters, **rows)  # type: ignore[arg-type]
+    return replace(estimates, parameters=estimates.parameters + extra.parameters, **rows)  # type: ignore[arg-type]
 
 
-def _rows(found: Estimates, expression: Expression) -> list[int]:
-    return [found.parameters.index(name) for name in sorted(expression.names)]
+def _rows(estimates: Estimates, expression: Expression) -> list[int]:
+    return [estimates.parameters.index(name) for name in sorted(expression.names)]
 
 
-def _from_limits(found: Estimates, expression: Expression) -> Array:
+def _recovered_limits(estimates: Estimates, expression: Expression) -> Array:
     """(2, dataset) limits built from those of its parameters, for when some of them are not Wald's.
 
     Moving parameter i to one of its limits changes the function by d_i. Each limit lies sqrt(sum of r_ij d_i d_j) from
     the estimate, over the moves in its direction, with r the estimates' correlations: the method of variance estimates
     recovery (Zou and Donner 2008). It goes no further than all of those moves together.
     """
-    rows = _rows(found, expression)
+    rows = _rows(estimates, expression)
 
     def at(values: Array) -> Array:
         return expression.evaluate(dict(zip(sorted(expression.names), values, strict=True)))
 
-    estimate, ends, one = found.estimate[rows], (found.lower[rows], found.upper[rows]), np.eye(len(rows), dtype=bool)
+    estimate, ends = estimates.estimate[rows], (estimates.lower[rows], estimates.upper[rows])
+    one = np.eye(len(rows), dtype=bool)
     changes = np.array([[at(np.where(row[:, None], end, estimate)) for row in one] for end in ends]) - at(estimate)
     rising = changes[1] >= changes[0]
-    known = np.nan if found.correlation is None else found.correlation[np.ix_(rows, rows)]
+    known = np.nan if estimates.correlation is None else estimates.correlation[np.ix_(rows, rows)]
     correlation, limits = np.where(one[..., None], 1.0, np.nan_to_num(known)), []
     for side, nearer in (-1, np.fmax), (1, np.fmin):
         upper = rising == (side > 0)
@@ -97,15 +101,18 @@ def _from_limits(found: Estimates, expression: Expression) -> Array:
     return np.array(limits)
 
 
-def _delta(found: Estimates, expression: Expression) -> Array:
-    """(2, dataset) its estimate and SE, which is missing if an SE or a correlation that it needs is."""
-    rows = dict(zip(sorted(expression.names), _rows(found, expression), strict=True))
-    jet = expression.evaluate({name: Jet.variable(found.estimate[row], row) for name, row in rows.items()})
-    spread = {row: slope * found.se[row] for row, slope in jet.grad.items()}
-    variance = np.zeros(len(found.status))
-    for i, left in spread.items():
-        for j, right in spread.items():
-            correlation = np.nan if found.correlation is None else found.correlation[i, j]
+def _delta_method(estimates: Estimates, expression: Expression) -> Array:
+    """A function's estimate and SE, as (2, dataset). SE^2 = g'Vg, with g its gradient and V the covariance.
+
+    The SE is NaN if an entry of V that it needs is.
+    """
+    rows = dict(zip(sorted(expression.names), _rows(estimates, expression), strict=True))
+    jet = expression.evaluate({name: Jet.variable(estimates.estimate[row], row) for name, row in rows.items()})
+    scaled_gradient = {row: derivative * estimates.se[row] for row, derivative in jet.grad.items()}
+    variance = np.zeros(len(estimates.status))
+    for i, left in scaled_gradient.items():
+        for j, right in scaled_gradient.items():
+            correlation = np.nan if estimates.correlation is None else estimates.correlation[i, j]
             variance += left * right * (1.0 if i == j else correlation)
     defined = np.isfinite(jet.value)
     return np.where([defined, defined & np.isfinite(variance)], [jet.value, np.sqrt(variance)], np.nan)

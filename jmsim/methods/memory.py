@@ -38,19 +38,19 @@ def check_needs(needs: Sequence[Need]) -> None:
 
 
 def information_matrices(model: JointModel, batch: Batch) -> Need:
-    """(parameter, parameter, dataset); and each second derivative is also a Python object, whatever the batch."""
+    """Arrays of (parameter, parameter, dataset), and a Python object for each second derivative."""
     remedy = f"the model has {model.size:,} parameters, so use fewer knots, strata or terms"
     return Need(model.size**2 * (14 * batch.datasets + 50), remedy)
 
 
 def marker_cross_products(model: JointModel, subjects: int) -> Need:
-    """(coefficient, coefficient, subject), for one marker at a time."""
+    """Arrays of (coefficient, coefficient, subject), for one marker at a time."""
     coefficients = max((len(marker.coefficients) for marker in model.markers), default=0)
     return Need(4 * coefficients**2 * subjects, "give the marker fewer terms or knots, or use fewer subjects")
 
 
 def risk_set_moments(model: JointModel, batch: Batch, varying: bool) -> Need:
-    """(term, term, occurrence), for Cox's partial likelihood with terms that change in time.
+    """Arrays of (term, term, occurrence), for Cox's partial likelihood with terms that change in time.
 
     `varying` is whether the method lets associations change in time.
     """
@@ -70,12 +70,16 @@ def check_nodes(model: JointModel, nodes: int | None) -> None:
     if not (nodes and effects):
         return
     # At each node: the Hessian by input, and four copies of the score by parameter.
-    each = inputs * (inputs // 2 + effects) + 4 * (inputs + effects * len(model.loadings) // 2)
-    each += 1200 * any(event.baseline.unspecified for event in model.events)  # hazards at its jumps
-    most = MAX_NUMBERS // 2 // each
-    if rule_size(effects, nodes, len(skewed_effects(model)), most) <= most:
+    per_node = inputs * (inputs // 2 + effects) + 4 * (inputs + effects * len(model.loadings) // 2)
+    per_node += 1200 * any(event.baseline.unspecified for event in model.events)  # hazards at its jumps
+    max_nodes = MAX_NUMBERS // 2 // per_node
+
+    def too_many(count: int) -> bool:
+        return rule_size(effects, count, len(skewed_effects(model)), max_nodes) > max_nodes
+
+    if not too_many(nodes):
         return
-    allowed = next(n for n in range(3, nodes + 1) if rule_size(effects, n, len(skewed_effects(model)), most) > most) - 1
+    allowed = next(filter(too_many, range(3, nodes + 1))) - 1
     remedy = "remove it, so that the nodes are chosen for each subject" + f", or use at most {allowed}" * (allowed > 2)
     problem = f"{nodes} for each of {effects} random effects would pass the limit of {_gigabytes(MAX_NUMBERS):g} GB"
     raise InputError(f"{problem} of memory; {remedy}", ("nodes",))

@@ -39,7 +39,7 @@ class Work:
     done: list[tuple[object, Any]] = field(default_factory=list)
 
     def take(self, datasets: Index) -> "Work":
-        """For some of its data sets."""
+        """The work for these data sets alone."""
         keys, truth = [self.streams.keys[dataset] for dataset in datasets], self.truth
         if truth:
             subjects = members(datasets, self.batch.size)
@@ -56,11 +56,11 @@ class Work:
         return result
 
     def shared(self, function: Callable[..., T], model: JointModel, *options: object) -> T:
-        """function(model, batch, *options), worked out once."""
+        """function(model, batch, *options), computed once for all methods."""
         return self.once((function, model, options), lambda: function(model, self.batch, *options))
 
     def marker_fit(self, model: JointModel, reml: bool, level: float | None) -> ModelFit:
-        """That of the markers alone, with intervals at this level."""
+        """The fit of the markers alone, with intervals at this level."""
         return self.once(
             (with_marker_intervals, model, reml, level),
             lambda: with_marker_intervals(self.shared(fit_marker, model, reml), self.batch, reml, level),
@@ -80,15 +80,15 @@ class Method(Block):
     follows_markers: ClassVar[bool] = True  # false if it takes only each subject's first measurement
 
     def adapt(self, spec: Model) -> Model:
-        """The model that it fits when asked for this one."""
+        """The model that the method fits when it is asked for this one."""
         return spec
 
     def settle(self, sample: Batch) -> Self:
-        """With any options filled in whose defaults depend on the data."""
+        """A copy with any options filled in whose defaults depend on the data."""
         return self
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        """What it will report. Raises InputError if it cannot fit this model."""
+        """The parameters that it will report. Raises InputError if it cannot fit this model."""
         raise NotImplementedError
 
     def check_data(self, model: JointModel, batch: Batch) -> None:
@@ -96,7 +96,7 @@ class Method(Block):
         check_needs(self.memory(model, batch))
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
-        """What grows faster than the data when it fits all these data sets together."""
+        """The arrays that grow faster than the data when it fits all these data sets together."""
         return [information_matrices(model, batch)]
 
     def notes(self, model: JointModel) -> tuple[str, ...]:
@@ -117,10 +117,11 @@ class Method(Block):
         return work.level
 
     def cost(self, model: JointModel) -> float:
-        """Very roughly, seconds a subject with ten visits."""
+        """A rough time for a fit, in seconds per subject with ten visits. It only sizes a study's tasks."""
         raise NotImplementedError
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
+        """The estimates for every data set of `work.batch`, in the order of `parameters`."""
         raise NotImplementedError
 
 
@@ -141,7 +142,7 @@ def require(model: JointModel, markers: bool = True, events: bool = True) -> Non
 
 
 def method_for_events(model: JointModel) -> str:
-    """For a remedy: one that can fit these events without their markers."""
+    """The name of a method that can fit these events without their markers, for an error's remedy."""
     if not any(event.baseline.unspecified for event in model.events):
         return "`parametric`"
     if any(event.terms.columns for event in model.events):
@@ -150,9 +151,9 @@ def method_for_events(model: JointModel) -> str:
 
 
 def events_only(spec: Model) -> Model:
-    """Less the random effects of clusters, and less a marker that no event can depend on."""
-    plain = {"random": None, "twins": None} if spec.cluster else {}
-    events = {name: event.model_copy(update=plain) for name, event in spec.events.items()}
+    """The model without the random effects of clusters, and without a marker that no event can depend on."""
+    no_effects = {"random": None, "twins": None} if spec.cluster else {}
+    events = {name: event.model_copy(update=no_effects) for name, event in spec.events.items()}
     return spec.model_copy(update={"events": events, "markers": {} if spec.revival else spec.markers})
 
 

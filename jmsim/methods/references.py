@@ -27,8 +27,8 @@ def needed_references(model: JointModel, centres: Centres, estimates: Estimates)
 def references_in_time(model: JointModel, centres: Centres) -> dict[str, dict[str, float]]:
     """The centres of far terms that multiply a function of time or of the strata, under an unspecified baseline.
 
-    At zero such a baseline would have to undo a steep trend, which no arithmetic holds. At a reference the fit is the
-    same.
+    A far term is one whose values lie far from zero. At zero the baseline would have to cancel a steep trend in time,
+    and would overflow. Moving it to a reference does not change the fit.
     """
     events = [event for event in model.events if event.baseline.unspecified]
     far = {
@@ -52,5 +52,5 @@ def _out_of_range(event: EventModel, estimates: Estimates) -> bool:
     rows = [row for row, name in enumerate(estimates.parameters) if name in rates]
     values = [table[rows, 0] for table in (estimates.estimate, estimates.lower, estimates.upper)]
     values += [estimates.baselines[name][1] for name in event.baselines if name in estimates.baselines]
-    every = np.concatenate(values)
-    return bool(((every < _SMALLEST) | (every > 1 / _SMALLEST)).any())
+    magnitudes = np.concatenate(values)
+    return bool(((magnitudes < _SMALLEST) | (magnitudes > 1 / _SMALLEST)).any())

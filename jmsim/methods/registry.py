@@ -10,7 +10,7 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError, suggest, under
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.methods import memory
-from jmsim.methods.estimands import Estimands, extended, within_reach
+from jmsim.methods.estimands import Estimands, estimable, with_estimands
 from jmsim.methods.frailty.cluster_cox import CoxRobust, CoxStratified
 from jmsim.methods.frailty.frailty import Gamma, Phmm
 from jmsim.methods.joint.jm import Jm, JmLinear
@@ -24,7 +24,7 @@ from jmsim.methods.survival.logrank import LogRank
 from jmsim.methods.two_stage.bootstrap import Mts
 from jmsim.methods.two_stage.calibration import Rrc
 from jmsim.methods.two_stage.conditional_score import ConditionalScore
-from jmsim.methods.two_stage.measured import Cox, Locf, Naive, Parametric
+from jmsim.methods.two_stage.measured import Cox, Locf, Naive, ParametricRegression
 from jmsim.methods.two_stage.two_step import Nts, Oracle, TwoStage
 from jmsim.model.build import build_model
 from jmsim.model.centres import place_centres
@@ -53,7 +53,7 @@ METHODS: Registry[type[Method]] = Registry(
         "conditional_score": ConditionalScore,
         "oracle": Oracle,
         "mixed": Mixed,
-        "parametric": Parametric,
+        "parametric": ParametricRegression,
         "cox": Cox,
         "km": KaplanMeier,
         "phmm": Phmm,
@@ -93,13 +93,13 @@ class Estimator:
     parameters: tuple[str, ...]  # the estimands come last
     estimands: Estimands
     centres: Centres
-    references: Mapping[str, Mapping[str, float]]  # by event, those that it has added to `spec`
+    references: Mapping[str, Mapping[str, float]]  # by event, the reference values that were added to `spec`
 
     @classmethod
     def build(
         cls, label: str, spec: MethodSpec, sample: Batch, overridden: bool = False, knots: Knots | None = None
     ) -> Self:
-        """Check it against `sample`, data like those that it will meet. `knots` are those of splines in use."""
+        """Build it and check it against `sample`, which is like the data to be fitted. `knots` pins any splines."""
         method = read_method(label, spec)
         with under("methods", label):
             fitted = method.adapt(spec.model)
@@ -120,7 +120,7 @@ class Estimator:
                 raise InputError(f"cannot fit a {model.kind} model; use `{usual}` (or see {', '.join(others)})")
             method = method.settle(sample)
             names = [parameter.name for parameter in method.parameters(model)]
-        estimands = within_reach(spec.estimands, names)
+        estimands = estimable(spec.estimands, names)
         return cls(method, fitted, knots, model, (*names, *estimands), estimands, centres, references)
 
     def check_data(self, label: str, batch: Batch) -> None:
@@ -129,7 +129,7 @@ class Estimator:
             self.method.check_data(self.model, batch)
 
     def fit(self, work: Work) -> Estimates:
-        """As many data sets at once as memory allows. One that the method refuses is a failed fit, and no more."""
+        """Fit as many data sets at once as memory allows. One that the method refuses gets the status `refused`."""
         datasets = work.batch.datasets
         try:
             needs = self.method.memory(self.model, work.batch)
@@ -142,38 +142,41 @@ class Estimator:
         return Estimates.join([self.fit(work.take(half)) for half in np.array_split(np.arange(datasets), 2)])
 
     def fit_together(self, work: Work) -> Estimates:
-        """All the data sets at once. Raises InputError if the method refuses any."""
+        """Fit all the data sets at once. Raises InputError if the method refuses any."""
         retain_heap()
         with np.errstate(all="ignore"):  # A trial step may overflow; what comes of that is a status.
-            found = replace(self.method.fit(self.model, work), knots=self.knots, notes=self.method.notes(self.model))
-            state = found.state and replace(found.state, centres=self.centres)
-            found = replace(found, state=state, references=self.references)
-            return extended(found, self.estimands, work.level)
+            estimates, notes = self.method.fit(self.model, work), self.method.notes(self.model)
+            state = estimates.state and replace(estimates.state, centres=self.centres)
+            estimates = replace(estimates, knots=self.knots, notes=notes, state=state, references=self.references)
+            return with_estimands(estimates, self.estimands, work.level)
 
 
 def _check_parts(spec: Model, sample: Batch) -> None:
+    """Raise InputError unless the data have the model's markers and events, recorded as the model needs them."""
     for kind, parts, present in (("markers", spec.markers, sample.markers), ("events", spec.events, sample.events)):
-        for name in (name for name in parts if name not in present):
-            raise InputError(f"is not in the data; {suggest(name, present)}", (kind, name))
-    for name in (n for n, e in spec.events.items() if e.recurrent != (sample.events[n].recurrences is not None)):
-        raise InputError("must be as it is in the model that generates the data", ("events", name, "recurrent"))
-    for name in (n for n, m in spec.markers.items() if m.missing and sample.markers[n].missed is None):
-        problem = "the data record no missed visits; give the generating model a `missing` too"
-        raise InputError(problem, ("markers", name, "missing"))
+        if absent := [name for name in parts if name not in present]:
+            raise InputError(f"is not in the data; {suggest(absent[0], present)}", (kind, absent[0]))
+    for name, event in spec.events.items():
+        if event.recurrent != (sample.events[name].recurrences is not None):
+            raise InputError("must be as it is in the model that generates the data", ("events", name, "recurrent"))
+    for name, marker in spec.markers.items():
+        if marker.missing and sample.markers[name].missed is None:
+            problem = "the data record no missed visits; give the generating model a `missing` too"
+            raise InputError(problem, ("markers", name, "missing"))
 
 
 def estimator_for(spec: MethodSpec, batch: Batch, label: str) -> Estimator:
-    """For real data. It raises whatever InputError can be predicted without fitting."""
+    """The estimator for real data. It raises whatever InputError can be predicted without fitting."""
     estimator = Estimator.build(label, spec, batch)
     if estimator.method.sees_truth:
         raise InputError("needs the true trajectories, which only a study has; use `two_stage`", ("methods", label))
-    for one in batch.each():
-        estimator.check_data(label, one)
+    for dataset in batch.each():
+        estimator.check_data(label, dataset)
     return estimator
 
 
 def fit_data(spec: MethodSpec, batch: Batch, *, seed: int, level: float, label: str | None = None) -> Estimates:
-    """Fit real data."""
+    """Fit real data. If a baseline is out of range at terms of zero, fit again with a reference for those terms."""
     estimator = estimator_for(spec, batch, label or spec.use)
     streams = Streams(seed, [(number,) for number in range(1, batch.datasets + 1)], [batch.size] * batch.datasets)
     estimates = estimator.fit_together(Work(batch, streams, level))

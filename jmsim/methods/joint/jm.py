@@ -1,4 +1,9 @@
-"""`jm` and `jm_linear`: the joint likelihood, exact or after linearising the markers."""
+"""`jm` and `jm_linear`: the joint likelihood, exact or after linearising the markers.
+
+With y a subject's measurements, (T, d) their follow-up and b their random effects, both maximise the product over
+subjects of the integral of p(y | b) p(T, d | b) p(b) over b (Wulfsohn and Tsiatis 1997). `jm_linear` first replaces a
+curve or a non-Gaussian marker by a working linear mixed model (Lindstrom and Bates 1990; Breslow and Clayton 1993).
+"""
 
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal

@@ -13,7 +13,7 @@ _ROUNDING = 1e-9  # in widths, so that 0.3 falls in the fourth interval of 0.1
 
 @dataclass(frozen=True)
 class Means:
-    """Each is (survival time, time), in intervals of one width of which the last has no end."""
+    """A table of a marker's means. Each array is (survival time, time), in equal intervals but for the last."""
 
     counts: Array
     means: Array  # NaN in an empty cell
@@ -37,11 +37,36 @@ class Means:
 
 
 @dataclass(frozen=True)
-class Source:
+class AnovaLine:
     """A line of an analysis of variance."""
 
     df: int
     sum_of_squares: float
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """A marker's means aligned on entry and on death."""
+
+    width: float  # of an interval of time
+    forward: Means  # by survival time and visit time
+    reverse: Means  # by survival time and time left to live
+    anova: dict[str, AnovaLine]  # of the forward table
+
+
+def align(
+    marker: Measurements, death: FollowUp, width: float | None, groups: int, decimals: int | None
+) -> Alignment | None:
+    """Tabulate the measurements of those who died, or return None if they have none.
+
+    With `decimals`, the means are rounded before their analysis of variance.
+    """
+    survival, t, y = before_death(marker, death)
+    if not len(y):
+        return None
+    width = width or round_width(death.stop[death.observed], groups)
+    forward, reverse = (Means.of(survival, time, y, width, groups) for time in (t, survival - t))
+    return Alignment(width, forward, reverse, analysis_of_variance(forward.rounded(decimals)))
 
 
 def before_death(marker: Measurements, death: FollowUp) -> tuple[Array, Array, Array]:
@@ -58,18 +83,21 @@ def round_width(deaths: Array, groups: int) -> float:
     return float(f"{choices[np.abs(np.log(choices / exact)).argmin()]:.1g}")
 
 
-def analysis_of_variance(means: Array) -> dict[str, Source]:
-    """Of a table's cells, unweighted, with each of diagonals, columns and rows adjusted for the other two."""
+def analysis_of_variance(means: Array) -> dict[str, AnovaLine]:
+    """The unweighted analysis of variance of a table's cells, by its diagonals, columns and rows.
+
+    Each factor's sum of squares is the rise in the residual sum of squares when it alone is left out.
+    """
     row, column = np.nonzero(~np.isnan(means))
     y, factors = means[row, column], {"reverse time": row - column, "visit time": column, "survival time": row}
 
-    def residual(kept: list[Index]) -> Source:
+    def residual(kept: list[Index]) -> AnovaLine:
         x = np.hstack([factor[:, None] == np.unique(factor) for factor in kept]).astype(float)
         coefficients, _, rank, _ = np.linalg.lstsq(x, y, rcond=None)
-        return Source(len(y) - int(rank), float(np.sum((y - x @ coefficients) ** 2)))
+        return AnovaLine(len(y) - int(rank), float(np.sum((y - x @ coefficients) ** 2)))
 
     full, lines = residual(list(factors.values())), {}
     for name in factors:
         without = residual([factor for other, factor in factors.items() if other != name])
-        lines[name] = Source(without.df - full.df, max(without.sum_of_squares - full.sum_of_squares, 0.0))
-    return {name: line if line.df else Source(0, 0.0) for name, line in (lines | {"residual": full}).items()}
+        lines[name] = AnovaLine(without.df - full.df, max(without.sum_of_squares - full.sum_of_squares, 0.0))
+    return {name: line if line.df else AnovaLine(0, 0.0) for name, line in (lines | {"residual": full}).items()}

@@ -1,4 +1,8 @@
-"""`mixed`: the markers' model alone."""
+"""`mixed`: the markers' model alone.
+
+It maximises the product over subjects of the integral of p(y | b) p(b) over their random effects b: in closed form for
+linear Gaussian markers (Laird and Ware 1982), and otherwise by adaptive quadrature or after linearising.
+"""
 
 from functools import partial
 from typing import ClassVar, Literal

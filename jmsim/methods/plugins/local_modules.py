@@ -1,4 +1,4 @@
-"""The user's own modules that a plugin imports, read once and from then on imported from what was read.
+"""The user's modules that a plugin imports, read once and from then on imported from what was read.
 
 A module is local unless it is installed, which is to say that it comes with Python or lies where an installer put it.
 Python imports a module once in a process and again in each worker, so without this an edit could go unnoticed by
@@ -76,14 +76,14 @@ class Importer:
         if name not in self.modules and (spec := self._local_spec(name, path)):
             if not spec.origin:  # A folder with no __init__.py has no code of its own.
                 return spec
-            self._found(name, Path(spec.origin))
+            self._on_unread_module(name, Path(spec.origin))
         if module := self.modules.get(name):
             return spec_from_file_location(name, module.file, loader=_SourceLoader(module))
         if any(held.startswith(f"{name}.") for held in self.modules):  # Such a folder, which this machine lacks.
             return ModuleSpec(name, None, is_package=True)
         return None
 
-    def _found(self, name: str, file: Path) -> None:
+    def _on_unread_module(self, name: str, file: Path) -> None:
         raise ImportError(
             f"jmsim cannot tell when {file} is edited; import '{name}' at the top of the plugin", name=name
         )
@@ -110,7 +110,7 @@ class Importer:
 class Recorder(Importer):
     """Reads each local module as it is imported, and with a package all the modules in it."""
 
-    def _found(self, name: str, file: Path) -> None:
+    def _on_unread_module(self, name: str, file: Path) -> None:
         module = self.modules[name] = LocalModule(name, file.absolute(), file.read_bytes())
         for inner in _package_files(file.parent) if module.is_package else ():
             if inner.suffix == ".py" and inner.stem.isidentifier():
@@ -139,7 +139,7 @@ class Recorder(Importer):
             name += f".{rest.pop(0)}"
             spec = _unless_compiled(_search(name, spec.submodule_search_locations or ()))
         if spec and spec.origin and name not in self.modules:
-            self._found(name, Path(spec.origin))
+            self._on_unread_module(name, Path(spec.origin))
 
 
 class _SourceLoader(SourceFileLoader):
@@ -204,10 +204,10 @@ def _search(name: str, folders: Iterable[str]) -> ModuleSpec | None:
     listed = list(folders)
     for folder in listed:
         sys.path_importer_cache.pop(folder, None)
-    if (found := PathFinder.find_spec(name.rpartition(".")[2], listed)) is None:
+    if (located := PathFinder.find_spec(name.rpartition(".")[2], listed)) is None:
         return None
-    spec = ModuleSpec(name, None, origin=found.origin)
-    spec.submodule_search_locations = list(found.submodule_search_locations or ()) or None
+    spec = ModuleSpec(name, None, origin=located.origin)
+    spec.submodule_search_locations = list(located.submodule_search_locations or ()) or None
     return spec
 
 

@@ -20,11 +20,11 @@ def pickled(function: Callable[..., Any]) -> tuple[bytes, bytes, set[str]]:
     Local modules go in as they are in memory, so a value set in one at run time counts. If one holds something that
     cannot be pickled, such as a lock, they are left to be imported.
     """
-    own = list(filter(None, [inspect.getmodule(function)]))
+    defining_module = list(filter(None, [inspect.getmodule(function)]))
     try:
-        return _dump(function, [*own, *loaded_modules().values()])
+        return _dump(function, [*defining_module, *loaded_modules().values()])
     except Exception:
-        return _dump(function, own)
+        return _dump(function, defining_module)
 
 
 def _dump(function: Callable[..., Any], by_value: Iterable[ModuleType]) -> tuple[bytes, bytes, set[str]]:

@@ -17,7 +17,8 @@ from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import with_intervals
 from jmsim.methods.memory import Need
 from jmsim.methods.method import Method, Work
-from jmsim.methods.plugins.loading import Function, Plugin, explain
+from jmsim.methods.plugins.code import Function, Plugin
+from jmsim.methods.plugins.loading import explain
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter, Role
 from jmsim.numerics.arrays import Array
@@ -46,8 +47,8 @@ class UserMethod(Method):
         for key in options:
             if key in _SUPPLIED or not (key in known or plugin.open_ended):
                 raise InputError(f"is not an option of '{plugin.name}'; {suggest(key, known)}", (key,))
-        for key in (key for key in known if plugin.arguments[key] and key not in options):
-            raise InputError(f"is missing, and '{plugin.name}' has no default for it; add it", (key,))
+        if missing := [key for key in known if plugin.arguments[key] and key not in options]:
+            raise InputError(f"is missing, and '{plugin.name}' has no default for it; add it", (missing[0],))
         method = cls(digest=plugin.digest, options=options)
         method._plugin, method._against = plugin, _null_values(against, plugin)
         return method
@@ -93,8 +94,8 @@ class UserMethod(Method):
         wald = with_intervals(
             self.parameters(model), estimate, se, status, np.full(count, np.nan), diagnostics, work.level
         )
-        own = ~np.isnan(lower)
-        return replace(wald, lower=np.where(own, lower, wald.lower), upper=np.where(own, upper, wald.upper))
+        given = ~np.isnan(lower)
+        return replace(wald, lower=np.where(given, lower, wald.lower), upper=np.where(given, upper, wald.upper))
 
     def _open(self, stack: ExitStack) -> Function:
         """Failing here says nothing about the method, so nothing is stored, and the next run tries again."""
@@ -112,14 +113,14 @@ class UserMethod(Method):
         return copy.deepcopy(self.options) | wanted
 
     def _read(self, result: Any) -> Array:
-        """(4, parameter)."""
+        """The estimates, SEs, lower and upper limits (4, parameter) in what the function returned."""
         names = self._plugin.parameters
         if not isinstance(result, Mapping):
             raise InputError(f"returned {type(result).__name__}; return a dict from parameter to {_SHAPES}")
-        for name in (name for name in result if name not in names):
-            raise InputError(f"returned '{name}', which @jmsim.method lacks; {suggest(str(name), names)}")
-        for name in (name for name in names if name not in result):
-            raise InputError(f"returned nothing for '{name}'")
+        if undeclared := [str(name) for name in result if name not in names]:
+            raise InputError(f"returned '{undeclared[0]}', which @jmsim.method lacks; {suggest(undeclared[0], names)}")
+        if missing := [name for name in names if name not in result]:
+            raise InputError(f"returned nothing for '{missing[0]}'")
         return np.array([_numbers(name, result[name]) for name in names]).T
 
 

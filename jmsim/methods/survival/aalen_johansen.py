@@ -1,4 +1,4 @@
-"""The Aalen-Johansen estimate of each competing event's cumulative incidence.
+"""Each competing event's cumulative incidence, by the estimator of Aalen and Johansen (1978).
 
 At each time s of an event, let Y be the number at risk, d the number of events and d_k those of cause k. With S the
 Kaplan-Meier estimate of having had no event,
@@ -32,18 +32,18 @@ def cumulative_incidence(
     observed = np.array([batch.events[name].observed for name in causes], float)
     risk = RiskSets.of(batch, FollowUp(batch.end, observed.sum(axis=0) > 0), group)
     curves, shape = groups * batch.datasets, (groups, batch.datasets)
-    curve = group * batch.datasets + np.arange(len(group)) // batch.size  # (subject,) the one that they are in
+    curve = group * batch.datasets + np.arange(len(group)) // batch.size  # (subject,) the curve that each is in
     # Each of these has an entry for each event, and a sum over a curve's events is then one over its times.
-    own_curve, cause, tied = curve[risk.subject], observed[:, risk.subject], np.repeat(risk.tied, risk.tied)
+    event_curve, cause, tied = curve[risk.subject], observed[:, risk.subject], np.repeat(risk.tied, risk.tied)
     at_risk = risk.sums(np.ones(len(group)))
     last = at_risk == tied
     log_step = np.log1p(-np.where(last, 0.0, tied / at_risk)) / tied
-    ended = _sums_up_to(risk, own_curve, last.astype(float), before=True) > 0
-    jump = np.where(ended, 0.0, np.exp(_sums_up_to(risk, own_curve, log_step, before=True))) / at_risk
-    so_far = _sums_up_to(risk, own_curve, jump * cause, before=False)
+    ended = _sums_up_to(risk, event_curve, last.astype(float), before=True) > 0
+    jump = np.where(ended, 0.0, np.exp(_sums_up_to(risk, event_curve, log_step, before=True))) / at_risk
+    incidence = _sums_up_to(risk, event_curve, jump * cause, before=False)
     per_survivor = 1 / np.where(last, np.inf, at_risk - tied)
     # An event's weight in the influence on F_k(t), less F_k(t) times its weight in the last row.
-    weights = np.vstack([jump * cause + so_far * per_survivor, per_survivor])
+    weights = np.vstack([jump * cause + incidence * per_survivor, per_survivor])
 
     def total(values: Array, owner: Index, size: int = curves) -> Array:
         return np.array([np.bincount(owner, row, size) for row in values], float)
@@ -51,7 +51,7 @@ def cumulative_incidence(
     estimates, variances = np.zeros((2, len(causes), len(times), curves))
     for number, t in enumerate(times):
         counted = weights * (risk.time <= t)
-        estimates[:, number] = total(jump * cause * (risk.time <= t), own_curve)
+        estimates[:, number] = total(jump * cause * (risk.time <= t), event_curve)
         residuals = -risk.exposures(counted / at_risk)
         residuals[:, risk.subject] += counted
         influence = residuals[:-1] - estimates[:, number, curve] * residuals[-1]

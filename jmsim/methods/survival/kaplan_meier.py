@@ -1,6 +1,11 @@
 """`km`: Kaplan-Meier survival at chosen times, with Greenwood's standard errors.
 
-With competing events, one minus that overstates an event's risk, so it gives each one's cumulative incidence.
+With d events among Y subjects at risk at each event time s (Kaplan and Meier 1958; Greenwood 1926),
+
+    S(t) = product over s <= t of (1 - d / Y),        Var S(t) = S(t)^2 sum over s <= t of d / (Y (Y - d)).
+
+Intervals are on the log(-log) scale. With competing events 1 - S overstates an event's risk, so the method gives each
+event's cumulative incidence instead; see aalen_johansen.py.
 """
 
 from typing import Annotated, ClassVar, Self
@@ -55,8 +60,8 @@ class KaplanMeier(Method):
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False)
-        for event in (event for event in model.events if event.recurrent):
-            raise InputError(f"'{event.name}' recurs, so it has no survival curve; use {method_for_events(model)}")
+        if recurrent := [event.name for event in model.events if event.recurrent]:
+            raise InputError(f"'{recurrent[0]}' recurs, so it has no survival curve; use {method_for_events(model)}")
         curve = "incidence" if self._competing(model) else "survival"
         return tuple(
             Parameter(f"{e.name}.{curve}({t:g}{group})", Role.SURVIVAL, e.name, scale=Scale.LOG_LOG, null_value=None)

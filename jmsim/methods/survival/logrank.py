@@ -1,4 +1,12 @@
-"""`logrank`: the log-rank test of two groups, as Peto's estimate of their log hazard ratio."""
+"""`logrank`: the log-rank test of two groups, as Peto's estimate of their log hazard ratio.
+
+At each event time, in each stratum, d of the Y subjects at risk have the event, and a share p of those at risk are in
+the second group. With O the events in that group (Mantel 1966; Peto and Peto 1972),
+
+    E = sum of d p,        V = sum of d p (1 - p) (Y - d) / (Y - 1).
+
+The estimate is (O - E) / V and its SE is 1 / sqrt(V), so their ratio is the log-rank statistic, (O - E) / sqrt(V).
+"""
 
 from typing import ClassVar, Self
 
@@ -19,8 +27,6 @@ from jmsim.spec.fields import Text
 
 
 class LogRank(Method):
-    """The estimate is (O - E) / V and its SE is 1 / sqrt(V), so that their ratio is the test's statistic."""
-
     summary: ClassVar[str] = "the log-rank test, with Peto's estimate of the log hazard ratio"
     predicts: ClassVar[bool] = False
     caution: ClassVar[str | None] = (
@@ -32,22 +38,23 @@ class LogRank(Method):
 
     def settle(self, sample: Batch) -> Self:
         """By default the groups are those of the only covariate that has two."""
-        pairs = [name for name in sample.covariates if _two_groups(sample, name)]
-        if self.by is None and len(pairs) != 1:
-            remedy = f"use one of {', '.join(pairs)}" if pairs else "the data have none"
+        binary = [name for name in sample.covariates if _has_two_groups(sample, name)]
+        if self.by is None and len(binary) != 1:
+            remedy = f"use one of {', '.join(binary)}" if binary else "the data have none"
             raise InputError(f"is missing; name the covariate whose two groups to compare: {remedy}", ("by",))
-        by = self.by or pairs[0]
-        if by not in pairs:
+        by = self.by or binary[0]
+        if by not in binary:
             problem = f"'{by}' is not a 0/1 covariate or a factor of two levels that never changes"
-            raise InputError(f"{problem}; {suggest(by, pairs)}", ("by",))
+            raise InputError(f"{problem}; {suggest(by, binary)}", ("by",))
         settled = self.model_copy(update={"by": by})
         settled._column = f"{by}[{sample.levels[by][1]}]" if by in sample.levels else by
         return settled
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False)
-        for event in (event for event in model.events if event.recurrent):
-            raise InputError(f"'{event.name}' recurs, and the test is for first events; use {method_for_events(model)}")
+        if recurrent := [event.name for event in model.events if event.recurrent]:
+            problem = f"'{recurrent[0]}' recurs, and the test is for first events"
+            raise InputError(f"{problem}; use {method_for_events(model)}")
         return tuple(coefficient(event.name, self._column) for event in model.events)
 
     @property
@@ -70,7 +77,7 @@ class LogRank(Method):
         return with_intervals(self.parameters(model), estimate, se, status, loglik, {}, work.level)
 
     def _score(self, batch: Batch, event: EventModel) -> Array:
-        """(3, dataset) the second group's observed less expected events, its variance, and all events."""
+        """O - E, V and the number of events, as (3, dataset)."""
         group = batch.covariates[str(self.by)]
         risk = RiskSets.of(batch, batch.events[event.name], event.stratum(batch))
         at_risk, second = risk.sums(np.stack([np.ones(len(group)), group]))
@@ -80,6 +87,6 @@ class LogRank(Method):
         return np.array([np.bincount(risk.dataset, term, batch.datasets) for term in terms])
 
 
-def _two_groups(sample: Batch, name: str) -> bool:
+def _has_two_groups(sample: Batch, name: str) -> bool:
     values = sample.covariates[name]
     return values.ndim == 1 and len(sample.levels.get(name, "01")) == 2 and bool(np.isin(values, (0, 1)).all())

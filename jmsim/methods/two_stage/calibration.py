@@ -1,4 +1,11 @@
-"""`rrc`: risk-set regression calibration (Tsiatis, DeGruttola and Wulfsohn 1995)."""
+"""`rrc`: risk-set regression calibration (Tsiatis, DeGruttola and Wulfsohn 1995).
+
+At each event time t the mixed model is refitted to the measurements, up to t, of the subjects at risk. It predicts
+each one's trajectory by x_j(t) = E[m_j(t) | their measurements up to t], evaluated at the mode of their random
+effects. The estimates maximise Cox's partial likelihood with x in the place of m:
+
+    product over events i of  exp(gamma x_i(t_i) + eta'z_i) / sum over j at risk of exp(gamma x_j(t_i) + eta'z_j).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -30,8 +37,8 @@ from jmsim.numerics.autodiff.expansion import Expansion
 from jmsim.numerics.autodiff.jet import ONE
 from jmsim.spec.model.model import Model
 
-_FEWEST = 10  # subjects at risk to which the mixed model is refitted
-_SUBJECTS = 25_000  # in one batch of risk sets
+_MIN_AT_RISK = 10  # the fewest subjects at risk to which the mixed model is refitted
+_SUBJECTS_AT_ONCE = 25_000  # in one batch of risk sets
 _MOST_PAIRS = 50_000_000  # of event time and subject
 _PLACE = Attachment("column in the tables of predictions")
 
@@ -55,14 +62,15 @@ class Rrc(Regressing):
             problem = f"`rrc` takes at most {_MOST_PAIRS:,} event times x subjects, not {pairs:,}"
             raise InputError(f"{problem}; use `two_stage` or `jm`")
         predictions = Need(pairs * len(associations(model.events)), "use fewer associations, `two_stage` or `jm`")
-        check_needs([*self.memory(model, batch), predictions, marker_cross_products(model, _SUBJECTS + batch.size)])
+        refits = marker_cross_products(model, _SUBJECTS_AT_ONCE + batch.size)
+        check_needs([*self.memory(model, batch), predictions, refits])
 
     def cost(self, model: JointModel) -> float:
         return 300 * marker_cost(model)
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
-        each = [self._fit(model, one, work) for one in work.batch.each()]
-        return summarise([ModelFit.join(fits) for fits in zip(*each, strict=True)], work.level)
+        by_dataset = [self._fit(model, dataset, work) for dataset in work.batch.each()]
+        return summarise([ModelFit.join(fits) for fits in zip(*by_dataset, strict=True)], work.level)
 
     def _fit(self, model: JointModel, batch: Batch, work: Work) -> list[ModelFit]:
         self.check_data(model, batch)
@@ -77,7 +85,7 @@ class Rrc(Regressing):
 
 
 def _risk_set_times(model: JointModel, batch: Batch, ties: str | None) -> Array:
-    """Those of the events, or the middles of their intervals if they are grouped."""
+    """The distinct event times, or the middles of their intervals if they are grouped."""
     data = Grouping.of(model.events, batch).data() if "grouped" in tie_rules(model.events, batch, ties) else batch
     times = np.unique(np.concatenate([event.occurrences()[1] for event in data.events.values()]))
     return times if len(times) else batch.end[:1]
@@ -85,7 +93,7 @@ def _risk_set_times(model: JointModel, batch: Batch, ties: str | None) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Tabulated(Trajectory):
-    """Values that each hold up to their time."""
+    """A step function that takes the values of row k on the interval from times[k - 1] to times[k]."""
 
     times: Array
     table: Array  # (time, subject)
@@ -96,7 +104,7 @@ class _Tabulated(Trajectory):
 
 
 def _calibrate(model: JointModel, batch: Batch, times: Array) -> tuple[dict[Association, Array], bool]:
-    """Each association (time, subject), predicted from the measurements up to that time.
+    """Each association (time, subject), predicted from the measurements up to that time; and whether any fit succeeded.
 
     Where a risk set is too small, or too early to identify the mixed model, the parameters are those of the
     next event time at which it was fitted, or else of the last.
@@ -114,12 +122,12 @@ def _calibrate(model: JointModel, batch: Batch, times: Array) -> tuple[dict[Asso
         theta[:, rows], ok[rows] = fit.theta, fit.ok
         predict(rows, subjects, sets, fit.values(sets))
     at_risk = batch.size - np.searchsorted(np.sort(batch.end), times)
-    if not len(fitted := np.flatnonzero(ok & (at_risk >= min(_FEWEST, at_risk[0])))):
+    if not len(fitted := np.flatnonzero(ok & (at_risk >= min(_MIN_AT_RISK, at_risk[0])))):
         return dict.fromkeys(features, np.zeros((len(times), batch.size))), False
     source = fitted[np.minimum(np.searchsorted(fitted, np.arange(len(times))), len(fitted) - 1)]
     for rows, subjects, sets in _risk_sets(batch, times, np.flatnonzero(source != np.arange(len(times)))):
-        own = sets.broadcast(theta[:, source[rows]])
-        posterior = Posterior(alone, sets, own, np.zeros((len(alone.effects), own.shape[-1])), 1)
+        borrowed_theta = sets.broadcast(theta[:, source[rows]])
+        posterior = Posterior(alone, sets, borrowed_theta, np.zeros((len(alone.effects), borrowed_theta.shape[-1])), 1)
         predict(rows, subjects, sets, (posterior.at_mode(1e-6) if alone.effects else posterior).near)
     return tables, True
 
@@ -131,14 +139,14 @@ def _risk_sets(batch: Batch, times: Array, rows: Index) -> Iterator[tuple[Index,
     """
     while len(rows):
         subjects = np.flatnonzero(batch.end >= times[rows[0]])
-        some, rows = np.split(rows, [1 + _SUBJECTS // len(subjects)])
+        block, rows = np.split(rows, [1 + _SUBJECTS_AT_ONCE // len(subjects)])
         copies = batch.subset(subjects, 1, len(subjects))
-        copies = replace(copies, markers={name: data.until(times[some[-1]]) for name, data in copies.markers.items()})
-        copies, now = copies.take(np.zeros(len(some), np.intp)), np.repeat(times[some], len(subjects))
+        copies = replace(copies, markers={name: data.until(times[block[-1]]) for name, data in copies.markers.items()})
+        copies, now = copies.take(np.zeros(len(block), np.intp)), np.repeat(times[block], len(subjects))
         until = np.where((copies.end >= now) & (copies.entry is None or copies.entry < now), now, -np.inf)
         markers = {name: data.until(until) for name, data in copies.markers.items()}
         yield (
-            some,
+            block,
             subjects,
             replace(copies, markers=markers, events=dict.fromkeys(batch.events, FollowUp(now, now < 0))),
         )

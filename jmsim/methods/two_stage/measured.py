@@ -1,4 +1,12 @@
-"""`naive`, `locf`, `cox` and `parametric`: the event models on measured values, with no model for the markers."""
+"""`naive`, `locf`, `cox` and `parametric`: the event models on measured values, with no model for the markers.
+
+Each maximises the likelihood of the events with the hazard h0(t) exp(gamma x(t) + eta'z), which for an unspecified h0
+is the partial likelihood of Cox (1972). The covariate x(t) is
+
+    naive             the subject's last measurement during follow-up, at every t
+    locf              their last measurement before t
+    cox, parametric   their first measurement
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,14 +32,14 @@ from jmsim.spec.model.model import Model
 
 
 class Measured(Regressing):
-    """Subjects without the measurement that it needs are left out, and counted."""
+    """A regression on measured values. Subjects without the measurement that it needs are left out and counted."""
 
     efron_by_default: ClassVar[bool] = True
     associations_vary: ClassVar[bool] = False
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        for term in (term for term in associations(model.events) if term.kind != "value" or term.lag):
-            raise InputError(f"has no trajectory to take {term.text} from; use `two_stage` or `jm`")
+        if terms := [term.text for term in associations(model.events) if term.kind != "value" or term.lag]:
+            raise InputError(f"has no trajectory to take {terms[0]} from; use `two_stage` or `jm`")
         return super().parameters(model)
 
     def incomparable(self, model: JointModel) -> set[str]:
@@ -100,6 +108,8 @@ class Locf(Measured):
 
 
 class EventAlone(Measured):
+    """A regression of the events that ignores any clusters and takes a marker at its first measurement."""
+
     follows_markers: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
 
@@ -107,7 +117,7 @@ class EventAlone(Measured):
         return events_only(spec)
 
 
-class Parametric(EventAlone):
+class ParametricRegression(EventAlone):
     summary: ClassVar[str] = "the parametric event model alone; value(z) is the first measured value"
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:

@@ -1,4 +1,12 @@
-"""`two_stage`, `nts` and `oracle`: the event models on predicted or true trajectories."""
+"""`two_stage`, `nts` and `oracle`: the event models on predicted or true trajectories.
+
+Each maximises the likelihood of the events with the hazard h0(t) exp(gamma x(t) + eta'z), taking x as known. With m the
+marker's trajectory, b a subject's random effects, and ^ marking the estimates of the mixed model alone:
+
+    two_stage   x(t) = m^(t; b^)
+    nts         x(t) = m^(T; b^), where T is the end of the subject's follow-up
+    oracle      x(t) = m(t; b), the true trajectory
+"""
 
 from typing import ClassVar, Literal
 
@@ -28,22 +36,22 @@ OWN_TIME = (
 
 
 class Regressing(Method):
-    """A method that fits the events with something known in each association's place."""
+    """A method that fits the events with a known covariate in the place of each association."""
 
     version: ClassVar[int] = 3
     efron_by_default: ClassVar[bool] = False  # whether an unspecified baseline keeps Efron's rule on coarse times
-    associations_vary: ClassVar[bool] = True  # smoothly in time, and not in steps or not at all
+    associations_vary: ClassVar[bool] = True  # whether those covariates change smoothly in time
 
     ties: Ties | None = None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False)
-        alone = model.events_alone()
-        if not alone.size:
+        submodel = model.events_alone()
+        if not submodel.size:
             problem = "with an unspecified baseline and no `terms` there is nothing to estimate"
             raise InputError(f"{problem}; use {method_for_events(model)}")
-        check_effects(alone)
-        return alone.reported
+        check_effects(submodel)
+        return submodel.reported
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         return [*super().memory(model, batch), risk_set_moments(model, batch, self.associations_vary)]
@@ -58,12 +66,14 @@ class Regressing(Method):
 
 
 class TwoStep(Regressing, WithRandomEffects):
+    """A method that fits the mixed model first, and then the events given its predictions."""
+
     reml: Flag = False
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
-        alone = model.only(model.markers)
-        check_marker_fit(alone, self.reml, lindstrom_bates=True)
-        return alone.reported + super().parameters(model)
+        submodel = model.only(model.markers)
+        check_marker_fit(submodel, self.reml, lindstrom_bates=True)
+        return submodel.reported + super().parameters(model)
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         return [*super().memory(model, batch), marker_cross_products(model, batch.datasets * batch.size)]
@@ -85,8 +95,8 @@ class TwoStage(TwoStep):
         if not model.markers:
             return summarise(self.regress(model, (model.events, work.batch), work), work.level)
         first = self.first_step(model, work)
-        seconds = self.regress(model, following(model.events, work.batch, first.values(work.batch), self.hold), work)
-        return two_step_estimates(first, seconds, work.level)
+        regression = following(model.events, work.batch, first.values(work.batch), self.hold)
+        return two_step_estimates(first, self.regress(model, regression, work), work.level)
 
 
 class Nts(TwoStep):
@@ -106,10 +116,10 @@ class Nts(TwoStep):
     def steps(self, model: JointModel, work: Work) -> tuple[ModelFit, list[ModelFit]]:
         first = self.first_step(model, work)
 
-        def seconds() -> list[ModelFit]:
+        def second_step() -> list[ModelFit]:
             return self.regress(model, at_own_end(model, work.batch, first.values(work.batch)), work)
 
-        return first, work.once((Nts, model, self.reml, self.ties, self.intervals), seconds)
+        return first, work.once((Nts, model, self.reml, self.ties, self.intervals), second_step)
 
 
 class Oracle(Regressing):
@@ -125,7 +135,7 @@ class Oracle(Regressing):
 
 
 def at_own_end(model: JointModel, batch: Batch, values: Values) -> Regression:
-    """Each association fixed at its prediction for the subject's own end of follow-up."""
+    """The regression in which each association is fixed at its prediction for the end of the subject's follow-up."""
     return fixed_at(model.events, batch, lambda _, feature: predicted_at_end(feature, batch, values))
 
 
@@ -134,6 +144,6 @@ def predicted_at_end(feature: Feature, batch: Batch, values: Values) -> Array:
     return np.broadcast_to(path(feature.coefficients(values)).evaluate(), (1, 1, len(batch.end)))[0, 0]
 
 
-def two_step_estimates(first: ModelFit, seconds: list[ModelFit], level: float) -> Estimates:
-    """A failed first step, not the second that it starved, names the status."""
-    return summarise([first, *(inheriting(second, first) for second in seconds)], level)
+def two_step_estimates(first: ModelFit, second_step: list[ModelFit], level: float) -> Estimates:
+    """The estimates of both steps. Where the first failed, its status is the one reported."""
+    return summarise([first, *(inheriting(second, first) for second in second_step)], level)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jmsim.inference.output import as_json
-from jmsim.methods.longitudinal.alignment import Means, Source
+from jmsim.methods.longitudinal.alignment import AnovaLine, Means
 from jmsim.numerics.arrays import Array
 from jmsim.report.fit.text import grid
 from jmsim.report.writers import text
@@ -31,7 +31,7 @@ class Exploration:
     width: float
     forward: Means  # by survival time and visit time
     reverse: Means  # by survival time and time left to live
-    anova: dict[str, Source]  # of the forward table
+    anova: dict[str, AnovaLine]  # of the forward table
     decimals: int | None  # to which its cells were first rounded
     notes: tuple[str, ...]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from secrets import token_hex
 
 from jmsim.errors import InputError, JmsimError
-from jmsim.methods.plugins.loading import Script
+from jmsim.methods.plugins.code import Script
 from jmsim.study.plan.job import Job
 from jmsim.study.store import files
 

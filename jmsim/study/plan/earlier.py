@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from jmsim.errors import InputError
-from jmsim.methods.plugins.loading import Plugins, Script, using
+from jmsim.methods.plugins.code import Script
+from jmsim.methods.plugins.loading import Plugins, using
 from jmsim.spec.study.study import Cell, Study, load_study
 from jmsim.study.cells.cell import PreparedCell, code_of, is_available, prepare_methods
 from jmsim.study.plan.editions import same_analysis

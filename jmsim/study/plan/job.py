@@ -12,7 +12,8 @@ from typing import Any
 import yaml
 
 from jmsim.errors import InputError, JmsimError
-from jmsim.methods.plugins.loading import Plugins, Script, Sources, load, using
+from jmsim.methods.plugins.code import Script
+from jmsim.methods.plugins.loading import Plugins, Sources, load, using
 from jmsim.spec.sources.pool_file import anchored
 from jmsim.spec.sources.source import FileOrMapping
 from jmsim.spec.study.study import Settings, Study, load_study

@@ -53,7 +53,8 @@ def with_against(rows: pa.Table, against: pa.Array) -> pa.Table:
 @lru_cache(maxsize=4096)
 def _from_scenario(document: str, cell_id: str, label: str, names: tuple[str, ...]) -> Scoring:
     """A method's tests and truths, from its scenario. This imports the models, as no other reader of results does."""
-    from jmsim.methods.plugins.loading import Pickled, Plugin, using
+    from jmsim.methods.plugins.code import Pickled, Plugin
+    from jmsim.methods.plugins.loading import using
     from jmsim.methods.registry import METHODS
     from jmsim.study.cells.cell import prepare_method
 
