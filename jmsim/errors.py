@@ -18,13 +18,15 @@ class InputError(JmsimError):
     """Bad input. Commands exit with 2.
 
     `key` is the path of the offending entry in a scenario, where there is one; whoever holds the
-    file turns it into a line number.
+    file turns it into a line number. `setting` is the key of the model file's `data` block that the remedy
+    would change, if the message ends in such a remedy.
     """
 
-    def __init__(self, message: str, key: Key = ()) -> None:
+    def __init__(self, message: str, key: Key = (), setting: str | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.key = key
+        self.setting = setting
 
     def __str__(self) -> str:
         return f"{'.'.join(map(str, self.key))}: {self.message}" if self.key else self.message
@@ -40,6 +42,16 @@ def under(*key: str | int) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def remedied_by(setting: str | None) -> Iterator[None]:
+    """Give this `setting` to any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        error.setting = setting
+        raise
+
+
 def suggest(word: str, known: Iterable[str], loose: bool = False) -> str:
     """The remedy for an unknown name: the known one that was probably meant, or else all of them.
 
@@ -52,6 +64,7 @@ def suggest(word: str, known: Iterable[str], loose: bool = False) -> str:
 
 
 def choices(known: Iterable[str]) -> str:
+    """The remedy that lists the known names."""
     if not (names := list(known)):
         return "remove it"
     return f"use one of {', '.join(names[:MOST_LISTED])}{', ...' * (len(names) > MOST_LISTED)}"

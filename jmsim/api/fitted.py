@@ -1,6 +1,5 @@
 """A fit brought back to life: its predictor, and further tables read as its own was."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +15,9 @@ from jmsim.methods.registry import METHODS, read_method
 from jmsim.model.build import build_model
 from jmsim.prediction.forecast import Predictor
 from jmsim.prediction.registry import check_method, predictor
-from jmsim.spec.model.columns import Data
 from jmsim.spec.study.methods import MethodSpec
 
-_NAMES_A_SETTING = rf" data\.({'|'.join(Data.model_fields)})\b[^;]*$"
+_REFIT = " in the model file, and fit again"
 
 
 def method_of(fit: Fit) -> MethodSpec:
@@ -55,11 +53,12 @@ def read_for(
         outcomes=outcomes,
         id_named=fit.columns.id != "id",
     )
+    if "t" in layout.remedies:  # That for a missing column `t` is a setting too.
+        layout = replace(layout, remedies={**layout.remedies, "t": layout.remedies["t"] + _REFIT})
     try:
         return read_table(data, layout, encoding, subjects)
     except InputError as error:  # Its key is of a model file, which is not at hand.
-        refit = " in the model file, and fit again" if re.search(_NAMES_A_SETTING, error.message) else ""
-        raise InputError(error.message + refit) from None
+        raise InputError(error.message + (_REFIT if error.setting else "")) from None
 
 
 def _known(fit: Fit) -> Known:

@@ -149,8 +149,8 @@ class Column:
     def at(self, row: int) -> str:
         return f"{self.origin}{self.place}{self.rows[row] or '(no row for this subject)'}"
 
-    def error(self, bad: Mask, problem: str) -> InputError:
+    def error(self, bad: Mask, problem: str, setting: str | None = None) -> InputError:
         """Name the first of the `bad` rows and its value."""
         row = int(bad.argmax())
         others = f" (and in {bad.sum() - 1:,} more rows)" if bad.sum() > 1 else ""
-        return InputError(f"{self.at(row)}: {self.name} is {self.shown(row)}{others}; {problem}")
+        return InputError(f"{self.at(row)}: {self.name} is {self.shown(row)}{others}; {problem}", setting=setting)

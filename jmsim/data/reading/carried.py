@@ -42,7 +42,8 @@ def _refuse_timeless_copies(rows: Rows, column: Column, y: Array, earlier: Index
     if at_splits or (rows.layout.t.names <= entry and _repeats_abound(y[earlier], y[later])):
         problem = "it was carried forward from the interval before, so is no new measurement"
         remedy = "leave such values blank, or give data.t a column with the time of the measurement"
-        raise column.error(np.isin(np.arange(len(y)), later[same & (split | (not at_splits))]), f"{problem}; {remedy}")
+        carried = np.isin(np.arange(len(y)), later[same & (split | (not at_splits))])
+        raise column.error(carried, f"{problem}; {remedy}", setting="t")
 
 
 def _repeats_abound(earlier: Array, later: Array) -> bool:

@@ -11,7 +11,7 @@ from jmsim.data.reading.layout import Pinned
 from jmsim.data.reading.levels import among, as_factor
 from jmsim.data.reading.rows import Rows
 from jmsim.data.reading.subjects import repeated
-from jmsim.errors import InputError
+from jmsim.errors import InputError, remedied_by
 from jmsim.numerics.arrays import Array, Mask
 
 
@@ -77,10 +77,12 @@ def read_covariate(name: str, rows: Rows, changing: bool) -> Covariates:
         values = _numbers(column, rows, f"correct it or, for a factor, name its reference in data.factors.{name}")
     if changing:
         return _history(column, values, rows)
+    setting: str | None = "varying"
     remedy = "use its baseline value or, if it changes over time, list it in data.varying"
     if name in rows.layout.strata:
-        remedy = "a subject stays in one stratum"
-    return Covariates({name: rows.subjects.single(column, values, remedy)})
+        setting, remedy = None, "a subject stays in one stratum"
+    with remedied_by(setting):
+        return Covariates({name: rows.subjects.single(column, values, remedy)})
 
 
 def _numbers(column: Column, rows: Rows, remedy: str) -> Array:
@@ -109,7 +111,7 @@ def _as_strata(column: Column, rows: Rows) -> Column:
         return column
     if (key := rows.layout.covariates[column.name])[-1] != "strata":
         problem = f"{column.name} is a number here and a factor in `strata`"
-        raise InputError(f"{problem}; make it a factor in both with data.factors.{column.name}", key)
+        raise InputError(f"{problem}; make it a factor in both with data.factors.{column.name}", key, setting="factors")
     _, shown = np.unique(numbers, return_index=True)
     return replace(column, order=tuple(column.text(row) for row in shown))
 

@@ -101,4 +101,4 @@ def refuse_mixed_parameters(columns: Columns, names: Iterable[str], layout: Layo
             if Subjects(columns[layout.id].take(measured)).varies(tests).any():
                 problem = f"{marker.response.text} in {tests.origin} mixes the {name} values {listing(tests.found)}"
                 remedy = f'choose one in data.keep, as in {{measurements: {name} == "{tests.found[0]}"}}'
-                raise InputError(f"{problem}; {remedy}")
+                raise InputError(f"{problem}; {remedy}", setting="keep")

@@ -87,7 +87,7 @@ def _rows_of(ids: Column, listed: Column, first: dict[str, int], layout: Layout)
     if (rows < 0).all() or ((rows < 0).any() and layout.incomplete != "drop"):
         problem = f"{listed.origin} has no row for id {listing(ids.take(rows < 0).found)} of {ids.origin}"
         remedy = "ids are text, so 007 is not 7; add the rows, or leave these out with data.incomplete: drop"
-        raise InputError(f"{problem}; {remedy}")
+        raise InputError(f"{problem}; {remedy}", setting="incomplete")
     return rows
 
 
@@ -108,7 +108,7 @@ def _refuse_further_rows(ids: Column, columns: Columns, differing: dict[str, Mas
         row = int(differing[name].argmax())
         problem = f"id {ids.shown(row)} is also at {ids.at(first[row])}, with another {name}"
         remedy = "give each subject one row, choose it in data.keep.subjects, or name intervals' start in data.entry"
-        raise InputError(f"{ids.at(row)}: {problem}; {remedy}")
+        raise InputError(f"{ids.at(row)}: {problem}; {remedy}", setting="keep")
 
 
 def _require_agreement(long: Column, short: Column) -> None:
@@ -116,4 +116,4 @@ def _require_agreement(long: Column, short: Column) -> None:
         row, name = int(differs.argmax()), long.name
         problem = f"{name} is {long.shown(row)} here but {short.shown(row)} for the same id at {short.at(row)}"
         remedy = f"say which is meant, with data.table.{name}: subjects or measurements"
-        raise InputError(f"{long.at(row)}: {problem}; {remedy}")
+        raise InputError(f"{long.at(row)}: {problem}; {remedy}", setting="table")

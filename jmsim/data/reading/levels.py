@@ -25,13 +25,13 @@ def as_factor(column: Column, first: Sequence[str] = ()) -> tuple[Array, tuple[s
         raise InputError(problem, ("data", "factors", column.name))
     if len(found) > (MAX_LEVELS if first or column.order else MAX_UNDECLARED_LEVELS):
         problem = f"the column holds {len(found):,} different texts; if it is a factor"
-        raise column.error(column.present, f"{problem} of at most {MAX_LEVELS} levels, {remedy}")
+        raise column.error(column.present, f"{problem} of at most {MAX_LEVELS} levels, {remedy}", setting="factors")
     levels = tuple(level for level in dict.fromkeys([*first, *(column.order or ()), *found]) if level in found)
     spellings: dict[str, str] = {}
     for level in levels:
         if (twin := spellings.setdefault(spelling(level), level)) != level and level not in first:
             problem = f"other rows say '{listing([twin])}'; spell them alike or, if they differ, {remedy}"
-            raise column.error(holds(column, level), problem)
+            raise column.error(holds(column, level), problem, setting="factors")
     return column.each(levels.index), levels
 
 

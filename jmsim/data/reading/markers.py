@@ -121,7 +121,8 @@ class MarkerReader:
             raise InputError(
                 f"{self.rows.blamed(self.rows.layout.t).at(row)}: {problem}, for {who} (here t = {t[row]:g} "
                 f"and follow-up ends at {self.end[row]:g}); check that both have the same unit and origin, "
-                f"or set data.after_event to {'drop' if self.rows.layout.revival else 'keep or drop'}"
+                f"or set data.after_event to {'drop' if self.rows.layout.revival else 'keep or drop'}",
+                setting="after_event",
             )
         if late.any():
             self.truncated = rule == "drop"

@@ -53,7 +53,7 @@ class Rows:
     def _drop(self, subjects: Mask, problem: str) -> None:
         if self.layout.incomplete != "drop":
             remedy = "fill it in, or leave these subjects out with data.incomplete: drop"
-            raise InputError(f"{self.reading.source}: {problem}; {remedy}")
+            raise InputError(f"{self.reading.source}: {problem}; {remedy}", setting="incomplete")
         if subjects.all():
             raise InputError(f"{self.reading.source}: nothing is left to fit, because {problem}")
         kept = ~subjects[self.subjects.of_row]
@@ -90,7 +90,7 @@ class Rows:
         """(row,) the model's time."""
         if (bad := needed & ~np.isfinite(self.times.t)).any():
             if not self.layout.t.names <= self.columns.keys():
-                raise self.columns[self.layout.id].error(bad, "this row has no time; name its column in data.t")
+                raise self.columns[self.layout.id].error(bad, "this row has no time; name its column in data.t", "t")
             self.derive(self.layout.t, bad)  # It names the value that is at fault.
         return self.times.t
 

@@ -10,7 +10,7 @@ from jmsim.data.reading.intervals import Intervals
 from jmsim.data.reading.layout import Derived, Layout, Reading
 from jmsim.data.reading.roundoff import DOUBLE, TOLERANCE, Inexact, tied
 from jmsim.data.reading.subjects import Subjects
-from jmsim.errors import InputError
+from jmsim.errors import InputError, remedied_by
 from jmsim.numerics.arrays import Array
 
 _ONE_VALUE = "a subject has only one, so choose the rows in data.keep, or name the start of intervals in data.entry"
@@ -86,7 +86,8 @@ class TimeReader:
         check_units(derived, columns, self.reading)
         operands = {name: operand(columns[name], derived) for name in derived.names}
         if not self.start_stop:
-            operands = {n: self.subjects.single(columns[n], x, _ONE_VALUE, TOLERANCE) for n, x in operands.items()}
+            with remedied_by("keep"):
+                operands = {n: self.subjects.single(columns[n], x, _ONE_VALUE, TOLERANCE) for n, x in operands.items()}
         return with_error(derived, operands, columns, self.size)
 
 

@@ -41,7 +41,8 @@ def _apply(
     def left(columns: Columns, subjects: Subjects, failures: dict[Condition, Mask]) -> Columns:
         gone = np.array([name in failed for name in subjects.ids])[subjects.of_row]
         if (fails := np.any([gone, *failures.values()], axis=0)).all():
-            raise InputError(f"{reading.source}: nothing is left to fit; nobody has rows in both that meet data.keep")
+            problem = "nothing is left to fit; nobody has rows in both that meet data.keep"
+            raise InputError(f"{reading.source}: {problem}", setting="keep")
         return take(columns, ~fails)
 
     return left(long, measured, of_long), left(short, listed, of_short)

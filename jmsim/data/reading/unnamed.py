@@ -46,7 +46,7 @@ def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> 
         best = max(likely, key=lambda c: (_names_subjects(c), c.name.casefold().endswith("id"), len(c.found)))
         problem = f"{table.origin} has no column '{layout.id}', so each row would be a subject, yet {best.name} repeats"
         remedy = f"set data.id to {best.name} or, if each row is another subject, add a column {layout.id} that says so"
-        raise InputError(f"{problem} as a subject's id would; {remedy}")
+        raise InputError(f"{problem} as a subject's id would; {remedy}", setting="id")
     if visits:
         problem = f"{table.origin} has no column '{layout.id}', yet follow-up repeats for each value of {visits[0]}"
         raise InputError(f"{problem}, as on one subject's visits; add a column {layout.id} that names the subjects")
