@@ -172,7 +172,7 @@ def _at_effects(regression: CoxRegression, values: Values) -> CoxRegression:
             covariates = covariates.attaching(
                 {key: np.array([np.broadcast_to(c, batch.subjects) for c in coefficients])}
             )
-            features[term] = Feature(stand_ins.Given(feature.trajectory, key))
+            features[term] = Feature(stand_ins.KnownTrajectory(feature.trajectory, key))
     known = replace(event, terms=replace(event.terms, features=features), frailty=())
     regression = replace(regression, event=known, batch=replace(batch, markers={}, covariates=covariates))
     for column, effect in zip(event.frailty, event.frailties, strict=True):

@@ -16,7 +16,7 @@ from jmsim.model.associations import Feature
 from jmsim.model.component import Values
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
-from jmsim.model.markers.stand_ins import Given, Held
+from jmsim.model.markers.stand_ins import Held, KnownTrajectory
 from jmsim.model.markers.trajectories import CONSTANT, Trajectory
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.optimise.newton import maximise
@@ -54,8 +54,10 @@ def following(events: Sequence[EventModel], batch: Batch, values: Values, hold: 
         key, visits = Attachment("coefficients", term.text), Attachment("visits", term.marker)
         attached = {key: np.array([np.broadcast_to(c, batch.subjects) for c in feature.coefficients(values)])}
         if not hold:
-            return Given(feature.trajectory, key), attached
-        return Held(Given(feature.trajectory, key), visits), attached | {visits: batch.markers[term.marker].schedule()}
+            return KnownTrajectory(feature.trajectory, key), attached
+        return Held(KnownTrajectory(feature.trajectory, key), visits), attached | {
+            visits: batch.markers[term.marker].schedule()
+        }
 
     return standing_in(events, batch, path)
 
@@ -65,7 +67,7 @@ def fixed_at(events: Sequence[EventModel], batch: Batch, value: Callable[[Associ
 
     def number(term: Association, feature: Feature) -> StandIn:
         key = Attachment("value", term.text)
-        return Given(CONSTANT, key), {key: value(term, feature)[None]}
+        return KnownTrajectory(CONSTANT, key), {key: value(term, feature)[None]}
 
     return standing_in(events, batch, number)
 

@@ -21,7 +21,7 @@ _SCAN: Array = np.concatenate([np.arange(-200, -12, 2), np.arange(-12, 12, 1 / 1
 
 
 @dataclass(frozen=True)
-class Subjects:
+class SubjectHazards:
     """What drives an event, for each subject."""
 
     event: EventModel
@@ -50,7 +50,7 @@ class Subjects:
         return self.event.baseline_values(self.values, self.covariates)
 
 
-def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: Array, sampler: str) -> Array:
+def event_times(subjects: SubjectHazards, exponential: Array, typical: Array, limit: Array, sampler: str) -> Array:
     """(subject,) the times at which H(T) = `exponential`; infinity if that is not reached by `limit`.
 
     `typical` is a time of the right order, from which the search starts.
@@ -66,7 +66,7 @@ def event_times(subjects: Subjects, exponential: Array, typical: Array, limit: A
     return np.where(begun, origin + times, np.inf)
 
 
-def _exact(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -> Array:
+def _exact(subjects: SubjectHazards, threshold: Array, typical: Array, limit: Array) -> Array:
     endless = np.flatnonzero(np.isinf(limit))
     if len(endless):
         limit = limit.copy()
@@ -78,7 +78,7 @@ def _exact(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -
     return _invert(subjects, start, threshold, typical, end)
 
 
-def _invert(subjects: Subjects, start: Array | float, threshold: Array, typical: Array, end: Array) -> Array:
+def _invert(subjects: SubjectHazards, start: Array | float, threshold: Array, typical: Array, end: Array) -> Array:
     def integral(elapsed: Array, which: Index, points: int) -> tuple[Array, Array]:
         pending = subjects if len(which) == len(end) else subjects.take(which)
         origin = start if isinstance(start, float) else start[which]
@@ -87,14 +87,14 @@ def _invert(subjects: Subjects, start: Array | float, threshold: Array, typical:
     return start + invert_integral(integral, threshold, typical, end - start)
 
 
-def _horizon(subjects: Subjects, threshold: Array, typical: Array) -> Array:
+def _horizon(subjects: SubjectHazards, threshold: Array, typical: Array) -> Array:
     """A time after which the cumulative hazard all but stops rising, as it does when the total hazard is finite."""
     t = typical * 4.0 ** np.arange(50)[:, None]
     gains = subjects.log_hazard(t[:, None])[:, 0] + np.log(t)
     return np.max(4 * t, axis=0, where=~(gains < np.log(1e-12 * threshold)), initial=0.0).clip(min=typical)
 
 
-def _last_piece(subjects: Subjects, threshold: Array, edges: Array, limit: Array) -> tuple[Array, Array, Array]:
+def _last_piece(subjects: SubjectHazards, threshold: Array, edges: Array, limit: Array) -> tuple[Array, Array, Array]:
     """The piece between breaks in which the cumulative hazard passes the threshold, and what is then left of that."""
     start, end, threshold = np.zeros(len(limit)), limit.copy(), threshold.copy()
     for number, edge in enumerate(np.sort(edges, axis=0)):
@@ -110,7 +110,7 @@ def _last_piece(subjects: Subjects, threshold: Array, edges: Array, limit: Array
     return start, end, threshold
 
 
-def _plugin(subjects: Subjects, threshold: Array, typical: Array, limit: Array) -> Array:
+def _plugin(subjects: SubjectHazards, threshold: Array, typical: Array, limit: Array) -> Array:
     """Ye's (2012) rule: the first root, with the terms' current values where their integral belongs."""
 
     def gap(exponent: Array) -> Array:

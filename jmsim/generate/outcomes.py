@@ -8,7 +8,7 @@ import numpy as np
 from jmsim.data.batch import Batch, FollowUp, Measurements
 from jmsim.errors import InputError
 from jmsim.generate.departures import Distortions, Visits, standardised
-from jmsim.generate.events import Subjects, event_times
+from jmsim.generate.events import SubjectHazards, event_times
 from jmsim.model.component import Values
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
@@ -54,7 +54,7 @@ class Cohort:
             values = self.model.values(theta, act(self.model.covariance_factor(theta), u[:, waiting]))
             for event, exponential in zip(self._terminal_events, exponentials[:, waiting], strict=True):
                 early |= np.isfinite(
-                    event_times(Subjects(event, values, covariates), exponential, entry, entry, "exact")
+                    event_times(SubjectHazards(event, values, covariates), exponential, entry, entry, "exact")
                 )
             refused = refused + len(waiting) if early.all() else 0
             if refused > _REFUSALS:
@@ -74,7 +74,7 @@ class Cohort:
         times = np.empty((len(self._terminal_events), len(limit)))
         for row, event, exponential in zip(times, self._terminal_events, self._draws[1], strict=True):
             row[:] = event_times(
-                Subjects(event, self.values, self.plan.covariates), exponential, typical, limit, sampler
+                SubjectHazards(event, self.values, self.plan.covariates), exponential, typical, limit, sampler
             )
         # Rounding in a root must not put an event before the entry that it is known to follow.
         return times if self.plan.entry is None else np.maximum(times, self.plan.entry * (1 + 1e-9))
@@ -114,7 +114,7 @@ class Cohort:
         counts = self.streams.draw(f"recurrences {number}", lambda rng, run: rng.poisson(total[run]).astype(float))
         subject = np.repeat(np.arange(len(end)), counts.astype(np.intp))
         shares = 1 - self.streams.resized(counts).uniform(f"recurrence times {number}")
-        subjects = Subjects(event, self.values, self.plan.covariates).take(subject)
+        subjects = SubjectHazards(event, self.values, self.plan.covariates).take(subject)
         t = np.minimum(
             event_times(subjects, shares * total[subject], shares * end[subject], end[subject], "exact"), end[subject]
         )

@@ -160,10 +160,14 @@ class Population:
 
     def _check_finite(self) -> None:
         batch = self.sample()
-        for name in (name for name in self.design.covariates if not np.isfinite(batch.covariates[name]).all()):
-            raise InputError("is not finite for some subjects; change it", ("design", "covariates", name, "mean"))
-        for name in (name for name, data in batch.markers.items() if not np.isfinite(data.y).all()):
-            raise InputError("gives some subjects values that are not finite; reduce their variances", ("truth", name))
+        for name in self.design.covariates:
+            if not np.isfinite(batch.covariates[name]).all():
+                raise InputError("is not finite for some subjects; change it", ("design", "covariates", name, "mean"))
+        for name, data in batch.markers.items():
+            if not np.isfinite(data.y).all():
+                raise InputError(
+                    "gives some subjects values that are not finite; reduce their variances", ("truth", name)
+                )
 
 
 def _survey(design: Design, subjects: int) -> Streams:

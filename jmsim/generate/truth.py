@@ -22,8 +22,9 @@ def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple
     _check_names([p.name for p in model.parameters], taus, scenario)
     truth, stored = dict(scenario.truth), _stored(model, scenario)
     if scenario.covariance is None:
-        for name in (name for name in taus if truth[name] < 0):
-            raise InputError("is a standard deviation, so must be 0 or more", scenario.truth_keys[name])
+        for name in taus:
+            if truth[name] < 0:
+                raise InputError("is a standard deviation, so must be 0 or more", scenario.truth_keys[name])
         sd, correlation = np.array([truth[name] for name in taus]), _correlation(model, scenario, correlated)
     else:
         sd, correlation = _split(np.array(scenario.covariance), model)
@@ -50,8 +51,9 @@ def _with_dependence(model: JointModel, dependence: Dependence, scenario: Scenar
         raise InputError("this model takes its variances by name; remove it", ("truth", "covariance"))
     given = replace(scenario, rho=None) if correlations else scenario
     _check_names([p.name for p in model.parameters] + variances, [], given)
-    for name in (name for name in variances if scenario.truth[name] < 0):
-        raise InputError("is a variance, so must be 0 or more", scenario.truth_keys[name])
+    for name in variances:
+        if scenario.truth[name] < 0:
+            raise InputError("is a variance, so must be 0 or more", scenario.truth_keys[name])
     truth = dict.fromkeys(correlations, 0.0 if isinstance(scenario.rho, dict) else scenario.rho or 0.0)
     for pair, value in scenario.rho.items() if isinstance(scenario.rho, dict) else ():
         names = {name for name, between in pairs.items() if sorted(between) == sorted(pair)}
@@ -70,13 +72,18 @@ def _with_dependence(model: JointModel, dependence: Dependence, scenario: Scenar
 def _check_names(parameters: list[str], taus: list[str], scenario: Scenario) -> None:
     needed = parameters + (taus if scenario.covariance is None else [])
     missing = [name for name in needed if name not in scenario.truth]
-    for name in (name for name in scenario.truth if name not in needed):
-        if name in taus:
-            raise InputError("`covariance` takes the place of tau and rho; keep one", scenario.truth_keys[name])
-        problem = f"the model has no such parameter; {suggest(name, missing)}"
-        if not missing and any(f"{factor}[{levels[0]}]" in name for factor, levels in scenario.design.levels.items()):
-            problem = "this reference level has no column; remove it, and give the other levels as differences from it"
-        raise InputError(problem, scenario.truth_keys[name])
+    for name in scenario.truth:
+        if name not in needed:
+            if name in taus:
+                raise InputError("`covariance` takes the place of tau and rho; keep one", scenario.truth_keys[name])
+            problem = f"the model has no such parameter; {suggest(name, missing)}"
+            if not missing and any(
+                f"{factor}[{levels[0]}]" in name for factor, levels in scenario.design.levels.items()
+            ):
+                problem = (
+                    "this reference level has no column; remove it, and give the other levels as differences from it"
+                )
+            raise InputError(problem, scenario.truth_keys[name])
     if missing:
         raise InputError(f"has no value for {', '.join(missing)}; add it", _nearest_key(missing[0], scenario))
     if scenario.rho is not None and (scenario.covariance is not None or len(taus) < 2):
@@ -99,8 +106,9 @@ def _correlation(model: JointModel, scenario: Scenario, needed: bool) -> Array:
         return np.where(np.eye(len(names)), 1.0, rho or 0.0)
     matrix = np.eye(len(names))
     for pair, value in rho.items():
-        for name in (name for name in pair if name not in names):
-            raise InputError(f"'{name}' is not a random effect; {suggest(name, names)}", ("truth", "rho"))
+        for name in pair:
+            if name not in names:
+                raise InputError(f"'{name}' is not a random effect; {suggest(name, names)}", ("truth", "rho"))
         j, k = map(names.index, pair)
         matrix[j, k] = matrix[k, j] = value
     return matrix

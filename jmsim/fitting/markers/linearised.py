@@ -27,9 +27,10 @@ _UNDAMPED = 10  # rounds, after which the iteration is probably swinging and tak
 
 
 def check_linearisable(model: JointModel) -> None:
-    for marker in (marker for marker in model.markers if marker.limit is not None):
-        remedy = "use `jm`, or `mixed` without `linearise`"
-        raise InputError(f"cannot linearise '{marker.name}', which has a limit of detection; {remedy}")
+    for marker in model.markers:
+        if marker.limit is not None:
+            remedy = "use `jm`, or `mixed` without `linearise`"
+            raise InputError(f"cannot linearise '{marker.name}', which has a limit of detection; {remedy}")
 
 
 def working_marker(marker: MarkerModel, dispersion: bool) -> MarkerModel:

@@ -31,7 +31,7 @@ _SETTLED = 1e-4  # the most by which one more may change a count
 
 
 @dataclass(frozen=True)
-class Term:
+class SignedIntegral:
     """One F of the likelihood, evaluated for some data sets."""
 
     sign: float
@@ -110,25 +110,27 @@ class ClusterLikelihood:
     def _recount(self, slots: Index) -> None:
         self.frailty.set_events(self.frailty.pool(self.events[None], slots)[0])
 
-    def _integrate(self, theta: Array, datasets: Index, hazard: Array) -> list[Term]:
+    def _integrate(self, theta: Array, datasets: Index, hazard: Array) -> list[SignedIntegral]:
         """From each row's cumulative hazard (dataset, row)."""
         terms, slots = [], self.frailty.slots(self.group[datasets], self.cluster[datasets])
         for number, integral in enumerate(self.integrals):
             included = self.before_entry[datasets] if number and self.before_entry is not None else ONE
             self.hazards[number][:, datasets] = pooled = integral.pool(times(hazard, included)[None], slots)[0]
             posterior = integral.integrate(theta[self.model.size :], pooled, datasets)
-            terms.append(Term(-1.0 if number else 1.0, integral, posterior, included, slots))
+            terms.append(SignedIntegral(-1.0 if number else 1.0, integral, posterior, included, slots))
         self._last = terms[0].posterior
         return terms
 
 
-def expected_frailty(terms: Sequence[Term]) -> Array:
+def expected_frailty(terms: Sequence[SignedIntegral]) -> Array:
     """(dataset, row) minus the derivative of the terms in each row's cumulative hazard: E[r], less that at entry."""
     first, *others = (term.by_row(term.posterior.mean[None])[0] for term in terms)
     return sum(others, first)
 
 
-def with_frailty(given: Derivatives, jacobian: Array, terms: Sequence[Term]) -> tuple[Derivatives, list[Array]]:
+def with_frailty(
+    given: Derivatives, jacobian: Array, terms: Sequence[SignedIntegral]
+) -> tuple[Derivatives, list[Array]]:
     """Complete derivatives that take E[r] as known. `jacobian` (parameter, dataset, row) is that of the rows' hazards.
 
     It also returns, for each term, minus the derivative of its groups' E[r] in all of theta.

@@ -32,14 +32,14 @@ def coded_by_contrasts(terms: Sequence[Term], categorical: Collection[str], inte
 
 
 @dataclass(frozen=True)
-class Cell:
+class CodedColumn:
     """A column, as a product of numbers and of indicators of factors' levels."""
 
     numbers: frozenset[str]
     levels: tuple[tuple[str, int], ...]  # each factor, and the position of its level
 
 
-def aliased(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: Collection[str] | None) -> set[int]:
+def aliased(columns: Sequence[CodedColumn], sizes: Mapping[str, int], absorbed: Collection[str] | None) -> set[int]:
     """The positions of the columns that are combinations of others whatever the data, and for which R reports NA.
 
     `sizes` are the factors' numbers of levels. A baseline takes up any term in the `absorbed` variables alone, and a
@@ -47,27 +47,31 @@ def aliased(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: Collectio
     together, those with the most reference levels are the ones to go.
     """
     groups: dict[frozenset[str], list[int]] = defaultdict(list)
-    for position in sorted(range(len(cells)), key=lambda n: sum(level == 0 for _, level in cells[n].levels)):
-        groups[cells[position].numbers].append(position)
+    for position in sorted(range(len(columns)), key=lambda n: sum(level == 0 for _, level in columns[n].levels)):
+        groups[columns[position].numbers].append(position)
     redundant = set()
     for numbers, positions in groups.items():
         held = absorbed if absorbed is not None and numbers.issubset(absorbed) else None
         if held is not None or len(positions) > 1:
-            redundant |= {positions[n] for n in _dependent(_cross_products([cells[n] for n in positions], sizes, held))}
+            redundant |= {
+                positions[n] for n in _dependent(_cross_products([columns[n] for n in positions], sizes, held))
+            }
     return redundant
 
 
-def _cross_products(cells: Sequence[Cell], sizes: Mapping[str, int], absorbed: Collection[str] | None) -> Array:
+def _cross_products(
+    columns: Sequence[CodedColumn], sizes: Mapping[str, int], absorbed: Collection[str] | None
+) -> Array:
     """X'X over all combinations of levels, for the columns scaled to length one and less what is absorbed.
 
     Each column is a Kronecker product over the factors, so each cross-product is a product of theirs. The part that
     is absorbed is the column's mean over the other factors.
     """
-    whole, of_means = np.ones((2, len(cells), len(cells)))
-    for name in {name for cell in cells for name, _ in cell.levels}:
-        indicators = np.ones((len(cells), sizes[name]))
-        for row, cell in zip(indicators, cells, strict=True):
-            for level in (level for factor, level in cell.levels if factor == name):
+    whole, of_means = np.ones((2, len(columns), len(columns)))
+    for name in {name for column in columns for name, _ in column.levels}:
+        indicators = np.ones((len(columns), sizes[name]))
+        for row, column in zip(indicators, columns, strict=True):
+            for level in (level for factor, level in column.levels if factor == name):
                 row *= np.arange(len(row)) == level
         indicators /= np.sqrt(indicators.sum(axis=1, keepdims=True).clip(1))
         totals, products = indicators.sum(axis=1), indicators @ indicators.T

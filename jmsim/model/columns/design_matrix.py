@@ -10,7 +10,7 @@ from jmsim.formula import formula as written
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import AsFactor, Association, Spline
 from jmsim.formula.formula import Formula
-from jmsim.model.columns.coding import Cell, aliased, coded_by_contrasts
+from jmsim.model.columns.coding import CodedColumn, aliased, coded_by_contrasts
 from jmsim.model.columns.column import INTERCEPT, Column, Scope
 from jmsim.model.columns.factors import Factor, Level, NumericLevel, Piece, Power, level_name, period
 from jmsim.numerics.splines import SplineBasis
@@ -52,13 +52,13 @@ def _of_terms(formula: Formula, scope: Scope, absorbed: Collection[str] | None) 
     for term in formula.terms:
         # Contrasts leave out the first level, which is the reference.
         products += product(*(parts[f.text][1:] if f.text in contrasts[term] else parts[f.text] for f in term.factors))
-    cells = [
-        Cell(frozenset(p.name for p in chosen if not p.level), tuple(p.level for p in chosen if p.level))
+    coded_columns = [
+        CodedColumn(frozenset(p.name for p in chosen if not p.level), tuple(p.level for p in chosen if p.level))
         for chosen in products
     ]
     sizes = {of_variable[0].level[0]: len(of_variable) for of_variable in parts.values() if of_variable[0].level}
     every = [part for of_variable in parts.values() for part in of_variable]
-    dropped = aliased(cells, sizes, None if absorbed is None else _functions_of(absorbed, every))
+    dropped = aliased(coded_columns, sizes, None if absorbed is None else _functions_of(absorbed, every))
     return tuple(_column(chosen, scope) for position, chosen in enumerate(products) if position not in dropped)
 
 

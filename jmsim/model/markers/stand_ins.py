@@ -37,7 +37,7 @@ class Tangent(Trajectory):
 
 
 @dataclass(frozen=True)
-class Given(Trajectory):
+class KnownTrajectory(Trajectory):
     """A trajectory whose coefficients (coefficient, subject) are known, and not estimated."""
 
     trajectory: Trajectory
