@@ -27,6 +27,10 @@ class Harmonic(Baseline):
     def parameters(self) -> tuple[Parameter, ...]:
         return positive("nu"), positive("rho")
 
+    @property
+    def levels(self) -> tuple[Parameter, ...]:
+        return self.parameters[:1]
+
 
 class HarmonicLikelihood:
     """Of one data set. In falling order of time, the k-th subject from zero adds nu / (rho + k) to the rate."""

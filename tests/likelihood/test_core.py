@@ -5,15 +5,19 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.stats import norm
 
+import jmsim
 from jmsim.data.batch import FollowUp
 from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
 from jmsim.model.component import Effect, Input
 from jmsim.model.events.baselines import BASELINES
+from jmsim.model.events.baselines.base import Baseline
 from jmsim.model.markers.marker import LinearPredictor
-from jmsim.model.parameters import Parameter, Role
+from jmsim.model.parameters import Parameter, Role, positive
+from jmsim.numerics.autodiff.jet import Jet
 from tests.likelihood import support as core
 from tests.likelihood.slow import Case
 from tests.likelihood.test_likelihood import few_subjects
@@ -142,3 +146,44 @@ def test_every_parameter_knows_its_owner_role_and_null_value():
         "death.rate": ("death", Role.BASELINE, None),
         "death.shape": ("death", Role.BASELINE, None),
     }
+
+
+class Makeham(Baseline):
+    """h0(t) = constant + rate exp(shape t): no one parameter multiplies it."""
+
+    @property
+    def parameters(self):
+        return Parameter("shape"), positive("constant"), positive("rate")
+
+    def log_hazard(self, values, t):
+        shape, log_constant, log_rate = values
+        return np.logaddexp(log_constant, log_rate + shape * t)
+
+
+def test_a_new_baseline_is_reported_rightly_beside_a_covariate_far_from_zero(monkeypatch):
+    monkeypatch.setattr("jmsim.model.events.baselines.BASELINES", {"ph": {"makeham": Makeham}})
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=3000)
+    early, late = rng.exponential(size=(2, len(x))) * np.exp(-0.3 * x)
+    time = np.minimum(early / 0.1, np.log1p(late / 0.01))  # the first of two causes
+    model = {"model": {"events": {"death": {"baseline": "makeham", "terms": "x"}}}}
+    table = {"id": np.arange(len(x)), "time": time, "status": np.ones(len(x), int)}
+    near, far = (jmsim.fit(model, pa.table({**table, "x": x + shift})).parameters for shift in (0, 25))
+    for name, truth in {"death.constant": 0.1, "death.rate": 0.01}.items():
+        assert abs(near[name].estimate - truth) < 4 * near[name].se
+        expected = near[name].estimate * np.exp(-25 * near["death.coef.x"].estimate)
+        assert far[name].estimate == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_baseline_that_nothing_multiplies_is_refused():
+    class Unscaled(Makeham):
+        def log_hazard(self, values, t):
+            return sum(values) * t
+
+    with pytest.raises(TypeError, match="no parameters of Unscaled multiply its hazard"):
+        _ = Unscaled().levels
+
+
+def test_a_function_that_jets_lack_is_named():
+    with pytest.raises(TypeError, match="no derivative for arctan"):
+        np.arctan(Jet.variable(np.ones(1), 0))

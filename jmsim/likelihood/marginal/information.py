@@ -1,8 +1,9 @@
 """The score and Hessian of the marginal log-likelihood, from the conditional one's derivatives at quadrature nodes.
 
 A subject's log-likelihood is l = log of the integral of exp(h(u)) du, where h(u) = log f(data | a) - u'u / 2 and the
-inputs are a = beta + L u. Louis's identities (likelihood/louis.py) give its score and Hessian as E[s] and
-E[H] + Var[s], where s and H are the gradient and Hessian of h in theta.
+inputs are a = beta + L u. Here L has a row for each input: its effect's row of the covariance factor, or zeros. Louis's
+identities (likelihood/louis.py) give the score and Hessian of l as E[s] and E[H] + Var[s], where s and H are the
+gradient and Hessian of h in theta.
 
 They hold for any way of writing the integral, but not all ways are equally accurate. If the nodes u stood still while
 theta moved, a well measured subject's E[H] and Var[s] would both be huge and would nearly cancel, which magnifies the
@@ -11,9 +12,10 @@ variable of integration is changed from u to u - K d, with
 
     K = (I + L'AL)^-1 L'A,    A = -E[G],
 
-where g and G are the gradient and Hessian of log f in the inputs. The change of variables is exact for any K. With this
-K it follows the posterior's mode, so s hardly varies between nodes and nothing cancels. The inputs then shift by only
-(I - LK) d, and h has the gradient and Hessian in d
+where g and G are the gradient and Hessian of log f in the inputs. The change of variables is exact for any K. So -G at
+the mode will do for A when only scores are wanted, and K is set to zero where there is no mode to follow. With this K
+the nodes follow the posterior's mode, so s hardly varies between them and nothing cancels. The inputs then shift by
+only (I - LK) d, and h has the gradient and Hessian in d
 
     g* = (I - LK)' g + K'u,    G* = (I - LK)' G (I - LK) - K'K.
 
@@ -51,10 +53,10 @@ class NodeShift:
     remaining: Array
 
     @classmethod
-    def of(cls, jacobian: ParameterJacobian, information: Array, covariance_factor: Array) -> Self:
-        """`information` is the rows of A for the inputs that hold an effect, as (row, input, subject)."""
+    def of(cls, jacobian: ParameterJacobian, curvature: Array, covariance_factor: Array) -> Self:
+        """`curvature` is the rows of A for the inputs that hold an effect, as (row, input, subject)."""
         loadings = covariance_factor[jacobian.effects]
-        loaded = product(transpose(loadings), information)  # L'A
+        loaded = product(transpose(loadings), curvature)  # L'A
         precision = product(loaded[:, : len(loadings)], loadings)
         diagonal(precision)[:] += 1
         inverse, pivots = invert(precision)
@@ -71,10 +73,10 @@ class NodeShift:
 
     def follow(self, gradient: Array) -> None:
         """Replace a gradient (input, node, subject) with (I - LK)' times it: its derivative as the nodes move too."""
-        random = self.remaining.shape[1]
-        moved = act(self.remaining[:, :, None], gradient[:random])
-        gradient[:random] = moved[:random]
-        gradient[random:] += moved[random:]
+        n_random = self.remaining.shape[1]  # inputs that hold an effect, which come first
+        moved = act(self.remaining[:, :, None], gradient[:n_random])
+        gradient[:n_random] = moved[:n_random]
+        gradient[n_random:] += moved[n_random:]
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,10 @@ def score_and_hessian(
     log_likelihood, weights = _posterior(conditional, log_weights)
     moments, moment_of_pair = _weighted_products(nodes, weights)
     gradient = conditional.gradient[: len(jacobian.effects)]
-    gradient_moments = np.einsum("ins,mns->ims", gradient, moments[: len(nodes) + 1])  # E[g_i m], before g becomes g*
-    information = -np.einsum("ijns,ns->ijs", conditional.hessian_with_effects, weights)
-    shift = NodeShift.of(jacobian, information, covariance_factor)
+    # E[g_i m] (input with an effect, multiplier, subject), before g becomes g*
+    gradient_moments = np.einsum("ins,mns->ims", gradient, moments[: len(nodes) + 1])
+    curvature = -np.einsum("ijns,ns->ijs", conditional.hessian_with_effects, weights)  # A
+    shift = NodeShift.of(jacobian, curvature, covariance_factor)
 
     scores = _node_scores(conditional, nodes, shift)
     mean = expected_scores(scores, weights)
@@ -118,7 +121,7 @@ def score_and_hessian(
     score = datasets.total(mean) - datasets.total(shift.by_multiplier)[jacobian.multiplier, jacobian.input]
 
     hessian = missing_information(scores, weights, datasets)
-    hessian += _expected_hessian(conditional, shift, information, moments, moment_of_pair, datasets)
+    hessian += _expected_hessian(conditional, shift, curvature, moments, moment_of_pair, datasets)
     hessian -= _change_of_variables(jacobian, shift, gradient_moments, datasets)
     return (datasets.total(log_likelihood), score, hessian), PosteriorAverage(nodes, weights, scores, shift)
 
@@ -139,7 +142,7 @@ def _node_scores(conditional: ConditionalDerivatives, nodes: Array, shift: NodeS
 
 
 def _weighted_products(nodes: Array, weights: Array) -> tuple[Array, Index]:
-    """The weights times each product m m' of two of (1, u), and the row that holds each pair."""
+    """The weights times each product of two of (1, u), as (pair, node, subject); and the row that holds each pair."""
     pairs = list(combinations_with_replacement(range(len(nodes) + 1), 2))
     moments, row_of_pair = np.empty((len(pairs), *weights.shape)), np.empty((len(nodes) + 1,) * 2, np.intp)
     moments[0] = weights
@@ -153,30 +156,43 @@ def _weighted_products(nodes: Array, weights: Array) -> tuple[Array, Index]:
 def _expected_hessian(
     conditional: ConditionalDerivatives,
     shift: NodeShift,
-    information: Array,
+    curvature: Array,
     moments: Array,
     moment_of_pair: Index,
     datasets: Segments,
 ) -> Array:
-    """E[m_p m_q G*[i(p), i(q)]] (entry, entry, dataset)."""
-    jacobian, random = conditional.jacobian, len(conditional.jacobian.effects)
+    """E[m_p m_q G*[i(p), i(q)]] (entry, entry, dataset).
+
+    G* replaces G at every node in the rows of the inputs that hold an effect. Between the other inputs both multipliers
+    are 1, so G stays there, and the mean of G* - G is added afterwards.
+    """
+    jacobian, n_random = conditional.jacobian, len(conditional.jacobian.effects)
     i, m = jacobian.input, jacobian.multiplier
-    # The rows of G* for the inputs that hold an effect, at every node.
-    rows, remaining, k = conditional.hessian_with_effects, shift.remaining[:, :, None], shift.k[:, :, None]
-    right = product(rows[:, :random], transpose(remaining))
-    right[:, random:] += rows[:, random:]
-    np.subtract(product(remaining[:random], right), product(transpose(k)[:random], k), out=rows)
-    numbers = conditional.hessian_row_numbers()[i][:, i]
+    rows = conditional.hessian_with_effects  # (input with an effect, input, node, subject)
+    remaining, k = shift.remaining[:, :, None], shift.k[:, :, None]
+    moved = product(rows[:, :n_random], transpose(remaining))  # those rows of G (I - LK)
+    moved[:, n_random:] += rows[:, n_random:]
+    np.subtract(product(remaining[:n_random], moved), product(transpose(k)[:n_random], k), out=rows)
+    numbers = conditional.hessian_row_numbers()[i][:, i]  # (entry, entry) where G*[i(p), i(q)] is held; -1 if it is 0
     expected = datasets.gram(conditional.hessian_rows, moments)[numbers, moment_of_pair[m][:, m]]
     expected *= (numbers >= 0)[..., None]
-    # Between two inputs with no effect both multipliers are 1, so G* - G is needed only on average. Three of its four
-    # terms would cancel if K were exact; but with a tiny sigma, the rounding error in K matters.
-    share, k_fixed = shift.remaining[random:], shift.k[:, random:]
-    half = product(share, information[:, random:] + product(information[:, :random], transpose(share)) / 2)
-    change = datasets.total(-half - transpose(half) - product(transpose(k_fixed), k_fixed))
-    fixed = np.flatnonzero(i >= random)
-    expected[np.ix_(fixed, fixed)] += change[np.ix_(i[fixed] - random, i[fixed] - random)]
+    fixed = np.flatnonzero(i >= n_random)
+    change = datasets.total(_mean_change_between_fixed_inputs(shift, curvature))
+    expected[np.ix_(fixed, fixed)] += change[np.ix_(i[fixed] - n_random, i[fixed] - n_random)]
     return expected
+
+
+def _mean_change_between_fixed_inputs(shift: NodeShift, curvature: Array) -> Array:
+    """E[G* - G] (input, input, subject) for the inputs f that hold no effect. With r the others, and M = (LK)[r, f],
+
+        E[G* - G] = M'A[r, f] + A[f, r] M - M'A[r, r] M - K[:, f]'K[:, f].
+
+    For the exact K the last three terms cancel. They are kept, since with a tiny sigma the rounding error in K matters.
+    """
+    n_random = len(curvature)
+    minus_m, k = transpose(shift.remaining[n_random:]), shift.k[:, n_random:]
+    half = product(transpose(minus_m), curvature[:, n_random:] + product(curvature[:, :n_random], minus_m) / 2)
+    return -half - transpose(half) - product(transpose(k), k)
 
 
 def _change_of_variables(
@@ -186,6 +202,7 @@ def _change_of_variables(
     i, m, k = jacobian.input, jacobian.multiplier, shift.by_multiplier
     bracket = gradient_moments + 0.5 * transpose(k[:, : len(jacobian.effects)])
     sums = datasets.gram(*(x.reshape(-1, 1, x.shape[-1]) for x in (bracket, k)))
+    # (input with an effect, multiplier, multiplier, input, dataset) each bracket times each K, summed over subjects
     sums = sums.reshape(*bracket.shape[:2], *k.shape[:2], sums.shape[-1])
     p = np.flatnonzero(i < len(jacobian.effects))  # K[p, q] is zero for any other entry.
     b = np.zeros((jacobian.entries, jacobian.entries, sums.shape[-1]))

@@ -9,9 +9,9 @@ from jmsim.numerics.arrays import Array, Index
 class ParameterJacobian:
     """The derivative of the inputs a in theta, at fixed standardised effects u, as a list of its non-zero entries.
 
-    An input is a parameter plus an effect: a_i = beta_i + sum over k of L_jk u_k. So each entry adds one parameter to
-    one input, times 1 (for beta_i) or times u_k (for L_jk). Derivatives are worked out by entry, and then summed by
-    parameter. Here the inputs are renumbered so that those that hold a random effect come first.
+    An input is a parameter beta plus an effect j: a = beta + sum over k of L_jk u_k. So each entry adds one parameter
+    to one input, times a multiplier: 1 for beta, or u_k for L_jk. Derivatives are worked out by entry, and then summed
+    by parameter. Here the inputs are renumbered so that those that hold a random effect come first.
     """
 
     def __init__(self, model: JointModel) -> None:

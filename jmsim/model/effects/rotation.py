@@ -19,9 +19,12 @@ AT_ZERO = 0.01  # standard errors within which a direction of L has vanished
 
 
 def with_rotations_fixed(objective: Objective, loadings: Loadings) -> Objective:
-    """With R R' taken from its Hessian, where R's columns point along the rotations of L, which ends theta.
+    """With R R' taken from its Hessian. L ends theta, and R has a column for each pair (k, m) of L's columns.
 
-    The information is then not singular. The variance of anything that rotation leaves alone is unchanged.
+    Rotating that pair changes L_jm by L_jk and L_jk by -L_jm, and leaves the likelihood alone, so the information I is
+    singular. R's column is that direction with row j of L weighted by its mean information, which makes it free of the
+    effects' units. R'step = 0 is then a constraint that identifies L, and the inverse of I + R R' is a generalised
+    inverse of I (Silvey 1959). So the variance of anything that rotation leaves alone does not depend on R.
     """
 
     def without_rotations(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:

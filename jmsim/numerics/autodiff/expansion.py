@@ -152,7 +152,11 @@ class PointSums:
         return self._moments(_contract(weights, value), weights * first, weights * second, self._slopes)
 
     def exponential(self, weights: Array) -> Quantity:
-        """The weighted sum of its exponential."""
+        """The weighted sum of its exponential, S = sum of w exp(c + sum of a_j B_j).
+
+        Its derivatives in the coefficients a_j are the same sum with the weights w B_j and w B_j B_k. The basis of the
+        constant c is 1, so those in c need no further sums: dS/dc = S.
+        """
         exponent = self._varying(weights)
         constant = 0.0 if self._constant is None else self._constant
         factor: Quantity = ONE

@@ -3,6 +3,9 @@
 A formula written with arithmetic and NumPy's functions gives values when fed arrays, and values
 with derivatives when fed jets. Derivatives that are zero are not stored, and each one keeps the
 smallest shape that broadcasts, so a jet costs about what hand-written derivatives would.
+
+A formula may use + - * / and **; NumPy's exp, expm1, log, log1p, sqrt, tanh, sin, cos, logaddexp and maximum; and
+`log_gamma` from this module. `apply` takes any other function, given its first two derivatives.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -183,6 +186,10 @@ class Jet:
             return self.chain(*_UNARY[ufunc](self.value))
         if ufunc in (np.negative, np.sqrt):
             return -self if ufunc is np.negative else self**0.5
+        if ufunc in (np.logaddexp, np.maximum):
+            return log_add(*inputs) if ufunc is np.logaddexp else larger(*inputs)
+        if ufunc not in _BINARY:
+            raise TypeError(f"a jet has no derivative for {ufunc.__name__}; {__name__} lists the functions that it has")
         left, right = inputs
         name = _BINARY[ufunc]
         return getattr(self, f"__{name}__")(right) if left is self else getattr(self, f"__r{name}__")(left)

@@ -9,6 +9,8 @@ distribution of the threshold. The code calls it the cumulative hazard in both f
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
 from typing import ClassVar, Self
 
 import numpy as np
@@ -45,11 +47,11 @@ class Baseline:
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        """Named without the event's prefix. The first must multiply the hazard, as positive("rate") does."""
+        """Named without the event's prefix. Together they must be able to multiply the hazard by any constant."""
         return ()
 
     def log_hazard(self, values: BaselineValues, t: Array) -> Quantity:
-        """log h0(t). Write it with arithmetic and NumPy's functions, so that jets can carry its derivatives."""
+        """log h0(t). Write it with the functions that numerics/autodiff/jet.py lists, which carry its derivatives."""
         return 0.0
 
     def bind_log_hazard(self, t: Array) -> LogHazard:
@@ -58,8 +60,11 @@ class Baseline:
 
     @property
     def levels(self) -> tuple[Parameter, ...]:
-        """The parameters that all rise by c, on their stored scales, when the log hazard does."""
-        return self.parameters[:1]
+        """The parameters that all rise by c, on their stored scales, when the log hazard does.
+
+        They take up the difference when a covariate is centred. They are found by trial, unless a baseline says.
+        """
+        return _levels_by_trial(self)
 
     def log_cumulative_hazard(self, values: BaselineValues, t: Array) -> Quantity:
         """log H(t) when eta is zero. Without it, the integral is by quadrature."""
@@ -95,6 +100,21 @@ class Baseline:
         """Each (dataset,), on the stored scales: for the intercept if there is one, and for the parameters."""
         log_rate = crude_log_rate(batch, follow_up)
         return [log_rate if parameter in self.levels else np.zeros(batch.datasets) for parameter in self.parameters]
+
+
+@cache
+def _levels_by_trial(baseline: Baseline) -> tuple[Parameter, ...]:
+    parameters, log_hazard = baseline.parameters, baseline.bind_log_hazard(np.array([0.3, 1.1, 2.9])[:, None, None])
+    if not parameters:
+        return ()
+    values = np.linspace(0.4, 0.9, len(parameters))[:, None]
+    before = log_hazard(list(values)).evaluate()
+    for size in range(1, len(parameters) + 1):
+        for chosen in combinations(parameters, size):
+            raised = [value + (parameter in chosen) for parameter, value in zip(parameters, values, strict=True)]
+            if np.allclose(log_hazard(raised).evaluate() - before, 1.0, rtol=0, atol=1e-9):
+                return chosen
+    raise TypeError(f'no parameters of {type(baseline).__name__} multiply its hazard; give it a positive("rate")')
 
 
 def crude_log_rate(batch: Batch, follow_up: FollowUp) -> Array:

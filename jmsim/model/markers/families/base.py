@@ -59,8 +59,8 @@ class Family:
     def log_density(self, data: Observed, eta: Predictors) -> Quantity:
         """log f(y | eta) for each measurement, less `constant`.
 
-        Write it with arithmetic, np.exp, np.log, np.log1p and `log_gamma`. The predictors may be jets, which then
-        carry the derivatives through it.
+        Write it with the functions that numerics/autodiff/jet.py lists, such as np.log and its `log_gamma`. The
+        predictors may be jets, which then carry the derivatives through it.
         """
         raise NotImplementedError
 
