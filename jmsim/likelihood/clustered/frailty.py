@@ -88,6 +88,10 @@ class FrailtyIntegral:
         """The same arguments, for a batch of one data set."""
         raise NotImplementedError
 
+    def cluster_scores(self, parameters: Array, hazard: Array) -> Array:
+        """(parameter, cluster) the gradient of each cluster's F in its parameters, for a batch of one data set."""
+        raise NotImplementedError
+
     def refine(self, parameters: Array, hazard: Array, datasets: Index) -> Array:
         """Settle how finely to integrate near here, and return what finer rules would add to the value."""
         return np.zeros(len(datasets))

@@ -37,13 +37,18 @@ class GammaIntegral(FrailtyIntegral):
         root, total = Jet.variable(parameters[0, :, None], 0), Jet.variable(hazard[0], 1)
         v = root * root
         first = _log_rising(v, self.counts) * self.frequencies[datasets]
-        second = apply(_log_ratio, v * total) * total * -(1 + v * self.events[0, datasets])
+        second = _exposure_term(v, self.events[0, datasets], total)
         value, score, hessian = (
             a.sum(-1) + b.sum(-1)
             for a, b in zip(*((jet.value, jet.grad[0], jet.hess[0, 0]) for jet in (second, first)), strict=True)
         )
         mean, variance, cross = -second.grad[1][None], second.hess[1, 1][None, None], second.hess[0, 1][None, None]
         return FrailtyPosterior(value, score[None], hessian[None, None], mean, variance, cross)
+
+    def cluster_scores(self, parameters: Array, hazard: Array) -> Array:
+        root = Jet.variable(parameters[0, :, None], 0)
+        first, second = _log_rising(root * root, self.counts), _exposure_term(root * root, self.events[0], hazard[0])
+        return np.ravel(first.grad[0])[self.place] + second.grad[0]
 
     def cluster_effects(self, parameters: Array, hazard: Array) -> ClusterEffects:
         """Of the log frailty. Its nodes are the posterior's quantiles at those of a Gauss-Hermite rule."""
@@ -55,6 +60,11 @@ class GammaIntegral(FrailtyIntegral):
         summary = digamma(shapes)[place] - log_rate, np.sqrt(polygamma(1, shapes))[place]
         nodes = np.log(quantiles)[:, place] - log_rate
         return ClusterEffects({self.effect.name: summary}, nodes[None], np.repeat(weights[:, None], len(place), axis=1))
+
+
+def _exposure_term(v: Jet, d: Array, hazard: Jet | Array) -> Jet:
+    """-(d + 1 / v) log(1 + v H), in a form that is smooth at v = 0."""
+    return apply(_log_ratio, v * hazard) * hazard * -(1 + v * d)
 
 
 def _log_rising(v: Jet, d: Array) -> Jet:

@@ -106,6 +106,10 @@ class NormalIntegral(FrailtyIntegral):
         names = [effect.name for effect in self.model.effects]
         return ClusterEffects(dict(zip(names, zip(means, deviations, strict=True), strict=True)), nodes, weights)
 
+    def cluster_scores(self, parameters: Array, hazard: Array) -> Array:
+        self._expose(hazard, only := np.arange(1))
+        return self.integral.scores(parameters, self.objective.quadratures[0], only)[1]
+
     def _expose(self, hazard: Array, datasets: Index) -> None:
         self.exposure[:, datasets] = hazard
         self.objective.best[:, datasets] = -np.inf  # values under different hazards cannot be compared

@@ -77,6 +77,13 @@ class TwinIntegral(FrailtyIntegral):
             np.einsum("cp...,cg...->pg...", by_pair, with_hazard),
         )
 
+    def cluster_scores(self, parameters: Array, hazard: Array) -> Array:
+        """A cell of Sigma, roots' A roots, has the gradient 2 A roots. That of F in the cell is E[f'' / f] / 2."""
+        groups, covariances = range(len(hazard)), self.components.covariances(parameters)
+        pairs = _PairMoments(covariances, self.kinds, hazard, self.events)
+        hessian = np.array([[pairs.derivative(_joined((g,), (h,)))[0] for h in groups] for g in groups])
+        return np.einsum("sghp,ghs->ps", (self.components.quadratic_forms @ parameters[:, 0])[self.kinds[0]], hessian)
+
     def cluster_effects(self, parameters: Array, hazard: Array) -> ClusterEffects:
         """With b = A z for standard normal z, and g and G the gradient and Hessian of f over f, Tweedie's formula gives
         E[z] = A'E[g] and Cov[z] = I + A'(E[G] - E[g] E[g]')A. The nodes are adapted to those two moments."""
