@@ -34,7 +34,7 @@ def last_death(model: JointModel, theta: Array, batch: Batch, alive: Array, step
     """(subject,) a time that nobody outlives who is alive at these times; infinite if some never die."""
     if steps:
         return np.maximum(steps.times[-1], 2 * alive)
-    times = alive + alive.mean() * np.append(0, 2.0 ** np.arange(-3, 24))[:, None]
+    times = alive + (alive.mean() or 1.0) * np.append(0, 2.0 ** np.arange(-3, 24))[:, None]
     survival = np.ravel(log_density(model, theta, batch, times, dead=False)).reshape(times.shape)
     gone = ~(survival > survival[0] - _TAIL)
     return np.where(gone.any(axis=0), times[gone.argmax(axis=0), np.arange(len(alive))], np.inf)
@@ -47,7 +47,7 @@ def death_nodes(cuts: Array, last_visit: Array, panels: int, steps: Steps | None
     and no panel crosses a cut. Under `steps` the weights are chances of death.
     """
     end = cuts[0]
-    gap = end - last_visit + 1e-4 * cuts[:-1].mean()
+    gap = end - last_visit + 1e-4 * (cuts[:-1].mean() or 1e-3 * cuts[-1].mean())
     even = np.log1p((cuts[-1] - end) / gap) * np.linspace(0, 1, (32 if steps else 1) * panels + 1)[:, None]
     if steps:
         edges = np.sort(np.vstack([end + gap * np.expm1(even), cuts[1:-1]]), axis=0)
