@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jmsim.api.fitted import predictor_of, read_for
+from jmsim.api.fitted import read_for
 from jmsim.api.saved import FitOrPath, load_fit
-from jmsim.data.batch import Batch
 from jmsim.data.io.words import listing
 from jmsim.data.reading.layout import Reading
 from jmsim.errors import InputError
-from jmsim.inference.fit import Fit
-from jmsim.numerics.arrays import Index, Mask
-from jmsim.prediction.risks import among, endings
+from jmsim.numerics.arrays import Mask
+from jmsim.prediction.forecast import among, terminal_events
+from jmsim.prediction.request import PredictionRequest
+from jmsim.prediction.restore import predictor_of
+from jmsim.prediction.subjects import alive_at_landmark, prediction_notes
 from jmsim.report.prediction.predictions import Predictions
 
 DRAWS = range(20, 10_001)
@@ -46,53 +47,34 @@ def predict(
     level, times = fit.level if level is None else level, _checked_times(landmark, times)
     _check_draws(draws, level, seed)
     predictor = predictor_of(fit)
-    if not (endings(predictor.model) or predictor.model.marker_names):
+    if not (terminal_events(predictor.model) or predictor.model.marker_names):
         raise InputError("the fit has neither a marker nor an event that ends follow-up, so nothing to predict")
     predictor.check_horizon(max(times))
     batch, reading = read_for(fit, data, subjects, encoding, outcomes=False)
-    chosen, notes = _living(batch, reading, _asked_for(reading, ids), landmark)
+    chosen, notes = alive_at_landmark(batch, reading, _asked_for(reading, ids), landmark)
     if len(chosen) * len(times) > MAX_ROWS:
         raise InputError(f"subjects x times is over the limit of {MAX_ROWS:,}; ask for fewer at once")
-    batch, named = among(batch, chosen), tuple(reading.ids[i] for i in chosen)
+    predictor, batch = predictor.with_relatives(batch)
+    named, since = tuple(reading.ids[i] for i in chosen), np.broadcast_to(reading.known_from, reading.subjects)[chosen]
+    request = PredictionRequest(predictor, among(batch, chosen), named, since, landmark, times, level, draws, seed)
     with threadpool_limits(1):
-        forecast = predictor.predict(batch, landmark, np.array(times), draws, level, seed)
-    notes += _notes(fit, batch, named, landmark)
-    if times[-1] > (last := max((end for _, end in fit.reading.times.values()), default=math.inf)):
-        notes.append(f"The fitted data end at time {last:g}, so later predictions are extrapolated.")
-    if (blank := np.isnan(sum(forecast.estimate.values(), np.zeros(1)).sum(axis=0))).any():
-        notes.append(f"{fit.method} can give no prediction for {_naming(named, blank)}.")
-    since = np.broadcast_to(reading.known_from, reading.subjects)[chosen]
-    return Predictions(named, landmark, times, level, forecast, tuple(notes), predictor, batch, since, draws, seed)
+        forecast = request.forecast()
+    notes += prediction_notes(fit, request, forecast)
+    return Predictions(named, landmark, times, level, forecast, tuple(notes), request)
 
 
 def check_landmark(landmark: float, later: Iterable[float]) -> None:
-    for time in landmark, *later:
-        if not (isinstance(time, Real) and 0 <= float(time) < math.inf):
-            raise InputError(f"a time must be a number, zero or more, not {time}")
-        if time < landmark:
-            problem = f"time {time:g} is before the landmark, {landmark:g}"
-            raise InputError(f"{problem}; count times from zero, not from the landmark")
+    times = [landmark, *later]
+    if invalid := [time for time in times if not (isinstance(time, Real) and 0 <= float(time) < math.inf)]:
+        raise InputError(f"a time must be a number, zero or more, not {invalid[0]}")
+    if early := [time for time in times if time < landmark]:
+        problem = f"time {early[0]:g} is before the landmark, {landmark:g}"
+        raise InputError(f"{problem}; count times from zero, not from the landmark")
 
 
 def check_seed(seed: int) -> None:
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"the seed must be a whole number, zero or more, not {seed}")
-
-
-def check_known_at_entry(reading: Reading, batch: Batch) -> None:
-    """As `fit` requires of a covariate that changes."""
-    if (late := np.broadcast_to(reading.known_from > (0 if batch.entry is None else batch.entry), batch.size)).any():
-        problem = f"a covariate that changes is unknown at the start of follow-up for {_naming(reading.ids, late)}"
-        raise InputError(f"{reading.source}: {problem}; give its value then, such as 0 before a treatment")
-
-
-def _check_covariates(reading: Reading, chosen: Index, landmark: float) -> None:
-    """A covariate's first value is taken to hold from the start, so must not come from the future."""
-    late = np.broadcast_to(reading.known_from, reading.subjects)[chosen] > landmark
-    if late.any():
-        who = _naming([reading.ids[i] for i in chosen], late)
-        problem = f"a covariate that changes has no value by the landmark for {who}"
-        raise InputError(f"{reading.source}: {problem}; add a row that gives one")
 
 
 def _checked_times(landmark: float, times: Sequence[float]) -> tuple[float, ...]:
@@ -118,34 +100,3 @@ def _asked_for(reading: Reading, ids: Sequence[object] | None) -> Mask:
     if (absent := wanted.difference(reading.ids)) or not wanted:
         raise InputError(f"{reading.source} has no id {listing(sorted(absent))}; it has {listing(reading.ids)}")
     return np.array([name in wanted for name in reading.ids])
-
-
-def _living(batch: Batch, reading: Reading, asked: Mask, landmark: float) -> tuple[Index, list[str]]:
-    problems, living = [], asked.copy()
-    for name, follow_up in batch.events.items():
-        if (gone := asked & follow_up.observed & (follow_up.stop <= landmark)).any():
-            problems.append(f"{_naming(reading.ids, gone)} already had {name} by the landmark, {landmark:g}")
-            living &= ~gone
-    if not living.any():
-        remedy = "prediction is for those alive then, so choose an earlier one"
-        raise InputError(f"{reading.source}: {'; '.join(problems)}; {remedy}")
-    _check_covariates(reading, np.flatnonzero(living), landmark)
-    notes = [*reading.reminders, *(f"Left out: {problem}." for problem in problems)]
-    if batch.events and (lost := living & (batch.end < landmark)).any():
-        notes.append(f"Taken to be alive at the landmark, though last seen earlier: {_naming(reading.ids, lost)}.")
-    return np.flatnonzero(living), notes
-
-
-def _notes(fit: Fit, batch: Batch, ids: Sequence[str], landmark: float) -> list[str]:
-    notes = []
-    for name, data in batch.markers.items():
-        if (unmeasured := data.earliest() > landmark).any():
-            notes.append(f"No measurement of {name} by the landmark for {_naming(ids, unmeasured)}.")
-    cluster, met = fit.model.cluster, len(next(iter(fit.clusters.values()), ()))
-    if cluster and met and not fit.model.twins and (new := batch.covariates[cluster] >= met).any():
-        notes.append(f"The fit never met the {cluster} of {_naming(ids, new)}, so averages over all.")
-    return notes + [f"Caution: {fit.caution}"] * bool(fit.caution)
-
-
-def _naming(ids: Sequence[str], which: Mask) -> str:
-    return f"id{'s' * (int(which.sum()) > 1)} {listing(ids[i] for i in np.flatnonzero(which).tolist())}"

@@ -35,7 +35,7 @@ def command(fit: Path, data: Path, method: str | None, format: str, **options: A
     from jmsim.api.accuracy import accuracy
     from jmsim.api.saved import load_fit
 
-    found = accuracy(load_fit(fit, method), data, **options)
-    for note in found.notes if format == "csv" else ():
+    scores = accuracy(load_fit(fit, method), data, **options)
+    for note in scores.notes if format == "csv" else ():
         click.echo(note, err=True)
-    click.echo({"text": found.__str__, "csv": found.to_csv, "json": found.to_json}[format](), nl=False)
+    click.echo({"text": scores.__str__, "csv": scores.to_csv, "json": scores.to_json}[format](), nl=False)

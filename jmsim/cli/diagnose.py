@@ -61,11 +61,11 @@ def command(
     for path, kind in (residuals, output.RESIDUALS), (curves, output.CURVES):
         table_bytes(pa.table({}), path)  # It refuses a format that it cannot write.
         outputs.claim(path, kind)
-    found = diagnose(loaded, data, subjects=subjects, **options)
-    outputs.save(out, found.html().encode())
+    diagnosis = diagnose(loaded, data, subjects=subjects, **options)
+    outputs.save(out, diagnosis.html().encode())
     if residuals:
-        outputs.save(residuals, table_bytes(found.residuals, residuals))
+        outputs.save(residuals, table_bytes(diagnosis.residuals, residuals))
     if curves:
-        outputs.save(curves, table_bytes(found.curves, curves))
-    click.echo(str(found), nl=False)
+        outputs.save(curves, table_bytes(diagnosis.curves, curves))
+    click.echo(str(diagnosis), nl=False)
     click.echo(f"Wrote {out}", err=True)

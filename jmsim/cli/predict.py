@@ -76,10 +76,10 @@ def command(
     outputs = Outputs([fit, data, options["subjects"]], force)
     outputs.claim(out, output.PREDICTIONS)
     outputs.claim_figure(plot)
-    found = predict(load_fit(fit, method), data, **options)
-    for note in found.notes:
+    predictions = predict(load_fit(fit, method), data, **options)
+    for note in predictions.notes:
         click.echo(note, err=True)
-    content = str(found).encode() if format == "text" else table_bytes(found.table, Path(f"table.{format}"))
+    content = str(predictions).encode() if format == "text" else table_bytes(predictions.table, Path(f"table.{format}"))
     if out:
         outputs.save(out, content)
     else:
@@ -87,8 +87,8 @@ def command(
     if plot:
         from jmsim.report.prediction.plot import SUBJECTS
 
-        outputs.save(plot, found.plot(output.figure_format(plot)))
-        if len(found.ids) > SUBJECTS:
+        outputs.save(plot, predictions.plot(output.figure_format(plot)))
+        if len(predictions.ids) > SUBJECTS:
             click.echo(f"The plot shows the first {SUBJECTS} subjects; choose others with --id.", err=True)
 
 

@@ -1,7 +1,9 @@
 """Reference bands for sums of residuals, which allow for the parameters' having been estimated.
 
-Each subject contributes a term of mean zero to each point of a plot. What is left of these terms after
-their regression on the subjects' scores is, to first order, untouched by estimation (Neyman's C(alpha)).
+Each independent unit, a subject or a cluster, contributes a term of mean zero to each point of a plot. With Q an
+orthonormal basis of the units' scores, the adjusted terms (I - Q Q') terms are to first order unaffected by estimation
+(Neyman's C(alpha)). Their sums, over their standard errors, are about normal with the terms' correlation. A band's
+half-width is the quantile of the largest of those in absolute value, which is found by simulation.
 """
 
 from dataclasses import dataclass
@@ -11,20 +13,20 @@ import numpy as np
 
 from jmsim.numerics.arrays import Array, Index
 
-Kind = Literal["trend", "spread", "errors", "effect", "baseline", "risk", "cox_snell"]
+CheckKind = Literal["trend", "time_left", "spread", "errors", "effect", "baseline", "risk", "cox_snell"]
 
 _SIMULATIONS = 40_000
 
 
 @dataclass(frozen=True)
-class Contrast:
+class ResidualSums:
     """Points that should lie at `expected`, and lie at `expected + terms.sum(axis=1)`."""
 
     of: str  # a marker, a random effect or an event
-    kind: Kind
+    kind: CheckKind
     x: Array  # (point,)
     expected: Array
-    terms: Array  # (point, subject)
+    terms: Array  # (point, unit)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Check:
     """It is flagged exactly when some point is outside the band."""
 
     of: str
-    kind: Kind
+    kind: CheckKind
     x: Array
     observed: Array
     expected: Array
@@ -44,45 +46,45 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Remainder:
-    """A contrast's sums, with their standard errors and skewness, once the scores are taken out."""
+class AdjustedSums:
+    """Sums of residuals after their regression on the scores, with their standard errors and skewness."""
 
-    contrast: Contrast
+    sums: ResidualSums
     total: Array
     se: Array  # zero where the fit leaves a point no freedom
     skew: Array
-    correlation: Array  # among the other points
+    correlation: Array  # among the points whose standard error is not zero
 
     @classmethod
-    def of(cls, contrast: Contrast, basis: Array) -> Self:
-        """`basis` (subject, column) is orthonormal, and spans the scores."""
-        left = contrast.terms - contrast.terms @ basis @ basis.T
-        # As in a jackknife, since a subject's own term pulls the regression towards itself.
-        inflated = left / np.maximum(1 - (basis**2).sum(axis=1), 0.05)
+    def of(cls, sums: ResidualSums, basis: Array) -> Self:
+        """`basis` (unit, column) is orthonormal, and spans the scores."""
+        adjusted = sums.terms - sums.terms @ basis @ basis.T
+        # As in a jackknife, since a unit with high leverage has too small a residual.
+        inflated = adjusted / np.maximum(1 - (basis**2).sum(axis=1), 0.05)
         se = np.linalg.norm(inflated, axis=1)
-        free = se > 1e-3 * np.linalg.norm(contrast.terms, axis=1) + 1e-12
+        free = se > 1e-3 * np.linalg.norm(sums.terms, axis=1) + 1e-12
         unit = inflated / np.where(free, se, np.inf)[:, None]
-        # Estimation's second-order error, which matters where the first order leaves little.
-        se = np.hypot(se, np.linalg.norm(contrast.terms, axis=1) * np.sqrt(basis.shape[1] / len(basis)))
-        return cls(contrast, left.sum(axis=1), se * free, (unit**3).sum(axis=1), unit[free] @ unit[free].T)
+        # Estimation's second-order error, which matters where little is left of the first-order variance.
+        se = np.hypot(se, np.linalg.norm(sums.terms, axis=1) * np.sqrt(basis.shape[1] / len(basis)))
+        return cls(sums, adjusted.sum(axis=1), se * free, (unit**3).sum(axis=1), unit[free] @ unit[free].T)
 
     def judge(self, chance: float, rng: np.random.Generator) -> Check:
-        """With a band that a correct model leaves anywhere with this chance."""
-        contrast, free = self.contrast, self.se > 0
-        sizes, axes = np.linalg.eigh(self.correlation)
-        normal = axes * np.sqrt(sizes.clip(0)) @ rng.standard_normal((len(sizes), _SIMULATIONS))
+        """With a simultaneous band, which the points of a correct model leave with this chance."""
+        sums, free = self.sums, self.se > 0
+        eigenvalues, axes = np.linalg.eigh(self.correlation)
+        normal = axes * np.sqrt(eigenvalues.clip(0)) @ rng.standard_normal((len(eigenvalues), _SIMULATIONS))
         largest = np.abs(normal).max(axis=0)
         critical = np.quantile(largest, 1 - chance)
         statistic = float(np.abs(_unskewed(self.total[free] / self.se[free], self.skew[free])).max())
-        lower, upper = (contrast.expected + self.se * _skewed(side * critical, self.skew) for side in (-1, 1))
+        lower, upper = (sums.expected + self.se * _skewed(side * critical, self.skew) for side in (-1, 1))
         p = (1 + np.sum(largest >= statistic)) / (1 + _SIMULATIONS)
-        observed = contrast.expected + self.total * free
+        observed = sums.expected + self.total * free
         return Check(
-            contrast.of,
-            contrast.kind,
-            contrast.x,
+            sums.of,
+            sums.kind,
+            sums.x,
             observed,
-            contrast.expected,
+            sums.expected,
             lower,
             upper,
             statistic,
@@ -92,17 +94,17 @@ class Remainder:
 
 
 def judge(
-    contrasts: list[Contrast], scores: Array, level: float, rng: np.random.Generator, others: int = 0
+    sums: list[ResidualSums], scores: Array, level: float, rng: np.random.Generator, others: int = 0
 ) -> list[Check]:
     """The checks, and so many `others`, share the chance 1 - level of a false alarm equally.
 
-    `scores` is (parameter, subject).
+    `scores` is (parameter, unit).
     """
     norms = np.linalg.norm(scores, axis=1)
-    columns, sizes, _ = np.linalg.svd(scores[norms > 1e-9].T / norms[norms > 1e-9], full_matrices=False)
-    remainders = [Remainder.of(contrast, columns[:, sizes > 1e-6]) for contrast in contrasts]
-    testable = [remainder for remainder in remainders if remainder.se.any()]
-    return [remainder.judge((1 - level) / (len(testable) + others), rng) for remainder in testable]
+    columns, singular_values, _ = np.linalg.svd(scores[norms > 1e-9].T / norms[norms > 1e-9], full_matrices=False)
+    adjusted = [AdjustedSums.of(each, columns[:, singular_values > 1e-6]) for each in sums]
+    testable = [each for each in adjusted if each.se.any()]
+    return [each.judge((1 - level) / (len(testable) + others), rng) for each in testable]
 
 
 def cuts(values: Array, groups: int) -> Array:
@@ -111,10 +113,10 @@ def cuts(values: Array, groups: int) -> Array:
     return edges[edges < values.max()]
 
 
-def by_group(group: Index, subject: Index, values: Array, subjects: int) -> Array:
-    """(group, subject) sums."""
-    sums = np.bincount(group * subjects + subject, values, (group.max() + 1) * subjects)
-    return np.asarray(sums, float).reshape(-1, subjects)
+def by_group(group: Index, unit: Index, values: Array, units: int) -> Array:
+    """(group, unit) sums."""
+    sums = np.bincount(group * units + unit, values, (group.max() + 1) * units)
+    return np.asarray(sums, float).reshape(-1, units)
 
 
 def group_means(group: Index, values: Array) -> Array:

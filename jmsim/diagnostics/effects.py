@@ -14,7 +14,7 @@ from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, pick
 from jmsim.numerics.matrices import act
 from jmsim.numerics.quadrature.normal_rules import Rule, normal_rule
-from jmsim.prediction.forecast import Draws
+from jmsim.prediction.forecast import Draws, among
 from jmsim.prediction.sampling import draw_effects
 from jmsim.prediction.shared_effects import SharedEffects
 
@@ -24,8 +24,8 @@ _MARKER_NODES = _NODES | {1: 101, 2: 21}  # a binary marker's chance can be all 
 
 
 @dataclass(frozen=True)
-class Given:
-    """Copies of one data set, each with values for its subjects' random effects."""
+class CompleteData:
+    """Copies of one data set, each completed with values of its subjects' random effects."""
 
     model: JointModel
     batch: Batch
@@ -36,44 +36,40 @@ class Given:
     def values(self) -> Values:
         return self.model.values(self.theta, self.b)
 
-    def take(self, subjects: Index) -> "Given":
-        batch = self.batch.subset(subjects, 1, len(subjects))
-        return Given(self.model, batch, pick(self.theta, subjects), pick(self.b, subjects))
+    def take(self, subjects: Index) -> "CompleteData":
+        return CompleteData(self.model, among(self.batch, subjects), pick(self.theta, subjects), pick(self.b, subjects))
 
-    def pooled(self, values: Array) -> Array:
+    def mean_over_copies(self, values: Array) -> Array:
         """(..., subject) averaged over the copies."""
         return values.reshape(*values.shape[:-1], self.batch.datasets, self.batch.size).mean(axis=-2)
 
 
 def estimates(fitted: SharedEffects, batch: Batch) -> tuple[JointModel, Array]:
     """The model with its estimated steps, and theta (parameter, 1)."""
-    return fitted.stepped(fitted.state.steps), fitted.theta(batch, fitted.state.theta[:, None])
+    return fitted.model.with_baselines(fitted.state.steps), fitted.theta(batch, fitted.state.theta[:, None])
 
 
-def at_posterior_mean(fitted: SharedEffects, batch: Batch) -> Given:
+def at_posterior_mean(fitted: SharedEffects, batch: Batch) -> CompleteData:
+    """With each subject's E[b | data] at the estimates."""
     model, theta = estimates(fitted, batch)
-    if fitted.state.clusters:
-        nodes, weights = fitted.state.clusters
-        return Given(model, batch, theta, (nodes * weights).sum(axis=1)[:, model.clusters(batch)[0]])
     b = np.zeros((len(model.effects), batch.size))
-    for part in fitted.mixtures(batch) if model.effects else ():
+    for part in fitted.posteriors(batch) if model.effects else ():
         for row, effect in zip(b, model.effects, strict=True):
             row[part.subjects] = (part.values[effect.name][0] * part.weights).sum(axis=0)
-    return Given(model, batch, theta, b)
+    return CompleteData(model, batch, theta, b)
 
 
-def at_posterior_draws(fitted: SharedEffects, batch: Batch, draws: Draws) -> Given:
+def at_posterior_draws(fitted: SharedEffects, batch: Batch, draws: Draws) -> CompleteData:
     """A copy of the data for each draw of the parameters, with effects drawn given both."""
-    count, model, rng = draws.theta.shape[1], fitted.stepped(draws.steps), draws.generator()
+    count, model, rng = draws.theta.shape[1], fitted.model.with_baselines(draws.steps), draws.generator()
     copies, draw = batch.take(np.zeros(count, np.intp)), np.repeat(np.arange(count), batch.size)
     theta, b = fitted.theta(copies, draws.theta[:, draw]), np.zeros((len(model.effects), len(draw)))
     numbered = replace(copies, covariates=copies.covariates.attaching({DRAW: draw.astype(float)}))
-    for some in parts(np.tile(_ends(batch), count), 8 * model.time_points(POINTS[1])) if model.effects else ():
-        own = numbered.subset(some, 1, len(some))
-        b[:, some] = draw_effects(
-            Posterior(model, own, theta[:, some], b[:, some], POINTS[1]).at_mode(1e-2), rng, np.arange(len(some))
-        )
-    return Given(fitted.stepped(fitted.state.steps), copies, theta, b)
+    ends, width = np.tile(_ends(batch), count), 8 * model.time_points(POINTS[1])
+    for subjects in parts(ends, width) if model.effects else ():
+        posterior = Posterior(model, among(numbered, subjects), theta[:, subjects], b[:, subjects], POINTS[1])
+        b[:, subjects] = draw_effects(posterior.at_mode(1e-2), rng, np.arange(len(subjects)))
+    return CompleteData(fitted.model.with_baselines(fitted.state.steps), copies, theta, b)
 
 
 def repeated(fitted: SharedEffects, count: int, seed: int) -> Draws:
@@ -82,15 +78,15 @@ def repeated(fitted: SharedEffects, count: int, seed: int) -> Draws:
     return Draws(np.tile(fitted.state.theta[:, None], count), steps, seed)
 
 
-def prior(given: Given, owner: str | None = None) -> Rule:
+def prior(complete: CompleteData, owner: str | None = None) -> Rule:
     """Nodes b (effect, node, 1) and weights (node, 1) for the effects of `owner`, or for all."""
-    model = given.model
-    own = [j for j, effect in enumerate(model.effects) if owner in (None, effect.owner)]
-    lower = model.covariance_factor(given.theta[:, 0])[own]
-    axes, sizes, _ = np.linalg.svd(lower, full_matrices=False)
-    z, weights = normal_rule(len(own), (_MARKER_NODES if owner else _NODES).get(len(own), 1))
+    model = complete.model
+    rows = [j for j, effect in enumerate(model.effects) if owner in (None, effect.owner)]
+    factor = model.covariance_factor(complete.theta[:, 0])[rows]
+    axes, sizes, _ = np.linalg.svd(factor, full_matrices=False)
+    z, weights = normal_rule(len(rows), (_MARKER_NODES if owner else _NODES).get(len(rows), 1))
     b = np.zeros((len(model.effects), len(weights)))
-    b[own] = act((axes * sizes)[..., None], z) if own else 0.0
+    b[rows] = act((axes * sizes)[..., None], z) if rows else 0.0
     return b[..., None], weights[:, None]
 
 

@@ -10,7 +10,7 @@ and U' I^-1 U is chi-square. The test of one term takes its own columns of U and
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +19,15 @@ from scipy.special import chdtrc, ndtri
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.bands import cuts, group_means
 from jmsim.diagnostics.regressions import CoxRegression
-from jmsim.diagnostics.schoenfeld import Residuals, Schoenfeld
+from jmsim.diagnostics.schoenfeld import Schoenfeld, SchoenfeldResiduals
 from jmsim.formula.formula import Formula
 from jmsim.likelihood.partial.risk_sets import RiskSets
 from jmsim.model.columns.column import Column
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.optimise.newton import Outcome, maximise
+from jmsim.spec.model.event import Event
+
+PROPORTIONAL = "proportional_hazards"  # the kind of this check
 
 _EVENTS = 12  # in a period of a plot, at least
 _PERIODS = 8  # at most
@@ -41,7 +44,7 @@ class ScoreTest:
 
 
 @dataclass(frozen=True)
-class Course:
+class CoefficientByPeriod:
     """One coefficient by period: its estimate plus the mean of the scaled Schoenfeld residuals."""
 
     column: str
@@ -60,7 +63,7 @@ class Course:
 class Proportionality:
     event: str
     tests: list[ScoreTest]  # of each term, and then of all together
-    courses: list[Course]
+    coefficients: list[CoefficientByPeriod]
 
     @property
     def flagged(self) -> bool:
@@ -72,6 +75,23 @@ class Proportionality:
         return replace(self, tests=[replace(test, flagged=test.p < each) for test in self.tests])
 
 
+def proportional_hazards(
+    regressions: Sequence[CoxRegression], events: Mapping[str, Event], efron: bool
+) -> tuple[list[Proportionality], list[str]]:
+    """The tests of the events that assume proportional hazards of some term, and notes on them."""
+    tests, notes = [], []
+    for regression in (regression.within_risk_sets() for regression in regressions):
+        event = events[name := regression.event.name]
+        if event.form != "ph" or not len(regression.estimates):
+            continue
+        if test := proportionality(regression, event.terms, efron):
+            tests.append(test)
+            notes += [regression.note] if regression.note and regression.note not in notes else []
+        else:
+            notes.append(f"The events of '{name}' fall at too few times for a test of proportional hazards.")
+    return tests, notes
+
+
 def proportionality(regression: CoxRegression, formula: Formula, efron: bool) -> Proportionality | None:
     """None if the data cannot show a change in any coefficient. `formula` groups the columns into terms."""
     event, size = replace(regression.event, origin=0.0), len(regression.estimates)
@@ -79,25 +99,25 @@ def proportionality(regression: CoxRegression, formula: Formula, efron: bool) ->
     partial = Schoenfeld(event, batch, efron)
     coefficients = np.append(_maximum(partial, regression), np.ones(regression.offsets))
     every = partial.at(coefficients)
-    residuals = Residuals(every.time, every.schoenfeld[:size], lambda w: every.information(w)[:size, :size])
+    residuals = SchoenfeldResiduals(every.time, every.schoenfeld[:size], lambda w: every.information(w)[:size, :size])
     columns = event.terms.columns[:size]
     centring, names = _centring(columns), [column.name for column in columns]
     written, owners = np.linalg.inv(centring), np.array([_term_of(name, formula) for name in names])
     terms: dict[str | None, Array] = {term: written[owners == term] for term in owners.tolist()}
     for g in _transforms(batch.take(np.arange(1)), event.name, residuals.time):
         if tests := _tests(residuals, g - g.mean(), terms | {None: np.eye(size)}):
-            return Proportionality(event.name, tests, _courses(residuals, names, coefficients[:size], centring))
+            return Proportionality(event.name, tests, _by_period(residuals, names, coefficients[:size], centring))
     return None
 
 
 def _centring(columns: Sequence[Column]) -> Array:
     """A, such that the model's columns are A times those that the user wrote, plus a constant."""
     margins = [{column.name: 1.0, **dict(column.margins)} for column in columns]
-    return np.array([[own.get(column.name, 0.0) for column in columns] for own in margins])
+    return np.array([[margin.get(column.name, 0.0) for column in columns] for margin in margins])
 
 
 def _maximum(partial: Schoenfeld, regression: CoxRegression) -> Array:
-    """The partial likelihood's own estimates, so that a wrong parametric baseline does not affect the test.
+    """The maximum of the partial likelihood, so that a wrong parametric baseline does not affect the test.
 
     With draws of random effects the fit's estimates stand, and U allows for the score that is left.
     """
@@ -109,8 +129,8 @@ def _maximum(partial: Schoenfeld, regression: CoxRegression) -> Array:
         value, score, hessian = partial(np.vstack([coefficients, offsets]), datasets)
         return value, score[:size], hessian[:size, :size]
 
-    found = maximise(objective, regression.estimates[:, None], tolerance=1e-10)
-    return found.x[:, 0] if found.outcome[0] == Outcome.CONVERGED else regression.estimates
+    maximum = maximise(objective, regression.estimates[:, None], tolerance=1e-10)
+    return maximum.x[:, 0] if maximum.outcome[0] == Outcome.CONVERGED else regression.estimates
 
 
 def _transforms(batch: Batch, event: str, time: Array) -> tuple[Array, Array]:
@@ -124,15 +144,15 @@ def _transforms(batch: Batch, event: str, time: Array) -> tuple[Array, Array]:
     return 1 - np.append(1, np.cumprod(1 - hazard))[earlier], -np.expm1(-np.append(0, np.cumsum(hazard)))[earlier]
 
 
-def _tests(residuals: Residuals, g: Array, terms: dict[str | None, Array]) -> list[ScoreTest]:
+def _tests(residuals: SchoenfeldResiduals, g: Array, terms: dict[str | None, Array]) -> list[ScoreTest]:
     """Each term is given as rows of multiples of the model's columns."""
     plain, cross, squared = (residuals.information(g**power) for power in range(3))
     if not (np.isfinite([plain, cross, squared]).all() and (np.diag(plain) > 0).all()):
         return []
     units = np.sqrt(np.diag(plain))
     plain, cross, squared = (matrix / np.outer(units, units) for matrix in (plain, cross, squared))
-    scaled, slopes = residuals.schoenfeld / units[:, None], cross @ np.linalg.pinv(plain, hermitian=True)
-    score, information = scaled @ g - slopes @ scaled.sum(axis=1), squared - slopes @ cross
+    scaled, projection = residuals.schoenfeld / units[:, None], cross @ np.linalg.pinv(plain, hermitian=True)
+    score, information = scaled @ g - projection @ scaled.sum(axis=1), squared - projection @ cross
     tests = []
     for term, rows in terms.items():
         basis = np.linalg.qr((rows * units).T)[0]
@@ -143,7 +163,9 @@ def _tests(residuals: Residuals, g: Array, terms: dict[str | None, Array]) -> li
     return tests
 
 
-def _courses(residuals: Residuals, names: Sequence[str], coefficients: Array, centring: Array) -> list[Course]:
+def _by_period(
+    residuals: SchoenfeldResiduals, names: Sequence[str], coefficients: Array, centring: Array
+) -> list[CoefficientByPeriod]:
     """A residual is scaled by the inverse of the mean of V, which is also its variance then."""
     time, events = residuals.time, len(residuals.time)
     if (periods := min(_PERIODS, events // _EVENTS)) < 2:
@@ -153,9 +175,10 @@ def _courses(residuals: Residuals, names: Sequence[str], coefficients: Array, ce
     variance = events * np.linalg.pinv(information / units, hermitian=True) / units
     share = 1 / np.bincount(period) - 1 / events  # since the residuals sum to zero
     scaled, variances = centring.T @ variance @ residuals.schoenfeld, np.diag(centring.T @ variance @ centring)
+    t, estimates = group_means(period, time), (centring.T @ coefficients).tolist()
     return [
-        Course(name, group_means(period, time), beta + group_means(period, row), np.sqrt(v * share), float(beta))
-        for name, beta, row, v in zip(names, centring.T @ coefficients, scaled, variances, strict=True)
+        CoefficientByPeriod(name, t, beta + group_means(period, row), np.sqrt(v * share), beta)
+        for name, beta, row, v in zip(names, estimates, scaled, variances, strict=True)
     ]
 
 

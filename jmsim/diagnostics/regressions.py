@@ -12,16 +12,14 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.data.covariates import Attachment
+from jmsim.diagnostics.cluster_checks import FittedClusters
 from jmsim.diagnostics.effects import at_posterior_draws, repeated
+from jmsim.diagnostics.fitted import FittedData
 from jmsim.fitting.regression import Regression, associations, following
-from jmsim.fitting.results.state import State
-from jmsim.likelihood.clustered.frailty import unpool
-from jmsim.likelihood.clustered.members import Members
-from jmsim.likelihood.clustered.parametric import POINTS_IN_TIME
 from jmsim.methods.frailty.cluster_cox import CoxStratified
-from jmsim.methods.frailty.frailty import Clustered, Gamma, Phmm
+from jmsim.methods.frailty.frailty import Clustered
 from jmsim.methods.joint.jm import Jm
-from jmsim.methods.method import Method, Work
+from jmsim.methods.method import Method
 from jmsim.methods.two_stage.calibration import Rrc
 from jmsim.methods.two_stage.conditional_score import ConditionalScore
 from jmsim.methods.two_stage.measured import Measured
@@ -32,8 +30,8 @@ from jmsim.model.component import Values
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
 from jmsim.model.markers import stand_ins
-from jmsim.numerics.arrays import Array
-from jmsim.numerics.streams import Streams
+from jmsim.numerics.arrays import Array, Index
+from jmsim.prediction.forecast import among
 from jmsim.prediction.shared_effects import SharedEffects
 
 _DRAWS = 6_000  # of subjects' effects, in all the copies
@@ -46,7 +44,7 @@ class CoxRegression:
     batch: Batch  # a data set for each draw of the random effects
     estimates: Array  # (column,) of the other coefficients
     offsets: int = 0
-    note: str | None = None  # what a reader must know of its test
+    note: str | None = None  # to show with its test
 
     def within_risk_sets(self) -> "CoxRegression":
         """Without the terms in time and strata alone, which are the same for all who are at risk together."""
@@ -56,70 +54,61 @@ class CoxRegression:
         return replace(self, event=replace(self.event, terms=terms), estimates=self.estimates[np.array(kept, bool)])
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """A fit and its one data set."""
-
-    model: JointModel
-    batch: Batch
-    state: State | None  # None if the method saves none
-    seed: int
-
-    @property
-    def work(self) -> Work:
-        return Work(self.batch, Streams(self.seed, [(1,)], [self.batch.size]), 0.95)
-
-    def coefficients(self, event: EventModel) -> Array:
-        """Zeros if there is no state, which the test then starts from."""
-        estimates = dict(zip(self.state.names, self.state.theta, strict=True)) if self.state else {}
-        return np.array([estimates.get(f"{event.name}.coef.{column.name}", 0.0) for column in event.terms.columns])
-
-
 @singledispatch
-def cox_regressions(method: Method, fitted: Fitted) -> list[CoxRegression]:
+def cox_regressions(method: Method, fitted: FittedData) -> list[CoxRegression]:
     """One for each event, or none if the method regresses no hazard on the model's terms."""
     return []
 
 
-@cox_regressions.register
-def _measured(method: Measured, fitted: Fitted) -> list[CoxRegression]:
+def on_measured_values(method: Measured, fitted: FittedData) -> tuple[Regression, Index]:
+    """The regression that the method fits, and its subjects: those who have the measurements that it needs."""
     batch, markers = fitted.batch, {term.marker for term in associations(fitted.model.events)}
     values = {name: method.value(batch.markers[name], batch.end) for name in markers}
     kept = np.flatnonzero(~np.isnan(sum(values.values(), np.zeros(batch.size))))
-    measured = batch.subset(kept, 1, len(kept))
-    return _second_step(method.regression(fitted.model, measured, {n: x[kept] for n, x in values.items()}), fitted)
+    return method.regression(fitted.model, among(batch, kept), {name: x[kept] for name, x in values.items()}), kept
 
 
-@cox_regressions.register
-def _within_clusters(method: CoxStratified, fitted: Fitted) -> list[CoxRegression]:
+def stratified_by_cluster(fitted: FittedData) -> FittedData:
     """A saved model of twins' two outcomes has its pairs as clusters, and not as the strata that they were."""
-    model = fitted.model
-    if model.cluster:
-        strata = levels_of(model.cluster, fitted.batch.known)
-        model = model.only(events=[replace(event, strata=strata) for event in model.events])
-    return _measured(method, replace(fitted, model=model))
+    if not (cluster := fitted.model.cluster):
+        return fitted
+    strata = levels_of(cluster, fitted.batch.known)
+    return replace(fitted, model=fitted.model.only(events=[replace(e, strata=strata) for e in fitted.model.events]))
 
 
 @cox_regressions.register
-def _two_stage(method: TwoStage, fitted: Fitted) -> list[CoxRegression]:
+def _measured(method: Measured, fitted: FittedData) -> list[CoxRegression]:
+    """With a marker, the test is at the recorded times, since those decide which measurements were used."""
+    if fitted.recorded and associations(fitted.model.events):
+        fitted = replace(fitted, batch=fitted.recorded)
+    return _second_step(on_measured_values(method, fitted)[0], fitted)
+
+
+@cox_regressions.register
+def _within_clusters(method: CoxStratified, fitted: FittedData) -> list[CoxRegression]:
+    return _measured(method, stratified_by_cluster(fitted))
+
+
+@cox_regressions.register
+def _two_stage(method: TwoStage, fitted: FittedData) -> list[CoxRegression]:
     model, batch = fitted.model, fitted.batch
     values = method.first_step(model, fitted.work).values(batch) if model.markers else {}
     return _second_step(following(model.events, batch, values, method.hold), fitted)
 
 
 @cox_regressions.register
-def _at_own_end(method: Nts, fitted: Fitted) -> list[CoxRegression]:
+def _at_own_end(method: Nts, fitted: FittedData) -> list[CoxRegression]:
     values = method.first_step(fitted.model, fitted.work).values(fitted.batch)
     return _second_step(at_own_end(fitted.model, fitted.batch, values), fitted)
 
 
 @cox_regressions.register
-def _joint(method: Jm, fitted: Fitted) -> list[CoxRegression]:
+def _joint(method: Jm, fitted: FittedData) -> list[CoxRegression]:
     return _over_draws(fitted.model, fitted.batch, fitted)
 
 
 @cox_regressions.register
-def _by_joint_model(method: Rrc | ConditionalScore, fitted: Fitted) -> list[CoxRegression]:
+def _by_joint_model(method: Rrc | ConditionalScore, fitted: FittedData) -> list[CoxRegression]:
     """They estimate the joint model's coefficients, by equations that have no likelihood's score."""
     joint = Jm().fit(fitted.model, fitted.work)
     if joint.state is None:
@@ -130,34 +119,34 @@ def _by_joint_model(method: Rrc | ConditionalScore, fitted: Fitted) -> list[CoxR
 
 
 @cox_regressions.register
-def _normal_frailty(method: Phmm, fitted: Fitted) -> list[CoxRegression]:
-    return _given_clusters(method, fitted)
+def _given_clusters(method: Clustered, fitted: FittedData) -> list[CoxRegression]:
+    clusters, batch = FittedClusters.of(method, fitted), fitted.batch
+    regressions = [CoxRegression(e, batch, fitted.coefficients(e)) for e in clusters.members.fixed_model.events]
+    if any(column.varying for column in fitted.model.events[0].frailty):
+        # No one number is then a subject's frailty, so each random term takes its posterior mean.
+        (regression,), effects = regressions, clusters.posterior.effects
+        for column, (mean, _) in zip(fitted.model.events[0].frailty, effects.summaries.values(), strict=True):
+            regression = _with_offset(regression, column, mean[fitted.model.clusters(batch)[0]])
+        return [regression]
+    offsets = clusters.by_subject(np.log(clusters.posterior.mean))
+    return [_with_offset(r, Column("frailty"), offset) for r, offset in zip(regressions, offsets, strict=True)]
 
 
-@cox_regressions.register
-def _gamma_frailty(method: Gamma, fitted: Fitted) -> list[CoxRegression]:
-    model = replace(fitted.model, events=tuple(replace(event, frailty=()) for event in fitted.model.events))
-    state = fitted.state or method.fit(model, fitted.work).state  # A fit of release 0.2.0 kept none.
-    return _given_clusters(method, replace(fitted, model=model, state=state))
-
-
-def _second_step(regression: Regression, fitted: Fitted) -> list[CoxRegression]:
+def _second_step(regression: Regression, fitted: FittedData) -> list[CoxRegression]:
     events, batch = regression
     return _over_draws(fitted.model.only(events=events), batch, fitted)
 
 
-def _over_draws(model: JointModel, batch: Batch, fitted: Fitted) -> list[CoxRegression]:
+def _over_draws(model: JointModel, batch: Batch, fitted: FittedData) -> list[CoxRegression]:
     random = [bool(e.frailty or any(f.marker or f.effects for f in e.terms.features.values())) for e in model.events]
     regressions = [CoxRegression(event, batch, fitted.coefficients(event)) for event in model.events]
     if not any(random):
         return regressions
-    assert fitted.state is not None  # A method that fits subjects' random effects also predicts.
-    predictor = SharedEffects(model, fitted.state.extended(model))
-    given = at_posterior_draws(
-        predictor, batch, repeated(predictor, int(np.clip(_DRAWS / batch.size, *_COPIES)), fitted.seed)
-    )
+    predictor = SharedEffects(model, fitted.estimates.extended(model))
+    copies = int(np.clip(_DRAWS / batch.size, *_COPIES))
+    complete = at_posterior_draws(predictor, batch, repeated(predictor, copies, fitted.seed))
     return [
-        _at_effects(replace(regression, batch=given.batch), given.values) if drawn else regression
+        _at_effects(replace(regression, batch=complete.batch), complete.values) if drawn else regression
         for regression, drawn in zip(regressions, random, strict=True)
     ]
 
@@ -178,33 +167,6 @@ def _at_effects(regression: CoxRegression, values: Values) -> CoxRegression:
     for column, effect in zip(event.frailty, event.frailties, strict=True):
         regression = _with_offset(regression, column, np.asarray(values[effect.name][0]))
     return regression
-
-
-def _given_clusters(method: Clustered, fitted: Fitted) -> list[CoxRegression]:
-    if (state := fitted.state) is None:
-        return []
-    members, only = Members.of(fitted.model, fitted.batch), np.arange(1)
-    model, frailty = members.fixed_model.with_baselines(state.steps), method.frailty(members)
-    regressions = [CoxRegression(e, fitted.batch, fitted.coefficients(e)) for e in members.fixed_model.events]
-    if state.clusters and any(column.varying for column in fitted.model.events[0].frailty):
-        # No one number is then a subject's frailty, so each random term takes its posterior mean.
-        (regression,), (nodes, weights), cluster = regressions, state.clusters, fitted.model.clusters(fitted.batch)[0]
-        for column, mean in zip(fitted.model.events[0].frailty, (nodes * weights).sum(axis=1), strict=True):
-            regression = _with_offset(regression, column, mean[cluster])
-        return [regression]
-    values, hazards = model.values(state.theta[state.rows(model), None]), []
-    for outcome, event in enumerate(model.events):
-        episodes = members.outcome_batch(outcome)
-        log_survival = event.bind(event.survival_until(episodes, episodes.end), values, POINTS_IN_TIME)(values)
-        hazards.append(-np.broadcast_to(np.ravel(log_survival), episodes.size))
-    slots, variances = frailty.slots(frailty.group, frailty.cluster), state.theta[model.size :, None]
-    pooled = frailty.pool(members.rows(hazards)[None], slots)[0]
-    frailty.refine(variances, pooled, only)
-    means, offsets = unpool(frailty.integrate(variances, pooled, only).mean[None], slots)[0, 0], []
-    for outcome, cut in enumerate(members.episodes):
-        offsets.append(np.zeros(fitted.batch.size))
-        offsets[-1][cut.subject] = np.log(means[members.outcome == outcome])
-    return [_with_offset(r, Column("frailty"), offset) for r, offset in zip(regressions, offsets, strict=True)]
 
 
 def _with_offset(regression: CoxRegression, column: Column, multiple: Array) -> CoxRegression:

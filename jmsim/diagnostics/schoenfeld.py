@@ -11,7 +11,7 @@ from jmsim.model.events.event import EventModel
 from jmsim.numerics.arrays import Array, members
 
 
-class Residuals(NamedTuple):
+class SchoenfeldResiduals(NamedTuple):
     time: Array  # (event,)
     schoenfeld: Array  # (column, event) x of the subject who had it, less the mean of x in the risk set
     information: Callable[[Array], Array]  # from weights w (event,) to the sum of w times the risk set's Var(x)
@@ -30,7 +30,7 @@ class Schoenfeld(PartialLikelihood):
         self.x_of_cases = self.x_of_cases + shift[:, self.risk.dataset]
         self.x = self.x + self.batch.broadcast(shift)
 
-    def at(self, coefficients: Array) -> Residuals:
+    def at(self, coefficients: Array) -> SchoenfeldResiduals:
         copies, relative = self.batch.datasets, np.exp(coefficients @ self.x_of_cases)
         sums, weighted_squares = self._risk_set_sums(coefficients)
         sums = sums - self._share * self._over_ties(np.vstack([relative, relative * self.x_of_cases]))
@@ -44,7 +44,7 @@ class Schoenfeld(PartialLikelihood):
             ) @ self.x_of_cases.T  # Efron's rule
             return weighted_squares(each) - left_early - (means * weights) @ means.T
 
-        return Residuals(self.risk.time[: len(total)], self._averaged(self.x_of_cases) - means, information)
+        return SchoenfeldResiduals(self.risk.time[: len(total)], self._averaged(self.x_of_cases) - means, information)
 
     def _risk_set_sums(self, coefficients: Array) -> tuple[Array, Callable[[Array], Array]]:
         """Of exp(eta) (1, x) for each event; and of exp(eta) x x', as a weighted sum over the events."""

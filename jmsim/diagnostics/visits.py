@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Measurements
-from jmsim.diagnostics.effects import Given, parts, prior
+from jmsim.diagnostics.effects import CompleteData, parts, prior
 from jmsim.model.markers.families.base import MEAN, Observed
 from jmsim.model.markers.families.gaussian import SIGMA
 from jmsim.model.markers.marker import MarkerModel
@@ -16,30 +16,30 @@ from jmsim.numerics.streams import Streams
 
 
 @dataclass(frozen=True)
-class Rows:
+class MarkerRows:
     """Each visit stands as a subject. Arrays are (row,), or (node, row) if the effects have nodes."""
 
     marker: MarkerModel
-    given: Given
+    complete: CompleteData
     subject: Index
 
     @classmethod
-    def of(cls, marker: MarkerModel, given: Given, data: Measurements | None = None) -> Self:
-        subject, t, y, columns = (data or given.batch.markers[marker.name]).rows()
-        each = replace(given, batch=replace(given.batch, markers={}, events={})).take(subject)
-        own = {name: values[None] for name, values in columns.items()}
-        flat = Measurements(t[None], y[None], np.ones((1, len(t)), bool), own)
+    def of(cls, marker: MarkerModel, complete: CompleteData, data: Measurements | None = None) -> Self:
+        subject, t, y, columns = (data or complete.batch.markers[marker.name]).rows()
+        each = replace(complete, batch=replace(complete.batch, markers={}, events={})).take(subject)
+        by_row = {name: values[None] for name, values in columns.items()}
+        flat = Measurements(t[None], y[None], np.ones((1, len(t)), bool), by_row)
         return cls(marker, replace(each, batch=replace(each.batch, markers={marker.name: flat})), subject)
 
     def take(self, rows: Index) -> Self:
-        return replace(self, given=self.given.take(rows), subject=self.subject[rows])
+        return replace(self, complete=self.complete.take(rows), subject=self.subject[rows])
 
     def at(self, b: Array) -> Self:
-        return replace(self, given=replace(self.given, b=b))
+        return replace(self, complete=replace(self.complete, b=b))
 
     @property
     def data(self) -> Measurements:
-        return self.given.batch.markers[self.marker.name]
+        return self.complete.batch.markers[self.marker.name]
 
     @property
     def t(self) -> Array:
@@ -48,8 +48,8 @@ class Rows:
     @cached_property
     def observed(self) -> Observed:
         """A value below the limit of detection is at the limit."""
-        found = self.marker.observe(self.given.batch)[3]
-        size, limit = (x if x is None else np.ravel(x) + 0 * self.t for x in (found.size, found.limit))
+        data = self.marker.observe(self.complete.batch)[3]
+        size, limit = (x if x is None else np.ravel(x) + 0 * self.t for x in (data.size, data.limit))
         return Observed(self.recorded(self.data.y[0], limit), np.ones(1), size, limit)
 
     @staticmethod
@@ -59,12 +59,12 @@ class Rows:
     @cached_property
     def predictors(self) -> dict[str, Array]:
         """The family's, by name."""
-        visits = self.marker.observe(self.given.batch)
+        visits = self.marker.observe(self.complete.batch)
         eta = {
             name: x.evaluate() + 0 * visits.t
-            for name, x in self.marker.bind_predictors(visits)(self.given.values).items()
+            for name, x in self.marker.bind_predictors(visits)(self.complete.values).items()
         }
-        return {name: x[0] if self.given.b.ndim == 3 else x[0, 0] for name, x in eta.items()}
+        return {name: x[0] if self.complete.b.ndim == 3 else x[0, 0] for name, x in eta.items()}
 
     @property
     def link(self) -> Array:
@@ -83,10 +83,10 @@ class Rows:
     def population_mean(self) -> Array:
         """Of what is recorded, over all values of the effects. The rows must share their parameters."""
         if self.marker.linear_gaussian:
-            return self.at(np.zeros((len(self.given.b), 1))).moments()[0]
-        (b, weights), mean = prior(self.given, self.marker.name), np.empty(len(self.t))
-        for some in parts(self.t, len(weights)):
-            mean[some] = (self.take(some).at(b).moments()[0] * weights).sum(axis=0)
+            return self.at(np.zeros((len(self.complete.b), 1))).moments()[0]
+        (b, weights), mean = prior(self.complete, self.marker.name), np.empty(len(self.t))
+        for rows in parts(self.t, len(weights)):
+            mean[rows] = (self.take(rows).at(b).moments()[0] * weights).sum(axis=0)
         return mean
 
     def deviates(self, rng: np.random.Generator) -> Array:

@@ -1,22 +1,54 @@
 """How well predicted risks match what happened, with weights for the inverse chance of being uncensored."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.arrays import Array, Index, Mask, central
 from jmsim.numerics.optimise.newton import Outcome, maximise
 
 MEASURES = ("auc", "brier", "scaled_brier", "calibration_ratio", "calibration_slope")
 
-_SURE = 1e-12  # No risk is taken to be nearer than this to zero or one.
+_SAMPLES = 200  # of the bootstrap
+_LEAST_RISK = 1e-12  # No risk is taken to be nearer than this to zero or one.
+
+
+@dataclass(frozen=True)
+class Measure:
+    """None stands for what too few cases leave undetermined."""
+
+    estimate: float | None
+    se: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+
+
+@dataclass(frozen=True)
+class RiskGroup:
+    """Subjects with similar predictions, with their mean predicted risk and their observed one."""
+
+    subjects: int
+    cases: int
+    predicted: float
+    observed: float
+
+
+@dataclass(frozen=True)
+class EventAccuracy:
+    """The accuracy of the predicted risks of one event."""
+
+    cases: int
+    measures: dict[str, Measure]
+    calibration: tuple[RiskGroup, ...]
 
 
 def at_risk(batch: Batch, landmark: float) -> Index:
-    """Those who are under observation at the landmark, and have had no event that ends it."""
-    return np.flatnonzero((batch.end > landmark) & (batch.entry is None or batch.entry <= landmark))
+    """The subjects who are under observation at the landmark, and have had no event that ends follow-up."""
+    followed = np.all([follow_up.stop > landmark for follow_up in batch.events.values()], axis=0)
+    return np.flatnonzero(followed & (batch.entry is None or batch.entry <= landmark))
 
 
 @dataclass(frozen=True)
@@ -39,36 +71,39 @@ class Window:
         return replace(self, **{name: values[subjects] for name, values in vars(self).items()})
 
     def weights(self) -> Array:
-        """From the Kaplan-Meier curve of censoring, which comes second in a tie. Zero for the censored."""
+        """1 / G(T-), where G is the Kaplan-Meier curve of censoring (Graf et al. 1999); zero for the censored.
+
+        In a tie, the event comes before the censoring.
+        """
         times, lost = np.unique(self.time[self.censored], return_counts=True)
         later = len(self.time) - np.searchsorted(np.sort(self.time), times, side="right")
         kept = np.append(1.0, np.cumprod(later / (later + lost)))
         return ~self.censored / kept[np.searchsorted(times, self.time)]
 
     def observed(self) -> float:
-        """The Aalen-Johansen estimate of the share of cases; without rival events, one less Kaplan-Meier."""
+        """The Aalen-Johansen estimate of the share of cases; without competing events, one less Kaplan-Meier."""
         return float(np.mean(self.weights() * self.case))
 
     def measures(self) -> Array:
         """In the order of MEASURES; NaN without both cases and controls."""
         weights = self.weights()
         cases, controls = weights * self.case, weights * ~self.case
-        # If the last to leave was censored, nobody stands for them.
+        # If the last to leave was censored, G falls to zero and the weights do not sum to the number at risk.
         if not (cases.any() and controls.any() and np.isclose(weights.mean(), 1)):
             return np.full(len(MEASURES), np.nan)
         brier, share = np.mean(weights * (self.case - self.risk) ** 2), cases.mean()
-        ratio = share / max(self.risk.mean(), _SURE)
+        ratio = share / max(self.risk.mean(), _LEAST_RISK)
         skill = 1 - brier / (share * (1 - share))
-        return np.array([_auc(self.risk, cases, controls), brier, skill, ratio, self._slope(weights)])
+        return np.array([_auc(self.risk, cases, controls), brier, skill, ratio, self._calibration_slope(weights)])
 
     def groups(self, count: int) -> list[Self]:
         """Of about equal size, by rising risk. Equal risks stay together."""
         group = np.searchsorted(np.sort(self.risk), self.risk) * count // len(self.risk)
         return [self.take(np.flatnonzero(group == number)) for number in np.unique(group)]
 
-    def _slope(self, weights: Array) -> float:
-        """Of the weighted logistic regression of being a case on the log odds of the risk."""
-        risk = np.clip(self.risk, _SURE, 1 - _SURE)
+    def _calibration_slope(self, weights: Array) -> float:
+        """The slope of the weighted logistic regression of being a case on the log odds of the risk."""
+        risk = np.clip(self.risk, _LEAST_RISK, 1 - _LEAST_RISK)
         odds = np.log(risk / (1 - risk))
         x = np.array([np.ones(len(odds)), odds - odds.mean()])
 
@@ -82,8 +117,8 @@ class Window:
         if np.ptp(odds) < 1e-9:
             return np.nan
         with np.errstate(all="ignore"):
-            found = maximise(objective, np.zeros((2, 1)))
-        return float(found.x[1, 0]) if found.outcome[0] == Outcome.CONVERGED else np.nan
+            maximum = maximise(objective, np.zeros((2, 1)))
+        return float(maximum.x[1, 0]) if maximum.outcome[0] == Outcome.CONVERGED else np.nan
 
 
 def _auc(risk: Array, cases: Array, controls: Array) -> float:
@@ -101,3 +136,19 @@ def resampled(window: Window, units: Index, count: int, seed: int) -> Array:
         copies = np.bincount(rng.integers(len(labels), size=len(labels)), minlength=len(labels))
         sample[:] = window.take(np.repeat(np.arange(len(unit)), copies[unit])).measures()
     return samples
+
+
+def event_accuracy(window: Window, units: Index, groups: int, level: float, seed: int) -> EventAccuracy:
+    """With bootstrap SEs and percentile intervals, unless over a tenth of the samples leave a measure undefined."""
+    measures, samples = {}, resampled(window, units, _SAMPLES, seed)
+    for name, value, sample in zip(MEASURES, window.measures().tolist(), samples, strict=True):
+        usable = sample[np.isfinite(sample)]
+        if math.isfinite(value) and len(usable) >= 0.9 * _SAMPLES and np.ptp(units):
+            measures[name] = Measure(value, float(usable.std(ddof=1)), *central(usable, level).tolist())
+        else:
+            measures[name] = Measure(value if math.isfinite(value) else None)
+    calibration = [
+        RiskGroup(len(part.risk), int(part.case.sum()), float(part.risk.mean()), part.observed())
+        for part in window.groups(groups)
+    ]
+    return EventAccuracy(int(window.case.sum()), measures, tuple(calibration))

@@ -12,8 +12,8 @@ from jmsim.numerics.matrices import act, inner, invert, product, transpose
 def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) -> Array:
     """b (effect, subject) by independence Metropolis, with proposals around the mode.
 
-    Some are as wide as the prior: a binary marker that never changes leaves that much doubt on one side.
-    Subjects with the same number in `draw` meet the same random numbers.
+    Some proposals are as wide as the prior, since a binary marker that never changes leaves the posterior a tail that
+    long. Subjects with the same number in `draw` share their random numbers.
     """
     assert posterior.axes is not None
     steps, wide = (48, 0.3) if has_skewed_posterior(posterior.model) else (10, 0.05)
@@ -26,8 +26,8 @@ def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) ->
     near = inner(shift, act(precision[:, :, None], shift)) + np.log(pivots).sum(axis=0)
     proposal = log_add(np.log(wide) - inner(shift, shift) / 2, np.log(1 - wide) - near / 2)
     u, chosen, every = posterior.u[:, None] + shift, np.zeros(subjects, np.intp), np.arange(subjects)
-    for some, points, log_jacobians in posterior.on_ridges(z):
-        u[..., some], proposal[:, some] = points, -inner(z, z)[:, some] / 2 - log_jacobians
+    for on_ridge, points, log_jacobians in posterior.on_ridges(z):
+        u[..., on_ridge], proposal[:, on_ridge] = points, -inner(z, z)[:, on_ridge] / 2 - log_jacobians
     ratios = np.fmax(posterior.log_density(u) - proposal, -np.inf)
     for step, margin in enumerate(rng.standard_exponential(shape)[:, draw]):
         chosen[ratios[step] + margin > ratios[chosen, every]] = step

@@ -1,4 +1,8 @@
-"""Prognosis under the revival model: the time of death given the measurements, and survival so far."""
+"""Prediction under the revival model, from the posterior of the time of death T.
+
+With f the density of T and g that of the measurements y given it, survival from the landmark L to t is the integral of
+f(T) g(y | T) over T > t, divided by the same over T > L.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,14 +19,13 @@ from jmsim.revival.model import process_of
 
 _PANELS = 8
 
-RandomNumbers = (
-    tuple[float, float] | None
-)  # a uniform for the time of death and a normal for the marker; None for the mean
+# A uniform for the time of death and a normal for the marker; None for the mean.
+RandomNumbers = tuple[float, float] | None
 
 
 @dataclass(frozen=True)
 class Prognosis(Predictor):
-    """The marker's path is its mean among those alive at each time. Its interval is of their own paths."""
+    """The marker's path is its mean among those alive at each time. Its interval is for an individual path."""
 
     def expected(self, known: Batch, times: Array) -> Curves:
         curves = self._curves(known, times, Draws(self.state.theta[:, None], self.state.steps, 0), [None])
@@ -66,9 +69,9 @@ class Prognosis(Predictor):
             death = (np.cumsum(chances, axis=-1)[..., :-1] <= numbers[0]).sum(axis=-1)
             mean = x[np.arange(len(t))[:, None], every, death] @ theta[process.mean_rows]
             mean += (shared * at.weighted_residuals[every, :, death]).sum(axis=-1)
-            whole = sd.get("patient", 0) ** 2 + sd.get("serial", 0) ** 2
-            left = whole - np.einsum("tsv,svw,tsw->ts", shared, at.inverse, shared)
-            return mean + numbers[1] * np.sqrt(np.maximum(left, 0))
+            variance = sd.get("patient", 0) ** 2 + sd.get("serial", 0) ** 2
+            conditional = variance - np.einsum("tsv,svw,tsw->ts", shared, at.inverse, shared)
+            return mean + numbers[1] * np.sqrt(np.maximum(conditional, 0))
 
         return path
 
@@ -76,8 +79,8 @@ class Prognosis(Predictor):
 def _reweighted(group: Group, fitted: Steps, drawn: Steps) -> Iterator[Group]:
     """With the chances of death under each drawn hazard, and no longer given survival so far."""
     scale = np.append(0, np.cumsum(np.exp(fitted.log_jumps)))
-    reached = scale[np.searchsorted(fitted.times, group.batch.end, side="right")]
-    edges = reached - np.logaddexp.accumulate(group.log_weights[::-1])[::-1]  # the hazard before each node
+    at_landmark = scale[np.searchsorted(fitted.times, group.batch.end, side="right")]
+    edges = at_landmark - np.logaddexp.accumulate(group.log_weights[::-1])[::-1]  # the hazard before each node
     for log_jumps in drawn.log_jumps.reshape(len(fitted.times), -1).T:
         survival = np.exp(-np.interp(edges, scale, np.append(0, np.cumsum(np.exp(log_jumps)))))
         yield replace(group, log_weights=np.log(np.maximum(-np.diff(survival, axis=0, append=0), 0)))

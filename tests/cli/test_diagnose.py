@@ -69,13 +69,9 @@ def test_bad_options_are_refused_before_anything_is_written(folder, options, wor
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-@pytest.mark.parametrize(
-    ("name", "method", "words"),
-    [("revival", "revival", "back from death"), ("phmm_twins", "phmm", "one pair"), ("trial", "km", "by jm")],
-)
-def test_a_fit_without_residuals_says_why(name, method, words):
-    with pytest.raises(jmsim.InputError, match=words):
-        jmsim.diagnose(fitted(name, method=method))
+def test_a_fit_without_residuals_says_why():
+    with pytest.raises(jmsim.InputError, match="by jm"):
+        jmsim.diagnose(fitted("trial", method="km"))
 
 
 def test_the_page_stays_small_for_ten_thousand_subjects():

@@ -2,11 +2,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jmsim.diagnostics.bands import Contrast, cuts, judge
+from jmsim.diagnostics.bands import ResidualSums, cuts, judge
 
 
 def contrast(terms):
-    return Contrast("z", "trend", np.arange(len(terms)), np.zeros(len(terms)), terms)
+    return ResidualSums("z", "trend", np.arange(len(terms)), np.zeros(len(terms)), terms)
 
 
 @settings(max_examples=25)

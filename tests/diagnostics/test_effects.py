@@ -2,8 +2,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.special import log_expit
 
-from jmsim.api.fitted import predictor_of
 from jmsim.diagnostics.effects import at_posterior_draws, repeated
+from jmsim.prediction.restore import predictor_of
 from tests.diagnostics.support import fitted
 
 

@@ -70,10 +70,10 @@ def test_completed_marginal_residuals_average_zero_in_every_family(name):
     assert np.all(np.abs(completed["observed"]) < completed["upper"])
 
 
-def test_a_mixed_hazard_fit_has_its_clusters_effects_and_says_why_it_has_no_bands():
+def test_a_mixed_hazard_fit_has_its_clusters_effects_and_bands_by_cluster():
     fit = fitted("phmm_centres", method="phmm")
     found = jmsim.diagnose(fit)
     own = columns(found.residuals, name="relapse.Intercept")
     assert_allclose(own["fitted"], [fit.clusters["relapse.Intercept"][key].estimate for key in own["id"]], atol=1e-3)
-    assert not found.findings.checks
-    assert "independent subjects" in found.html()
+    assert [check.kind for check in found.findings.checks] == ["risk"]
+    assert "take the clusters" in found.html()

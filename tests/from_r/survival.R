@@ -1,4 +1,4 @@
-# Writes incidence.csv and zph.csv from the table of frozen.py.
+# Writes incidence.csv, zph.csv and martingale.csv from the table of frozen.py.
 library(survival)
 library(nlme)
 visits <- read.csv(commandArgs(TRUE)[1])
@@ -61,4 +61,17 @@ write.csv(row.names = FALSE, file = "zph.csv", rbind(
   zph("stratified", coxph(Surv(time, dead) ~ arm + site + strata(ward), first)),
   zph("gamma", coxph(Surv(exact, dead) ~ arm + id + frailty(ward, eps = 1e-10), first, ties = "breslow",
                      control = coxph.control(outer.max = 100)))
+))
+
+martingale <- function(case, fit, id = first$id) {
+  sums <- rowsum(residuals(fit), id)[1:15, ]
+  data.frame(case, id = names(sums), martingale = round(sums, 8))
+}
+write.csv(row.names = FALSE, file = "martingale.csv", rbind(
+  martingale("cox", coxph(Surv(entry, time, dead) ~ arm + z, first, ties = "breslow")),
+  martingale("naive", coxph(Surv(entry, time, dead) ~ arm + last_z, first, ties = "breslow")),
+  martingale("locf", coxph(Surv(t, stop, dead) ~ arm + z, long, ties = "breslow"), long$id),
+  martingale("cox_stratified", coxph(Surv(entry, time, dead) ~ arm + id + strata(ward), first, ties = "breslow")),
+  martingale("gamma_frailty", coxph(Surv(exact, dead) ~ arm + id + frailty(ward, eps = 1e-10), first, ties = "breslow",
+                                    control = coxph.control(outer.max = 100)))
 ))

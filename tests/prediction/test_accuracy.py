@@ -14,7 +14,7 @@ from scipy.stats import mannwhitneyu
 import jmsim
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.prediction.accuracy import Window, resampled
-from jmsim.prediction.risks import deal
+from jmsim.prediction.risks import assign_folds
 from jmsim.spec.study.study import load_study
 from jmsim.study.cells.cell import prepare
 
@@ -79,7 +79,7 @@ def test_cross_validation_predicts_each_subject_from_a_fit_to_the_other_folds():
     settings = ["design.N=150", "design.censoring={type: administrative, at: 5}"]
     data = jmsim.simulate(TRIAL, settings=settings)
     fit, errors = jmsim.fit(TRIAL, data), []
-    fold = deal(fit.batch, 3, 1)
+    fold = assign_folds(fit.batch, 3, 1)
     for number in range(3):
         held = pc.field("id").isin(1 + np.flatnonzero(fold == number))
         other = jmsim.fit(TRIAL, data.filter(~held))

@@ -11,13 +11,12 @@ from scipy.integrate import cumulative_simpson, quad
 from scipy.stats import multivariate_normal, norm
 
 import jmsim
-from jmsim.api.fitted import predictor_of
 from jmsim.methods.method import Work
 from jmsim.numerics.streams import Streams
 from jmsim.prediction.accuracy import at_risk
-from jmsim.prediction.forecast import SURVIVAL
+from jmsim.prediction.forecast import SURVIVAL, among
 from jmsim.prediction.registry import predictor
-from jmsim.prediction.risks import among
+from jmsim.prediction.restore import predictor_of
 from jmsim.spec.study.study import load_study
 from jmsim.study.cells.cell import prepare
 
@@ -166,6 +165,13 @@ def test_a_revival_prognosis_is_as_exact_at_a_landmark_of_zero():
     masses = np.array([quad(density, t, 150, epsabs=0, epsrel=1e-9, limit=200)[0] for t in (0, 7, 0.01)])
     found = jmsim.predict(fit, pa.table({"id": [1], "t": [0.0], "y": [40.0]}), 0, [7, 0.01], draws=0).table
     assert sorted(found["survival"].to_pylist()) == pytest.approx(masses[1:] / masses[0], abs=1e-6)
+
+
+def test_a_revival_prognosis_at_time_zero_itself_is_certain_survival():
+    fit, table = fitted("prediction", "design.N=100")[0], pa.table({"id": [1], "t": [0.0], "y": [40.0]})
+    alone, beside = (jmsim.predict(fit, table, 0, times, draws=0).table.to_pylist()[0] for times in ([0], [0, 1]))
+    assert alone["survival"] == pytest.approx(1)
+    assert alone["y.value"] == pytest.approx(beside["y.value"], rel=1e-5)
 
 
 @pytest.mark.parametrize("baseline", ["weibull", "unspecified"])

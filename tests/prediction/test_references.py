@@ -10,10 +10,10 @@ import pyarrow as pa
 import pytest
 
 import jmsim
-from jmsim.api.fitted import predictor_of, read_for
+from jmsim.api.fitted import read_for
 from jmsim.prediction.accuracy import at_risk
-from jmsim.prediction.forecast import SURVIVAL, as_known_at
-from jmsim.prediction.risks import among
+from jmsim.prediction.forecast import SURVIVAL, among, as_known_at
+from jmsim.prediction.restore import predictor_of
 
 CONFIGS = Path(__file__).parents[2] / "configs/fit"
 FILES = {"pbc2_value": "pbc2_value", "aids_weibull_ph": "aids", "aids_piecewise_ph": "aids_piecewise"}

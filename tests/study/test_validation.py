@@ -161,7 +161,7 @@ def test_a_plugin_that_kills_its_process_costs_no_other_method_its_results(tmp_p
 
 def test_too_many_draws_or_imputations_for_the_data_are_refused_with_a_number_that_works(file, monkeypatch):
     monkeypatch.setattr("jmsim.prediction.forecast.MAX_DRAWN_JUMPS", 2000)
-    monkeypatch.setattr("jmsim.diagnostics.findings.MAX_IMPUTED_VISITS", 400)
+    monkeypatch.setattr("jmsim.diagnostics.subjects.MAX_IMPUTED_VISITS", 400)
     data = api.simulate(file)
     fit = api.fit(file, data, settings={"model.events.death.baseline": "unspecified"})
     with pytest.raises(api.InputError, match=r"at most \d+ draws") as refusal:

@@ -96,7 +96,6 @@ class Phmm(Clustered):
 
 class Gamma(Clustered):
     summary: ClassVar[str] = "proportional hazards with a gamma frailty for each cluster"
-    predicts: ClassVar[bool] = False
 
     def adapt(self, spec: Model) -> Model:
         plain = events_only(spec)

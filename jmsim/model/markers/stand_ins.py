@@ -97,3 +97,7 @@ class Carried(Trajectory):
 
     def breaks(self, covariates: Covariates) -> list[Array]:
         return list(covariates.attached[self.change_times][1:])
+
+    def as_known_at(self, covariates: Covariates, time: Array) -> Covariates:
+        times = covariates.attached[self.change_times]
+        return covariates.attaching({self.change_times: np.where(times <= time, times, np.inf)})

@@ -54,6 +54,10 @@ class Trajectory:
         """Times, each (subject,) or (1,), at which m or one of its derivatives jumps."""
         return []
 
+    def as_known_at(self, covariates: Covariates, time: Array) -> Covariates:
+        """Without anything that m reads from them and that is measured after each subject's time."""
+        return covariates
+
     def tangent(self, t: Array, covariates: Covariates, at: Sequence[Array]) -> tuple[Array, list[Array]]:
         """m and its slope in each coefficient, all with three axes."""
         variables = [Jet.variable(value, number) for number, value in enumerate(at)]

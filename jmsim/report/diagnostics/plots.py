@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
-from jmsim.diagnostics.bands import Check, Kind, cuts, group_means
+from jmsim.diagnostics.bands import Check, CheckKind, cuts, group_means
 from jmsim.diagnostics.events import EventResiduals
+from jmsim.diagnostics.findings import EffectEstimates
 from jmsim.diagnostics.markers import MarkerResiduals
-from jmsim.diagnostics.proportional import Course
-from jmsim.diagnostics.survival import Comparison, cumulative_hazard
+from jmsim.diagnostics.proportional import CoefficientByPeriod
+from jmsim.diagnostics.survival import SurvivalComparison, cumulative_hazard
 from jmsim.numerics.arrays import Array, Index
-from jmsim.report.diagnostics.diagnosis import WORDS, p_text
+from jmsim.report.diagnostics.words import WORDS, p_text
 from jmsim.report.writers import figures
 from jmsim.report.writers.figures import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, SKY
 
@@ -22,8 +23,9 @@ DOTS = 800  # in a panel, at most
 _EXTREMES = 25  # kept on each side
 _STEPS = 300  # of a curve, at most
 
-_AXES: dict[Kind, tuple[str, str]] = {
+_AXES: dict[CheckKind, tuple[str, str]] = {
     "trend": ("time", "mean residual"),
+    "time_left": ("time left to live", "mean residual"),
     "spread": ("subject's trajectory", "size of residuals"),
     "errors": ("residual", "excess over normal"),
     "effect": ("effect", "excess over normal"),
@@ -33,13 +35,13 @@ _AXES: dict[Kind, tuple[str, str]] = {
 }
 
 
-def checks(found: Sequence[Check]) -> Figure:
-    figure, panels = _panels(len(found))
-    for axes, check in zip(panels, found, strict=True):
+def checks(judged: Sequence[Check]) -> Figure:
+    figure, panels = _panels(len(judged))
+    for axes, check in zip(panels, judged, strict=True):
         curves = np.array([check.observed, check.lower, check.upper, check.expected])
         if check.kind in ("errors", "effect"):  # from shares below each value to distances
             curves = ndtri(check.expected.clip(1e-4, 1 - 1e-4)) - ndtri(curves.clip(1e-4, 1 - 1e-4))
-        elif check.kind != "trend":
+        elif check.expected.any():  # a size or a ratio
             curves = curves.clip(0)
         outside = (check.observed < check.lower) | (check.observed > check.upper)
         axes.fill_between(check.x, curves[1], curves[2], color=PALE, linewidth=0)
@@ -53,61 +55,62 @@ def checks(found: Sequence[Check]) -> Figure:
     return figure
 
 
-def courses(found: Sequence[Course], level: float) -> Figure:
-    figure, panels = _panels(len(found))
-    for axes, course in zip(panels, found, strict=True):
-        axes.fill_between(course.t, *course.band(level), color=PALE, linewidth=0)
-        axes.plot(course.t[[0, -1]], [course.estimate] * 2, color=GREY, linewidth=0.8)
-        axes.plot(course.t, course.observed, color=BLUE, marker="o", markersize=3)
-        axes.set(title=figures.label(course.column, 26), xlabel="time", ylabel="log hazard ratio")
+def coefficients(by_period: Sequence[CoefficientByPeriod], level: float) -> Figure:
+    figure, panels = _panels(len(by_period))
+    for axes, coefficient in zip(panels, by_period, strict=True):
+        axes.fill_between(coefficient.t, *coefficient.band(level), color=PALE, linewidth=0)
+        axes.plot(coefficient.t[[0, -1]], [coefficient.estimate] * 2, color=GREY, linewidth=0.8)
+        axes.plot(coefficient.t, coefficient.observed, color=BLUE, marker="o", markersize=3)
+        axes.set(title=figures.label(coefficient.column, 26), xlabel="time", ylabel="log hazard ratio")
     return figure
 
 
-def marker(found: MarkerResiduals, level: float) -> Figure:
-    figure, made = figures.new(height=4.8), found.imputation == 0
+def marker(residuals: MarkerResiduals, level: float) -> Figure:
+    figure, measured = figures.new(height=4.8), residuals.imputation == 0
     (scatter, means), (in_time, by_fit) = figure.subplots(2, 2)
-    t, observed, completed, half = found.trend(level)
-    handles = [_dots(scatter, found.t[made], found.marginal[made], SKY)]
+    t, observed, completed, half = residuals.trend(level)
+    handles = [_dots(scatter, residuals.t[measured], residuals.marginal[measured], SKY)]
     handles += means.plot(t, observed, color=BLUE, marker="o", markersize=3)
     labels = ["observed", "mean of the observed"]
-    if (first := found.imputation == 1).any():
-        share = min(1.0, first.sum() / made.sum())
-        beside = found.t[first] + 0.012 * np.ptp(found.t)  # or on a shared schedule they would hide the others
-        handles += [_dots(scatter, beside, found.marginal[first], ORANGE, int(DOTS * share))]
+    if (first := residuals.imputation == 1).any():
+        share = min(1.0, first.sum() / measured.sum())
+        beside = residuals.t[first] + 0.012 * np.ptp(residuals.t)  # or on a shared schedule they would hide the others
+        handles += [_dots(scatter, beside, residuals.marginal[first], ORANGE, int(DOTS * share))]
         means.fill_between(t, -half, half, color=PALE, linewidth=0)
         handles += means.plot(t, completed, color=GREEN, marker="s", markersize=3, linestyle="--")
         labels += ["one imputation", "mean of the completed"]
     means.axhline(0, color=GREY, linewidth=0.8)
     scatter.set(xlabel="time", ylabel="marginal residual")
     means.set(xlabel="time", ylabel="mean marginal residual")
-    for axes, x, name in (in_time, found.t, "time"), (by_fit, found.fitted, "fitted value"):
-        _cloud(axes, x[made], found.standardised[made])
+    for axes, x, name in (in_time, residuals.t, "time"), (by_fit, residuals.fitted, "fitted value"):
+        _cloud(axes, x[measured], residuals.standardised[measured])
         axes.set(xlabel=name, ylabel="standardised subject residual")
     figures.legend(figure, handles, labels)
     return figure
 
 
-def effects(found: Mapping[str, tuple[Array, float]]) -> Figure:
-    figure, panels = _panels(len(found))
-    for axes, (name, (means, sd)) in zip(panels, found.items(), strict=True):
-        normal = ndtri((np.arange(len(means)) + 0.5) / len(means))
+def effects(by_name: Mapping[str, EffectEstimates]) -> Figure:
+    figure, panels = _panels(len(by_name))
+    for axes, (name, effect) in zip(panels, by_name.items(), strict=True):
+        normal = ndtri((np.arange(len(effect.means)) + 0.5) / len(effect.means))
         kept = _along(normal, _STEPS // 2)
-        axes.plot(normal[[0, -1]], sd * normal[[0, -1]], color=GREY, linewidth=0.8, linestyle="--")
-        axes.plot(normal[kept], np.sort(means)[kept], ".", color=BLUE, markersize=3)
+        axes.plot(normal[kept], effect.quantiles(normal[kept]), color=GREY, linewidth=0.8, linestyle="--")
+        axes.plot(normal[kept], np.sort(effect.means)[kept], ".", color=BLUE, markersize=3)
         axes.set(title=figures.label(name, 26), xlabel="normal quantile", ylabel="posterior mean")
     return figure
 
 
-def event(found: EventResiduals, recurrent: bool) -> Figure:
+def event(residuals: EventResiduals, recurrent: bool) -> Figure:
     figure = figures.new(height=2.5)
-    martingale, other = figure.subplots(1, 2)
-    _cloud(martingale, found.risk, found.martingale)
-    martingale.set(xlabel="risk", ylabel="martingale residual")
+    if np.ptp(residuals.risk):  # An event without terms gives all subjects one risk.
+        _cloud(by_risk := figure.add_subplot(1, 2, 1), residuals.risk, residuals.martingale)
+        by_risk.set(xlabel="risk", ylabel="martingale residual")
+    other = figure.add_subplot(1, 2, 1 + len(figure.axes))
     if recurrent:
-        _cloud(other, found.cox_snell, found.martingale)
+        _cloud(other, residuals.cox_snell, residuals.martingale)
         other.set(xlabel="expected number of events", ylabel="martingale residual")
         return figure
-    x, hazard = cumulative_hazard(found.cox_snell, found.count)
+    x, hazard = cumulative_hazard(residuals.cox_snell, residuals.count)
     kept = _along(x, _STEPS)
     other.plot([0, x[-1]], [0, x[-1]], color=GREY, linewidth=0.8, linestyle="--")
     other.step(x[kept], hazard[kept], where="post", color=BLUE)
@@ -115,7 +118,7 @@ def event(found: EventResiduals, recurrent: bool) -> Figure:
     return figure
 
 
-def survival(curves: Sequence[Comparison], estimate: str) -> Figure:
+def survival(curves: Sequence[SurvivalComparison], estimate: str) -> Figure:
     figure, panels = _panels(len(curves), min(len(curves), 3), 2.9)
     for axes, curve in zip(panels, curves, strict=True):
         kept = np.union1d(_along(curve.t, _STEPS // 2), _along(np.abs(curve.observed - curve.observed[0]), 150))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from jmsim.diagnostics.findings import Findings
+from jmsim.diagnostics.proportional import PROPORTIONAL
 
 _RESIDUALS = pa.schema(
     [
@@ -26,77 +27,69 @@ _CURVES = pa.schema(
 _CHECKS = pa.schema(
     {"name": "string", "check": "string", "statistic": "f8", "p": "f8", "flagged": "bool", "term": "string", "df": "i8"}
 )
-PROPORTIONAL = "proportional_hazards"
 
-Columns = dict[str, Any]  # arrays, or values that all rows share
+TableBlock = dict[str, Any]  # arrays, or values that all rows share
 
 
-def check_table(found: Findings) -> pa.Table:
-    rows = [dict(vars(check), name=check.of, check=check.kind) for check in found.checks]
-    rows += [
-        dict(vars(test), name=own.event, check=PROPORTIONAL) for own in found.proportionality for test in own.tests
-    ]
+def check_table(findings: Findings) -> pa.Table:
+    rows = [dict(vars(check), name=check.of, check=check.kind) for check in findings.checks]
+    for tested in findings.proportionality:
+        rows += [dict(vars(test), name=tested.event, check=PROPORTIONAL) for test in tested.tests]
     return pa.Table.from_pylist(rows, _CHECKS)
 
 
-def residual_table(found: Findings, ids: Sequence[str], clusters: Sequence[str]) -> pa.Table:
-    return _stack(_residuals(found, np.array(ids, object), np.array(clusters, object)), _RESIDUALS)
+def residual_table(findings: Findings, ids: Sequence[str], clusters: Sequence[str]) -> pa.Table:
+    return _stack(_residuals(findings, np.array(ids, object), np.array(clusters, object)), _RESIDUALS)
 
 
-def curve_table(found: Findings) -> pa.Table:
-    return _stack(_curves(found), _CURVES)
+def curve_table(findings: Findings) -> pa.Table:
+    return _stack(_curves(findings), _CURVES)
 
 
-def _residuals(found: Findings, ids: np.ndarray, clusters: np.ndarray) -> Iterator[Columns]:
-    for name, own in found.markers.items():
+def _residuals(findings: Findings, ids: np.ndarray, clusters: np.ndarray) -> Iterator[TableBlock]:
+    ids = ids if findings.subjects is None else ids[findings.subjects]
+    for name, marker in findings.markers.items():
         yield {
             "part": "marker",
             "name": name,
-            "id": ids[own.subject],
-            "imputation": own.imputation,
-            "t": own.t,
-            "observed": own.y,
-            "fitted": own.fitted,
-            "marginal": own.marginal,
-            "whitened": own.whitened,
-            "subject": own.own,
-            "standardised": own.standardised,
+            "id": ids[marker.subject],
+            "imputation": marker.imputation,
+            "t": marker.t,
+            "observed": marker.y,
+            "fitted": marker.fitted,
+            "marginal": marker.marginal,
+            "whitened": marker.whitened,
+            "subject": marker.conditional,
+            "standardised": marker.standardised,
         }
-    for name, event in found.events.items():
+    for name, event in findings.events.items():
         residuals = {"fitted": event.cox_snell, "martingale": event.martingale, "cox_snell": event.cox_snell}
         yield dict(part="event", name=name, id=ids, imputation=0, t=event.time, observed=event.count, **residuals)
-    for name, (means, sd) in found.effects.items():
-        owners, standardised = clusters if found.clustered else ids, means / sd
-        yield {
-            "part": "effect",
-            "name": name,
-            "id": owners,
-            "imputation": 0,
-            "fitted": means,
-            "standardised": standardised,
-        }
+    for name, effect in findings.effects.items():
+        estimates = {"fitted": effect.means, "standardised": effect.standardised}
+        yield dict(part="effect", name=name, id=clusters if findings.clustered else ids, imputation=0, **estimates)
 
 
-def _curves(found: Findings) -> Iterator[Columns]:
-    for check in found.checks:
+def _curves(findings: Findings) -> Iterator[TableBlock]:
+    for check in findings.checks:
         yield dict(vars(check), name=check.of, plot=check.kind)
-    for tested in found.proportionality:
-        for course in tested.courses:
-            (lower, upper), name = course.band(found.level), f"{tested.event}.coef.{course.column}"
-            points = {"x": course.t, "observed": course.observed, "expected": course.estimate}
+    for tested in findings.proportionality:
+        for coefficient in tested.coefficients:
+            (lower, upper), name = coefficient.band(findings.level), f"{tested.event}.coef.{coefficient.column}"
+            points = {"x": coefficient.t, "observed": coefficient.observed, "expected": coefficient.estimate}
             yield dict(points, name=name, plot=PROPORTIONAL, lower=lower, upper=upper)
-    for name, own in found.markers.items():
-        t, observed, completed, half = own.trend(found.level)
+    for name, marker in findings.markers.items():
+        t, observed, completed, half = marker.trend(findings.level)
         band = {"lower": -half, "upper": half}
         yield {"name": name, "plot": "marginal", "x": t, "observed": observed}
-        if own.imputation.any():
+        if marker.imputation.any():
             yield dict(name=name, plot="marginal_completed", x=t, observed=completed, expected=0.0, **band)
-    for curve in found.survival:
+    for curve in findings.survival:
         plot, stratum = "incidence" if curve.incidence else "survival", curve.stratum or None
         yield dict(vars(curve), name=curve.event, plot=plot, stratum=stratum, x=curve.t, expected=curve.fitted)
 
 
-def _stack(blocks: Iterable[Columns], schema: pa.Schema) -> pa.Table:
+def _stack(blocks: Iterable[TableBlock], schema: pa.Schema) -> pa.Table:
     """What a block lacks is null, as is NaN."""
     tables = [schema.empty_table()]
     for block in blocks:

@@ -4,6 +4,7 @@ from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
 from jmsim.inference.output import as_json
+from jmsim.prediction.accuracy import EventAccuracy
 from jmsim.report.fit.text import grid
 from jmsim.report.writers import csv, text
 from jmsim.report.writers.layout import Items, Paragraph
@@ -23,33 +24,6 @@ METHOD = (
 
 
 @dataclass(frozen=True)
-class Measure:
-    """None stands for what too few cases leave undetermined."""
-
-    estimate: float | None
-    se: float | None = None
-    lower: float | None = None
-    upper: float | None = None
-
-
-@dataclass(frozen=True)
-class Group:
-    """Subjects with like predictions, and their risks."""
-
-    subjects: int
-    cases: int
-    predicted: float
-    observed: float
-
-
-@dataclass(frozen=True)
-class Scores:
-    cases: int
-    measures: dict[str, Measure]
-    calibration: tuple[Group, ...]
-
-
-@dataclass(frozen=True)
 class Accuracy:
     """`str` gives what `jmsim accuracy` prints."""
 
@@ -61,7 +35,7 @@ class Accuracy:
     same_data: bool  # as were fitted
     at_risk: int
     censored: int  # before the horizon
-    events: dict[str, Scores]
+    events: dict[str, EventAccuracy]
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -91,7 +65,7 @@ class Accuracy:
             return f"cross-validated in {self.folds} folds"
         return "on the fitted data (which flatters them; see --folds)" if self.same_data else "on new data"
 
-    def _tables(self, event: str, scores: Scores) -> list[str]:
+    def _tables(self, event: str, scores: EventAccuracy) -> list[str]:
         limits = [f"{side} {100 * self.level:g}%" for side in ("Lower", "Upper")]
         measures = [[LABELS[name], *(number(x, 3) for x in astuple(m))] for name, m in scores.measures.items()]
         groups = [

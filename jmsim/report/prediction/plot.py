@@ -1,7 +1,7 @@
 """A subject's predictions as they change: a column for each landmark, and a row for each curve."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -14,50 +14,46 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array
-from jmsim.prediction.forecast import SURVIVAL, Forecast, Key
-from jmsim.prediction.risks import among, endings
+from jmsim.prediction.forecast import SURVIVAL, CurveKey, Forecast, among, terminal_events
+from jmsim.prediction.request import PredictionRequest
 from jmsim.report.writers import figures
-
-if TYPE_CHECKING:
-    from jmsim.report.prediction.predictions import Predictions
 
 SUBJECTS = 4
 _LANDMARKS = 4
 _POINTS = 40  # on each side of a landmark
 _SHADE = 0.18
 
-Link = Callable[[Array], Array]  # from a marker's path to its mean
+InverseLink = Callable[[Array], Array]  # from a marker's path to its mean
 
 
 @figures.style()
-def draw(found: "Predictions", format: str) -> bytes:
+def draw(request: PredictionRequest, curves: list[CurveKey], format: str) -> bytes:
     if format not in figures.UNDATED:
         raise InputError(f"a plot is one of {', '.join(figures.UNDATED)}, not '{format}'")
-    model, shown = found.predictor.model, found.ids[:SUBJECTS]
-    rows = len(model.marker_names) + bool(endings(model))
+    model, shown = request.predictor.model, request.ids[:SUBJECTS]
+    rows = len(model.marker_names) + bool(terminal_events(model))
     figure = figures.new(height=0.4 + len(shown) * (0.6 + 1.15 * rows))
     for number, part in enumerate(figure.subfigures(len(shown), squeeze=False).ravel()):
         part.suptitle(f"Subject {figures.label(shown[number], 60)}")
-        _subject(part, rows, found, number)
+        _subject(part, rows, request, number)
     keys: dict[str, Artist] = {}
     if model.marker_names:
         keys["measured"] = Line2D([], [], color=figures.INK, marker="o", linestyle="")
-    for key in found.forecast.estimate:
+    for key in curves:
         keys[_label(key)] = Line2D([], [], **_look(key, model))
-    if found.draws:
-        keys[f"{100 * found.level:g}% interval"] = Patch(color=figures.GREY, alpha=_SHADE)
+    if request.draws:
+        keys[f"{100 * request.level:g}% interval"] = Patch(color=figures.GREY, alpha=_SHADE)
     figures.legend(figure, list(keys.values()), list(keys))
     return figures.encode(figure, format)
 
 
-def _subject(part: SubFigure, rows: int, found: "Predictions", number: int) -> None:
-    model, own = found.predictor.model, among(found.batch, np.array([number]))
-    landmarks = _landmarks(own, found.since[number], found.landmark)
+def _subject(part: SubFigure, rows: int, request: PredictionRequest, number: int) -> None:
+    model, subject = request.predictor.model, among(request.batch, np.array([number]))
+    landmarks = request.landmarks(number, _LANDMARKS)
     times = np.vstack(
-        [np.linspace(0, landmarks, _POINTS, endpoint=False), np.linspace(landmarks, found.times[-1], _POINTS)]
+        [np.linspace(0, landmarks, _POINTS, endpoint=False), np.linspace(landmarks, request.times[-1], _POINTS)]
     )
-    copies = among(own, np.zeros(len(landmarks), np.intp))
-    forecast = found.predictor.predict(copies, landmarks, times, found.draws, found.level, found.seed)
+    forecast = request.from_each(number, landmarks, times)
     grid = part.subplots(rows, len(landmarks), sharex=True, sharey="row", squeeze=False)
     for column, landmark in enumerate(landmarks):
         grid[0, column].set_title(f"at t = {landmark:.4g}")
@@ -65,7 +61,7 @@ def _subject(part: SubFigure, rows: int, found: "Predictions", number: int) -> N
         for axes in grid[:, column]:
             axes.axvline(landmark, color=figures.GREY, linewidth=0.6, linestyle=":")
         for axes, name in zip(grid[:, column], model.marker_names, strict=False):
-            t, y, link, unit = _measured(model, own, name)
+            t, y, link, unit = _measured(model, subject, name)
             axes.plot(t[t <= landmark], y[t <= landmark], "o", color=figures.INK, markersize=3, zorder=3)
             _curve(axes, model, forecast, ("marker", name), times, (slice(None), column), link)
             axes.set_ylabel(figures.label(name + unit, 36, 18) * (column == 0))
@@ -74,39 +70,38 @@ def _subject(part: SubFigure, rows: int, found: "Predictions", number: int) -> N
             grid[-1, 0].set(ylim=(0, 1.03), ylabel="Probability")
 
 
-def _landmarks(own: Batch, since: float, last: float) -> Array:
-    """Some visits from the first on, and then the landmark itself."""
-    visits = np.unique(np.concatenate([[last], *(data.rows()[1] for data in own.markers.values())]))
-    visits = visits[(visits >= since) & (visits <= last)]
-    return visits[np.unique(np.linspace(0, len(visits) - 1, _LANDMARKS).round().astype(np.intp))]
-
-
-def _measured(model: JointModel, own: Batch, name: str) -> tuple[Array, Array, Link, str]:
+def _measured(model: JointModel, subject: Batch, name: str) -> tuple[Array, Array, InverseLink, str]:
     """Times and values on the scale of the mean: less any offset, as a rate, or as a share of the trials."""
     marker = next((marker for marker in model.markers if marker.name == name), None)
     if marker is None:
-        return *own.markers[name].rows()[1:3], np.asarray, ""
-    t, _, offset, observed = marker.observe(own)
+        return *subject.markers[name].rows()[1:3], np.asarray, ""
+    t, _, offset, observed = marker.observe(subject)
     y = marker.family.plotted(observed, offset.evaluate() if marker.offset else 0.0)
     t, y, seen = np.broadcast_arrays(t, y, observed.seen > 0)
     return t[seen], y[seen], marker.family.link.inverse, marker.family.unit
 
 
 def _curve(
-    axes: Axes, model: JointModel, forecast: Forecast, key: Key, times: Array, some: tuple[slice, int], link: Link
+    axes: Axes,
+    model: JointModel,
+    forecast: Forecast,
+    key: CurveKey,
+    times: Array,
+    cells: tuple[slice, int],
+    link: InverseLink,
 ) -> None:
     look = _look(key, model)
-    axes.plot(times[some], link(forecast.estimate[key][some]), **look)
+    axes.plot(times[cells], link(forecast.estimate[key][cells]), **look)
     if forecast.lower:
-        limits = link(forecast.lower[key][some]), link(forecast.upper[key][some])
-        axes.fill_between(times[some], *limits, color=look["color"], alpha=_SHADE, linewidth=0)
+        limits = link(forecast.lower[key][cells]), link(forecast.upper[key][cells])
+        axes.fill_between(times[cells], *limits, color=look["color"], alpha=_SHADE, linewidth=0)
 
 
-def _look(key: Key, model: JointModel) -> dict[str, Any]:
+def _look(key: CurveKey, model: JointModel) -> dict[str, Any]:
     if key[0] == "incidence":
-        return figures.look(2 + endings(model).index(key[1])) | {"marker": ""}
+        return figures.look(2 + terminal_events(model).index(key[1])) | {"marker": ""}
     return {"color": figures.RED if key == SURVIVAL else figures.BLUE}
 
 
-def _label(key: Key) -> str:
+def _label(key: CurveKey) -> str:
     return {"survival": "survival", "marker": "fitted path"}.get(key[0], f"incidence of {key[1]}")

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from jmsim.data.batch import Batch
 from jmsim.numerics.arrays import Array
-from jmsim.prediction.forecast import SURVIVAL, Forecast, Key, Predictor
+from jmsim.prediction.forecast import SURVIVAL, CurveKey, Forecast
+from jmsim.prediction.request import PredictionRequest
 from jmsim.report.fit.text import grid
 from jmsim.report.writers.numbers import in_full, number, places
 from jmsim.study.measures.measures import nullable
@@ -25,12 +25,11 @@ class Predictions:
     level: float
     forecast: Forecast = field(repr=False)
     notes: tuple[str, ...]
-    # What a plot needs to predict again from earlier visits:
-    predictor: Predictor = field(repr=False)
-    batch: Batch = field(repr=False)
-    since: Array = field(repr=False)  # (subject,) when their covariates were first all known
-    draws: int = field(repr=False)
-    seed: int = field(repr=False)
+    request: PredictionRequest = field(repr=False)
+
+    @property
+    def draws(self) -> int:
+        return self.request.draws
 
     @property
     def table(self) -> pa.Table:
@@ -44,9 +43,9 @@ class Predictions:
 
     def plot(self, format: str = "png") -> bytes:
         """The first subjects' curves as they change from visit to visit, as a png, pdf or svg file."""
-        from jmsim.report.prediction.plot import draw
+        from jmsim.report.prediction.plot import draw  # Matplotlib is slow to import.
 
-        return draw(self, format)
+        return draw(self.request, list(self.forecast.estimate), format)
 
     def __str__(self) -> str:
         keys = list(self.forecast.estimate)
@@ -56,12 +55,12 @@ class Predictions:
         title = f"Given all that is known at time {self.landmark:g}{intervals}."
         return f"{title}\n\n{grid(['id', 't', *map(_name, keys)], rows)}"
 
-    def _values(self, key: Key) -> list[Array]:
+    def _values(self, key: CurveKey) -> list[Array]:
         """The estimate and its limits, each (row,)."""
         blank, sides = np.full_like(self.forecast.estimate[key], np.nan), vars(self.forecast).values()
         return [side.get(key, blank).T.ravel() for side in sides]
 
-    def _entries(self, key: Key) -> list[str]:
+    def _entries(self, key: CurveKey) -> list[str]:
         values = self._values(key)
         write = _marker_writer(values) if key[0] == "marker" else partial(number, decimals=3)
         texts = ([write(None if np.isnan(x) else x) for x in side.tolist()] for side in values)
@@ -69,13 +68,13 @@ class Predictions:
 
 
 def _marker_writer(values: list[Array]) -> Callable[[float | None], str]:
-    """To three digits; but a marker far from zero is written in full, with the decimals that show its spread."""
+    """To three digits; but a marker far from zero is written in full, with the decimals that show its range."""
     decimals, known = places(values[0].tolist()), np.extract(np.isfinite(values), values)
-    spread = np.ptp(known) if len(known) else 0
-    if 1e-9 * np.abs(known).max(initial=0) < spread < 10.0 ** (1 - decimals):
-        return partial(in_full, decimals=places([spread]))
+    width = np.ptp(known) if len(known) else 0
+    if 1e-9 * np.abs(known).max(initial=0) < width < 10.0 ** (1 - decimals):
+        return partial(in_full, decimals=places([width]))
     return partial(number, decimals=decimals)
 
 
-def _name(key: Key) -> str:
+def _name(key: CurveKey) -> str:
     return "survival" if key == SURVIVAL else f"{key[1]}.{key[0].replace('marker', 'value')}"

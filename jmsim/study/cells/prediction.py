@@ -9,12 +9,12 @@ from jmsim.data.batch import Batch
 from jmsim.errors import InputError
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.generate.population import Population
-from jmsim.methods.longitudinal.mixed import Mixed
 from jmsim.methods.registry import Estimator
 from jmsim.numerics.streams import Streams
-from jmsim.prediction.accuracy import MEASURES, Window, at_risk
-from jmsim.prediction.registry import predictor
-from jmsim.prediction.risks import among, endings, risks
+from jmsim.prediction.accuracy import MEASURES, at_risk
+from jmsim.prediction.forecast import among, terminal_events
+from jmsim.prediction.registry import predicted_events, predictor
+from jmsim.prediction.risks import risks, windows
 from jmsim.spec.design.censoring import AdministrativeCensoring
 from jmsim.spec.design.design import MAX_MEASUREMENTS
 from jmsim.spec.study.prediction import Prediction
@@ -36,8 +36,8 @@ class Assessment:
         if (spec := scenario.prediction) is None:
             return None
         design, key = population.design.model_copy(update={"analysis": None}), ("prediction",)
-        if not endings(population.model) or scenario.generating.separate:
-            raise InputError("needs one end to each subject's follow-up, at an event; remove it", key)
+        if not terminal_events(population.model):
+            raise InputError("needs an event that ends follow-up; remove it", key)
         if spec.N * sum(map(design.visit_count, scenario.generating.markers)) > MAX_MEASUREMENTS:
             raise InputError(f"N x visits is over the limit of {MAX_MEASUREMENTS:,}; lower it", (*key, "N"))
         followed = replace(population, design=design, censoring=(AdministrativeCensoring(at=spec.horizon),))
@@ -55,9 +55,8 @@ class Assessment:
 
     def rows(self, estimator: Estimator) -> dict[str, float | None]:
         """The scores added to a method's parameters, with their ideal values; none if it cannot predict."""
-        if not estimator.method.predicts or isinstance(estimator.method, Mixed):
-            return {}
-        return {f"{name}({event})": _IDEAL.get(name) for event in endings(estimator.model) for name in MEASURES}
+        events = predicted_events(estimator.method, estimator.model)
+        return {f"{name}({event})": _IDEAL.get(name) for event in events for name in MEASURES}
 
     def subjects(self, streams: Streams) -> Batch:
         """The subjects at risk in one replicate's test set. Clusters are new, and come in whole data sets."""
@@ -83,7 +82,7 @@ class Assessment:
         if estimates.state is None or not test.size:
             return []
         fitted, horizon = predictor(estimator.method, estimator.model, estimates.state), self.spec.horizon
-        if not fitted.reaches(horizon):
+        if not fitted.is_defined_at(horizon):
             return []
-        predicted = risks(fitted, test, self.spec.landmark, horizon)
-        return [x for event, risk in predicted.items() for x in Window.of(test, event, horizon, risk).measures()]
+        predicted = risks(fitted, test, np.arange(test.size), self.spec.landmark, horizon)
+        return [x for window in windows(fitted, test, predicted, horizon).values() for x in window.measures()]
