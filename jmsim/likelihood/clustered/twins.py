@@ -25,6 +25,7 @@ from jmsim.numerics.matrices import act, cholesky, diagonal, inner, principal_ax
 from jmsim.numerics.quadrature.normal_rules import cross, normal_rule
 
 _NUMBERS = 200_000  # of nodes times pairs in hand at once
+_MOST_NODES = 20_000  # in hand at once; two outcomes with large variances can need millions
 # On an axis. There are few choices, so that data sets share their rules.
 _NODES = (1, 4, 6, 9, 12, 15, 19, 24, 30, 40, 55, 75, 105, 150, 210, 300)
 
@@ -148,7 +149,8 @@ def _moments(covariances: Array, kinds: Index, hazard: Array, events: Array) -> 
             step = max(1, _NUMBERS // (len(weights) * (len(powers) + pairs.shape[1])))
             for chunk in (np.array(group[first : first + step]) for first in range(0, len(group), step)):
                 b, places = axes[chunk, kind] * deviations[chunk, kind, None] @ z, (chunk[:, None], pairs[chunk])
-                sums[places] = _sums(b, weights, powers, data[places])
+                runs = (slice(first, first + _MOST_NODES) for first in range(0, len(weights), _MOST_NODES))
+                sums[places] = sum(_sums(b[..., run], weights[run], powers, data[places]) for run in runs)
     sums = np.ascontiguousarray(sums.transpose(2, 0, 1))
     return np.log(sums[0]), dict(zip(powers, sums / sums[0], strict=True))
 
