@@ -16,7 +16,7 @@ _REFIT = " in the model file, and fit again"
 def read_for(
     fit: Fit, data: Any, subjects: Any = None, encoding: str | None = None, outcomes: bool = True
 ) -> tuple[Batch, Reading]:
-    """With the fit's levels and transforms. Clusters that it has not met are numbered after its own.
+    """Read a table with the fit's levels and transforms. New clusters are numbered after the fitted ones.
 
     Without `outcomes`, the events' columns may be absent or blank, and follow-up then ends at infinity.
     """

@@ -52,7 +52,7 @@ def _conjuncts(conditions: Iterable[Expression]) -> Iterator[Expression]:
 
 
 def _remedies(model: Model, data: Data) -> dict[str, str]:
-    """For a column that the table turns out to lack, where the nearest name is not the best advice."""
+    """Advice for a column that the table turns out to lack, where suggesting the nearest name would not help."""
     remedies = {}
     if data.entry and data.t == "t":
         remedies["t"] = f"set data.t to the time of measurement, which in start-stop rows may be {data.entry}"
@@ -76,15 +76,15 @@ def _check_data(model: Model, data: Data) -> None:
 
 
 def _check_outcomes(model: Model) -> None:
-    """Follow-up is constant within a subject, so it would pass for a covariate."""
+    """Refuse an outcome used as a covariate. It is constant within a subject, so nothing else would notice."""
     for name, event in model.competing.items():
-        for column in sorted({event.time, event.status} & model.covariates):
+        if column := min({event.time, event.status} & model.covariates, default=None):
             problem = f"'{column}' is the outcome of {name}, so cannot be a covariate"
             raise InputError(f"{problem}; time is `t` in every formula", ("model", *model.uses[column]))
 
 
 def _check_codes(model: Model) -> None:
-    for name in model.implied_codes:
+    if name := next(iter(model.implied_codes), None):
         problem = f"is missing, and another event is also in the column {model.events[name].status}"
         remedy = "give each its `code` there, or its own `status` column"
         raise InputError(f"{problem}; {remedy}", ("model", "events", name, "code"))

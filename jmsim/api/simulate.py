@@ -65,20 +65,20 @@ def _check_replicates(replicates: Sequence[int], scenario: Scenario) -> None:
     most = max(1, MAX_ROWS // rows)
     if not 1 <= len(replicates) <= most:
         raise InputError(f"a table holds from 1 to {most:,} replicates of this size, not {len(replicates):,}")
-    for number in (number for number in replicates if number not in range(1, MAX_REPLICATES + 1)):
-        raise InputError(f"the replicate must be from 1 to {MAX_REPLICATES:,}, not {number}")
+    if invalid := [number for number in replicates if number not in range(1, MAX_REPLICATES + 1)]:
+        raise InputError(f"the replicate must be from 1 to {MAX_REPLICATES:,}, not {invalid[0]}")
 
 
 def _as_the_file_reads_it(batch: Batch, scenario: Scenario) -> pa.Table:
-    """Use the scenario's own column names and status codes, so that it is a model file for this table."""
+    """Use the scenario's column names and status codes, so that it is a model file for this table."""
     model, data = scenario.generating.with_codes(scenario.generating.implied_codes), scenario.data
     coding = {name: (event.status, _written_code(event)) for name, event in model.events.items()}
     for name, event in model.events.items():
         if event.recurrent and any(other.status == event.status for other in model.competing.values()):
             problem = "a simulated table has a row for each visit, where a recurrent event needs a column of its own"
             raise InputError(f"{problem}; name another", ("model", "events", name, "status"))
-    own = {name: column_or_expression(e.time).column or f"{name}_time" for name, e in model.events.items()}
-    table = to_table(batch, coding, own if model.separate else None)
+    time_columns = {name: column_or_expression(e.time).column or f"{name}_time" for name, e in model.events.items()}
+    table = to_table(batch, coding, time_columns if model.separate else None)
     times = {"t": data.t, "entry": data.entry} | {
         "time": None if model.separate else next((e.time for e in model.events.values()), None)
     }

@@ -2,25 +2,30 @@
 
 import math
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
+from jmsim.data.covariates import Known
 from jmsim.data.reading.layout import Reading
 from jmsim.fitting.results.estimates import STATUSES, USABLE
+from jmsim.inference.definitions import rebuild_method, rebuild_parameters
+from jmsim.inference.fingerprint import covariates_in
 from jmsim.inference.output import Printable, as_json
+from jmsim.methods.likelihood_scope import LikelihoodScope
+from jmsim.methods.method import Method
 from jmsim.methods.registry import method_version
+from jmsim.model.parameters import Parameter, Role
 from jmsim.release import release_in_words
 from jmsim.spec.model.columns import Data
 from jmsim.spec.model.model import Model
 
 FORMAT_VERSION = 1
 
-Kind = Literal["full", "restricted", "partial", "nonparametric", "working"]
-
 
 @dataclass(frozen=True)
 class Estimate:
-    """None stands for what there is not: all in a failed fit, and all but the estimate on the boundary."""
+    """One row of a fit's table. A value is None if the fit failed, and the SE is None on the boundary."""
 
     estimate: float | None
     se: float | None
@@ -38,16 +43,6 @@ class Ratio:
     estimate: float | None
     lower: float | None
     upper: float | None
-
-
-@dataclass(frozen=True)
-class LikelihoodScope:
-    """What a log-likelihood is of, and what its criteria count."""
-
-    kind: Kind
-    of: tuple[str, ...]  # markers and events
-    parameters: int
-    size: int  # BIC's n: events for a partial likelihood, and otherwise the subjects that it uses
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,7 @@ class ClusterEffect:
 
 @dataclass(frozen=True)
 class Versions:
-    """Of the code that made a fit. Release 0.2.0 and earlier recorded none; see `study/corrections.py`."""
+    """The versions of the code that made a fit. Release 0.2.0 and earlier recorded none."""
 
     jmsim: str | None = None
     method: int = 1
@@ -78,10 +73,10 @@ class Versions:
 
 @dataclass(frozen=True)
 class Fit(Printable):
-    """`str(fit)` is what `jmsim fit` prints."""
+    """A method's fit to one data set. `str(fit)` is what `jmsim fit` prints."""
 
     method: str  # the label in the model file
-    use: str
+    use: str  # the method's name
     options: dict[str, Any]
     summary: str
     caution: str | None
@@ -105,6 +100,34 @@ class Fit(Printable):
     batch: Any = field(default=None, repr=False, compare=False)  # The data, which are never saved.
     saved_with: Versions | None = field(default=None, repr=False, compare=False)  # None unless it was read from a file.
 
+    @cached_property
+    def fitted_by(self) -> Method:
+        """Its method, which describes the likelihood and the standard errors."""
+        return rebuild_method(self.use, self.options)
+
+    @cached_property
+    def definitions(self) -> dict[str, Parameter]:
+        """The role, owner and term of each of its `parameters`, by name."""
+        return rebuild_parameters(self.parameters, self.fitted_by, self.model_to_refit or self.model, self.known)
+
+    @property
+    def model_to_refit(self) -> Model | None:
+        """The model for which its method gives this fit again, or None if that cannot be told."""
+        return self.fitted_by.model_to_refit(self.model, covariates_in(self.fingerprint))
+
+    def with_role(self, *roles: Role) -> list[Parameter]:
+        """The definitions of its parameters that have any of these roles."""
+        return [parameter for parameter in self.definitions.values() if parameter.role in roles]
+
+    @property
+    def known(self) -> Known:
+        """The covariates that its model may use, with the levels of factors."""
+        names = set(self.model.covariates)
+        varying = frozenset(names.intersection(self.columns.varying))
+        for marker in self.model.markers.values():
+            names.update(*(part.names for part in (marker.offset, marker.trials, marker.limit) if part))
+        return Known({name: self.reading.levels.get(name) for name in sorted(names - {"t"})}, varying)
+
     @property
     def versions(self) -> Versions:
         return self.saved_with or Versions(version("jmsim"), method_version(self.use))
@@ -127,17 +150,19 @@ class Fit(Printable):
         """The status in words."""
         if self.status == "error":
             return str(self.diagnostics.get("message"))
-        if self.status == "boundary" and self.use == "km":
-            return "at some time survival is 0 or 1, or nobody is left at risk, so it has no standard error"
+        if self.status == "boundary" and self.fitted_by.boundary_meaning:
+            return self.fitted_by.boundary_meaning
         parameter = self.diagnostics.get("unidentified")
         return STATUSES[self.status] + (f" ({parameter})" if parameter and self.status == "unidentified" else "")
 
     @property
     def aic(self) -> float | None:
+        """Akaike's (1974) criterion, 2 k - 2 log L, where `likelihood` gives k."""
         return self._criterion(2.0)
 
     @property
     def bic(self) -> float | None:
+        """Schwarz's (1978) criterion, k log n - 2 log L. For a partial likelihood, n is the number of events."""
         return self._criterion(math.log(self.likelihood.size)) if self.likelihood else None
 
     def _criterion(self, penalty: float) -> float | None:
@@ -147,14 +172,13 @@ class Fit(Printable):
 
     @property
     def ratios(self) -> dict[str, Ratio]:
-        """By the names of the events' coefficients."""
-        found = {}
-        for owner, event in self.model.events.items():
-            kind = "time" if event.form == "aft" else "rate" if event.recurrent else "hazard"
-            for name, parameter in self.parameters.items():
-                if name.startswith(f"{owner}.coef.") and name != f"{owner}.coef.Intercept":
-                    found[name] = exponentiated(kind, parameter)
-        return found
+        """The exponential of each event's coefficients but its intercept, by name."""
+        ratios = {}
+        for parameter in self.with_role(Role.COEFFICIENT):
+            if (event := self.model.events.get(parameter.owner)) and parameter.term != "Intercept":
+                kind = "time" if event.form == "aft" else "rate" if event.recurrent else "hazard"
+                ratios[parameter.name] = exponentiated(kind, self.parameters[parameter.name])
+        return ratios
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -210,5 +234,6 @@ class Fits(Printable, dict[str, Fit]):
 
 
 def exponentiated(kind: str, parameter: Estimate) -> Ratio:
+    """The exponentials of an estimate and its limits, or None for one that would overflow."""
     values = parameter.estimate, parameter.lower, parameter.upper
     return Ratio(kind, *(math.exp(x) if x is not None and x < 700 else None for x in values))

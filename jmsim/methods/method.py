@@ -1,6 +1,6 @@
 """What a method is, and what it is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -12,13 +12,16 @@ from jmsim.errors import InputError
 from jmsim.fitting.markers.marker import fit_marker, with_marker_intervals
 from jmsim.fitting.model_fit import ModelFit
 from jmsim.fitting.results.estimates import Estimates
+from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind, LikelihoodScope
 from jmsim.methods.memory import Need, check_needs, information_matrices
 from jmsim.model.component import Values
 from jmsim.model.joint import JointModel
-from jmsim.model.parameters import Parameter
+from jmsim.model.parameters import Parameter, Role
 from jmsim.numerics.arrays import Index, members, pick
 from jmsim.numerics.streams import Streams
 from jmsim.spec.fields import Block, Whole
+from jmsim.spec.model.event import Event
+from jmsim.spec.model.marker import Marker
 from jmsim.spec.model.model import Model
 
 T = TypeVar("T")
@@ -68,7 +71,11 @@ class Work:
 
 
 class Method(Block):
-    """An estimator. Its fields are its options, as a scenario gives them."""
+    """An estimator. Its fields are its options, as a scenario gives them.
+
+    A new method defines `summary`, `parameters`, `cost` and `fit`, and is listed in `METHODS`. The other members
+    describe it to the rest of the package, and their defaults suit maximum likelihood for the model as it is written.
+    """
 
     summary: ClassVar[str]
     caution: ClassVar[str | None] = None
@@ -78,6 +85,23 @@ class Method(Block):
     predicts: ClassVar[bool] = True  # whether its estimates make a model for new subjects
     kinds: ClassVar[tuple[str, ...]] = ("joint",)  # of the models that it fits
     follows_markers: ClassVar[bool] = True  # false if it takes only each subject's first measurement
+    biased_under_null: ClassVar[bool] = False  # if so, its tests do not keep their level
+    uses_event_model: ClassVar[bool] = True  # false if it ignores the events' forms, baselines and terms
+    # The end of the sentence "Subjects with no measurement of a marker ...", if its results need one.
+    unmeasured_subjects: ClassVar[str | None] = None
+    boundary_meaning: ClassVar[str | None] = None  # of the status `boundary`, if not that a variance is zero
+
+    # What it fits
+
+    @classmethod
+    def fits_kind(cls, kind: str) -> bool:
+        """Whether it can fit a model of this kind."""
+        return kind in cls.kinds
+
+    @property
+    def grouping_covariate(self) -> str | None:
+        """A covariate that it groups subjects by, which must be read from a table although no formula may use it."""
+        return None
 
     def adapt(self, spec: Model) -> Model:
         """The model that the method fits when it is asked for this one."""
@@ -124,6 +148,76 @@ class Method(Block):
         """The estimates for every data set of `work.batch`, in the order of `parameters`."""
         raise NotImplementedError
 
+    # Its likelihood and standard errors
+
+    @property
+    def robust_errors(self) -> bool:
+        """Whether its standard errors are a sandwich around a likelihood that they do not assume to be right."""
+        return False
+
+    @property
+    def tie_rule(self) -> str:
+        """Its rule for tied event times, unless the data are on a grid and it groups them."""
+        return "efron"
+
+    def likelihood_scope(self, spec: Model, parameters: Sequence[Parameter], used: DataUsed) -> LikelihoodScope:
+        """What its log-likelihood is of and counts. This is asked only of a fit that has one."""
+        outcomes = self.likelihood_outcomes(spec, parameters)
+        kind = self.likelihood_kind(spec, outcomes, used)
+        size = sum(used.events[name] for name in outcomes) if kind == "partial" else used.subjects
+        free = [p for p in parameters if p.role is not Role.SHARE and p.owner in ("", *outcomes)]
+        return LikelihoodScope(kind, outcomes, len(free), size)
+
+    def likelihood_outcomes(self, spec: Model, parameters: Sequence[Parameter]) -> tuple[str, ...]:
+        """The markers and events that its likelihood is of: by default, those of which it reports a parameter."""
+        owners = {parameter.owner for parameter in parameters}
+        return tuple(name for name in (*spec.markers, *spec.events) if name in owners)
+
+    def likelihood_kind(self, spec: Model, outcomes: Collection[str], used: DataUsed) -> LikelihoodKind:
+        """An unspecified baseline cancels to leave a partial likelihood, unless there are random effects or groups."""
+        events = [event for name, event in spec.events.items() if name in outcomes]
+        if not any(event.baseline == "unspecified" for event in events):
+            return "full"
+        random_effects = any(name in spec.markers for name in outcomes) or any(event.random for event in events)
+        return "nonparametric" if random_effects or used.grouped_times else "partial"
+
+    # How its model is saved and worded
+
+    def model_to_save(self, adapted: Model, written: Model) -> Model:
+        """The `adapted` model as a model file would state it, where `cluster` alone implies a random intercept."""
+        events = dict(adapted.events)
+        for name, event in adapted.events.items():
+            if event.cluster and not (event.random or event.twins):
+                # Only `twins` lets two events have a follow-up each.
+                as_twins = {"twins": written.twins, "strata": written.events[name].strata}
+                events[name] = event.model_copy(update=as_twins if written.separate else {"cluster": None})
+        return adapted.model_copy(update={"events": events})
+
+    def model_to_refit(self, saved: Model, covariates: Collection[str]) -> Model | None:
+        """A model that gives the saved fit again, or None if that cannot be told. `covariates` are all those read."""
+        return saved
+
+    def frailty_in_words(self, event: Event) -> str | None:
+        """A clause on the event's random effects, if they are not the normal ones of its `random` formula."""
+        return None
+
+    # What the default method of a kind of model says for all fits of such a model
+
+    @classmethod
+    def marker_in_words(cls, marker: Marker) -> str | None:
+        """A description of the marker, if it is not a mixed model."""
+        return None
+
+    @classmethod
+    def hazard_in_words(cls, event: Event) -> str | None:
+        """A description of the event's hazard, if it is not a baseline with terms."""
+        return None
+
+    @classmethod
+    def pilot_methods(cls, spec: Model) -> list[str]:
+        """The methods that a scenario lists when it is written from a fit of this model."""
+        raise NotImplementedError
+
 
 class WithRandomEffects(Method):
     """A method that estimates variance components."""
@@ -148,6 +242,11 @@ def method_for_events(model: JointModel) -> str:
     if any(event.terms.columns for event in model.events):
         return "`cox`"
     return "`parametric` with a baseline such as weibull" if any(e.recurrent for e in model.events) else "`km`"
+
+
+def linearises(spec: Model) -> bool:
+    """Whether linearising would change any of the model's markers."""
+    return any(marker.curve or marker.family != "gaussian" for marker in spec.markers.values())
 
 
 def events_only(spec: Model) -> Model:

@@ -70,6 +70,11 @@ def method_version(use: str) -> int:
     return METHODS[use].version if use in METHODS else 1
 
 
+def default_method_class(spec: Model) -> type[Method]:
+    """The method that fits this model when none is named."""
+    return METHODS[default_method(spec)]
+
+
 def read_method(label: str, spec: MethodSpec) -> Method:
     with under("methods", label):
         if spec.use in METHODS:
@@ -114,9 +119,9 @@ class Estimator:
                 fitted = fitted.with_references(references)
                 model = build_model(fitted, sample.known, knots, centres)
         with under("methods", label):
-            if model.kind not in method.kinds:
+            if not method.fits_kind(model.kind):
                 usual = default_method(fitted)
-                others = [name for name, other in METHODS.items() if model.kind in other.kinds and name != usual]
+                others = [name for name, other in METHODS.items() if other.fits_kind(model.kind) and name != usual]
                 raise InputError(f"cannot fit a {model.kind} model; use `{usual}` (or see {', '.join(others)})")
             method = method.settle(sample)
             names = [parameter.name for parameter in method.parameters(model)]

@@ -1,5 +1,6 @@
 """`revival`, `revival_uncensored` and `revival_imputed`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, ClassVar
 
@@ -14,6 +15,7 @@ from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.profile import LogLikelihood
 from jmsim.fitting.results.summary import summarise
 from jmsim.fitting.results.variance_intervals import with_variance_intervals
+from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind, LikelihoodScope
 from jmsim.methods.memory import Need
 from jmsim.methods.method import WithRandomEffects, Work
 from jmsim.model.joint import JointModel
@@ -26,6 +28,9 @@ from jmsim.revival.harmonic import Harmonic, HarmonicLikelihood
 from jmsim.revival.likelihood import RevivalLikelihood
 from jmsim.revival.model import process_of
 from jmsim.spec.fields import Flag, Whole
+from jmsim.spec.model.event import Event
+from jmsim.spec.model.marker import Marker
+from jmsim.spec.model.model import Model
 
 _PANELS = (8, 16, 32)
 _ERROR = 1e-3  # in the log-likelihood, by which twice the panels may differ
@@ -54,6 +59,28 @@ class RevivalMethod(WithRandomEffects):
     def fit_one(self, model: JointModel, batch: Batch, streams: Streams, level: float | None) -> ModelFit:
         raise NotImplementedError
 
+    @classmethod
+    def marker_in_words(cls, marker: Marker) -> str | None:
+        assert marker.revival is not None
+        terms = ["Intercept"] * marker.revival.intercept + [term.text for term in marker.revival.terms]
+        clauses = [f"Gaussian given the time of death T, with a mean in {', '.join(terms)}"]
+        clauses.append("s = T - t is the time left to live")
+        if "after" in marker.revival.names:
+            clauses.append("after is 1 once t > 0")
+        clauses.append(f"its covariance has the parts {', '.join(marker.parts)}")
+        if "serial" in marker.parts:
+            serial_range = f"fixed at {marker.range:g}" if marker.range else "estimated"
+            clauses.append(f"the serial correlation is exponential, with its range {serial_range}")
+        return "; ".join(clauses)
+
+    @classmethod
+    def hazard_in_words(cls, event: Event) -> str | None:
+        return "exchangeable times from the harmonic process" if event.baseline == "harmonic" else None
+
+    @classmethod
+    def pilot_methods(cls, spec: Model) -> list[str]:
+        return ["revival", "revival_uncensored"]
+
 
 class RevivalUncensored(RevivalMethod):
     summary: ClassVar[str] = "the revival model on those who died; survival from everybody"
@@ -69,6 +96,12 @@ class RevivalUncensored(RevivalMethod):
         return with_variance_intervals(
             fit, level, deaths, lambda _: _likelihood(RevivalLikelihood.of_deaths(model, batch), fit.theta, self.reml)
         )
+
+    def likelihood_scope(self, spec: Model, parameters: Sequence[Parameter], used: DataUsed) -> LikelihoodScope:
+        """Its likelihood is that of the marker given the times of death, among those who died."""
+        count = sum(parameter.owner in spec.markers for parameter in parameters)
+        kind: LikelihoodKind = "restricted" if self.reml else "full"
+        return LikelihoodScope(kind, tuple(spec.markers), count, sum(used.events.values()))
 
 
 class Revival(RevivalMethod):

@@ -1,5 +1,6 @@
 """`phmm` and `gamma_frailty`: proportional hazards with random effects for clusters."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import ClassVar, Literal
 
@@ -9,18 +10,21 @@ from jmsim.fitting.clustered import fit_clustered
 from jmsim.fitting.markers.marker import check_effects
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
+from jmsim.formula.formula import Formula
 from jmsim.likelihood.clustered.frailty import FrailtyIntegral
 from jmsim.likelihood.clustered.gamma import GammaIntegral
 from jmsim.likelihood.clustered.members import Members, changes_smoothly
 from jmsim.likelihood.clustered.normal import NormalIntegral
 from jmsim.likelihood.clustered.twins import TwinIntegral
 from jmsim.likelihood.marginal.rules import EffectsRule
+from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_needs, check_nodes
 from jmsim.methods.method import Nodes, WithRandomEffects, Work, events_only
 from jmsim.model.effects.gamma import GammaFrailty
 from jmsim.model.effects.twins import TwinComponents
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
+from jmsim.spec.model.event import Event
 from jmsim.spec.model.model import Model
 
 
@@ -60,6 +64,14 @@ class Clustered(WithRandomEffects):
         state = estimates.state and replace(estimates.state, clusters=(effects.nodes, effects.weights))
         return replace(estimates, clusters=effects.summaries, state=state)
 
+    @property
+    def tie_rule(self) -> str:
+        return self.ties or "breslow"
+
+    def likelihood_kind(self, spec: Model, outcomes: Collection[str], used: DataUsed) -> LikelihoodKind:
+        """The clusters' effects keep an unspecified baseline from cancelling, whether or not `random` names them."""
+        return "nonparametric" if any(event.baseline == "unspecified" for event in spec.events.values()) else "full"
+
 
 class Phmm(Clustered):
     summary: ClassVar[str] = "proportional hazards with normal random effects, by exact maximum likelihood"
@@ -93,6 +105,12 @@ class Phmm(Clustered):
             return TwinIntegral(members, components)
         return NormalIntegral(members, self.nodes)
 
+    def frailty_in_words(self, event: Event) -> str | None:
+        if not event.twins:
+            return None
+        by = f", which differ by {event.twins.by}" if event.twins.by else ""
+        return f"normal genetic, common and unique components for the twins of each {event.cluster}{by}"
+
 
 class Gamma(Clustered):
     summary: ClassVar[str] = "proportional hazards with a gamma frailty for each cluster"
@@ -117,3 +135,11 @@ class Gamma(Clustered):
 
     def _model(self, model: JointModel) -> JointModel:
         return replace(model, dependence=GammaFrailty(model.events[0].name))
+
+    def model_to_save(self, adapted: Model, written: Model) -> Model:
+        """The frailty is written as a random intercept."""
+        events = {name: event.model_copy(update={"random": Formula()}) for name, event in adapted.events.items()}
+        return adapted.model_copy(update={"events": events})
+
+    def frailty_in_words(self, event: Event) -> str | None:
+        return f"a gamma frailty of mean 1 for each {event.cluster}"

@@ -5,6 +5,7 @@ subjects of the integral of p(y | b) p(T, d | b) p(b) over b (Wulfsohn and Tsiat
 curve or a non-Gaussian marker by a working linear mixed model (Lindstrom and Bates 1990; Breslow and Clayton 1993).
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -20,12 +21,14 @@ from jmsim.fitting.markers.marker import check_effects, fit_marker, rough_marker
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
+from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products, risk_set_moments
-from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
+from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require
 from jmsim.model.events.grouping import tie_rules
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
 from jmsim.spec.fields import Invalid
+from jmsim.spec.model.model import Model
 from jmsim.spec.study.truth import flatten, read_rho
 
 
@@ -58,6 +61,20 @@ class Jm(WithRandomEffects):
         starts = [self._start(model.only([marker]), work) for marker in model.markers]
         markers = assemble(model.only(model.markers), starts) if starts else None
         return summarise([fit_joint(model, work.batch, markers, self._settings(work))], work.level)
+
+    @property
+    def tie_rule(self) -> str:
+        return self.ties or "breslow"
+
+    def likelihood_outcomes(self, spec: Model, parameters: Sequence[Parameter]) -> tuple[str, ...]:
+        """An event counts even if it has no parameter but the jumps of its baseline."""
+        return (*spec.markers, *spec.events)
+
+    @classmethod
+    def pilot_methods(cls, spec: Model) -> list[str]:
+        if spec.markers:
+            return ["jm", "two_stage"]
+        return ["jm"] if any(event.random for event in spec.events.values()) else ["two_stage"]
 
     def _settings(self, work: Work) -> Settings:
         return Settings(self.nodes, self.ties, self.profile_level(work), self.start)
@@ -96,6 +113,9 @@ class JmLinear(Jm):
         if not all(marker.family.normal for marker in model.markers):
             fit.loglik[:] = np.nan
         return summarise([fit], work.level)
+
+    def likelihood_kind(self, spec: Model, outcomes: Collection[str], used: DataUsed) -> LikelihoodKind:
+        return "working" if linearises(spec) else super().likelihood_kind(spec, outcomes, used)
 
     def _working(self, model: JointModel) -> JointModel:
         markers = tuple(working_marker(marker, self.dispersion == "estimated") for marker in model.markers)

@@ -4,6 +4,7 @@ It maximises the product over subjects of the integral of p(y | b) p(b) over the
 linear Gaussian markers (Laird and Ware 1982), and otherwise by adaptive quadrature or after linearising.
 """
 
+from collections.abc import Collection
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -16,16 +17,19 @@ from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.sandwich import sandwich
 from jmsim.fitting.results.summary import summarise
 from jmsim.fitting.results.variance_intervals import with_subject_intervals
+from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products
-from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, require
+from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
 from jmsim.spec.fields import Flag
+from jmsim.spec.model.model import Model
 
 
 class Mixed(WithRandomEffects):
     summary: ClassVar[str] = "the mixed model alone, ignoring any event"
     version: ClassVar[int] = 3
+    unmeasured_subjects: ClassVar[str | None] = "add nothing to its fit"
 
     reml: Flag = False
     se: Literal["model", "sandwich"] = "model"
@@ -66,4 +70,17 @@ class Mixed(WithRandomEffects):
         else:
             fit = fit_exact(alone, batch, nodes=self.nodes)
             fit = with_subject_intervals(fit, batch, level, partial(likelihood_for_profiles, nodes=self.nodes))
-        return summarise([sandwich(fit, batch) if self.se == "sandwich" else fit], work.level)
+        return summarise([sandwich(fit, batch) if self.robust_errors else fit], work.level)
+
+    @property
+    def robust_errors(self) -> bool:
+        return self.se == "sandwich"
+
+    def likelihood_kind(self, spec: Model, outcomes: Collection[str], used: DataUsed) -> LikelihoodKind:
+        if self.linearise and linearises(spec):
+            return "working"
+        return "restricted" if self.reml else "full"
+
+    @classmethod
+    def pilot_methods(cls, spec: Model) -> list[str]:
+        return ["mixed"]

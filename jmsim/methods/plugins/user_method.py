@@ -33,7 +33,6 @@ class UserMethod(Method):
 
     predicts: ClassVar[bool] = False
     runs_users_code: ClassVar[bool] = True
-    kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered", "revival")
 
     digest: str
     options: dict[str, Any]
@@ -56,6 +55,15 @@ class UserMethod(Method):
     @property
     def summary(self) -> str:  # type: ignore[override]
         return self._plugin.summary
+
+    @classmethod
+    def fits_kind(cls, kind: str) -> bool:
+        return True
+
+    @property
+    def grouping_covariate(self) -> str | None:
+        """An option `by` that is a text names a covariate, as it does for the built-in methods."""
+        return by if isinstance(by := self.options.get("by"), str) else None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         """Each is tested against the value stated, or as the model's parameter of its name is, or against zero."""

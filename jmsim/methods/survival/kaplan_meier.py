@@ -35,11 +35,19 @@ class KaplanMeier(Method):
     version: ClassVar[int] = 2
     predicts: ClassVar[bool] = False
     kinds: ClassVar[tuple[str, ...]] = ("joint", "clustered")
+    uses_event_model: ClassVar[bool] = False
+    boundary_meaning: ClassVar[str | None] = (
+        "at some time survival is 0 or 1, or nobody is left at risk, so it has no standard error"
+    )
 
     times: Annotated[tuple[Positive, ...], BeforeValidator(one_or_many), Field(max_length=100)] = ()
     by: Text | None = None
     _groups: tuple[str, ...] = PrivateAttr(("",))
     _one_follow_up: bool = PrivateAttr(True)  # Two outcomes of twins have one each, and do not compete.
+
+    @property
+    def grouping_covariate(self) -> str | None:
+        return self.by
 
     def adapt(self, spec: Model) -> Model:
         return events_only(spec)

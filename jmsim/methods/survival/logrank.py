@@ -36,6 +36,10 @@ class LogRank(Method):
     by: Text | None = None
     _column: str = PrivateAttr("")
 
+    @property
+    def grouping_covariate(self) -> str | None:
+        return self.by
+
     def settle(self, sample: Batch) -> Self:
         """By default the groups are those of the only covariate that has two."""
         binary = [name for name in sample.covariates if _has_two_groups(sample, name)]

@@ -25,7 +25,7 @@ from jmsim.formula.factors import Association
 from jmsim.likelihood.marginal.posterior import Posterior
 from jmsim.methods.memory import Need, check_needs, marker_cross_products
 from jmsim.methods.method import Work, require, with_unspecified_baselines
-from jmsim.methods.two_stage.two_step import Regressing, predicted_at_end
+from jmsim.methods.two_stage.two_step import KEPT_UNMEASURED, Regressing, predicted_at_end
 from jmsim.model.associations import Feature
 from jmsim.model.component import Values
 from jmsim.model.events.grouping import Grouping, tie_rules
@@ -46,6 +46,7 @@ _PLACE = Attachment("column in the tables of predictions")
 class Rrc(Regressing):
     summary: ClassVar[str] = "Cox regression on predictions from the mixed model refitted to each risk set"
     caution: ClassVar[str | None] = "Its standard errors ignore the uncertainty of the predictions."
+    unmeasured_subjects: ClassVar[str | None] = KEPT_UNMEASURED
     predicts: ClassVar[bool] = False
 
     def adapt(self, spec: Model) -> Model:

@@ -33,6 +33,7 @@ _MAX_NOISE = 0.5  # of gamma^2 sigma^2 theta, the variance that measurement erro
 class ConditionalScore(Method):
     summary: ClassVar[str] = "the conditional score, for any distribution of the random effects"
     version: ClassVar[int] = 2
+    unmeasured_subjects: ClassVar[str | None] = "are never in a risk set"
     predicts: ClassVar[bool] = False
 
     def adapt(self, spec: Model) -> Model:

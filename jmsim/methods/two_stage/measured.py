@@ -8,7 +8,7 @@ is the partial likelihood of Cox (1972). The covariate x(t) is
     cox, parametric   their first measurement
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import ClassVar
 
@@ -21,8 +21,9 @@ from jmsim.fitting.regression import Regression, StandIn, associations, fixed_at
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
 from jmsim.formula.factors import Association
+from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.method import Work, events_only, method_for_events, with_unspecified_baselines
-from jmsim.methods.two_stage.two_step import OWN_TIME, Regressing
+from jmsim.methods.two_stage.two_step import OUTCOME_TIME_CAUTION, Regressing
 from jmsim.model.associations import Feature
 from jmsim.model.joint import JointModel
 from jmsim.model.markers.stand_ins import Carried
@@ -75,10 +76,15 @@ class Measured(Regressing):
 
 class Naive(Measured):
     summary: ClassVar[str] = "the event model on the last measured value"
-    caution: ClassVar[str | None] = OWN_TIME
+    caution: ClassVar[str | None] = OUTCOME_TIME_CAUTION
+    biased_under_null: ClassVar[bool] = True
 
     def value(self, data: Measurements, end: Array) -> Array:
         return data.latest(end)
+
+    def likelihood_kind(self, spec: Model, outcomes: Collection[str], used: DataUsed) -> LikelihoodKind:
+        """Its covariate depends on the time of the outcome, so it is not a likelihood of that outcome."""
+        return "working"
 
 
 class Locf(Measured):

@@ -29,10 +29,11 @@ from jmsim.model.parameters import Parameter
 from jmsim.numerics.arrays import Array
 from jmsim.spec.fields import Flag
 
-OWN_TIME = (
+OUTCOME_TIME_CAUTION = (
     "This method takes its covariate at the outcome's own time, so it is biased even when there is no "
     "association. It is here to be studied; for inference use `jm`."
 )
+KEPT_UNMEASURED = "are kept, with the path that the mixed model predicts without one"
 
 
 class Regressing(Method):
@@ -60,6 +61,10 @@ class Regressing(Method):
         frail = any(event.frailty for event in model.events)
         return 4e-7 * model.time_points(8) * (1 + 4 * frail) + 1e-3 * (frail and model.has_unspecified_baseline)
 
+    @property
+    def tie_rule(self) -> str:
+        return self.ties or "efron"
+
     def regress(self, model: JointModel, regression: Regression, work: Work) -> list[ModelFit]:
         ties = self.ties or ("efron" if self.efron_by_default and model.has_unspecified_baseline else None)
         return fit_events(model, regression, ties, level=self.profile_level(work))
@@ -67,6 +72,8 @@ class Regressing(Method):
 
 class TwoStep(Regressing, WithRandomEffects):
     """A method that fits the mixed model first, and then the events given its predictions."""
+
+    unmeasured_subjects: ClassVar[str | None] = KEPT_UNMEASURED
 
     reml: Flag = False
 
@@ -101,7 +108,8 @@ class TwoStage(TwoStep):
 
 class Nts(TwoStep):
     summary: ClassVar[str] = "the mixed model, then the event model on the prediction at the end of follow-up"
-    caution: ClassVar[str | None] = OWN_TIME
+    caution: ClassVar[str | None] = OUTCOME_TIME_CAUTION
+    biased_under_null: ClassVar[bool] = True
     associations_vary: ClassVar[bool] = False
 
     ties: Literal["efron", "breslow"] = "efron"  # Its covariate is taken at the recorded time, so that is not grouped.

@@ -13,7 +13,7 @@ from jmsim.report.writers.numbers import number, places
 
 
 def describe(fits: Sequence[Fit]) -> str:
-    """What several fits have in common is said once."""
+    """The text of `jmsim fit`. What several fits have in common is said once."""
     sections: list[str] = []
     for fit in fits:
         sections += [section for section in (_reading(fit), _model(fit)) if section not in sections]
@@ -72,9 +72,9 @@ def ratio_tables(ratios: Mapping[str, Ratio], level: float) -> Iterator[str]:
 def _side_by_side(fits: Sequence[Fit]) -> Table:
     rows = []
     for name in dict.fromkeys(name for fit in fits for name in fit.parameters):
-        found = [fit.parameters.get(name) for fit in fits]
-        decimals = places(parameter.se or parameter.estimate for parameter in found if parameter)
-        rows.append(Row(name, [_entry(parameter, decimals) for parameter in found]))
+        estimates = [fit.parameters.get(name) for fit in fits]
+        decimals = places(parameter.se or parameter.estimate for parameter in estimates if parameter)
+        rows.append(Row(name, [_entry(parameter, decimals) for parameter in estimates]))
     return Table("", [fit.method for fit in fits], [RowGroup("Estimate (SE)", rows)])
 
 

@@ -1,12 +1,11 @@
 """What was read and what was fitted, in sentences."""
 
-from collections.abc import Iterator, Mapping
-from math import inf
+from collections.abc import Iterator
 
-from jmsim.data.batch import Batch
 from jmsim.data.reading.layout import Reading
 from jmsim.formula.formula import Formula
-from jmsim.inference.fit import Estimate, Fit
+from jmsim.inference.fit import Fit
+from jmsim.methods.registry import default_method_class
 from jmsim.numerics.rounding import rough_range
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.marker import Marker
@@ -23,10 +22,6 @@ _ASSOCIATIONS = {
     "random": "the subject's departure from the mean trajectory of {}",
     "effect": "a random effect of {}",
 }
-# Other methods count those whom they leave out, or need no measurement.
-_UNMEASURED = dict.fromkeys(
-    ("two_stage", "nts", "mts", "rrc"), "are kept, with the path that the mixed model predicts without one"
-) | {"conditional_score": "are never in a risk set", "mixed": "add nothing to its fit"}
 _TIES = {
     "grouped": (
         "Event times are grouped: each event on a coarse grid is taken to lie within the interval since the last "
@@ -50,6 +45,8 @@ _LIKELIHOODS = {
 
 
 def facts(reading: Reading, model: Model) -> Iterator[str]:
+    """Sentences on the markers, events and factors that were read."""
+
     def span(name: str) -> str:
         return rough_range(*reading.times[name])
 
@@ -68,18 +65,18 @@ def facts(reading: Reading, model: Model) -> Iterator[str]:
 
 
 def model_in_words(fit: Fit) -> Iterator[str]:
-    """Of the parts that the method estimated."""
-    model, parts = fit.model, estimated_parts(fit)
+    """Sentences on the markers and events of which the method estimated a parameter."""
+    model, parts = fit.model, {parameter.owner for parameter in fit.definitions.values()}
     for name, marker in model.markers.items():
         if name in parts:
-            yield _marker(name, marker)
+            yield _marker(name, marker, model)
     if model.correlated is not None and (parts & model.markers.keys() or fit.clusters):
         blocks = "; ".join(", ".join(block) for block in model.correlated)
         yield f"Random effects are independent{f', except within: {blocks}' if blocks else ''}."
-    if fit.use != "km":
+    if fit.fitted_by.uses_event_model:
         for name, event in model.events.items():
             if name in parts:
-                yield _event(name, event, fit.use, explained=bool(parts & model.markers.keys()))
+                yield _event(name, event, fit, explained=bool(parts & model.markers.keys()))
     for name, knots in model.knots.items():
         if name in model.events.keys() - parts or name in model.as_factors:
             continue
@@ -88,15 +85,10 @@ def model_in_words(fit: Fit) -> Iterator[str]:
             yield f"Knots of {name}{'' if endless else ', bounds included'}: {shown}."
 
 
-def estimated_parts(fit: Fit) -> set[str]:
-    owners = (*fit.model.markers, *fit.model.events)
-    return {owner for owner in owners if any(name.startswith(f"{owner}.") for name in fit.parameters)}
-
-
-def _marker(name: str, marker: Marker) -> str:
+def _marker(name: str, marker: Marker, model: Model) -> str:
     subject = f"{name} = {marker.response.text}" if marker.response else name
-    if marker.revival:
-        return f"{subject}: {'; '.join(_revival(marker))}."
+    if description := default_method_class(model).marker_in_words(marker):
+        return f"{subject}: {description}."
     if marker.curve:
         mean, random = f"the curve {marker.curve.text}", ", ".join(t.text for t in marker.random.terms)
     else:
@@ -110,30 +102,16 @@ def _marker(name: str, marker: Marker) -> str:
     return f"{subject}: {'; '.join(clauses)}."
 
 
-def _revival(marker: Marker) -> Iterator[str]:
-    yield f"Gaussian given the time of death T, with a mean in {_terms(marker.revival)}"
-    yield "s = T - t is the time left to live"
-    if marker.revival and "after" in marker.revival.names:
-        yield "after is 1 once t > 0"
-    yield f"its covariance has the parts {', '.join(marker.parts)}"
-    if "serial" in marker.parts:
-        reach = f"fixed at {marker.range:g}" if marker.range else "estimated"
-        yield f"the serial correlation is exponential, with its range {reach}"
+def _random_effects(event: Event) -> str | None:
+    if not event.random:
+        return None
+    if event.cluster:
+        return f"each {event.cluster} has normal random effects for {_terms(event.random)}"
+    return f"a normal frailty for {_terms(event.random)}"
 
 
-def _random(event: Event, use: str) -> Iterator[str]:
-    if use == "gamma_frailty":
-        yield f"a gamma frailty of mean 1 for each {event.cluster}"
-    elif event.twins and use == "phmm":
-        by = f", which differ by {event.twins.by}" if event.twins.by else ""
-        yield f"normal genetic, common and unique components for the twins of each {event.cluster}{by}"
-    elif event.random and event.cluster:
-        yield f"each {event.cluster} has normal random effects for {_terms(event.random)}"
-    elif event.random:
-        yield f"a normal frailty for {_terms(event.random)}"
-
-
-def _event(name: str, event: Event, use: str, explained: bool) -> str:
+def _event(name: str, event: Event, fit: Fit, explained: bool) -> str:
+    """With `explained`, it also says what each association is."""
     baseline = f"{_NAMES.get(event.baseline, event.baseline)} baseline"
     alone = {term.text: Formula(False, (term,)) for term in event.terms.terms}
     absorbed = [text for text, f in alone.items() if not f.associations and f.names <= event.absorbed]
@@ -147,9 +125,12 @@ def _event(name: str, event: Event, use: str, explained: bool) -> str:
         clauses.append(f"the baseline absorbs {', '.join(absorbed)}")
     if event.reference:
         clauses.append(f"the baseline is that at {reference_in_words(event)}")
-    if event.baseline == "harmonic":
-        clauses = ["exchangeable times from the harmonic process"]
-    clauses += [*[f"no hazard before {event.origin:g}"] * bool(event.origin), *_random(event, use)]
+    if description := default_method_class(fit.model).hazard_in_words(event):
+        clauses = [description]
+    if event.origin:
+        clauses.append(f"no hazard before {event.origin:g}")
+    if random_effects := fit.fitted_by.frailty_in_words(event) or _random_effects(event):
+        clauses.append(random_effects)
     for term in dict.fromkeys(event.terms.associations if explained else ()):
         lag = f", lagged by {term.lag:g}" if term.lag else ""
         clauses.append(f"{term.text} is {_ASSOCIATIONS[term.kind].format(term.marker)}{lag}")
@@ -164,28 +145,8 @@ def _terms(formula: Formula | None) -> str:
     return ", ".join(["Intercept"] * formula.intercept + [t.text for t in formula.terms]) if formula else ""
 
 
-def out_of_range(model: Model, parameters: Mapping[str, Estimate]) -> str | None:
-    """A baseline is the hazard where every term is zero, which may be far from all the data."""
-    events = tuple(f"{name}." for name in model.events)
-    for name, row in parameters.items():
-        rate = name.startswith(events) and name.rpartition(".")[2].startswith("rate") and ".coef." not in name
-        if rate and row.estimate == 0:
-            return (
-                f"{name} is too small to hold as a number, as a product of terms lies far from zero. "
-                "The coefficients are unaffected. To see the baseline, subtract a typical value, "
-                "as in I(year - 2000)."
-            )
-    return None
-
-
-def unmeasured(method: str, batch: Batch) -> str | None:
-    """What a method did with subjects who lack a marker altogether."""
-    if method in _UNMEASURED and any((data.earliest() == inf).any() for data in batch.markers.values()):
-        return f"Subjects with no measurement of a marker {_UNMEASURED[method]}."
-    return None
-
-
 def outcome(fit: Fit) -> Iterator[str]:
+    """Sentences on the status, the likelihood and the computation."""
     yield f"Status {fit.status}: {fit.message}."
     yield from fit.notes
     yield from _likelihood(fit)

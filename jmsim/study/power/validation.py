@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from jmsim.errors import InputError, suggest
 from jmsim.methods.plugins.loading import Plugins, using
-from jmsim.methods.two_stage.two_step import OWN_TIME
 from jmsim.spec.sources.paths import parse_path
 from jmsim.spec.study.study import Study
 from jmsim.study.cells.cell import PreparedMethod, prepare
@@ -20,7 +19,7 @@ MOST_SUBJECTS_TRIED = 50_000  # in a data set that is generated only to see whet
 
 def is_unfit(method: PreparedMethod) -> bool:
     """Whether the method is biased even under the null hypothesis, and so is unfit for inference."""
-    return method.estimator.method.caution == OWN_TIME
+    return method.estimator.method.biased_under_null
 
 
 def choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) -> dict[str, PreparedMethod]:

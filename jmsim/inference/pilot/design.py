@@ -1,4 +1,4 @@
-"""A table's own subjects, visits and censoring, as a scenario's `design` block."""
+"""A table's subjects, visits and censoring, as a scenario's `design` block."""
 
 from dataclasses import replace
 from typing import Any
@@ -23,32 +23,34 @@ def rounded(values: Any) -> Any:
 
 
 def pilot_design(batch: Batch, subjects: int) -> dict[str, Any]:
-    """With a pool of at most this many subjects, chosen at random. Nothing outside the pool is a subject's own."""
+    """The design, with a random pool of at most this many subjects. Only the pool holds subject-level values."""
     entry = np.zeros(batch.size) if batch.entry is None else batch.entry
     design: dict[str, Any] = {"N": batch.size} | ({} if batch.truncated else {"truncation": False})
-    markers = {name: _due(marker, entry) for name, marker in batch.markers.items()}
+    markers = {name: _planned_visits(marker, entry) for name, marker in batch.markers.items()}
     censoring = {}
     if batch.events:
         # Visits that an event or censoring cut short would otherwise be cut twice.
-        stay = np.max([event.stop for event in batch.events.values()], axis=0) - entry
-        markers = dict(untruncated(replace(batch, markers=markers), stay, Streams(1, [(1,)], [batch.size])).markers)
+        follow_up = np.max([event.stop for event in batch.events.values()], axis=0) - entry
+        streams = Streams(1, [(1,)], [batch.size])
+        markers = dict(untruncated(replace(batch, markers=markers), follow_up, streams).markers)
         design["censoring"] = {"type": "empirical"}
-        censoring["censoring"] = _censoring(stay, ~np.any([e.observed for e in batch.events.values()], axis=0))
+        censoring["censoring"] = _censoring(follow_up, ~np.any([e.observed for e in batch.events.values()], axis=0))
     chosen = np.sort(np.random.default_rng(1).permutation(batch.size)[:subjects])
     pool = _pool(replace(batch, markers=markers).subset(chosen, 1, len(chosen)), entry[chosen]) | censoring
     return design | {"pool": pool}
 
 
-def _due(marker: Measurements, entry: Array) -> Measurements:
-    """Visits made and, where the model explains them, missed, in time since entry."""
+def _planned_visits(marker: Measurements, entry: Array) -> Measurements:
+    """The visits made and, where the model explains them, missed, in time since entry."""
     parts = [part.rows() for part in (marker, marker.missed) if part]
     owner, t, y = (np.concatenate([part[i] for part in parts]) for i in range(3))
     columns = {name: np.concatenate([part[3][name] for part in parts]) for name in marker.columns}
     return Measurements.from_rows(len(entry), owner, t - entry[owner], y, columns)
 
 
-def _censoring(stay: Array, censored: Any) -> dict[str, Any]:
-    times, distribution = reverse_kaplan_meier(stay, censored)
+def _censoring(follow_up: Array, censored: Any) -> dict[str, Any]:
+    """The reverse Kaplan-Meier estimate of the distribution of censoring times, counted from entry."""
+    times, distribution = reverse_kaplan_meier(follow_up, censored)
     chances = np.diff(distribution, prepend=0)
     if len(times) > MAX_CENSORING:  # Equally likely quantiles, of which the last keeps the longest follow-up.
         middles = (np.arange(MAX_CENSORING - 1) + 0.5) / MAX_CENSORING
