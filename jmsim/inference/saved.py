@@ -24,9 +24,10 @@ def as_model_file(fit: Fit) -> dict[str, Any] | None:
     """The content of a model file that gives this fit again, or None if its method cannot tell the model."""
     if (model := fit.model_to_refit) is None:
         return None
+    unstated = {"id"} if fit.columns.id == "id" else None  # A table may lack the column `id` unless a file names it.
     return {
         "level": fit.level,
-        "data": fit.columns.model_dump(mode="json", exclude_none=True),
+        "data": fit.columns.model_dump(mode="json", exclude=unstated, exclude_none=True),
         "model": model.model_dump(mode="json", exclude_none=True),
         "methods": {fit.method: {"use": fit.use, **fit.options}},
     }

@@ -190,7 +190,8 @@ class Method(Block):
             if event.cluster and not (event.random or event.twins):
                 # Only `twins` lets two events have a follow-up each.
                 as_twins = {"twins": written.twins, "strata": written.events[name].strata}
-                events[name] = event.model_copy(update=as_twins if written.separate else {"cluster": None})
+                unclustered = {"cluster": None, "entry_selects": None}
+                events[name] = event.model_copy(update=as_twins if written.separate else unclustered)
         return adapted.model_copy(update={"events": events})
 
     def model_to_refit(self, saved: Model, covariates: Collection[str]) -> Model | None:

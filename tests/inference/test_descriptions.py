@@ -101,3 +101,15 @@ def test_a_fit_prints_in_a_process_that_has_only_unpickled_it(data):
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer), end='')"
     printed = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(fit), capture_output=True, check=True)
     assert printed.stdout.decode().splitlines() == str(fit).splitlines()
+
+
+@pytest.mark.parametrize("method", ["cox", "cox_robust", "cox_stratified", "gamma_frailty"])
+def test_a_saved_fit_of_clusters_without_ids_can_be_fitted_again(method, tmp_path):
+    table = pa.Table.from_pylist(
+        [{"ward": i % 5, "time": 1 + i * 7 % 40 / 10, "status": int(i % 4 > 0), "x": i % 3} for i in range(40)]
+    )
+    event = {"terms": "x", "cluster": "ward", "entry_selects": "clusters"}
+    fit = jmsim.fit({"model": {"events": {"death": event}}}, table, method=method)
+    (path := tmp_path / "fit.json").write_text(fit.to_json())
+    assert fit.ok
+    assert jmsim.fit(path, table).parameters == fit.parameters
