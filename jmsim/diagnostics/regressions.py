@@ -23,7 +23,7 @@ from jmsim.methods.method import Method
 from jmsim.methods.two_stage.calibration import Rrc
 from jmsim.methods.two_stage.conditional_score import ConditionalScore
 from jmsim.methods.two_stage.measured import Measured
-from jmsim.methods.two_stage.two_step import Nts, TwoStage, at_own_end
+from jmsim.methods.two_stage.two_step import Nts, TwoStage, at_end_of_follow_up
 from jmsim.model.associations import Feature
 from jmsim.model.columns.column import Column, levels_of
 from jmsim.model.component import Values
@@ -97,9 +97,9 @@ def _two_stage(method: TwoStage, fitted: FittedData) -> list[CoxRegression]:
 
 
 @cox_regressions.register
-def _at_own_end(method: Nts, fitted: FittedData) -> list[CoxRegression]:
+def _at_end_of_follow_up(method: Nts, fitted: FittedData) -> list[CoxRegression]:
     values = method.first_step(fitted.model, fitted.work).values(fitted.batch)
-    return _second_step(at_own_end(fitted.model, fitted.batch, values), fitted)
+    return _second_step(at_end_of_follow_up(fitted.model, fitted.batch, values), fitted)
 
 
 @cox_regressions.register

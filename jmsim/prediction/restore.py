@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jmsim.data.batch import Batch
-from jmsim.data.covariates import Known
 from jmsim.errors import InputError, JmsimError
 from jmsim.fitting.results.estimates import STATUSES
 from jmsim.fitting.results.state import State
@@ -34,7 +33,7 @@ def restored(fit: Fit) -> tuple[JointModel, State]:
         raise InputError("the fit was saved without all that this needs; fit again")
     with _if_damaged():
         state = State.from_dict(fit.state)
-        return build_model(fit.model, _known(fit), fit.model.knots, state.centres), state
+        return build_model(fit.model, fit.known, fit.model.knots, state.centres), state
 
 
 def predictor_of(fit: Fit) -> Predictor:
@@ -62,11 +61,3 @@ def _if_damaged() -> Iterator[None]:
         yield
     except (KeyError, TypeError, ValueError, IndexError):
         raise InputError("the saved fit is incomplete or damaged; fit again") from None
-
-
-def _known(fit: Fit) -> Known:
-    names = set(fit.model.covariates)
-    varying = frozenset(names.intersection(fit.columns.varying))
-    for marker in fit.model.markers.values():
-        names.update(*(part.names for part in (marker.offset, marker.trials, marker.limit) if part))
-    return Known({name: fit.reading.levels.get(name) for name in sorted(names - {"t"})}, varying)

@@ -25,7 +25,7 @@ from jmsim.generate.resampling import Censoring, untruncated
 from jmsim.likelihood.partial.likelihood import PartialLikelihood
 from jmsim.methods.memory import Need, marker_cross_products
 from jmsim.methods.method import Work
-from jmsim.methods.two_stage.two_step import Nts, at_own_end, two_step_estimates
+from jmsim.methods.two_stage.two_step import Nts, at_end_of_follow_up, two_step_estimates
 from jmsim.model.events.baselines.unspecified import Interpolated
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
@@ -105,7 +105,7 @@ class Mts(Nts):
     def _refit(self, model: JointModel, data: Batch, parents: list[ModelFit]) -> Array:
         """The `nts` estimates (parameter, sample), each fit starting from the estimates that generated its sample."""
         first = fit_marker(parents[0].model, data, self.reml, parents[0])
-        regression = at_own_end(model, data, first.values(data))
+        regression = at_end_of_follow_up(model, data, first.values(data))
         fits = [first, *fit_events(model, regression, self.ties, parents[1:])]
         return np.where(np.all([fit.ok for fit in fits], axis=0), np.vstack([fit.natural() for fit in fits]), np.nan)
 
@@ -117,7 +117,7 @@ def _generating_model(model: JointModel, batch: Batch, fits: list[ModelFit]) -> 
     """
     events, horizon = list(model.events), np.inf
     if model.has_unspecified_baseline:
-        fixed, known = at_own_end(model, batch, fits[0].values(batch))
+        fixed, known = at_end_of_follow_up(model, batch, fits[0].values(batch))
         for number in (n for n, event in enumerate(events) if event.baseline.unspecified):
             steps = PartialLikelihood(fixed[number], known, efron=False).breslow(fits[1 + number].theta)
             knots = np.append(0.0, steps.times)

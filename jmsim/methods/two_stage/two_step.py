@@ -125,7 +125,7 @@ class Nts(TwoStep):
         first = self.first_step(model, work)
 
         def second_step() -> list[ModelFit]:
-            return self.regress(model, at_own_end(model, work.batch, first.values(work.batch)), work)
+            return self.regress(model, at_end_of_follow_up(model, work.batch, first.values(work.batch)), work)
 
         return first, work.once((Nts, model, self.reml, self.ties, self.intervals), second_step)
 
@@ -142,7 +142,7 @@ class Oracle(Regressing):
         return summarise(self.regress(model, following(events, work.batch, values), work), work.level)
 
 
-def at_own_end(model: JointModel, batch: Batch, values: Values) -> Regression:
+def at_end_of_follow_up(model: JointModel, batch: Batch, values: Values) -> Regression:
     """The regression in which each association is fixed at its prediction for the end of the subject's follow-up."""
     return fixed_at(model.events, batch, lambda _, feature: predicted_at_end(feature, batch, values))
 
