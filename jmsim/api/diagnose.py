@@ -15,7 +15,7 @@ from jmsim.api.predict import check_seed
 from jmsim.api.saved import FitOrPath, load_fit, table_files
 from jmsim.data.batch import Batch
 from jmsim.data.reading.layout import Reading
-from jmsim.diagnostics.diagnose import findings_of, method_to_diagnose, model_as_read
+from jmsim.diagnostics.diagnose import findings_of, method_to_diagnose
 from jmsim.errors import InputError
 from jmsim.inference.fingerprint import fingerprint
 from jmsim.inference.fit import Fit
@@ -43,7 +43,8 @@ def diagnose(
     """
     _check_options(imputations, level, seed)
     loaded = load_fit(fit, method)
-    as_read = replace(loaded, model=model_as_read(method_to_diagnose(loaded), loaded.model))
+    method_to_diagnose(loaded)  # It refuses before any table is read.
+    as_read = replace(loaded, model=loaded.model_to_refit or loaded.model)
     if data is None and subjects is None and loaded.batch is not None:
         batch, reading = loaded.batch, loaded.reading
     else:

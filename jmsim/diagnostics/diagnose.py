@@ -1,7 +1,6 @@
 """From a fit and its data to all that can be checked of it."""
 
 from dataclasses import replace
-from functools import singledispatch
 
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.examine import examine
@@ -12,14 +11,12 @@ from jmsim.diagnostics.proportional import proportional_hazards
 from jmsim.diagnostics.regressions import cox_regressions
 from jmsim.errors import InputError
 from jmsim.inference.fit import Fit
-from jmsim.methods.frailty.cluster_cox import CoxStratified
 from jmsim.methods.method import Method
 from jmsim.methods.registry import METHODS, read_method
 from jmsim.model.build import build_model
 from jmsim.model.centres import place_centres
 from jmsim.prediction.registry import predicted_events, predictor
 from jmsim.prediction.restore import check_succeeded, method_of, refit, restored
-from jmsim.spec.model.model import Model
 
 _IMPUTED = "The event times are grouped, so each was drawn within its interval from the fitted model."
 
@@ -30,22 +27,6 @@ def method_to_diagnose(fit: Fit) -> Method:
         raise InputError(_no_residuals(fit))
     check_succeeded(fit)
     return read_method(fit.method, method_of(fit))
-
-
-@singledispatch
-def model_as_read(method: Method, saved: Model) -> Model:
-    """The model by which the fitted table was read."""
-    return saved
-
-
-@model_as_read.register
-def _strata_as_clusters(method: CoxStratified, saved: Model) -> Model:
-    """It made its clusters into strata, whose column was read as clusters and so has no saved levels."""
-    events = {
-        name: event.model_copy(update={"cluster": event.cluster or event.strata, "strata": None})
-        for name, event in saved.events.items()
-    }
-    return saved.model_copy(update={"events": events})
 
 
 def findings_of(fit: Fit, batch: Batch, level: float, imputations: int, seed: int) -> Findings:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -30,6 +30,10 @@ def fingerprint(batch: Batch) -> dict[str, str]:
         if name in batch.covariates.change_times:
             digests[f"{_COVARIATE}{_CHANGES}{name}"] = _digest(batch.covariates.change_times[name], words="[]")
     return digests
+
+
+def has_delayed_entry(digests: Mapping[str, str], subjects: int) -> bool:
+    return digests.get("entry") not in (None, _digest(np.zeros(subjects)))
 
 
 def covariates_in(digests: Iterable[str]) -> set[str]:

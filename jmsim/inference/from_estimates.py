@@ -72,7 +72,7 @@ def fit_from_estimates(
     )
 
 
-def refit(earlier: Fit, model: Model) -> Fit:
+def fit_another_model(earlier: Fit, model: Model) -> Fit:
     """Fit another model, which reads the same columns, by the same method to the same data."""
     spec = MethodSpec(earlier.use, model, options=earlier.options)
     with threadpool_limits(1):

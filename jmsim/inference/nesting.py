@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from jmsim.formula.formula import AsFactor, Association, Factor, Formula, Spline, Term
+from jmsim.inference.fingerprint import has_delayed_entry
 from jmsim.inference.fit import Fit
 from jmsim.model.columns.coding import coded_by_contrasts
 from jmsim.model.component import Effect
@@ -25,6 +26,8 @@ def obstacles(small: Fit, large: Fit, parts: Sequence[str]) -> Iterator[str]:
         else:
             differences = _event_obstacles(name, small.model.events[name], large.model.events[name], knots)
         yield from (f"{what} in {name}" for what in differences)
+    if _select_differently(small, large):
+        yield "another `entry_selects`"
     for key, factor in small.model.as_factors.items():
         if key in knots[1] and not set(knots[0].get(key, ())) <= set(knots[1][key]):
             yield f"other levels of {factor.text}"
@@ -38,6 +41,13 @@ def obstacles(small: Fit, large: Fit, parts: Sequence[str]) -> Iterator[str]:
         for first, second in correlated_effects(small).values():
             if {first, second} not in in_large:
                 yield f"a correlation of {first} and {second}"
+
+
+def _select_differently(small: Fit, large: Fit) -> bool:
+    """Whether they condition on different survivors. Without the clusters' effects, the two conditions are the same."""
+    has_effects = small.model.cluster and small.with_role(Role.STANDARD_DEVIATION, Role.VARIANCE)
+    differ = small.model.entry_selects_clusters != large.model.entry_selects_clusters
+    return bool(has_effects and differ and has_delayed_entry(small.fingerprint, small.reading.subjects))
 
 
 def correlated_effects(fit: Fit) -> dict[str, tuple[str, ...]]:

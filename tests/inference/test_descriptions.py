@@ -113,3 +113,20 @@ def test_a_saved_fit_of_clusters_without_ids_can_be_fitted_again(method, tmp_pat
     (path := tmp_path / "fit.json").write_text(fit.to_json())
     assert fit.ok
     assert jmsim.fit(path, table).parameters == fit.parameters
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_fits_that_condition_on_different_survivors_are_not_nested(late):
+    entry = ["design.entry={type: uniform, max: 1}"] * late
+    table = jmsim.simulate(CENTRES, settings=["design.N=200", *entry])
+
+    def fit(terms, selects):
+        event = {"terms": terms, "cluster": "centre", "entry_selects": selects}
+        return jmsim.fit({"data": {"entry": "entry"} if late else {}, "model": {"events": {"relapse": event}}}, table)
+
+    small, large = fit("trt", "members"), fit("trt + age", "clusters")
+    if late:
+        with pytest.raises(jmsim.InputError, match="not nested: the first has another `entry_selects`"):
+            jmsim.lrt(small, large)
+    else:
+        assert jmsim.lrt(small, large).df == 1

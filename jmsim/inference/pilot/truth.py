@@ -9,7 +9,7 @@ import numpy as np
 
 from jmsim.errors import InputError
 from jmsim.inference.fit import Fit
-from jmsim.inference.from_estimates import refit
+from jmsim.inference.from_estimates import fit_another_model
 from jmsim.inference.nesting import correlated_effects
 from jmsim.inference.pilot.design import rounded
 from jmsim.model.build import build_model
@@ -63,7 +63,7 @@ def with_coarse_knots(fit: Fit) -> Fit:
     knots = _coarse_knots(fit.model)
     if all(knots[name] == tuple(rounded(list(placed))) for name, placed in fit.model.knots.items()):
         return fit
-    coarse = refit(fit, fit.model.model_copy(update={"knots": knots}))
+    coarse = fit_another_model(fit, fit.model.model_copy(update={"knots": knots}))
     if not coarse.ok:
         raise InputError(f"the fit with rounded knots failed ({coarse.message}); give `knots` and `bounds` yourself")
     return coarse

@@ -61,7 +61,9 @@ class Clustered(WithRandomEffects):
         estimates = summarise([fit], work.level)
         if effects is None:
             return estimates
-        state = estimates.state and replace(estimates.state, clusters=(effects.nodes, effects.weights))
+        state = estimates.state
+        if state and (model.dependence is None or model.dependence.predicts_from_cluster):
+            state = replace(state, clusters=(effects.nodes, effects.weights))
         return replace(estimates, clusters=effects.summaries, state=state)
 
     @property

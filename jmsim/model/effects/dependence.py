@@ -22,6 +22,7 @@ class Dependence:
     """
 
     kind: ClassVar[str] = "clustered"  # which methods can fit it
+    predicts_from_cluster: ClassVar[bool] = True  # whether a fit must keep each cluster's posterior, to predict
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

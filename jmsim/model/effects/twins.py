@@ -43,6 +43,8 @@ class TwinComponents(Dependence):
     Twins at different levels of `by` share the same standard normal factors, each through their own level's roots.
     """
 
+    predicts_from_cluster = False  # A pair's posterior holds the twin's own outcome.
+
     outcomes: tuple[str, ...]
     zygosity: str  # the covariate that is 1 for monozygotic twins
     unique: float | None  # the value at which that variance is fixed; None if it is estimated
