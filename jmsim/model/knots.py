@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jmsim.data.batch import Batch
+from jmsim.data.limits import MAX_LEVELS
 from jmsim.errors import InputError, under
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import AsFactor, Spline
@@ -14,7 +15,6 @@ from jmsim.model.columns.column import Knots, Scope, between_steps
 from jmsim.model.columns.factors import ROUND_OFF, level_name
 from jmsim.model.events.baselines import BASELINES, baseline_class
 from jmsim.numerics.arrays import Array, Index
-from jmsim.spec.design.covariates import MAX_LEVELS
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.model import Model
 

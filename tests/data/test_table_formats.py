@@ -117,7 +117,7 @@ def test_what_r_saves_gives_coxphs_estimate(name):
 
 def test_a_frame_in_a_list_may_be_named():
     pytest.importorskip("rdata")
-    assert read_columns(f"{FILES / 'list.rds'}#tables$sites", {"site": ()})["site"].found == ["1", "2"]
+    assert read_columns(f"{FILES / 'list.rds'}#tables$sites", {"site": ()})["site"].sorted_labels == ["1", "2"]
 
 
 def test_rs_long_integers_and_declared_missing_values_keep_their_meaning():

@@ -23,7 +23,7 @@ _REMEDY = "correct it, or leave it blank if it is unknown"
 
 
 @dataclass(frozen=True)
-class Column:
+class DataColumn:
     """Row i holds `values[codes[i]]`, so that a text which many rows repeat is interpreted once."""
 
     name: str
@@ -72,7 +72,7 @@ class Column:
         return as_text(self.distinct[0]), self.distinct[1]
 
     @cached_property
-    def found(self) -> list[str]:
+    def sorted_labels(self) -> list[str]:
         """The distinct texts in alphabetical order."""
         return sorted(set(self.labels[0]) - {""}, key=lambda text: (text.casefold(), text))
 
@@ -114,7 +114,7 @@ class Column:
     def is_text(self) -> bool:
         """Whether no value is a number, even with a unit or a thousands separator, or a date."""
         numeric = not self.written or self.kind == "date" or (self.kind == "number" and np.isfinite(self.parsed).any())
-        return not numeric and not any(map(is_quantity, self.found))
+        return not numeric and not any(map(is_quantity, self.sorted_labels))
 
     def amounts(self, needed: Mask | bool = True, remedy: str = _REMEDY) -> Array:
         """(row,) `parsed`, where every value on the `needed` rows must be a finite number, date or duration."""
@@ -132,7 +132,7 @@ class Column:
             raise self.error(self.present, "a date, where a number belongs; give the time since another date")
         return self.amounts(needed, remedy)
 
-    def differs(self, other: "Column") -> Mask:
+    def differs(self, other: "DataColumn") -> Mask:
         """(row,) where both have a value, and it is neither the same text nor, to four bytes, the same number."""
         same = np.isclose(self.parsed, other.parsed, rtol=1e-7, atol=0) if self.kind == other.kind else False
         unequal = self.present & other.present & ~np.asarray(same)

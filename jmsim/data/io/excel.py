@@ -11,11 +11,11 @@ import numpy as np
 import openpyxl  # type: ignore[import-untyped]
 
 from jmsim.data.io.arrays import from_objects
-from jmsim.data.io.header import MAX_TITLE_ROWS, Search
-from jmsim.data.io.table import MISSING, UNSAVED, LoadedColumns, Table
+from jmsim.data.io.header import MAX_TITLE_ROWS, HeaderSearch
+from jmsim.data.io.table import MISSING, UNSAVED, DataTable, LoadedColumns
 
 
-def open_excel(path: Path, part: str | None, search: Search) -> Table:
+def open_excel(path: Path, part: str | None, search: HeaderSearch) -> DataTable:
     heads = {}
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
         for sheet in book.worksheets:
@@ -39,7 +39,7 @@ def open_excel(path: Path, part: str | None, search: Search) -> Table:
         columns = ([_value(cells[position]) for cells in rows.values()] for position in positions)
         return list(map(from_objects, columns)), np.array(list(rows), np.intp)
 
-    return Table(str(path), header, load, f", sheet {name}, row ")
+    return DataTable(str(path), header, load, f", sheet {name}, row ")
 
 
 def _rows(sheet: Any, skipped: int = 0) -> Iterator[tuple[int, Sequence[Any]]]:

@@ -9,22 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jmsim.data.io.header import Search, Wanted
+from jmsim.data.io.header import HeaderSearch, WantedColumns
 from jmsim.data.io.spreadsheets import check_cells
 from jmsim.data.io.suffixes import EXCEL, FORMATS, UNREADABLE, R, is_parquet
-from jmsim.data.io.table import Columns, Table
+from jmsim.data.io.table import Columns, DataTable
 from jmsim.data.io.text import open_text
 from jmsim.data.io.typed import open_memory, open_parquet
 from jmsim.errors import InputError
 
 
-def read_columns(source: Any, wanted: Wanted, encoding: str | None = None, optional: Sequence[str] = ()) -> Columns:
-    columns = open_table(source, Search(wanted, optional), encoding).read(wanted, optional)
+def read_columns(
+    source: Any, wanted: WantedColumns, encoding: str | None = None, optional: Sequence[str] = ()
+) -> Columns:
+    columns = open_table(source, HeaderSearch(wanted, optional), encoding).read(wanted, optional)
     check_cells(columns.values())
     return columns
 
 
-def open_table(source: Any, search: Search, encoding: str | None, unnamed: str = "the table") -> Table:
+def open_table(source: Any, search: HeaderSearch, encoding: str | None, unnamed: str = "the table") -> DataTable:
     """Open a path, or anything that Arrow can make a table of. `book.xlsx#visits` names one of several tables."""
     if not isinstance(source, str | os.PathLike):
         return open_memory(source, unnamed)
@@ -36,7 +38,7 @@ def open_table(source: Any, search: Search, encoding: str | None, unnamed: str =
     return replace(table, origin=str(source), load=_reporting_damage(path)(table.load))
 
 
-def _open_file(path: Path, part: str | None, search: Search, encoding: str | None) -> Table:
+def _open_file(path: Path, part: str | None, search: HeaderSearch, encoding: str | None) -> DataTable:
     if (suffix := path.suffix.lower()) in UNREADABLE:
         raise InputError(f"{path}: {suffix} files cannot be read; save the table as .csv or .xlsx")
     if suffix not in FORMATS:

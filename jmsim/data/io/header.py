@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from jmsim.data.io.words import listing, spelling
+from jmsim.data.io.words import folded, listing
 from jmsim.errors import InputError, Key, suggest
 
 MAX_ROWS = 20_000_000
@@ -13,11 +13,11 @@ MAX_TITLE_ROWS = 100
 # Text that a spreadsheet would run as a formula is written after an apostrophe, and read without it.
 GUARD = r"^'([-=+@])"
 
-Wanted = dict[str, Key]  # each column's name, and the key of the model file that asks for it
+WantedColumns = dict[str, Key]  # each column's name, and the key of the model file that asks for it
 
 
 @dataclass(frozen=True)
-class Search:
+class HeaderSearch:
     """The columns by which a header is told from titles, and a table from others in the same file."""
 
     required: Collection[str]
@@ -68,4 +68,4 @@ def absent(name: str, header: Sequence[str], wanted: Collection[str]) -> str:
 
 
 def _loosely(name: str) -> str:
-    return spelling(name).replace(" ", "")
+    return folded(name).replace(" ", "")

@@ -13,12 +13,12 @@ from rdata.parser import RObject
 
 from jmsim.data.io.arrays import from_numpy, from_texts
 from jmsim.data.io.dates import SECONDS, UNITS, from_seconds
-from jmsim.data.io.header import Search
+from jmsim.data.io.header import HeaderSearch
 from jmsim.data.io.r_parser import parse
-from jmsim.data.io.table import LoadedColumns, Table, factor
+from jmsim.data.io.table import DataTable, LoadedColumns, factor
 
 
-def open_r(path: Path, part: str | None, search: Search, encoding: str | None) -> Table:
+def open_r(path: Path, part: str | None, search: HeaderSearch, encoding: str | None) -> DataTable:
     frames = dict(_Object(parse(path), encoding or "utf-8").frames(""))
     frames = {name or path.stem: frame for name, frame in frames.items()}
     frame = frames[search.choose({name: frame.attribute("names") for name, frame in frames.items()}, part, path)]
@@ -29,7 +29,7 @@ def open_r(path: Path, part: str | None, search: Search, encoding: str | None) -
 
     labels = {position: column.labels() for position, column in enumerate(columns)}
     units = {position: column.unit() for position, column in enumerate(columns)}
-    return Table(str(path), frame.attribute("names"), load, labels=labels, units=units)
+    return DataTable(str(path), frame.attribute("names"), load, labels=labels, units=units)
 
 
 @dataclass(frozen=True)

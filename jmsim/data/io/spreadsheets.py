@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from jmsim.data.io.arrays import matches
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.table import UNSAVED
 from jmsim.errors import InputError
 
@@ -13,7 +13,7 @@ _FAILED = rf"{UNSAVED}|#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)"
 _SUMMARY = "(?i)(totals?|grand total|subtotal|sum|mean|average|median):?"
 
 
-def check_cells(columns: Collection[Column]) -> None:
+def check_cells(columns: Collection[DataColumn]) -> None:
     """Refuse formulas with no value, and a row of units below the header."""
     for column in (column for column in columns if column.written):
         if (bad := matches(column.values, _FAILED)[column.codes]).any():
@@ -27,6 +27,6 @@ def check_cells(columns: Collection[Column]) -> None:
         raise words[-1].error(np.arange(4) == 0, "this row has no numbers; if it holds units or headings, delete it")
 
 
-def refuse_summaries(column: Column) -> None:
+def refuse_summaries(column: DataColumn) -> None:
     if column.written and (summaries := matches(column.values, _SUMMARY)[column.codes]).any():
         raise column.error(summaries, "that is a summary of other rows; delete the row or, if it is none, rename it")

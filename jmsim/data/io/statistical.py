@@ -13,7 +13,7 @@ import pyreadstat
 from jmsim.data.io.arrays import from_objects
 from jmsim.data.io.dates import SECONDS, from_seconds
 from jmsim.data.io.suffixes import STATISTICAL
-from jmsim.data.io.table import LoadedColumns, Table
+from jmsim.data.io.table import DataTable, LoadedColumns
 
 # For each program, the display formats that mark a date or duration, its unit in seconds, and the date of its zero.
 _SAS = (
@@ -26,7 +26,7 @@ _STATA = (("%-?t[cC]", 1e-3, "1960-01-01"), ("%-?t?d", SECONDS, "1960-01-01"))
 _TIMED = {"read_dta": _STATA, "read_sav": _SPSS, "read_sas7bdat": _SAS, "read_xport": _SAS}
 
 
-def open_statistical(path: Path, encoding: str | None) -> Table:
+def open_statistical(path: Path, encoding: str | None) -> DataTable:
     """pyreadstat's own dates are turned off: it knows few formats, and takes a duration for a time of day."""
     reader = STATISTICAL[path.suffix.lower()]
     options = {"encoding": encoding, "output_format": "dict", "disable_datetime_conversion": True}
@@ -46,4 +46,4 @@ def open_statistical(path: Path, encoding: str | None) -> Table:
         return [column(name, data[name]) for name in names], None
 
     labels = {position: about.variable_value_labels.get(name, {}) for position, name in enumerate(header)}
-    return Table(str(path), header, load, labels=labels)
+    return DataTable(str(path), header, load, labels=labels)

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmsim.data.io.arrays import as_text, blanked, from_numpy, from_texts, to_numpy
-from jmsim.data.io.columns import Column
-from jmsim.data.io.header import GUARD, MAX_ROWS, Wanted, absent, clean, positions
+from jmsim.data.io.columns import DataColumn
+from jmsim.data.io.header import GUARD, MAX_ROWS, WantedColumns, absent, clean, positions
 from jmsim.data.io.numbers import decimal_mark
 from jmsim.data.io.words import appearance
 from jmsim.errors import InputError
@@ -21,12 +21,12 @@ from jmsim.numerics.arrays import Index
 MISSING = r"(?i)^(|\.|na|n/a|#n/a|nan|null)$"
 UNSAVED = "#UNSAVED!"  # stands for a spreadsheet's formula that has no saved value
 
-Columns = dict[str, Column]
+Columns = dict[str, DataColumn]
 LoadedColumns = tuple[Sequence[pa.Array], Index | None]  # some columns, and the rows' numbers unless they count from 1
 
 
 @dataclass(frozen=True)
-class Table:
+class DataTable:
     origin: str  # its name in messages
     header: Sequence[str]
     load: Callable[
@@ -35,7 +35,7 @@ class Table:
     place: str = ", row "  # what comes between the name and a row's number
     separator: str = ""
     labels: Mapping[int, Mapping[Any, str]] = field(default_factory=dict)  # of the codes at each position
-    units: Mapping[int, str] = field(default_factory=dict)  # as `Column.unit`, by position
+    units: Mapping[int, str] = field(default_factory=dict)  # as `DataColumn.unit`, by position
 
     def name_of(self, text: str) -> str | None:
         """The header's own spelling, if it has this column."""
@@ -43,7 +43,7 @@ class Table:
 
     def read(
         self,
-        wanted: Wanted,
+        wanted: WantedColumns,
         optional: Iterable[str] = (),
         id: str = "",
         remedies: Mapping[str, str] | None = None,
@@ -78,7 +78,7 @@ class Table:
         for (position, name), values in zip(names.items(), arrays, strict=True):
             with suppress(pa.ArrowException):  # A list, say, cannot be made into text.
                 column = _column(
-                    Column(name, values, each, rows, self.origin, self.place, unit=self.units.get(position, ""))
+                    DataColumn(name, values, each, rows, self.origin, self.place, unit=self.units.get(position, ""))
                 )
                 columns[name] = column if name == id else _labelled(column, self.labels.get(position, {}))
         texts = [column.values for name, column in columns.items() if column.written and name != id]
@@ -86,7 +86,7 @@ class Table:
         return {name: replace(column, decimal_mark=mark) for name, column in columns.items()}
 
 
-def _column(raw: Column) -> Column:
+def _column(raw: DataColumn) -> DataColumn:
     """The column, of any Arrow type, as numbers, dates, durations or tidy text."""
     values = raw.values.combine_chunks() if isinstance(raw.values, pa.ChunkedArray) else raw.values
     if not pa.types.is_dictionary(values.type):
@@ -126,7 +126,7 @@ def factor(positions: pa.Array, levels: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(positions, levels, ordered=True)
 
 
-def _labelled(column: Column, labels: Mapping[Any, str]) -> Column:
+def _labelled(column: DataColumn, labels: Mapping[Any, str]) -> DataColumn:
     """A factor in the order of its codes, if all have labels.
 
     Otherwise the labels stand among the numbers, so that a code such as 999 for "unknown" is noticed.

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from jmsim.data.io.arrays import from_numpy, from_texts, to_mask, to_numpy
-from jmsim.data.io.header import MAX_TITLE_ROWS, Search
-from jmsim.data.io.table import LoadedColumns, Table
+from jmsim.data.io.header import MAX_TITLE_ROWS, HeaderSearch
+from jmsim.data.io.table import DataTable, LoadedColumns
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index
 
@@ -24,16 +24,16 @@ SEPARATORS = ",;\t| "
 BLOCK = 2**20  # characters at a time, so that columns which are not wanted never fill the memory
 
 
-def open_text(path: Path, search: Search, encoding: str | None) -> Table:
+def open_text(path: Path, search: HeaderSearch, encoding: str | None) -> DataTable:
     with _opened(path, encoding) as file:
         top = list(islice(file, MAX_TITLE_ROWS))
     line, separator, header = _find_header(top, search, path)
     if _has_row_names(header, top[line + 1 :], separator):
         header = ["", *header]
-    return Table(str(path), header, _Text(path, encoding, separator, header, line + 1).load, ":", separator)
+    return DataTable(str(path), header, _Text(path, encoding, separator, header, line + 1).load, ":", separator)
 
 
-def _find_header(lines: Sequence[str], search: Search, path: Path) -> tuple[int, str, list[str]]:
+def _find_header(lines: Sequence[str], search: HeaderSearch, path: Path) -> tuple[int, str, list[str]]:
     """The first line that names all the required columns or, failing that, the one that names the most."""
     options = []
     for number, line in enumerate(lines):

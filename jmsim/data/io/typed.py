@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from jmsim.data.io.arrays import from_numpy, from_objects
-from jmsim.data.io.table import LoadedColumns, Table, factor
+from jmsim.data.io.table import DataTable, LoadedColumns, factor
 from jmsim.errors import InputError
 
 
-def open_parquet(path: Path) -> Table:
+def open_parquet(path: Path) -> DataTable:
     import pyarrow.parquet as pq
 
     with path.open("rb") as stream:
@@ -25,20 +25,20 @@ def open_parquet(path: Path) -> Table:
             table = file.read_row_groups(groups, [header[position] for position in positions], use_threads=False)
         return [_from_arrow(table, table.column_names.index(header[position])) for position in positions], None
 
-    return Table(str(path), header, load)
+    return DataTable(str(path), header, load)
 
 
-def open_memory(source: Any, origin: str) -> Table:
+def open_memory(source: Any, origin: str) -> DataTable:
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         indexes = [name for name in source.index.names if name is not None and name not in source.columns]
         frame = source.reset_index(indexes) if indexes else source
         header = list(map(str, frame.columns))
-        return Table(origin, header, lambda at, limit: ([_from_pandas(frame.iloc[:limit, i]) for i in at], None))
+        return DataTable(origin, header, lambda at, limit: ([_from_pandas(frame.iloc[:limit, i]) for i in at], None))
     try:
         table = pa.table(source)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"the data must be a path or a table with one type a column: {error}") from None
-    return Table(origin, table.column_names, lambda at, limit: ([_from_arrow(table[:limit], i) for i in at], None))
+    return DataTable(origin, table.column_names, lambda at, limit: ([_from_arrow(table[:limit], i) for i in at], None))
 
 
 def _from_arrow(table: pa.Table, position: int) -> pa.Array:

@@ -22,6 +22,6 @@ def appearance(text: str) -> str:
     return spaced if spaced.isprintable() else "".join(filter(str.isprintable, spaced))
 
 
-def spelling(text: str) -> str:
+def folded(text: str) -> str:
     """A key that is equal for texts that look alike but for capitals or a final full stop."""
     return appearance(text).casefold().rstrip(".")

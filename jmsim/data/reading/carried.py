@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.reading.events import recurrence_rows
 from jmsim.data.reading.rows import Rows
 from jmsim.numerics.arrays import Array, Index, Mask
@@ -12,8 +12,8 @@ _EXCESS = 3  # times as many repeats as steps to the next value, up or down
 _MIN_VALUES = 10  # A marker with fewer different values repeats itself anyway.
 
 
-def carried_forward(rows: Rows, column: Column, y: Array) -> Mask:
-    """(row,) those with the time and value of the interval before. `y` is NaN where there is no measurement."""
+def carried_forward(rows: Rows, column: DataColumn, y: Array) -> Mask:
+    """(row,) the rows that repeat the time and value of the interval before. `y` is NaN if not measured."""
     copies = np.zeros(len(y), bool)
     if not (intervals := rows.times.intervals):
         return copies
@@ -29,8 +29,8 @@ def carried_forward(rows: Rows, column: Column, y: Array) -> Mask:
     return copies
 
 
-def _refuse_timeless_copies(rows: Rows, column: Column, y: Array, earlier: Index, later: Index) -> None:
-    """They show as repeats that are far commoner than the smallest change, or where an event split an interval."""
+def _refuse_timeless_copies(rows: Rows, column: DataColumn, y: Array, earlier: Index, later: Index) -> None:
+    """Refuse copies that have no time to show it. They are unusually common, or where an event split an interval."""
     split, same = np.zeros(len(later), bool), y[earlier] == y[later]
     for event in rows.layout.recurrent:
         split |= recurrence_rows(event, rows)[earlier]
@@ -47,7 +47,10 @@ def _refuse_timeless_copies(rows: Rows, column: Column, y: Array, earlier: Index
 
 
 def _repeats_abound(earlier: Array, later: Array) -> bool:
-    """Rounding makes a repeat about as common as a step to the next value. A floor or a ceiling makes more."""
+    """Whether repeats are far commoner than steps to the next value, which rounding makes about as common.
+
+    The least and greatest values are ignored, since a floor or a ceiling also makes repeats.
+    """
     values, ranks = np.unique([earlier, later], return_inverse=True)
     before, after = ranks.reshape(2, -1)
     steps = np.abs(after - before)[(before > 0) & (before < len(values) - 1)]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from jmsim.data.batch import FollowUp
-from jmsim.data.io.columns import Column
-from jmsim.data.io.words import listing, natural_order, spelling
+from jmsim.data.io.columns import DataColumn
+from jmsim.data.io.words import folded, listing, natural_order
 from jmsim.data.reading.layout import ClusterLayout
 from jmsim.data.reading.levels import as_yes_or_number
 from jmsim.data.reading.rows import Rows
@@ -16,13 +16,13 @@ from jmsim.numerics.arrays import Array, Index, Mask
 _ZYGOSITY = {"mz": 1.0, "monozygotic": 1.0, "dz": 0.0, "dizygotic": 0.0}
 
 
-class Clusters:
-    """They are numbered in the order of their labels, which are text, as ids are."""
+class ClusterReader:
+    """The subjects' clusters, numbered in the order of their labels, which are text, as ids are."""
 
     def __init__(self, layout: ClusterLayout, rows: Rows) -> None:
         self.layout, self.rows, self.column = layout, rows, rows.columns[layout.name]
         known = rows.layout.pinned.clusters if rows.layout.pinned else ()
-        self.labels = tuple(dict.fromkeys([*known, *natural_order(self.column.found)]))
+        self.labels = tuple(dict.fromkeys([*known, *natural_order(self.column.sorted_labels)]))
         numbers = self.column.each({label: i for i, label in enumerate(self.labels)}.__getitem__)
         self.of_subject: Index = rows.subjects.single(self.column, numbers, "a subject is in one cluster").astype(
             np.intp
@@ -35,7 +35,7 @@ class Clusters:
         if len(self.labels) < 2 and not self.rows.layout.pinned:
             problem = f"{name} is '{listing(self.labels)}' for all, and a single cluster shows no variation"
             raise InputError(f"{self.rows.reading.source}: {problem}; name another column, or remove `cluster`")
-        if len({spelling(label) for label in self.labels}) < len(self.labels):
+        if len({folded(label) for label in self.labels}) < len(self.labels):
             notes.append(f"Some labels of {name} differ only in capitals or spaces; each is its own cluster.")
         covariates = {name: self.of_subject.astype(float)}
         if self.layout.zygosity:
@@ -48,7 +48,7 @@ class Clusters:
         notes.append(f"{name}: {len(self.labels):,} clusters, of size {sizes}; {quiet:,} with no event.")
         return covariates
 
-    def _twins(self, column: Column) -> Array:
+    def _twins(self, column: DataColumn) -> Array:
         if (crowded := self.sizes > 2).any():
             problem = f"this pair has {self.sizes[crowded][0]} members"
             raise self._error(crowded, f"{problem}; give each pair its own label, and keep two of triplets")
@@ -63,13 +63,13 @@ class Clusters:
             return identical
         whole, monozygotic = self.sizes == 2, self._totals(identical) > 0
         mz, dz = np.count_nonzero(whole & monozygotic), np.count_nonzero(whole & ~monozygotic)
-        found = f"{mz:,} monozygotic and {dz:,} dizygotic pairs"
+        pairs = f"{mz:,} monozygotic and {dz:,} dizygotic pairs"
         if not (mz and dz):
-            problem = f"there are {found}, and one zygosity alone cannot tell genes from common environment"
+            problem = f"there are {pairs}, and one zygosity alone cannot tell genes from common environment"
             remedy = "add the others, or use `random: 1` in place of `twins`"
             raise InputError(f"{self.rows.reading.source}: {problem}; {remedy}")
         alone = f", and {np.count_nonzero(~whole):,} with one twin only" * (not whole.all())
-        self.rows.reading.notes.append(f"{self.layout.name}: {found}{alone}.")
+        self.rows.reading.notes.append(f"{self.layout.name}: {pairs}{alone}.")
         return identical
 
     def _totals(self, values: Array | Mask | int) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.covariates import Covariates
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.reading.expressions import check_units
 from jmsim.data.reading.layout import Pinned
 from jmsim.data.reading.levels import among, as_factor
@@ -16,7 +16,7 @@ from jmsim.numerics.arrays import Array, Mask
 
 
 def changing_covariates(rows: Rows) -> set[str]:
-    """Those that are declared and, unless a fit has settled them, those that differ between start-stop rows."""
+    """The covariates declared to change and, unless a fit has settled them, those that differ between intervals."""
     free = _may_change(rows)
     return {*rows.layout.varying, *(name for name in free if rows.subjects.varies(rows.columns[name]).any())}
 
@@ -30,9 +30,10 @@ def _may_change(rows: Rows) -> list[str]:
 
 
 def require_first_values(rows: Rows) -> None:
-    """A value that is carried back in time would give a subject an exposure that they had to survive to reach.
+    """Refuse a covariate that changes and is unknown when a subject's follow-up starts.
 
-    Leaving such subjects out would bias the fit too. A table that is read for an earlier fit is left to the
+    Carrying a later value back would give an exposure that the subject had to survive to reach (immortal time bias),
+    and leaving such subjects out would bias the fit too. A table that is read for an earlier fit is left to the
     command, which knows from when it needs the values.
     """
     layout, intervals = rows.layout, rows.times.intervals
@@ -46,12 +47,12 @@ def require_first_values(rows: Rows) -> None:
             raise InputError(f"{rows.reading.source}: {problem}; {remedy}")
 
 
-def _first_known(column: Column, rows: Rows) -> Array:
+def _first_known(column: DataColumn, rows: Rows) -> Array:
     return rows.subjects.range_of(np.where(column.present, rows.change_times(column.present), np.nan))[0]
 
 
 def _first_needed(name: str, rows: Rows) -> Array:
-    """(subject,) at entry or, if a marker's model has the covariate, at any earlier measurement."""
+    """(subject,) when the covariate is first needed: at entry, or at any earlier measurement if a marker has it."""
     layout = rows.layout
     start = rows.times.entry if layout.events else np.full(len(rows.subjects), np.inf)
     if "markers" not in layout.covariates[name][:2]:
@@ -62,7 +63,7 @@ def _first_needed(name: str, rows: Rows) -> Array:
 
 
 def read_covariate(name: str, rows: Rows, changing: bool) -> Covariates:
-    """Its entries in a batch. A factor's levels go in the reading."""
+    """One covariate's values or history. A factor's levels go in the reading."""
     column, first = rows.columns[name], rows.layout.factors.get(name, ())
     if name in rows.layout.strata and not (first or column.order or rows.layout.pinned):
         column = _as_strata(column, rows)
@@ -85,15 +86,15 @@ def read_covariate(name: str, rows: Rows, changing: bool) -> Covariates:
         return Covariates({name: rows.subjects.single(column, values, remedy)})
 
 
-def _numbers(column: Column, rows: Rows, remedy: str) -> Array:
-    """Dates are days, which the model's terms may use only in differences."""
+def _numbers(column: DataColumn, rows: Rows, remedy: str) -> Array:
+    """(row,) a numeric covariate. Dates are days, which the model's terms may use only in differences."""
     for term in (term for term in rows.layout.terms if column.name in term.names and column.kind != "number"):
         columns = {name: rows.columns[name] for name in term.names if name in rows.layout.covariates}
         check_units(term, columns, rows.reading)
     return column.amounts(remedy=remedy)
 
 
-def _as_pinned(column: Column, pinned: Pinned, rows: Rows) -> Array:
+def _as_pinned(column: DataColumn, pinned: Pinned, rows: Rows) -> Array:
     if levels := pinned.levels.get(column.name):
         rows.reading.levels[column.name] = levels
         return among(column, levels)
@@ -102,10 +103,10 @@ def _as_pinned(column: Column, pinned: Pinned, rows: Rows) -> Array:
     return _numbers(column, rows, "it was a number in the fit")
 
 
-def _as_strata(column: Column, rows: Rows) -> Column:
-    """Numbers become levels, but for 0 and 1, which serve as both."""
+def _as_strata(column: DataColumn, rows: Rows) -> DataColumn:
+    """The column as a factor. Numbers become levels, except 0 and 1, which serve as both."""
     if not column.is_numeric:
-        return replace(column, order=tuple(column.found))
+        return replace(column, order=tuple(column.sorted_labels))
     numbers = column.numbers()
     if set(np.unique(numbers[column.present])) == {0, 1}:
         return column
@@ -116,15 +117,15 @@ def _as_strata(column: Column, rows: Rows) -> Column:
     return replace(column, order=tuple(column.text(row) for row in shown))
 
 
-def _history(column: Column, values: Array, rows: Rows) -> Covariates:
+def _history(column: DataColumn, values: Array, rows: Rows) -> Covariates:
     given = np.flatnonzero(column.present)
     owner, t, values = rows.subjects.of_row[given], rows.change_times(column.present)[given], values[given]
     later, earlier = repeated(owner, t)
     if (differs := values[later] != values[earlier]).any():
         row, other = given[later[differs][0]], given[earlier[differs][0]]
-        who = rows.subjects.ids[rows.subjects.of_row[row]]
+        subject_id = rows.subjects.ids[rows.subjects.of_row[row]]
         problem = f"{column.name} is {column.shown(row)} here and {column.shown(other)} at {column.at(other)}"
-        raise InputError(f"{column.at(row)}: {problem}, for one subject and time, of id {who}; keep one")
+        raise InputError(f"{column.at(row)}: {problem}, for one subject and time, of id {subject_id}; keep one")
     if rows.layout.pinned:
         rows.reading.known_from = np.maximum(_first_known(column, rows), rows.reading.known_from)
     elif column.name not in rows.layout.varying:

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from jmsim.data.batch import FollowUp, Measurements
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.words import listing
 from jmsim.data.reading.layout import EventLayout
 from jmsim.data.reading.rows import Rows
@@ -46,7 +46,7 @@ def _follow_up(name: str, entry: Array, end: Array, rows: Rows) -> FollowUp:
         follow_up = FollowUp(end, np.zeros(len(end), bool), _recurrences(name, status == 1, entry, end, rows))
     else:
         follow_up = FollowUp(end, _observed(name, column, status, end, rows))
-    marks, others = (listing(column.take(status == value).found) or "none" for value in (1, 0))
+    marks, others = (listing(column.take(status == value).sorted_labels) or "none" for value in (1, 0))
     reading.codings[name] = f"{column.name} = {marks}, against {others}"
     reading.events[name] = int(follow_up.counts().sum())
     reading.times[name] = float(end.min()), float(end.max())
@@ -60,8 +60,8 @@ def _follow_up(name: str, entry: Array, end: Array, rows: Rows) -> FollowUp:
     return follow_up
 
 
-def _observed(name: str, column: Column, status: Array, end: Array, rows: Rows) -> Mask:
-    """(subject,) who had an event that ends follow-up."""
+def _observed(name: str, column: DataColumn, status: Array, end: Array, rows: Rows) -> Mask:
+    """(subject,) whether each had an event that ends follow-up."""
     subjects = rows.subjects
     if not (intervals := rows.times.intervals):
         return subjects.single(column, status) == 1
@@ -80,7 +80,7 @@ def _refuse(bad: Mask, problem: str, rows: Rows, remedy: str = "correct the time
 
 
 def _end(name: str, event: EventLayout, rows: Rows) -> Array:
-    """Infinite where it need not be given, and is not."""
+    """(subject,) the end of follow-up; infinite where it need not be given, and is not."""
     end = rows.times.ends[name]
     blank = np.isnan(end) & (not rows.layout.outcomes)
     _refuse(~(blank | (np.isfinite(end) & (end > 0))), f"{event.time.text} is zero or less", rows)
@@ -111,12 +111,12 @@ def _recurrences(name: str, marked: Mask, entry: Array, end: Array, rows: Rows) 
     else:
         t, column = rows.visit_times(marked), rows.blamed(rows.layout.t)
     if (bad := marked & ~((t > entry[owner]) & (t <= end[owner]))).any():
-        who = owner[bad.argmax()]
-        span = f"after {entry[who]:g} and by {end[who]:g}"
-        raise column.error(bad, f"id {rows.subjects.ids[who]} is at risk of {name} only {span}; correct the time")
+        subject = owner[bad.argmax()]
+        span = f"after {entry[subject]:g} and by {end[subject]:g}"
+        raise column.error(bad, f"id {rows.subjects.ids[subject]} is at risk of {name} only {span}; correct the time")
     owner, t = owner[marked], t[marked]
     if len(twice := repeated(owner, t)[0]):
         bad[np.flatnonzero(marked)[twice]] = True
-        who = rows.subjects.naming(rows.subjects.having(bad))
-        raise column.error(bad, f"there is {name} twice at one time for {who}; mark it on one row")
+        subjects = rows.subjects.naming(rows.subjects.having(bad))
+        raise column.error(bad, f"there is {name} twice at one time for {subjects}; mark it on one row")
     return Measurements.from_rows(len(end), owner, t, np.ones(len(t)), {})

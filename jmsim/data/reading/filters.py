@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.spreadsheets import check_cells
 from jmsim.data.io.table import Columns
 from jmsim.data.io.words import listing
@@ -24,7 +24,7 @@ def kept_rows(conditions: Sequence[Condition], columns: Columns, layout: Layout,
 def failing_rows(
     conditions: Sequence[Condition], columns: Columns, layout: Layout, reading: Reading
 ) -> dict[Condition, Mask]:
-    """(row,) what each leaves out. Those on text come first, and each sees only the rows that are left."""
+    """(row,) the rows that each condition leaves out. Those on text come first; each sees only the rows left."""
     kept, failures = np.ones(len(columns[layout.id]), bool), {}
     for condition in sorted(conditions, key=lambda condition: condition.test.names != condition.test.texts.keys()):
         test = condition.test
@@ -59,8 +59,8 @@ def _passes(condition: Derived, columns: Columns, layout: Layout, reading: Readi
     return result == 1
 
 
-def _filled(column: Column, ids: Column, condition: Derived, layout: Layout) -> Array:
-    """(row,) with a subject's own value on all their rows, where it is written on only some."""
+def _filled(column: DataColumn, ids: DataColumn, condition: Derived, layout: Layout) -> Array:
+    """(row,) the column's values, with a subject's one value on all their rows where only some have it."""
     values = operand(column, condition)
     if column.present.all():
         return values
@@ -70,7 +70,7 @@ def _filled(column: Column, ids: Column, condition: Derived, layout: Layout) -> 
     return np.nan_to_num(values) if _is_flag(column, condition) else values
 
 
-def belongs_to_rows(column: Column, subjects: Subjects, condition: Derived, layout: Layout) -> bool:
+def belongs_to_rows(column: DataColumn, subjects: Subjects, condition: Derived, layout: Layout) -> bool:
     """Whether a column tells a subject's rows apart, or holds one value for the subject that some rows leave blank."""
     if subjects.varies(column).any():
         return True
@@ -86,19 +86,21 @@ def belongs_to_rows(column: Column, subjects: Subjects, condition: Derived, layo
     return bool(late.any())
 
 
-def _is_flag(column: Column, condition: Derived) -> bool:
-    """As ADaM's ANL01FL, which is Y or blank, and ANL01FN, which is 1 or blank."""
+def _is_flag(column: DataColumn, condition: Derived) -> bool:
+    """Whether it has one value or a blank, as do ADaM's ANL01FL, which is Y, and ANL01FN, which is 1."""
     values = operand(column, condition)[column.present]
-    return len(column.found) < 2 and (column.name in condition.texts or bool((values == 1).all()))
+    return len(column.sorted_labels) < 2 and (column.name in condition.texts or bool((values == 1).all()))
 
 
 def refuse_mixed_parameters(columns: Columns, names: Iterable[str], layout: Layout) -> None:
-    """In a table such as ADaM's ADLB one column holds every test's results, and another says which test it is."""
+    """Refuse a marker whose column mixes several tests' results, as in ADaM's ADLB, where another names the test."""
     for name in sorted(set(names) & columns.keys() - {*layout.covariates, *layout.per_visit}):
         for marker in layout.markers.values():
             measured = np.all([columns[part].present for part in marker.response.names - {"t"}], axis=0)
             tests = columns[name].take(measured)
             if Subjects(columns[layout.id].take(measured)).varies(tests).any():
-                problem = f"{marker.response.text} in {tests.origin} mixes the {name} values {listing(tests.found)}"
-                remedy = f'choose one in data.keep, as in {{measurements: {name} == "{tests.found[0]}"}}'
+                problem = (
+                    f"{marker.response.text} in {tests.origin} mixes the {name} values {listing(tests.sorted_labels)}"
+                )
+                remedy = f'choose one in data.keep, as in {{measurements: {name} == "{tests.sorted_labels[0]}"}}'
                 raise InputError(f"{problem}; {remedy}", setting="keep")

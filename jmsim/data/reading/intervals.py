@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.reading.subjects import Subjects
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
@@ -13,12 +13,12 @@ from jmsim.numerics.arrays import Array, Index, Mask
 
 @dataclass(frozen=True)
 class Intervals:
-    """A row that has neither a start nor a stop is only a visit."""
+    """The rows' intervals of follow-up. A row that has neither a start nor a stop is only a visit."""
 
     start: Array  # (row,)
     stop: Array  # (row,)
     subjects: Subjects
-    column: Column  # that of the start, whose rows are named in messages
+    column: DataColumn  # that of the start, whose rows are named in messages
 
     @cached_property
     def rows(self) -> Mask:
@@ -30,7 +30,7 @@ class Intervals:
 
     @property
     def end(self) -> Array:
-        """(subject,) NaN if their last interval has no stop."""
+        """(subject,) the stop of the last interval; NaN if it has none."""
         unfinished = self.subjects.having(self.rows & np.isnan(self.stop))
         return np.where(unfinished, np.nan, self.subjects.range_of(self.stop)[1])
 
@@ -49,7 +49,7 @@ class Intervals:
         return (self.start[later] == self.start[earlier]) & (self.stop[later] == self.stop[earlier])
 
     def check(self, repeats: bool, open_ended: bool) -> None:
-        """With `repeats`, an interval may be on several rows, one for each visit. An open one needs no stop."""
+        """Refuse gaps and overlaps. With `repeats`, an interval may be on several rows; an open one needs no stop."""
         start, stop = self.start, self.stop
         self._refuse(~self.rows & ~np.isnan(stop), "an interval has no start", "fill it in")
         self._refuse(self.rows & np.isnan(stop) & (not open_ended), "an interval has no stop", "fill it in")

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from jmsim.data.io.arrays import from_texts
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.header import absent
 from jmsim.data.io.spreadsheets import check_cells
-from jmsim.data.io.table import Columns, Table
+from jmsim.data.io.table import Columns, DataTable
 from jmsim.data.io.words import listing
 from jmsim.data.reading.layout import PARAMETER, Layout, Reading
 from jmsim.data.reading.subjects import Subjects, check_ids
@@ -17,7 +17,9 @@ from jmsim.errors import InputError
 from jmsim.numerics.arrays import Index, Mask
 
 
-def read_joined(first: Table, second: Table, layout: Layout, reading: Reading) -> tuple[Columns, Columns, Layout]:
+def read_joined(
+    first: DataTable, second: DataTable, layout: Layout, reading: Reading
+) -> tuple[Columns, Columns, Layout]:
     """The columns of one long table, and apart from them those of follow-up, which may reuse a name.
 
     The layout that is returned keeps only the conditions that are still to be applied.
@@ -34,20 +36,20 @@ def read_joined(first: Table, second: Table, layout: Layout, reading: Reading) -
             del (short if layout.tables[name] == "measurements" else long)[name]
         else:
             _require_agreement(long[name], short[name])
-    own = long | short
-    follow_up = {name: own[name] for name in layout.follow_up if name in own}
-    return own | {name: long[name] for name in layout.per_visit & long.keys()}, follow_up, layout
+    joined = long | short
+    follow_up = {name: joined[name] for name in layout.follow_up if name in joined}
+    return joined | {name: long[name] for name in layout.per_visit & long.keys()}, follow_up, layout
 
 
-def _read(first: Table, second: Table, layout: Layout) -> tuple[Columns, Columns]:
+def _read(first: DataTable, second: DataTable, layout: Layout) -> tuple[Columns, Columns]:
     wanted = layout.wanted()
     either = [name for name in wanted if name not in layout.only_per_visit or name in layout.follow_up]
     of_first, of_second = ({layout.id: wanted[layout.id]} for _ in range(2))
     of_first |= {name: key for name, key in wanted.items() if name in layout.only_per_visit}
     for condition in layout.keep:
         if condition.table:
-            own = of_first if condition.table == "measurements" else of_second
-            own |= dict.fromkeys(layout.columns_of(condition.test), condition.key)
+            target = of_first if condition.table == "measurements" else of_second
+            target |= dict.fromkeys(layout.columns_of(condition.test), condition.key)
     for name in (name for name in wanted if name not in of_first | of_second):
         if not (first.name_of(name) or second.name_of(name)):
             problem = f"'{name}' is not in {first.origin}, and {second.origin} has no column '{name}'"
@@ -58,7 +60,7 @@ def _read(first: Table, second: Table, layout: Layout) -> tuple[Columns, Columns
 
 
 def _aligned(long: Columns, short: Columns, layout: Layout) -> tuple[Columns, Columns, Layout]:
-    """Both with a row for each measurement, and then one for each start-stop row or else unmeasured subject."""
+    """Both tables with a row for each measurement, and then one for each start-stop row or unmeasured subject."""
     ids, listed = long.pop(layout.id), short.pop(layout.id)
     check_ids(ids)
     check_ids(listed)
@@ -70,48 +72,48 @@ def _aligned(long: Columns, short: Columns, layout: Layout) -> tuple[Columns, Co
     if layout.entry and (timed or any(subjects.varies(short[name]).any() for name in layout.entry.names & {*short})):
         layout, added = replace(layout, start_stop=True), np.arange(len(listed))
         # The start and stop of an interval, and what happens in it, are not also those of a visit.
-        own = {*timed, *(name for name in short if differing[name].any())}
-        own |= set(layout.follow_up) - layout.t.names
+        of_intervals = {*timed, *(name for name in short if differing[name].any())}
+        of_intervals |= set(layout.follow_up) - layout.t.names
     else:
         _refuse_further_rows(listed, short, differing, first[subjects.of_row])
-        added, own = np.setdiff1d(first, rows), set()
+        added, of_intervals = np.setdiff1d(first, rows), set()
     blank = np.full(len(ids), -1)
     padded = np.append(np.arange(len(ids)), np.full(len(added), -1))
     long = {name: column.gather(padded) for name, column in long.items()} | {layout.id: _every_id(ids, listed, added)}
-    return long, {n: c.gather(np.append(blank if n in own else rows, added)) for n, c in short.items()}, layout
+    return long, {n: c.gather(np.append(blank if n in of_intervals else rows, added)) for n, c in short.items()}, layout
 
 
-def _rows_of(ids: Column, listed: Column, first: dict[str, int], layout: Layout) -> Index:
+def _rows_of(ids: DataColumn, listed: DataColumn, first: dict[str, int], layout: Layout) -> Index:
     """(measurement,) its subject's first row in the table of subjects, or -1."""
     rows = ids.each(lambda text: first.get(text, -1)).astype(np.intp)
     if (rows < 0).all() or ((rows < 0).any() and layout.incomplete != "drop"):
-        problem = f"{listed.origin} has no row for id {listing(ids.take(rows < 0).found)} of {ids.origin}"
+        problem = f"{listed.origin} has no row for id {listing(ids.take(rows < 0).sorted_labels)} of {ids.origin}"
         remedy = "ids are text, so 007 is not 7; add the rows, or leave these out with data.incomplete: drop"
         raise InputError(f"{problem}; {remedy}", setting="incomplete")
     return rows
 
 
-def _every_id(ids: Column, listed: Column, added: Index) -> Column:
+def _every_id(ids: DataColumn, listed: DataColumn, added: Index) -> DataColumn:
     (texts, positions), (others, places) = ids.labels, listed.labels
     codes, rows = np.append(positions, len(texts) + places[added]), np.append(ids.rows, np.zeros_like(added))
     return replace(ids, values=from_texts([*texts, *others]), codes=codes, rows=rows).take(slice(None))
 
 
-def _unlike(column: Column, others: Index) -> Mask:
+def _unlike(column: DataColumn, others: Index) -> Mask:
     """(row,) where the value, or its absence, is not that on another row."""
     return column.distinct[1] != column.distinct[1][others]
 
 
-def _refuse_further_rows(ids: Column, columns: Columns, differing: dict[str, Mask], first: Index) -> None:
-    """A subject's further rows may only repeat their first."""
-    for name in (name for name in columns if differing[name].any()):
+def _refuse_further_rows(ids: DataColumn, columns: Columns, differing: dict[str, Mask], first: Index) -> None:
+    """Refuse a subject's further rows unless they only repeat the first."""
+    if (name := next((name for name in columns if differing[name].any()), None)) is not None:
         row = int(differing[name].argmax())
         problem = f"id {ids.shown(row)} is also at {ids.at(first[row])}, with another {name}"
         remedy = "give each subject one row, choose it in data.keep.subjects, or name intervals' start in data.entry"
         raise InputError(f"{ids.at(row)}: {problem}; {remedy}", setting="keep")
 
 
-def _require_agreement(long: Column, short: Column) -> None:
+def _require_agreement(long: DataColumn, short: DataColumn) -> None:
     if (differs := long.differs(short)).any():
         row, name = int(differs.argmax()), long.name
         problem = f"{name} is {long.shown(row)} here but {short.shown(row)} for the same id at {short.at(row)}"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
-from jmsim.data.io.header import Wanted
+from jmsim.data.io.header import WantedColumns
 from jmsim.errors import Key
 from jmsim.numerics.arrays import Array, Mask
 
@@ -47,7 +47,7 @@ class Derived(Protocol):
 
 @dataclass(frozen=True)
 class Condition:
-    """One that rows must meet."""
+    """A condition that rows must meet."""
 
     test: Derived
     table: str | None = None  # "measurements" or "subjects", if it is for only one of two
@@ -98,7 +98,10 @@ class Pinned:
 
 @dataclass(frozen=True)
 class Layout:
-    """In every expression but the times of visits, entry and events, the name `t` means the model's time."""
+    """The columns and expressions to read from a table.
+
+    In every expression but the times of visits, entry and events, the name `t` means the model's time.
+    """
 
     id: str
     t: Derived
@@ -113,7 +116,7 @@ class Layout:
     varying: frozenset[str] = frozenset()  # the covariates that change over time
     strata: frozenset[str] = frozenset()
     tables: Mapping[str, str] = field(default_factory=dict)  # which of two tables a column comes from
-    complete: Wanted = field(default_factory=dict)  # further columns that a subject must have
+    complete: WantedColumns = field(default_factory=dict)  # further columns that a subject must have
     cluster: ClusterLayout | None = None
     separate: bool = False  # whether each event has a follow-up of its own
     revival: bool = False
@@ -145,13 +148,16 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
-        """All that a header may have."""
+        """Every column name that may be read."""
         derived = [self.t, self.entry, *(e.time for e in self.events.values())]
         derived += [marker.response for marker in self.markers.values()]
         return [*self.wanted(), *self.optional, *(_as_a_name(one) for one in derived if one and not one.column)]
 
     def with_columns(self, per_visit: Callable[[str], str | None], other: Callable[[str], str | None]) -> Self:
-        """An expression that is a column's name, as `CD4/CD8` may be, means it. The functions look a name up."""
+        """The layout with each expression that is a column's name, as `CD4/CD8` may be, taken as that column.
+
+        The two functions look a name up in the tables' headers.
+        """
 
         def meant(derived: Derived, name_of: Callable[[str], str | None]) -> Derived:
             name = None if derived.column else name_of(_as_a_name(derived))
@@ -207,13 +213,13 @@ class Layout:
 
     @property
     def only_per_visit(self) -> frozenset[str]:
-        """Those that it must have. Start-stop rows may bring some, and a date of time zero is a subject's own."""
+        """The columns that the measurements must have. Start-stop rows or the subjects' table may bring others."""
         names = {name for marker in self.markers.values() for name in marker.response.names} - {"t"}
         names |= self.t.names if self.t.column and (self.markers or (self.timed and not self.entry)) else set()
         return frozenset(names if self.entry else names | self.per_visit - self.t.names)
 
-    def wanted(self) -> Wanted:
-        wanted: Wanted = {} if self.anonymous else {self.id: ("data", "id")}
+    def wanted(self) -> WantedColumns:
+        wanted: WantedColumns = {} if self.anonymous else {self.id: ("data", "id")}
 
         def add(derived: Derived | None, *key: str | int, is_time: bool = False) -> None:
             for name in sorted(derived.names if derived else ()):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from jmsim.data.batch import FollowUp, Measurements
 from jmsim.data.covariates import Covariates
 from jmsim.data.io.arrays import blanked, to_mask
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.numbers import BELOW
 from jmsim.data.io.words import listing
 from jmsim.data.reading.carried import carried_forward
@@ -59,8 +59,8 @@ class MarkerReader:
         self._account_for(t, seen, missed)
 
         def pack(rows: Mask, values: Array) -> Measurements:
-            own = {name: column[rows] for name, column in columns.items()}
-            return Measurements.from_rows(len(self.subjects), self.subjects.of_row[rows], t[rows], values[rows], own)
+            chosen = {name: column[rows] for name, column in columns.items()}
+            return Measurements.from_rows(len(self.subjects), self.subjects.of_row[rows], t[rows], values[rows], chosen)
 
         return replace(pack(seen, y), missed=pack(missed, np.zeros(len(y))) if self.marker.missed else None)
 
@@ -76,7 +76,7 @@ class MarkerReader:
         return seen
 
     def _windows(self) -> list[Derived]:
-        """A condition on another marker's value says nothing of this one."""
+        """The conditions that apply to this marker's measurements. One on another marker's value does not."""
         others = {name for marker in self.rows.layout.markers.values() for name in marker.response.names}
         others -= {"t", *self.marker.response.names}
         return [condition for condition in self.rows.layout.windows if not condition.names & others]
@@ -86,7 +86,9 @@ class MarkerReader:
         rows, key = self.rows, ("model", "markers", self.name, "missing")
         if column := rows.columns.get(self.marker.missed or ""):
             if (marks := as_logical(column)) is None:
-                raise InputError(f"{column.name} holds {listing(column.found)}; mark a missed visit with 1", key)
+                raise InputError(
+                    f"{column.name} holds {listing(column.sorted_labels)}; mark a missed visit with 1", key
+                )
             if ((missed := marks == 1) & self.present).any():
                 raise column.error(missed & self.present, f"yet {self.name} was measured; correct one of them")
         elif len(rows.layout.markers) > 1:
@@ -106,10 +108,10 @@ class MarkerReader:
 
     def _refuse_posthumous(self, late: Mask, t: Array) -> None:
         if late.any():
-            row, who = int(late.argmax()), self.subjects.naming(self.subjects.having(late))
+            row, subjects = int(late.argmax()), self.subjects.naming(self.subjects.having(late))
             raise InputError(
                 f"{self.rows.blamed(self.rows.layout.t).at(row)}: {self.name} is measured after death "
-                f"for {who} (here t = {t[row]:g} and death is at {self.end[row]:g}); "
+                f"for {subjects} (here t = {t[row]:g} and death is at {self.end[row]:g}); "
                 "correct the time, or remove the row"
             )
 
@@ -117,9 +119,9 @@ class MarkerReader:
         rule, tell = self.rows.layout.after_event, self.reading.tell
         problem = f"{late.sum():,} measurements of {self.name} come after the end of follow-up"
         if late.any() and rule == "error":
-            row, who = int(late.argmax()), self.subjects.naming(self.subjects.having(late))
+            row, subjects = int(late.argmax()), self.subjects.naming(self.subjects.having(late))
             raise InputError(
-                f"{self.rows.blamed(self.rows.layout.t).at(row)}: {problem}, for {who} (here t = {t[row]:g} "
+                f"{self.rows.blamed(self.rows.layout.t).at(row)}: {problem}, for {subjects} (here t = {t[row]:g} "
                 f"and follow-up ends at {self.end[row]:g}); check that both have the same unit and origin, "
                 f"or set data.after_event to {'drop' if self.rows.layout.revival else 'keep or drop'}",
                 setting="after_event",
@@ -157,7 +159,7 @@ class MarkerReader:
         self.reading.notes.append(f"{below[seen].sum():,} measurements of {self.name} are below detection.")
         return np.where(below, limit, y)
 
-    def _two_levels(self, column: Column) -> Array | None:
+    def _two_levels(self, column: DataColumn) -> Array | None:
         """(row,) a binary marker that is written in words or declared a factor, as 0 and 1."""
         first, pinned = self.rows.layout.factors.get(column.name, ()), self.rows.layout.pinned
         if pinned:
@@ -200,7 +202,7 @@ class MarkerReader:
             reading.notes.append(f"{missed.sum():,} visits for {name} count as missed.")
 
 
-def _without_bounds(column: Column) -> tuple[Column, Mask]:
+def _without_bounds(column: DataColumn) -> tuple[DataColumn, Mask]:
     """The column with 50 for `<50` and a blank for `<LOD`, and the rows that were written so."""
     if not column.written:
         return column, np.zeros(len(column), bool)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from jmsim.data.covariates import Covariates
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.table import Columns
 from jmsim.data.io.words import listing
 from jmsim.data.reading.expressions import check_texts, check_units, evaluate, operand
@@ -32,7 +32,7 @@ class Rows:
         return len(self.subjects.of_row)
 
     def _require_complete(self) -> None:
-        """Subjects need follow-up and covariates, on at least one row."""
+        """Refuse, or leave out, subjects whose follow-up or covariates are blank on all their rows."""
         follow_up = [name for name in self.follow_up if name not in self.layout.spared]
         for name in dict.fromkeys([*follow_up, *self.layout.covariates, *self.layout.complete]):
             if (lacking := ~self.subjects.having((self.columns | self.follow_up)[name].present)).any():
@@ -40,13 +40,16 @@ class Rows:
                 self._drop(lacking, f"{name} is missing for {self.subjects.naming(lacking)}")
 
     def _refuse_missing_by_outcome(self, name: str, lacking: Mask) -> None:
-        """As a date of death is for all who lived. Leaving them out would keep only those with the event."""
+        """Refuse a time that is missing for everyone with one status, as a date of death is for all who lived.
+
+        Leaving them out would keep only the subjects with the event.
+        """
         for event in (event for event in self.layout.events.values() if name in event.time.names):
             if (status := self.follow_up.get(event.status)) is None or lacking.sum() < _MIN_SUBJECTS or lacking.all():
                 continue
-            theirs, others = (status.take(part[self.subjects.of_row]).found for part in (lacking, ~lacking))
-            if theirs and not set(theirs).intersection(others):
-                problem = f"{name} is missing for all whose {status.name} is {listing(theirs)}"
+            statuses, others = (status.take(part[self.subjects.of_row]).sorted_labels for part in (lacking, ~lacking))
+            if statuses and not set(statuses).intersection(others):
+                problem = f"{name} is missing for all whose {status.name} is {listing(statuses)}"
                 remedy = "leaving them out would bias the fit, so give them the end of their follow-up there"
                 raise InputError(f"{self.reading.source}: {problem}; {remedy}")
 
@@ -100,6 +103,6 @@ class Rows:
             return self.visit_times(needed)
         return np.where(intervals.rows, intervals.start, self.visit_times(needed & ~intervals.rows))
 
-    def blamed(self, derived: Derived) -> Column:
+    def blamed(self, derived: Derived) -> DataColumn:
         """The column to show when an expression's value is at fault."""
         return self.columns[min(derived.names - {"t"} or self.layout.t.names)]

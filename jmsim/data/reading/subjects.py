@@ -7,23 +7,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmsim.data.io.arrays import from_numpy, from_texts, to_numpy
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.spreadsheets import refuse_summaries
 from jmsim.data.io.words import listing
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array, Index, Mask
 
 
-def check_ids(column: Column) -> None:
+def check_ids(column: DataColumn) -> None:
     if not column.present.all():
         raise column.error(~column.present, "every row needs its subject's id")
     refuse_summaries(column)
 
 
 class Subjects:
-    """Subjects are numbered in the order of their ids, so the order of rows cannot matter."""
+    """The subject of each row. Subjects are numbered in the order of their ids, so the order of rows cannot matter."""
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: DataColumn) -> None:
         texts, positions = column.labels
         written = from_texts(texts)
         keys = pa.Table.from_arrays([pc.utf8_length(written), written], ["length", "text"])
@@ -35,7 +35,7 @@ class Subjects:
         return len(self.ids)
 
     def having(self, rows: Mask) -> Mask:
-        """(subject,) who has any of these rows."""
+        """(subject,) whether each has any of these rows."""
         return np.bincount(self.of_row[rows], minlength=len(self)) > 0
 
     def naming(self, subjects: Mask) -> str:
@@ -49,26 +49,26 @@ class Subjects:
         np.fmax.at(high, self.of_row, values)
         return low, high
 
-    def varies(self, column: Column) -> Mask:
-        """(subject,) who has two different values in this column."""
+    def varies(self, column: DataColumn) -> Mask:
+        """(subject,) whether each has two different values in this column."""
         numbers = column.parsed if np.isfinite(column.parsed[column.present]).all() else column.distinct[1]
         return np.less(*self.range_of(np.where(column.present, numbers, np.nan)))
 
     def single(
-        self, column: Column, values: Array, remedy: str = "a subject has only one", tolerance: float = 0.0
+        self, column: DataColumn, values: Array, remedy: str = "a subject has only one", tolerance: float = 0.0
     ) -> Array:
         """(subject,) the one value, to a relative tolerance, on each subject's rows. All but one may be blank."""
         low, high = self.range_of(values)
         if (differs := low + tolerance * np.abs(low) * (column.kind != "date") < high).any():
-            own = self.of_row == differs.argmax()
-            rows = sorted(int((own & (values == end[differs.argmax()])).argmax()) for end in (low, high))
+            of_subject = self.of_row == differs.argmax()
+            rows = sorted(int((of_subject & (values == end[differs.argmax()])).argmax()) for end in (low, high))
             both = f"{column.shown(rows[0])} here and {column.shown(rows[1])} at {column.at(rows[1])}"
             problem = f"{column.name} differs between the rows of {self.naming(differs)}: {both}"
             raise InputError(f"{column.at(rows[0])}: {problem}; {remedy}")
         return low
 
 
-def row_numbers(column: Column) -> Column:
+def row_numbers(column: DataColumn) -> DataColumn:
     """A nameless column of ids that makes each row a subject."""
     return replace(column, name="", values=from_numpy(column.rows), codes=np.arange(len(column)), order=None)
 

@@ -6,9 +6,9 @@ from typing import Any
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.data.covariates import Covariates
 from jmsim.data.io.files import open_table
-from jmsim.data.io.header import Search
+from jmsim.data.io.header import HeaderSearch
 from jmsim.data.io.spreadsheets import check_cells
-from jmsim.data.reading.clusters import Clusters
+from jmsim.data.reading.clusters import ClusterReader
 from jmsim.data.reading.covariates import changing_covariates, read_covariate, require_first_values
 from jmsim.data.reading.events import read_events
 from jmsim.data.reading.filters import kept_rows, refuse_mixed_parameters, take
@@ -35,7 +35,7 @@ def read_table(source: Any, layout: Layout, encoding: str | None = None, subject
 
 
 def _read_alone(source: Any, layout: Layout, encoding: str | None) -> Rows:
-    table = open_table(source, Search(layout.wanted(), layout.names), encoding)
+    table = open_table(source, HeaderSearch(layout.wanted(), layout.names), encoding)
     layout, reading = _without_subjects(layout).with_columns(table.name_of, table.name_of), Reading(table.origin)
     optional = [*layout.optional, *[PARAMETER] * bool(layout.markers)]
     if not (columns := table.read(layout.wanted(), optional, layout.id, layout.remedies)):
@@ -55,8 +55,8 @@ def _read_alone(source: Any, layout: Layout, encoding: str | None) -> Rows:
 
 def _read_two(source: Any, subjects: Any, layout: Layout, encoding: str | None) -> Rows:
     layout = replace(layout, id_named=True)
-    first = open_table(source, Search([layout.id, *layout.only_per_visit], layout.names), encoding)
-    second = open_table(subjects, Search([layout.id], layout.names), encoding, "the table of subjects")
+    first = open_table(source, HeaderSearch([layout.id, *layout.only_per_visit], layout.names), encoding)
+    second = open_table(subjects, HeaderSearch([layout.id], layout.names), encoding, "the table of subjects")
     reading = Reading(f"{first.origin} with {second.origin}")
     layout = layout.with_columns(first.name_of, lambda text: second.name_of(text) or first.name_of(text))
     if not layout.outcomes:  # A table of covariates alone has no rows of outcomes to choose among.
@@ -68,7 +68,7 @@ def _read_two(source: Any, subjects: Any, layout: Layout, encoding: str | None) 
 
 
 def _without_subjects(layout: Layout) -> Layout:
-    """Prediction needs no outcomes, and so not the table that a fit took them from."""
+    """The layout without filters on a table of subjects. Prediction needs no outcomes, so may lack that table."""
     keep = tuple(condition for condition in layout.keep if condition.table != "subjects")
     if layout.outcomes and len(keep) < len(layout.keep):
         problem = "there is no table of subjects to filter; give one with --subjects"
@@ -78,7 +78,7 @@ def _without_subjects(layout: Layout) -> Layout:
 
 def _read_covariates(rows: Rows, events: dict[str, FollowUp]) -> dict[str, tuple[str, ...]]:
     """Fill in `rows.covariates`, and return the clusters' labels."""
-    clusters, changing = rows.layout.cluster and Clusters(rows.layout.cluster, rows), changing_covariates(rows)
+    clusters, changing = rows.layout.cluster and ClusterReader(rows.layout.cluster, rows), changing_covariates(rows)
     if clusters:
         rows.covariates |= Covariates(clusters.read(events))
     for name in [name for name in rows.layout.covariates if name not in rows.covariates]:

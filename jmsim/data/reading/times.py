@@ -18,7 +18,7 @@ _ONE_VALUE = "a subject has only one, so choose the rows in data.keep, or name t
 
 @dataclass(frozen=True)
 class Times:
-    """NaN where the table gives none."""
+    """The times in a table; NaN where it gives none."""
 
     t: Array  # (row,)
     entry: Array  # (subject,)
@@ -54,7 +54,7 @@ class TimeReader:
         return Times(t, entry, {name: ends[distinct.index(e.time)] for name, e in layout.events.items()}, intervals)
 
     def _has_intervals(self) -> bool:
-        """Where each subject has only one row, it is an interval if it has no other time."""
+        """Whether the rows are start-stop intervals. A subject's only row is one if it has no other time."""
         layout, subjects = self.layout, self.subjects
         if not layout.entry:
             return False
@@ -63,7 +63,7 @@ class TimeReader:
         return layout.timed and (not self.has_t or layout.t.names <= self.follow_up.keys())
 
     def _visits(self) -> Inexact:
-        """(row,) NaN also where the text is no time, which matters only on the rows that need one."""
+        """(row,) each row's time; NaN also where the text is no time, which matters only on the rows that need one."""
         derived, rows = self.layout.t, len(self.subjects.of_row)
         if self.has_t:
             check_units(derived, self.columns, self.reading)
@@ -75,13 +75,13 @@ class TimeReader:
         return Inexact(np.full(rows, np.nan))
 
     def _end(self, derived: Derived) -> Inexact:
-        """Where outcomes are not needed and there is no status, a column such as `time` may be that of a visit."""
+        """The end of follow-up, or NaN if it is not needed and has no status: `time` may then be that of a visit."""
         statuses = any(event.status in self.follow_up for event in self.layout.events.values())
         given = (statuses or self.start_stop) and derived.names <= self.follow_up.keys()
         return self._of_follow_up(derived) if given or self.layout.outcomes else Inexact(np.full(self.size, np.nan))
 
     def _of_follow_up(self, derived: Derived) -> Inexact:
-        """(row,) for start-stop rows, and otherwise (subject,)."""
+        """An entry or an end: (row,) for start-stop rows, and otherwise (subject,)."""
         columns = self.follow_up
         check_units(derived, columns, self.reading)
         operands = {name: operand(columns[name], derived) for name in derived.names}
@@ -97,5 +97,5 @@ def _median_size(times: Inexact) -> float:
 
 
 def _zeroed(times: Inexact, typical: float) -> Inexact:
-    """A difference that should be zero has an error in proportion to its terms, not to itself."""
+    """The times with round-off about zero removed. A difference's error is in proportion to its terms, not to it."""
     return Inexact(np.where(np.abs(times.values) < DOUBLE * typical, 0.0, times.values), times.error)

@@ -15,7 +15,7 @@ from jmsim.numerics.arrays import Mask
 
 
 def filter_both(long: Columns, short: Columns, layout: Layout, reading: Reading) -> tuple[Columns, Columns, Layout]:
-    """The layout that is returned keeps only the conditions that are still to be applied."""
+    """Both tables filtered, and the layout with only the conditions that are still to be applied."""
     places = {condition: _tables_for(condition, long, short, layout) for condition in layout.filters}
     on_long, on_short = ([c for c in places if table in places[c]] for table in ("measurements", "subjects"))
     if on_long or on_short:
@@ -28,7 +28,7 @@ def filter_both(long: Columns, short: Columns, layout: Layout, reading: Reading)
 def _apply(
     on_long: list[Condition], long: Columns, on_short: list[Condition], short: Columns, layout: Layout, reading: Reading
 ) -> tuple[Columns, Columns]:
-    """A subject who fails a condition on their own values goes from both tables. One who only loses rows stays."""
+    """Filter both tables. A subject whose own values fail a condition leaves both; one who only loses rows stays."""
     measured, listed = Subjects(long[layout.id]), Subjects(short[layout.id])
     of_short, of_long = failing_rows(on_short, short, layout, reading), failing_rows(on_long, long, layout, reading)
     failed = {name for c, fails in of_short.items() for name in _failing_subjects(c, fails, short, listed, layout)}
@@ -51,7 +51,7 @@ def _apply(
 def _failing_subjects(
     condition: Condition, fails: Mask, columns: Columns, subjects: Subjects, layout: Layout
 ) -> list[str]:
-    """Nobody, if the condition chooses among a subject's rows, as one on PARAMCD or on a flag such as ANL01FL does."""
+    """The ids of the subjects who fail. None do if the condition chooses among their rows, as one on PARAMCD does."""
     if any(belongs_to_rows(columns[name], subjects, condition.test, layout) for name in condition.test.names):
         return []
     return [subjects.ids[i] for i in np.flatnonzero(subjects.having(fails))]
@@ -69,5 +69,7 @@ def _tables_for(condition: Condition, long: Columns, short: Columns, layout: Lay
     able = [t for t in tables if all(name in tables[t] and layout.tables.get(name, t) == t for name in test.names)]
     if len(able) < 2 or not test.texts:
         return able if len(able) < 2 else []
-    known = [t for t in able if all({*texts} <= {"", *tables[t][name].found} for name, texts in test.texts.items())]
+    known = [
+        t for t in able if all({*texts} <= {"", *tables[t][name].sorted_labels} for name, texts in test.texts.items())
+    ]
     return known or ["subjects"]

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.header import clean
 from jmsim.data.io.spreadsheets import refuse_summaries
-from jmsim.data.io.table import Columns, Table
+from jmsim.data.io.table import Columns, DataTable
 from jmsim.data.reading.layout import Layout
 from jmsim.data.reading.subjects import Subjects
 from jmsim.errors import InputError
@@ -22,13 +22,15 @@ _SUBJECT = re.compile(
 _MIN_SUBJECTS = 5  # Fewer groups of rows could agree by chance.
 
 
-def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> None:
-    """`columns` are those of the model, on the rows that were kept."""
+def refuse_repeated_subjects(table: DataTable, columns: Columns, layout: Layout) -> None:
+    """Refuse a table with no ids if another column shows that subjects repeat. `columns` are the model's."""
     rows = next(iter(columns.values())).rows
     if not (names := [name for name in map(clean, table.header) if name and name not in map(table.name_of, columns)]):
         return
     outcome = _combinations([columns[name] for name in layout.follow_up if name in columns], len(rows))
-    if not layout.entry and np.mean(np.bincount(outcome) > 1) < 0.2:  # Spare the reading of a large, honest table.
+    if (
+        not layout.entry and np.mean(np.bincount(outcome) > 1) < 0.2
+    ):  # Spare the reading of a large table with no sign of repeats.
         names = [names[0], *(name for name in names if _SUBJECT.fullmatch(name.casefold()))]
     likely, visits = [], []
     for other in table.sample(names, SAMPLE).values():
@@ -37,13 +39,13 @@ def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> 
             # Only a last row with a text of its own, since "total" may also be a level.
             alone = np.bincount(other.distinct[1])[other.distinct[1]] == 1
             refuse_summaries(other.take(alone & (other.rows == rows[-1])))
-        own = np.searchsorted(rows, other.rows)
-        if len(other) and _repeats(other, {name: column.take(own) for name, column in columns.items()}, layout):
+        positions = np.searchsorted(rows, other.rows)
+        if len(other) and _repeats(other, {name: column.take(positions) for name, column in columns.items()}, layout):
             likely.append(other)
-        elif _counts_visits(other, outcome[own]):
+        elif _counts_visits(other, outcome[positions]):
             visits.append(other.name)
     if likely:
-        best = max(likely, key=lambda c: (_names_subjects(c), c.name.casefold().endswith("id"), len(c.found)))
+        best = max(likely, key=lambda c: (_names_subjects(c), c.name.casefold().endswith("id"), len(c.sorted_labels)))
         problem = f"{table.origin} has no column '{layout.id}', so each row would be a subject, yet {best.name} repeats"
         remedy = f"set data.id to {best.name} or, if each row is another subject, add a column {layout.id} that says so"
         raise InputError(f"{problem} as a subject's id would; {remedy}", setting="id")
@@ -52,7 +54,7 @@ def refuse_repeated_subjects(table: Table, columns: Columns, layout: Layout) -> 
         raise InputError(f"{problem}, as on one subject's visits; add a column {layout.id} that names the subjects")
 
 
-def _counts_visits(candidate: Column, outcome: Index) -> bool:
+def _counts_visits(candidate: DataColumn, outcome: Index) -> bool:
     """Whether nearly every set of rows with one outcome has the column's least value once, as a first visit."""
     if not (len(candidate) and candidate.is_numeric):
         return False
@@ -61,11 +63,11 @@ def _counts_visits(candidate: Column, outcome: Index) -> bool:
     return len(firsts) >= 4 * _MIN_SUBJECTS and bool(np.mean(firsts == 1) > 0.85)
 
 
-def _names_subjects(column: Column) -> bool:
+def _names_subjects(column: DataColumn) -> bool:
     return bool(_SUBJECT.fullmatch(column.name.casefold()))
 
 
-def _repeats(candidate: Column, columns: Columns, layout: Layout) -> bool:
+def _repeats(candidate: DataColumn, columns: Columns, layout: Layout) -> bool:
     """Whether the rows that share a value look like one subject's, as those of a centre or a pair do not."""
     groups = Subjects(candidate)
     several = np.bincount(groups.of_row) > 1
@@ -95,13 +97,13 @@ def _intervals_adjoin(groups: Subjects, columns: Columns, layout: Layout) -> boo
     return bool(np.isclose(start[order[1:]], stop[order[:-1]])[np.diff(groups.of_row[order]) == 0].all())
 
 
-def _is_rescaled(candidate: Column, time: Column) -> bool:
-    """As follow-up in days is, beside follow-up in years."""
+def _is_rescaled(candidate: DataColumn, time: DataColumn) -> bool:
+    """Whether the column rises with the time, as follow-up in days does beside follow-up in years."""
     steps = np.diff(time.parsed[np.argsort(candidate.parsed, kind="stable")])
     return candidate.is_numeric and bool(np.count_nonzero(steps) > 1 and (steps >= 0).all())
 
 
-def _combinations(columns: list[Column], size: int) -> Index:
+def _combinations(columns: list[DataColumn], size: int) -> Index:
     """(row,) numbers that are equal where all these columns are."""
     numbers = np.zeros(size, np.intp)
     for column in columns:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.files import read_columns
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Array
@@ -92,13 +92,13 @@ def read_published(path: Path, names_file: Path | None = None, encoding: str | N
     return rows
 
 
-def _lost_zeros(columns: Sequence[Column]) -> bool:
+def _lost_zeros(columns: Sequence[DataColumn]) -> bool:
     """Whether so many decimals end in another digit, and none in zero, that a spreadsheet must have dropped them."""
-    decimals = {text for column in columns for text in column.found if _last_place(text) < 0}
+    decimals = {text for column in columns for text in column.sorted_labels if _last_place(text) < 0}
     return len(decimals) >= 30 and not any(text.endswith("0") for text in decimals)
 
 
-def _rounding(column: Column, share: bool, trimmed: bool) -> Array:
+def _rounding(column: DataColumn, share: bool, trimmed: bool) -> Array:
     """(row,) half a unit in the last place typed.
 
     A whole number has usually lost its zeros, so it takes the coarsest decimals in its column, and a share two. If the
@@ -128,7 +128,7 @@ def _read_names(path: Path) -> Names:
         return Names.read(source.data)
 
 
-def _check(columns: dict[str, Column], path: Path) -> None:
+def _check(columns: dict[str, DataColumn], path: Path) -> None:
     if not set(columns) & set(MEASURES):
         raise InputError(f"{path} has nothing to compare; add any of the columns {', '.join(MEASURES)}")
     replicates = columns["replicates"].numbers()

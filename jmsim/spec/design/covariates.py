@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from jmsim.data.limits import MAX_LEVELS
 from jmsim.formula.expression import Expression
 from jmsim.spec.clusters import Per
 from jmsim.spec.fields import (
@@ -19,7 +20,6 @@ from jmsim.spec.fields import (
     tagged,
 )
 
-MAX_LEVELS = 200
 MAX_CHANGES = 100
 
 

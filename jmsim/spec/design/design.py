@@ -55,7 +55,7 @@ class Design(VisitPlan):
 
     @model_validator(mode="after")
     def _with_pooled_censoring(self) -> Self:
-        """The same design, wherever its censoring times were written."""
+        """Move the pool's censoring times into the mechanism, so that where they were written changes no cell's id."""
         pooled, mechanisms = self.pool and self.pool.censoring, list(self.censoring)
         for number, mechanism in enumerate(mechanisms):
             if not isinstance(mechanism, EmpiricalCensoring) or mechanism.times:
@@ -73,8 +73,8 @@ class Design(VisitPlan):
     def _check(self) -> Self:
         self._check_clusters()
         pooled = self.pool.covariates if self.pool else {}
-        for name in pooled.keys() & self.covariates.keys():
-            raise Invalid("is also in the pool; keep one", "covariates", name)
+        if repeated := [name for name in self.covariates if name in pooled]:
+            raise Invalid("is also in the pool; keep one", "covariates", repeated[0])
         if self.entry and self.pool and self.pool.entry:
             raise Invalid("is also in the pool; keep one", "entry")
         self._check_means([name for name in pooled if name not in (*self.levels, *self.varying)])
@@ -93,9 +93,9 @@ class Design(VisitPlan):
         if self.clusters and self.clusters.number > self.N:
             raise Invalid(f"must be at most N, {self.N:,}", "clusters", "count")
         for name, covariate in self.covariates.items():
-            for used in (
-                sorted(covariate.mean.names) if isinstance(covariate, NormalCovariate) and covariate.per else ()
-            ):
+            if not (isinstance(covariate, NormalCovariate) and covariate.per):
+                continue
+            for used in sorted(covariate.mean.names):
                 if used in self.covariates and not self.covariates[used].per:
                     problem = f"{used} varies within a cluster, and this covariate does not"
                     raise Invalid(f"{problem}; give both `per: cluster`, or neither", "covariates", name, "mean")
@@ -117,7 +117,7 @@ class Design(VisitPlan):
                 earlier.append(name)
 
     def _check_mean(self, name: str, mean: Expression, earlier: list[str]) -> None:
-        for unknown in sorted(mean.names.difference(earlier)):
+        if unknown := min(mean.names.difference(earlier), default=None):
             problem = f"'{unknown}' is not an earlier covariate that never changes"
             raise Invalid(f"{problem}; {suggest(unknown, earlier)}", "covariates", name, "mean")
         try:
@@ -161,7 +161,7 @@ class Design(VisitPlan):
         return {self.cluster: tuple(map(str, range(1, groups.number + 1)))} if groups and self.cluster else {}
 
     def with_columns(self, cluster: str, zygosity: str | None) -> Self:
-        """With the model's names for the columns that say who belongs together."""
+        """The design, with the model's names for the columns of cluster and zygosity."""
 
         def resolved(part: Block) -> Block:
             return part.model_copy(update={"per": cluster}) if getattr(part, "per", None) else part
@@ -195,8 +195,8 @@ class Design(VisitPlan):
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
         """The covariates that are factors, each with its reference level first."""
-        found = {name: getattr(covariate, "levels", None) for name, covariate in self.covariates.items()}
-        return (self.pool.levels if self.pool else {}) | {name: v for name, v in found.items() if v}
+        declared = {name: getattr(covariate, "levels", None) for name, covariate in self.covariates.items()}
+        return (self.pool.levels if self.pool else {}) | {name: v for name, v in declared.items() if v}
 
     def pooled_visits(self, marker: str) -> tuple[tuple[float, ...], ...] | None:
         """The pool's visits, unless the design plans others."""
@@ -209,19 +209,19 @@ class Design(VisitPlan):
         return max(map(len, pooled)) if pooled else self.schedule(marker).most
 
     def schedule(self, marker: str) -> Schedule:
-        """It has no times where the visits are the pool's."""
-        own = self.markers.get(marker, self)
-        sources = (own, own.visits, self, self.visits)
+        """A marker's planned visits. The schedule has no times where the visits are the pool's."""
+        plan = self.markers.get(marker, self)
+        sources = (plan, plan.visits, self, self.visits)
 
         def setting(key: str) -> Any:
             return next((v for source in sources if (v := getattr(source, key, None)) is not None), None)
 
         visits, count = setting("visits"), setting("n_i")
         missed, pooled = setting("missed") or 0.0, self.pooled_visits(marker)
-        if pooled or (visits and visits.rate):
-            for key in (key for key in ("jitter", "n_i") if getattr(own, key) or getattr(visits, key, None)):
-                place = (key,) if own is self else ("markers", marker, key)
-                raise Invalid("does not apply to random visits, or to the pool's; remove it", *place)
+        given = [key for key in ("jitter", "n_i") if getattr(plan, key) or getattr(visits, key, None)]
+        if given and (pooled or (visits and visits.rate)):
+            place = (given[0],) if plan is self else ("markers", marker, given[0])
+            raise Invalid("does not apply to random visits, or to the pool's; remove it", *place)
         if pooled:
             return Schedule((), missed=missed)
         if self.pool and marker in self.pool.columns:
@@ -230,7 +230,7 @@ class Design(VisitPlan):
             return Schedule((visits.start,), missed=missed, rate=visits.rate, until=visits.end)
         if visits is None:
             raise Invalid("is missing; add a range, as in {from: 0, to: 1}, or a list of times", "visits")
-        if visits.times and own.n_i not in (None, len(visits.times)):
+        if visits.times and plan.n_i not in (None, len(visits.times)):
             raise Invalid("`visits` is a list of times; give this marker its own", "markers", marker, "n_i")
         if not visits.times and count is None:
             raise Invalid("is missing; add the number of visits in the range", "n_i")

@@ -56,7 +56,7 @@ class Event(Block):
     @model_validator(mode="before")
     @classmethod
     def _random_intercept(cls, value: Any) -> Any:
-        """The default for clusters."""
+        """By default, a cluster shares a random intercept."""
         if not isinstance(value, dict) or value.get("cluster") is None:
             return value
         return value | {"random": "1"} if value.get("random") is None is value.get("twins") else value

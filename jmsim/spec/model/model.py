@@ -7,13 +7,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from jmsim.data.limits import MAX_LEVELS
 from jmsim.errors import suggest, under
 from jmsim.formula.calls import MAX_COLUMNS
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import AsFactor, Spline
 from jmsim.formula.formula import Formula, spelling
 from jmsim.spec.clusters import Twins
-from jmsim.spec.design.covariates import MAX_LEVELS
 from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, check_removal, one_or_many
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.marker import REVIVAL_NAMES, TRAJECTORIES, Marker
@@ -58,13 +58,13 @@ class Model(Block):
         for key, names in ("markers", list(self.markers)), ("events", list(self.events)):
             if len(names) > MAX_PARTS:
                 raise Invalid(f"has {len(names)}; the limit is {MAX_PARTS}", key)
-            for name in (name for name in names if name in RESERVED or not name.strip() or "`" in name):
-                raise Invalid("this name is reserved; choose another", key, name)
+            if reserved := [name for name in names if name in RESERVED or not name.strip() or "`" in name]:
+                raise Invalid("this name is reserved; choose another", key, reserved[0])
         for name, event in self.events.items():
             if name in self.markers:
                 raise Invalid("a marker has this name; choose another", "events", name)
-            for place in (place for place, used in event.groupings.items() if used in ("t", *self.markers)):
-                raise Invalid("must be a covariate that is fixed for a subject", "events", name, *place)
+            if places := [place for place, used in event.groupings.items() if used in ("t", *self.markers)]:
+                raise Invalid("must be a covariate that is fixed for a subject", "events", name, *places[0])
         self._check_clusters()
         self._check_revival()
         for place, formula in self.formulas.items():
@@ -86,9 +86,9 @@ class Model(Block):
 
     def _check_clusters(self) -> None:
         for name, event in self.events.items():
-            for key in (key for key in ("cluster", "origin") if getattr(event, key) and self.markers):
-                problem = f"`{key}` together with markers is not available; remove one of them"
-                raise Invalid(problem, "events", name, key)
+            if self.markers and (given := [key for key in ("cluster", "origin") if getattr(event, key)]):
+                problem = f"`{given[0]}` together with markers is not available; remove one of them"
+                raise Invalid(problem, "events", name, given[0])
         if len({event.entry_selects for event in self.events.values()} - {None}) > 1:
             raise Invalid(
                 "differs between the outcomes; give it once", "events", list(self.events)[-1], "entry_selects"
@@ -109,10 +109,10 @@ class Model(Block):
         if self.correlated is not None:
             raise Invalid("a revival model has no random effects to correlate; remove it", "correlated")
         ((death, event),) = self.events.items()
-        for key in (key for key in ("random", "recurrent") if getattr(event, key)):
-            raise Invalid("is not available in a revival model; remove it", "events", death, key)
-        for text in (*(a.text for a in event.terms.associations), *event.terms.names & {*REVIVAL_NAMES}):
-            problem = f"in a revival model the marker depends on {death}, not {death} on {text}; remove it"
+        if given := [key for key in ("random", "recurrent") if getattr(event, key)]:
+            raise Invalid("is not available in a revival model; remove it", "events", death, given[0])
+        if terms := [*(a.text for a in event.terms.associations), *sorted(event.terms.names & {*REVIVAL_NAMES})]:
+            problem = f"in a revival model the marker depends on {death}, not {death} on {terms[0]}; remove it"
             raise Invalid(problem, "events", death, "terms")
 
     def _check_formula(self, formula: Formula | Expression, *key: str) -> None:
@@ -123,7 +123,7 @@ class Model(Block):
                     raise Invalid(f"{association.marker} has no frailty; give it `random: 1`", *key)
             elif association.marker not in owners:
                 raise Invalid(f"{association.text} names no marker; {suggest(association.marker, owners)}", *key)
-        for name in sorted(self._variables(formula, key) & self.markers.keys()):
+        if name := min(self._variables(formula, key) & self.markers.keys(), default=None):
             if key[2] in ("terms", "missing"):
                 raise Invalid(f"'{name}' is a marker; did you mean 'value({name})'?", *key)
             raise Invalid(f"'{name}' is a marker, not a covariate; markers are linked by `correlated`", *key)
@@ -131,8 +131,8 @@ class Model(Block):
     def _check_columns(self) -> None:
         for (first, one), (name, other) in combinations(self.events.items(), 2):
             if self.separate:
-                for key in (key for key in ("time", "status") if getattr(one, key) == getattr(other, key)):
-                    raise Invalid(f"is also that of {first}; each outcome needs its own", "events", name, key)
+                if shared := [key for key in ("time", "status") if getattr(one, key) == getattr(other, key)]:
+                    raise Invalid(f"is also that of {first}; each outcome needs its own", "events", name, shared[0])
             elif one.time != other.time:
                 problem = f"follow-up ends at one time for this event and {first}; use '{one.time}' for both"
                 raise Invalid(problem, "events", name, "time")
@@ -143,7 +143,7 @@ class Model(Block):
                 raise Invalid(f"already marks {first}; give each event its own", "events", name, "code")
 
     def _variables(self, formula: Formula | Expression, key: tuple[str, ...]) -> frozenset[str]:
-        """Its names, but for time, a curve's parameters, and the unseen value in a selection model."""
+        """The formula's names, except time, a curve's parameters, and the unseen value in a selection model."""
         if key[2] == "missing":
             return formula.names - {"t", key[1]}
         return formula.names - {"t", *(self.markers[key[1]].local_names if key[0] == "markers" else ())}
@@ -195,14 +195,14 @@ class Model(Block):
         return codes
 
     def with_codes(self, codes: Mapping[str, str]) -> Self:
-        """With these codes for the events that have none."""
+        """The model, with these codes for the events that have none."""
         coded = {
             n: e.model_copy(update={"code": codes[n]}) for n, e in self.events.items() if n in codes and e.code is None
         }
         return self.model_copy(update={"events": self.events | coded})
 
     def with_references(self, references: Mapping[str, Mapping[str, float]]) -> Self:
-        """With these values, by event and term, added to the events' `reference`."""
+        """The model, with these values, by event and term, added to the events' `reference`."""
         events = {
             name: self.events[name].model_copy(update={"reference": {**values, **(self.events[name].reference or {})}})
             for name, values in references.items()
@@ -210,10 +210,10 @@ class Model(Block):
         return self.model_copy(update={"events": self.events | events})
 
     def with_time_called(self, column: str) -> Self:
-        """With `t` wherever a formula, or the name of a term or a random effect, has the column that holds the time."""
-        own = {name: marker.local_names for name, marker in self.markers.items()}
+        """The model, with `t` in place of the time's column in every formula, term and random effect."""
+        local_names = {name: marker.local_names for name, marker in self.markers.items()}
         formulas = {
-            key: f.renamed(column, "t") for key, f in self.formulas.items() if column not in own.get(key[1], ())
+            key: f.renamed(column, "t") for key, f in self.formulas.items() if column not in local_names.get(key[1], ())
         }
         if formulas == {key: self.formulas[key] for key in formulas}:
             return self
@@ -223,7 +223,7 @@ class Model(Block):
         return self.with_formulas(formulas).model_copy(update={"knots": knots, "correlated": correlated})
 
     def with_formulas(self, formulas: Mapping[tuple[str, ...], Formula | Expression]) -> Self:
-        """With these in place of its own, by their keys in `formulas`."""
+        """The model, with these formulas in place of those that have the same keys in `formulas`."""
         parts: dict[str, Any] = {"markers": dict(self.markers), "events": dict(self.events)}
         for (kind, name, key), formula in formulas.items():
             parts[kind][name] = parts[kind][name].model_copy(update={key: formula})
@@ -234,7 +234,7 @@ class Model(Block):
         """Every formula and curve, by its key."""
         keys = [("markers", n, part) for n in self.markers for part in (*TRAJECTORIES, "random", "missing")]
         keys += [("events", name, part) for name in self.events for part in ("terms", "random")]
-        return {key: found for key in keys if (found := getattr(getattr(self, key[0])[key[1]], key[2]))}
+        return {key: formula for key in keys if (formula := getattr(getattr(self, key[0])[key[1]], key[2]))}
 
     @property
     def expressions(self) -> list[Expression]:
@@ -244,7 +244,7 @@ class Model(Block):
 
     @property
     def splines(self) -> dict[str, Spline]:
-        """Those that have knots, by name."""
+        """The splines that have knots, by name."""
         formulas = (formula for formula in self.formulas.values() if isinstance(formula, Formula))
         return {s.text: s for formula in formulas for s in formula.splines if s.kind != "poly"}
 
@@ -296,8 +296,8 @@ def override(base: Any, changes: Any) -> Any:
         check_removal(key, base)
     # A trajectory of another kind inherits nothing from the old one.
     if any(changes.get(new) and old in base for new, old in permutations(TRAJECTORIES, 2)):
-        own = (*TRAJECTORIES, "parameters", "random", "range", "parts")
-        base = {k: v for k, v in base.items() if k not in own}
+        replaced = (*TRAJECTORIES, "parameters", "random", "range", "parts")
+        base = {k: v for k, v in base.items() if k not in replaced}
     elif "curve" in changes and "parameters" in changes:
         base = {k: v for k, v in base.items() if k != "parameters"}
     merged = dict(base)

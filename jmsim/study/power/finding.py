@@ -10,7 +10,6 @@ from jmsim.study.power.rejections import Experiment
 from jmsim.study.power.search import Answer, PowerSearch
 from jmsim.study.power.setting import setting_notes, widening
 from jmsim.study.power.tally import Tally
-from jmsim.study.power.validation import is_unfit
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def find(experiment: Experiment, search: PowerSearch, start: float, given: Seque
         curve=tuple(Point.of(value, search.tallies[value]) for value in sorted(search.tallies)),
         null=tuple(null),
         type_1=Point.of(answer.value, type_1) if type_1 else None,
-        unfit=is_unfit(cell.methods[experiment.label]),
+        unfit=cell.methods[experiment.label].estimator.method.biased_under_null,
         notes=tuple(notes),
         remedy=None if answer.verdict == "found" else widening(cell.cell.scenario, experiment.over, answer.value),
     )

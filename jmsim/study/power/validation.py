@@ -17,11 +17,6 @@ from jmsim.study.power.rejections import Experiment
 MOST_SUBJECTS_TRIED = 50_000  # in a data set that is generated only to see whether a method can take it
 
 
-def is_unfit(method: PreparedMethod) -> bool:
-    """Whether the method is biased even under the null hypothesis, and so is unfit for inference."""
-    return method.estimator.method.biased_under_null
-
-
 def choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) -> dict[str, PreparedMethod]:
     """The methods named, or else the file's first that estimates the parameter and is fit for inference."""
     with study.blame(), using(plugins):
@@ -33,7 +28,7 @@ def choose_methods(study: Study, plugins: Plugins, parameter: str, named: bool) 
         lacking = {label: method for label, method in methods.items() if label not in able}
         known = dict.fromkeys(name for method in lacking.values() for name in method.parameters)
         raise InputError(f"'{parameter}' is not estimated by {', '.join(lacking)}; {suggest(parameter, known)}")
-    labels = able if named else [min(able, key=lambda label: is_unfit(methods[label]))]
+    labels = able if named else [min(able, key=lambda label: methods[label].estimator.method.biased_under_null)]
     return {label: methods[label] for label in labels}
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jmsim.data.io.columns import Column
+from jmsim.data.io.columns import DataColumn
 from jmsim.data.io.files import read_columns
 from jmsim.data.io.spreadsheets import refuse_summaries
-from jmsim.data.io.words import appearance, listing, spelling
+from jmsim.data.io.words import appearance, folded, listing
 from jmsim.data.reading.levels import holds
 from jmsim.errors import InputError, suggest
 from jmsim.fitting.results.estimates import STATUSES
@@ -63,11 +63,11 @@ def read_estimates(
     return estimates, keys
 
 
-def _tabulated(read: Mapping[str, Column], keys: Sequence[str], constants: Mapping[str, float | None]) -> pa.Table:
+def _tabulated(read: Mapping[str, DataColumn], keys: Sequence[str], constants: Mapping[str, float | None]) -> pa.Table:
     """The columns as text and numbers, with a further one for each constant that is given."""
     data = {name: _texts(read[name]) for name in (*keys, "replicate")}
     if "status" in read:
-        data["status"] = _texts(read["status"], lambda text: spelling(text) if spelling(text) in STATUSES else text)
+        data["status"] = _texts(read["status"], lambda text: folded(text) if folded(text) in STATUSES else text)
     data |= {name: _numbers(read[name]) for name in NUMBERS if name in read}
     data |= {name: read[name].numbers() for name in CONSTANTS if name in read}
     for name, value in constants.items():
@@ -78,7 +78,7 @@ def _tabulated(read: Mapping[str, Column], keys: Sequence[str], constants: Mappi
     return pa.table(data)
 
 
-def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: str | None) -> dict[str, Column]:
+def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: str | None) -> dict[str, DataColumn]:
     """The columns that the table has, under the standard names."""
     for name in renamed:
         if name not in COLUMNS:
@@ -105,12 +105,12 @@ def _read(table: Any, by: Sequence[str], renamed: Mapping[str, str], encoding: s
     return {standard: read[given] for standard, given in names.items() if given in read}
 
 
-def _texts(column: Column, spelt: Callable[[str], str] = str) -> pa.Array:
+def _texts(column: DataColumn, spelt: Callable[[str], str] = str) -> pa.Array:
     texts, positions = column.labels
     return pa.array(list(map(spelt, texts)), pa.string()).take(positions)
 
 
-def _numbers(column: Column) -> Array:
+def _numbers(column: DataColumn) -> Array:
     """(row,) numbers that may be infinite, as for a one-sided interval or a fit that diverged."""
     values = column.parsed.copy()
     if (words := column.present & np.isnan(values)).any():
@@ -133,7 +133,7 @@ def _opened(table: Any) -> Any:
         raise InputError(f"{table} is not a folder of Parquet files; {remedy}") from None
 
 
-def _check(estimates: pa.Table, columns: Mapping[str, Column], keys: Sequence[str]) -> None:
+def _check(estimates: pa.Table, columns: Mapping[str, DataColumn], keys: Sequence[str]) -> None:
     complete = columns["replicate"].present & columns["method"].present
     for name in ("replicate", *keys):  # A method may be called "mean", but then its row has a replicate.
         refuse_summaries(columns[name].take(~complete | (name == "replicate")))
@@ -161,14 +161,14 @@ def _check(estimates: pa.Table, columns: Mapping[str, Column], keys: Sequence[st
             raise columns["against"].error(differs, "other replicates test another value; tell them apart with --by")
 
 
-def _check_spellings(estimates: pa.Table, column: Column, others: Sequence[str]) -> None:
+def _check_spellings(estimates: pa.Table, column: DataColumn, others: Sequence[str]) -> None:
     """Refuse two spellings of one name, which would split a group.
 
     Names such as `t` and `T` are told apart if one replicate has both, unless they cannot be told apart by eye.
     """
     spellings: dict[str, str] = {}
-    for text in column.found:
-        twin = spellings.setdefault(re.sub(r"(?<=\d)\.0*$|(\.\d*[1-9])0+$", r"\1", spelling(text)), text)
+    for text in column.sorted_labels:
+        twin = spellings.setdefault(re.sub(r"(?<=\d)\.0*$|(\.\d*[1-9])0+$", r"\1", folded(text)), text)
         if twin == text:
             continue
         rows, twins = holds(column, text), holds(column, twin)

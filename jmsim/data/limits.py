@@ -1,0 +1,3 @@
+"""Limits that hold for generated data and for a user's alike."""
+
+MAX_LEVELS = 200  # of a factor
