@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from jmsim.api.fitted import read_for
 from jmsim.api.predict import check_landmark, check_seed
 from jmsim.api.saved import FitOrPath, load_fit
 from jmsim.errors import InputError
 from jmsim.inference.fingerprint import fingerprint
+from jmsim.numerics.threads import one_thread
 from jmsim.prediction.accuracy import at_risk, event_accuracy
 from jmsim.prediction.forecast import among, terminal_events
 from jmsim.prediction.restore import predictor_of
@@ -48,7 +48,7 @@ def accuracy(
     check_follow_up(batch, living, landmark, horizon, reading.source)
     check_known_at_entry(reading, batch)
     test = among(batch, living)
-    with threadpool_limits(1):
+    with one_thread():
         if folds:
             refit = partial(without_fold, fit, horizon, seed)
             predicted = cross_validated(refit, batch, assign_folds(batch, folds, seed), landmark, horizon)

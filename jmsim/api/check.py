@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from threadpoolctl import threadpool_limits
-
 from jmsim.api.layout import table_layout
 from jmsim.errors import under
 from jmsim.methods.plugins.loading import Sources, load, using
 from jmsim.methods.registry import read_method
 from jmsim.model.build import build_without_data
+from jmsim.numerics.threads import one_thread
 from jmsim.report.study.preview import preview
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Paragraph
@@ -40,7 +39,7 @@ def check(
 
 
 def _check_study(study: Study, mcse: float) -> str:
-    with threadpool_limits(1):
+    with one_thread():
         cells = []
         for cell in study.cells:
             with study.blame(cell):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from threadpoolctl import threadpool_limits
 
 from jmsim.api.fitted import read_for
 from jmsim.api.predict import check_seed
@@ -19,6 +18,7 @@ from jmsim.diagnostics.diagnose import findings_of, method_to_diagnose
 from jmsim.errors import InputError
 from jmsim.inference.fingerprint import fingerprint
 from jmsim.inference.fit import Fit
+from jmsim.numerics.threads import one_thread
 from jmsim.report.diagnostics.diagnosis import Diagnosis
 
 MAX_IMPUTATIONS = 100
@@ -49,7 +49,7 @@ def diagnose(
         batch, reading = loaded.batch, loaded.reading
     else:
         batch, reading = _read(as_read, *tables(loaded, data, subjects), encoding)
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    with one_thread(), np.errstate(all="ignore"):
         findings = findings_of(loaded, batch, level, imputations, seed).noting(*reading.reminders)
     return Diagnosis(loaded, findings, reading.ids, batch.levels.get(loaded.model.cluster or "", ()), seed)
 

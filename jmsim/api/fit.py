@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from jmsim.api.layout import table_layout
 from jmsim.api.saved import model_to_fit
 from jmsim.data.reading.layout import Layout
@@ -15,6 +13,7 @@ from jmsim.inference.fit import Fit, Fits
 from jmsim.inference.from_estimates import fit_from_estimates
 from jmsim.methods.plugins.loading import Sources, load, using
 from jmsim.methods.registry import estimator_for, fit_data, read_method
+from jmsim.numerics.threads import one_thread
 from jmsim.spec.sources.source import FileOrMapping
 from jmsim.spec.study.model_file import ModelFile, load_model
 from jmsim.spec.study.size import check_widths
@@ -58,7 +57,7 @@ def fit_methods(
     files = [load_model(model_to_fit(model, method), settings, method) for method in dict.fromkeys(methods)]
     fits, read_for, loaded, readings = Fits(), None, load(plugins), []
     for file in files:
-        with file.blame(), threadpool_limits(1), using(loaded):
+        with file.blame(), one_thread(), using(loaded):
             grouping = read_method(file.label, file.method).grouping_covariate
             if (needs := (file.method.model, grouping)) != read_for:
                 batch, reading = read_table(data, _layout(file, files, grouping), encoding, subjects=subjects)
@@ -68,7 +67,7 @@ def fit_methods(
                 estimator_for(file.method, batch, file.label)
         readings.append((batch, reading))
     for file, (batch, reading) in zip(files, readings, strict=True):
-        with file.blame(), threadpool_limits(1), using(loaded):
+        with file.blame(), one_thread(), using(loaded):
             label, level = file.label, file.level
             estimates = fit_data(file.method, batch, seed=file.seed, level=level, label=label)
             fits[label] = fit_from_estimates(estimates, label, file.method, file.data, batch, reading, level)

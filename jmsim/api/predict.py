@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from jmsim.api.fitted import read_for
 from jmsim.api.saved import FitOrPath, load_fit
@@ -14,6 +13,7 @@ from jmsim.data.io.words import listing
 from jmsim.data.reading.layout import Reading
 from jmsim.errors import InputError
 from jmsim.numerics.arrays import Mask
+from jmsim.numerics.threads import one_thread
 from jmsim.prediction.forecast import among, terminal_events
 from jmsim.prediction.request import PredictionRequest
 from jmsim.prediction.restore import predictor_of
@@ -57,7 +57,7 @@ def predict(
     predictor, batch = predictor.with_relatives(batch)
     named, since = tuple(reading.ids[i] for i in chosen), np.broadcast_to(reading.known_from, reading.subjects)[chosen]
     request = PredictionRequest(predictor, among(batch, chosen), named, since, landmark, times, level, draws, seed)
-    with threadpool_limits(1):
+    with one_thread():
         forecast = request.forecast()
     notes += prediction_notes(fit, request, forecast)
     return Predictions(named, landmark, times, level, forecast, tuple(notes), request)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from jmsim.data.batch import Batch
 from jmsim.data.export import to_table
 from jmsim.data.io.header import MAX_ROWS
 from jmsim.data.io.suffixes import FORMATS, UNREADABLE, is_parquet
 from jmsim.errors import InputError
+from jmsim.numerics.threads import one_thread
 from jmsim.report.writers import csv
 from jmsim.spec.model.columns import column_or_expression
 from jmsim.spec.model.event import Event
@@ -45,7 +45,7 @@ def choose_cell(study: Study, choice: int | str) -> Cell:
 def simulate_cell(study: Study, cell: Cell, replicate: int | Sequence[int]) -> pa.Table:
     replicates = [replicate] if isinstance(replicate, str) or not isinstance(replicate, Sequence) else replicate
     _check_replicates(replicates, cell.scenario)
-    with study.blame(cell), threadpool_limits(1):
+    with study.blame(cell), one_thread():
         prepared = prepare_data(cell)
         tables = [_as_the_file_reads_it(prepared.simulate([int(r)]), cell.scenario) for r in replicates]
     if replicates is not replicate:

@@ -118,7 +118,8 @@ def _split(covariance: Array, model: JointModel) -> tuple[Array, Array]:
     key, names = ("truth", "covariance"), [effect.name for effect in model.effects]
     if covariance.shape != (len(names), len(names)):
         raise InputError(f"needs {len(names)} rows and columns, for {', '.join(names) or 'no effects'}", key)
-    for j, k in np.argwhere(~np.isclose(covariance, covariance.T, rtol=1e-9, atol=0)):
+    if len(unequal := np.argwhere(~np.isclose(covariance, covariance.T, rtol=1e-9, atol=0))):
+        j, k = unequal[0]
         raise InputError(f"row {j + 1}, column {k + 1} differs from its mirror image; make them equal", key)
     if (np.diag(covariance) <= 0).any():
         raise InputError("is not positive definite; every variance on its diagonal must be more than 0", key)

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from jmsim.data.batch import Batch
 from jmsim.data.reading.layout import Reading
 from jmsim.fitting.results.estimates import Estimates
@@ -19,6 +17,7 @@ from jmsim.methods.method import Method
 from jmsim.methods.registry import fit_data, read_method
 from jmsim.model.build import build_model
 from jmsim.model.parameters import Parameter, Role, Scale
+from jmsim.numerics.threads import one_thread
 from jmsim.spec.model.columns import Data
 from jmsim.spec.model.model import Model
 from jmsim.spec.study.methods import MethodSpec
@@ -75,7 +74,7 @@ def fit_from_estimates(
 def fit_another_model(earlier: Fit, model: Model) -> Fit:
     """Fit another model, which reads the same columns, by the same method to the same data."""
     spec = MethodSpec(earlier.use, model, options=earlier.options)
-    with threadpool_limits(1):
+    with one_thread():
         estimates = fit_data(spec, earlier.batch, seed=1, level=earlier.level, label=earlier.method)
     return fit_from_estimates(
         estimates, earlier.method, spec, earlier.columns, earlier.batch, earlier.reading, earlier.level

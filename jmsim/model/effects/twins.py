@@ -24,7 +24,7 @@ from jmsim.spec.clusters import Twins
 
 PARTS = ("genetic", "common", "unique")
 RESIDUAL = np.pi**2 / 6  # the variance of the log of a unit exponential, which no twin shares
-MAX_LEVELS = 6  # of `by`
+MAX_LEVELS_OF_BY = 6  # of `by`
 
 
 class Root(NamedTuple):
@@ -54,8 +54,8 @@ class TwinComponents(Dependence):
     def build(cls, outcomes: Sequence[str], spec: Twins, known: Known) -> Self:
         with under("events", outcomes[0], "twins", "by"):
             by = levels_of(spec.by, known) if spec.by else ()
-            if len(by) > MAX_LEVELS:
-                raise InputError(f"has {len(by)} levels, and the limit is {MAX_LEVELS}; merge some")
+            if len(by) > MAX_LEVELS_OF_BY:
+                raise InputError(f"has {len(by)} levels, and the limit is {MAX_LEVELS_OF_BY}; merge some")
         return cls(tuple(outcomes), spec.zygosity, None if isinstance(spec.unique, str) else spec.unique, by)
 
     def check(self, batch: Batch) -> None:

@@ -19,7 +19,7 @@ _TRANSITION = 1.25  # the z over which the spacing of the nodes changes from one
 
 @cache
 def normal_rule(dimensions: int, nodes: int, skewed: int = 0) -> Rule:
-    """For the mean of f(z), z ~ N(0, I): Gauss-Hermite with `nodes` a dimension, and more on the first `hard`.
+    """For the mean of f(z), z ~ N(0, I): Gauss-Hermite with `nodes` a dimension, and more on the first `skewed`.
 
     Fewer than three nodes stand for Stroud's sparse rule, which like three is of degree five; one node
     means that rule on the skewed dimensions too.
@@ -81,8 +81,8 @@ def adapted_rule(
 ) -> Rule:
     """Points (dimension, node, subject) and log weights (node, subject) for an integral over (2 pi)^(d/2).
 
-    The integrand peaks at `mode` (dimension, subject) with covariance `frame` times its transpose. On the
-    first `leaning` axes the nodes also crowd on its steep side and spread on its long one, which cuts the
+    The integrand peaks at `mode` (dimension, subject) with covariance `factor` times its transpose. On the
+    first `skewed_axes` the nodes also crowd on its steep side and thin out on its long one, which cuts the
     error tenfold or more when one side falls abruptly.
     """
     z, weights = rule

@@ -11,9 +11,8 @@ from functools import cache
 from importlib.metadata import version
 from multiprocessing.connection import Connection
 
-from threadpoolctl import ThreadpoolController
-
 from jmsim.errors import JmsimError
+from jmsim.numerics.threads import one_thread
 from jmsim.study.cells.cell import ReplicateResults
 from jmsim.study.plan.schedule import Task
 
@@ -30,14 +29,9 @@ def compute(task: Task, planner: str) -> Computed:
     if planner != release():
         raise JmsimError(f"a worker has jmsim {release()}, not {planner}; install one version everywhere")
     start = time.perf_counter()
-    with _thread_pools().limit(limits=1):
+    with one_thread():
         outcome = task.cell.run(task.replicates, task.labels)
     return Computed(outcome, time.perf_counter() - start, versions())
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 @cache
