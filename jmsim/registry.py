@@ -10,6 +10,12 @@ T = TypeVar("T")
 EXTENSIONS = ("jmsim.revival",)
 
 
+def import_extensions(module: str) -> None:
+    """That module of each, which registers a part that is too slow to import for every use."""
+    for package in EXTENSIONS:
+        import_module(f"{package}.{module}")
+
+
 class Registry(Mapping[str, T]):
     """The extensions are imported only when a name is missing or all are listed, so most studies never load them."""
 

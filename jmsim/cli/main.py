@@ -1,5 +1,7 @@
 """The `jmsim` command: finds the subcommands and turns errors into exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -13,6 +15,8 @@ import click
 from jmsim.cli.output import SAVED_ELSEWHERE
 from jmsim.errors import InputError, JmsimError, suggest
 from jmsim.study.shell import STOP_PARSING
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 # In the order of use. Each is a module here that defines `command`.
 COMMANDS = (
@@ -65,6 +69,9 @@ def _as_a_posix_shell_gives(word: str) -> list[str]:
 class Commands(click.Group):
     def main(self, args: Sequence[str] | None = None, *further: Any, **options: Any) -> Any:
         _print_any_character()
+        if args is None:  # The process is ours. Searching the libraries' objects for garbage is a fifth of start-up.
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+            atexit.register(gc.freeze)
         if args is None and sys.platform == "win32":
             args = [expanded for word in sys.argv[1:] for expanded in _as_a_posix_shell_gives(word)]
         return super().main(args, *further, **options)

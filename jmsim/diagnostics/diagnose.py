@@ -17,6 +17,7 @@ from jmsim.model.build import build_model
 from jmsim.model.centres import place_centres
 from jmsim.prediction.registry import predicted_events, predictor
 from jmsim.prediction.restore import check_succeeded, method_of, refit, restored
+from jmsim.registry import import_extensions
 
 _IMPUTED = "The event times are grouped, so each was drawn within its interval from the fitted model."
 
@@ -31,6 +32,7 @@ def method_to_diagnose(fit: Fit) -> Method:
 
 def findings_of(fit: Fit, batch: Batch, level: float, imputations: int, seed: int) -> Findings:
     """`batch` is the data set that was fitted. A correct model passes all the checks with chance `level`."""
+    import_extensions("diagnostics")
     method = method_to_diagnose(fit)
     fitted, imputed = _fitted_data(fit, method, batch, seed), []
     if fit.diagnostics.get("ties") == "grouped" and predicted_events(method, fitted.model):

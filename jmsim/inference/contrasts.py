@@ -12,7 +12,6 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
 from jmsim.errors import InputError
 from jmsim.inference.fit import Estimate, Fit, Ratio, exponentiated
@@ -20,6 +19,7 @@ from jmsim.inference.linear_forms import linear_form
 from jmsim.inference.output import Printable
 from jmsim.methods.hypotheses import two_sided
 from jmsim.numerics.arrays import Array
+from jmsim.numerics.boundary_test import chi_square_tail
 from jmsim.spec.fields import show
 
 _LEAST_VARIANCE = 1e-300
@@ -92,4 +92,4 @@ def _joint_test(values: Array, covariance: Array) -> WaldTest:
     eigenvalues, eigenvectors = np.linalg.eigh(covariance / np.outer(se, se))
     kept = eigenvalues > 1e-10
     statistic = float(np.sum((eigenvectors[:, kept].T @ (values / se)) ** 2 / eigenvalues[kept]))
-    return WaldTest(statistic, int(kept.sum()), float(chdtrc(kept.sum(), statistic)))
+    return WaldTest(statistic, int(kept.sum()), float(chi_square_tail(int(kept.sum()), statistic)))

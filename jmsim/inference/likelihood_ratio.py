@@ -10,14 +10,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from scipy.special import chdtrc
-
 from jmsim.errors import InputError, JmsimError
 from jmsim.inference.fit import Fit
 from jmsim.inference.nesting import added_variances, obstacles
 from jmsim.inference.output import Printable
 from jmsim.model.parameters import Role
-from jmsim.numerics.boundary_test import mixture_tail
+from jmsim.numerics.boundary_test import chi_square_tail, mixture_tail
 
 _QUADRATURE_ERROR = 0.05  # It may leave a larger model's log-likelihood this far below a smaller one's.
 
@@ -56,7 +54,7 @@ def likelihood_ratio_test(fits: Sequence[tuple[str, Fit]]) -> LikelihoodRatio:
     if gain < -_QUADRATURE_ERROR:
         raise JmsimError(f"{larger.name} has the lower likelihood, so it missed its maximum; fit it again")
     statistic, added = 2 * max(gain, 0.0), added_variances(small, large)
-    p = float(chdtrc(df, statistic))
+    p = float(chi_square_tail(df, statistic))
     if added == 1 and statistic:
         p = float(mixture_tail(df - 1, statistic))
     return LikelihoodRatio(smaller, larger, statistic, df, p, tuple(_notes(small, large, added, df)))

@@ -8,11 +8,15 @@ from jmsim.numerics.arrays import Array
 from jmsim.numerics.optimise.roots import bisect
 
 
-def mixture_tail(free: int, statistic: Array | float) -> Array:
-    """The chance of a larger statistic under an even mixture of chi-squares on `free` and `free` + 1 degrees."""
+def chi_square_tail(df: int, statistic: Array | float) -> Array:
     from scipy.special import chdtrc  # slow to import, and most fits never need it
 
-    return ((chdtrc(free, statistic) if free else 0.0) + chdtrc(free + 1, statistic)) / 2
+    return chdtrc(df, statistic)
+
+
+def mixture_tail(free: int, statistic: Array | float) -> Array:
+    """The chance of a larger statistic under an even mixture of chi-squares on `free` and `free` + 1 degrees."""
+    return ((chi_square_tail(free, statistic) if free else 0.0) + chi_square_tail(free + 1, statistic)) / 2
 
 
 @cache

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from jmsim.data.batch import Batch
 from jmsim.fitting.results.state import State
@@ -75,6 +74,8 @@ class GammaClusters(Predictor):
         return {SURVIVAL: np.exp(-shape * np.log1p(ahead / rate))}
 
     def sampled(self, known: Batch, times: Array, draws: Draws) -> Curves:
+        from scipy.special import gammaincinv  # slow to import, and every study loads this module
+
         count = draws.theta.shape[1]
         draw, subject = np.divmod(np.arange(count * known.size), known.size)
         batch, theta = among(known, subject), draws.theta[self.state.rows(self.model)][:, draw]

@@ -1,17 +1,14 @@
 """The revival process (Dempsey 2015): a Gaussian marker described by the time left to live.
 
-Importing this package registers its model, baseline, generator, methods, predictor and diagnostics.
-Nothing below it imports it.
+Importing this package registers its model, baseline, generator, methods and predictor. Its `diagnostics` module
+registers those when they are wanted. Nothing below it imports it.
 """
 
-from jmsim.diagnostics.examine import examine
-from jmsim.diagnostics.regressions import cox_regressions
 from jmsim.generate.population import COHORTS
 from jmsim.methods.registry import METHODS
 from jmsim.model.build import BUILDERS
 from jmsim.model.events.baselines import BASELINES
 from jmsim.prediction.registry import predictor
-from jmsim.revival.diagnostics import examine_revival, survival_regression
 from jmsim.revival.generate import RevivalCohort
 from jmsim.revival.harmonic import Harmonic
 from jmsim.revival.methods import Revival, RevivalImputed, RevivalMethod, RevivalUncensored
@@ -22,8 +19,6 @@ BUILDERS.register(RevivalProcess.kind, build_revival_model)
 BASELINES["ph"].register("harmonic", Harmonic)
 COHORTS.register(RevivalProcess.kind, RevivalCohort)
 predictor.register(RevivalMethod, lambda _, model, state: Prognosis(model, state))
-examine.register(RevivalMethod, examine_revival)
-cox_regressions.register(RevivalMethod, survival_regression)
 METHODS.register("revival", Revival)
 METHODS.register("revival_uncensored", RevivalUncensored)
 METHODS.register("revival_imputed", RevivalImputed)

@@ -15,10 +15,11 @@ import numpy as np
 from jmsim.diagnostics.bands import judge
 from jmsim.diagnostics.checks import FEWEST_UNITS, Deviates, event_sums, number_of_copies
 from jmsim.diagnostics.effects import at_posterior_mean
+from jmsim.diagnostics.examine import examine
 from jmsim.diagnostics.findings import Findings
 from jmsim.diagnostics.fitted import CheckOptions, FittedData
 from jmsim.diagnostics.markers import MarkerResiduals
-from jmsim.diagnostics.regressions import CoxRegression
+from jmsim.diagnostics.regressions import CoxRegression, cox_regressions
 from jmsim.diagnostics.subjects import event_notes, event_residuals, too_few
 from jmsim.diagnostics.survival import compare
 from jmsim.model.joint import JointModel
@@ -64,6 +65,7 @@ class GivenDeath:
         )
 
 
+@examine.register
 def examine_revival(method: RevivalMethod, fitted: FittedData, options: CheckOptions) -> Findings:
     model, batch, state = fitted.model, fitted.batch, fitted.estimates
     theta, steps = state.theta[state.rows(model)], state.steps.get(model.events[0].name)
@@ -95,6 +97,7 @@ def examine_revival(method: RevivalMethod, fitted: FittedData, options: CheckOpt
     return replace(findings, checks=checks, notes=notes if steps else event_notes(survival.model, batch))
 
 
+@cox_regressions.register
 def survival_regression(method: RevivalMethod, fitted: FittedData) -> list[CoxRegression]:
     """For the test of proportional hazards. No term of the hazard involves the marker."""
     return [CoxRegression(event, fitted.batch, fitted.coefficients(event)) for event in fitted.model.events]

@@ -8,7 +8,7 @@ import numpy as np
 from jmsim.inference.output import as_json
 from jmsim.methods.longitudinal.alignment import AnovaLine, Means
 from jmsim.numerics.arrays import Array
-from jmsim.report.fit.text import grid
+from jmsim.report.fit.grid import grid
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Items, Paragraph, one_line
 from jmsim.report.writers.numbers import number, places

@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 from jmsim.inference.contrasts import Contrasts
 from jmsim.inference.likelihood_ratio import LikelihoodRatio
-from jmsim.report.fit.text import estimates_table, grid, p_value, ratio_tables
+from jmsim.report.fit.grid import grid
+from jmsim.report.fit.text import estimates_table, p_value, ratio_tables
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Items
 

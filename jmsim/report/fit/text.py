@@ -3,12 +3,11 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from tabulate import tabulate
-
 from jmsim.inference.fit import Estimate, Fit, Ratio
 from jmsim.report.fit import words as fit_words
+from jmsim.report.fit.grid import grid
 from jmsim.report.writers import text
-from jmsim.report.writers.layout import Element, Entry, Items, Paragraph, Parenthetical, Row, RowGroup, Table, one_line
+from jmsim.report.writers.layout import Element, Entry, Items, Paragraph, Parenthetical, Row, RowGroup, Table
 from jmsim.report.writers.numbers import number, places
 
 
@@ -88,9 +87,3 @@ def _limits(level: float) -> list[str]:
 
 def p_value(p: float | None) -> str:
     return "" if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}"
-
-
-def grid(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    cells = [list(map(one_line, row)) for row in rows]
-    alignment = ["left", *["right"] * (len(headers) - 1)]
-    return tabulate(cells, headers, disable_numparse=True, colalign=alignment) + "\n"

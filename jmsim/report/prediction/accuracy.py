@@ -5,7 +5,7 @@ from typing import Any
 
 from jmsim.inference.output import as_json
 from jmsim.prediction.accuracy import EventAccuracy
-from jmsim.report.fit.text import grid
+from jmsim.report.fit.grid import grid
 from jmsim.report.writers import csv, text
 from jmsim.report.writers.layout import Items, Paragraph
 from jmsim.report.writers.numbers import number

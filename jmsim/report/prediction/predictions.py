@@ -10,7 +10,7 @@ import pyarrow as pa
 from jmsim.numerics.arrays import Array
 from jmsim.prediction.forecast import SURVIVAL, CurveKey, Forecast
 from jmsim.prediction.request import PredictionRequest
-from jmsim.report.fit.text import grid
+from jmsim.report.fit.grid import grid
 from jmsim.report.writers.numbers import in_full, number, places
 from jmsim.study.measures.measures import nullable
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from jmsim.inference.output import as_json
-from jmsim.report.fit.text import grid
+from jmsim.report.fit.grid import grid
 from jmsim.report.writers import csv, text
 from jmsim.report.writers.layout import Items, Paragraph, one_line
 from jmsim.study.power.finding import Finding, Point
