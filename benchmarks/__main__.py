@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, limits, prediction, scale, speed, wide
+from benchmarks import commands, limits, many_markers, prediction, scale, speed, wide
 from benchmarks.process import JMSIM, Failed, measure
 
 Rows = list[list[str]]
@@ -27,7 +27,11 @@ def _beside_peer(name: str, folder: Path) -> Rows:
 TABLES: dict[str, tuple[str, tuple[str, ...], dict[str, Callable[[Path], Rows]]]] = {
     "wide": ("Every model and method", wide.HEADER, wide.ROWS),
     "targets": ("Worked examples", speed.HEADER, {name: partial(_beside_peer, name) for name in speed.ROWS}),
-    "limits": ("Time and memory", limits.HEADER, limits.ROWS | prediction.ROWS | scale.ROWS | commands.ROWS),
+    "limits": (
+        "Time and memory",
+        limits.HEADER,
+        limits.ROWS | many_markers.ROWS | prediction.ROWS | scale.ROWS | commands.ROWS,
+    ),
 }
 ROWS = {name: row for *_, rows in TABLES.values() for name, row in rows.items()}
 GROUPS = {group: list(rows) for group, (*_, rows) in TABLES.items()}

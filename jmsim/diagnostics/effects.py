@@ -14,12 +14,14 @@ from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, pick
 from jmsim.numerics.matrices import act
 from jmsim.numerics.quadrature.normal_rules import Rule, normal_rule
+from jmsim.numerics.quadrature.sampled import sampled_points
 from jmsim.prediction.forecast import Draws, among
 from jmsim.prediction.sampling import draw_effects
 from jmsim.prediction.shared_effects import SharedEffects
 
 _NUMBERS = 1_000_000  # in the largest array
 _NODES = {1: 21, 2: 11, 3: 7, 4: 5, 5: 4}  # a dimension, for the prior
+_MOST_FOR_SPARSE, _POINTS = 10, 1024  # Beyond so many effects, the prior has so many sampled points.
 _MARKER_NODES = _NODES | {1: 101, 2: 21}  # a binary marker's chance can be all but a step
 
 
@@ -84,7 +86,10 @@ def prior(complete: CompleteData, owner: str | None = None) -> Rule:
     rows = [j for j, effect in enumerate(model.effects) if owner in (None, effect.owner)]
     factor = model.covariance_factor(complete.theta[:, 0])[rows]
     axes, sizes, _ = np.linalg.svd(factor, full_matrices=False)
-    z, weights = normal_rule(len(rows), (_MARKER_NODES if owner else _NODES).get(len(rows), 1))
+    if len(rows) > _MOST_FOR_SPARSE:
+        z, weights = sampled_points(len(rows), _POINTS, np.zeros(1))[..., 0], np.full(_POINTS, 1 / _POINTS)
+    else:
+        z, weights = normal_rule(len(rows), (_MARKER_NODES if owner else _NODES).get(len(rows), 1))
     b = np.zeros((len(model.effects), len(weights)))
     b[rows] = act((axes * sizes)[..., None], z) if rows else 0.0
     return b[..., None], weights[:, None]

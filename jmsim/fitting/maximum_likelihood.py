@@ -29,7 +29,7 @@ def maximum_likelihood(
 ) -> ModelFit:
     """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
     objective = _objective(model, batch, start, u, nodes)
-    if model.effects:
+    if objective.dimensions:
         best, unresolved = _maximise_with_effects(objective, _rough_maximum(objective, start))
     else:
         best, unresolved = _maximise_without_effects(objective, start), np.zeros(batch.datasets)
@@ -41,7 +41,7 @@ def likelihood_for_profiles(fit: ModelFit, batch: Batch, nodes: int | None = Non
     """That of a fit by `maximum_likelihood`, on rules that are fine enough for the limits of an interval."""
     model, datasets = fit.model.with_baselines(fit.baselines), np.arange(batch.datasets)
     objective = _objective(model, batch, fit.theta, fit.u, nodes)
-    if len(model.effects) > 3:  # A limit rests on values of the likelihood, which need fewer nodes than its Hessian.
+    if objective.dimensions > 3:  # A limit rests on values of the likelihood, which need fewer nodes than its Hessian.
         first, *others = objective.quadratures
         objective.quadratures = replace(first, fewest_nodes=min(3, first.fewest_nodes)), *others
     objective.refine_over_effects(fit.theta, datasets, 0.15 / np.sqrt(batch.size))
@@ -51,15 +51,17 @@ def likelihood_for_profiles(fit: ModelFit, batch: Batch, nodes: int | None = Non
 
 def _objective(model: JointModel, batch: Batch, theta: Array, u: Array | None, nodes: int | None) -> AdaptiveLikelihood:
     likelihood = MarginalLikelihood.of(model, batch)
+    quadratures = likelihood.coarsest(None if u is None else (theta, u), nodes)
     if any(event.jumps for event in model.events):
-        return ProfiledJumps(likelihood, likelihood.coarsest(u, nodes), theta)
-    return AdaptiveLikelihood(likelihood, likelihood.coarsest(u, nodes))
+        return ProfiledJumps(likelihood, quadratures, theta)
+    return AdaptiveLikelihood(likelihood, quadratures)
 
 
 def _as_fit(objective: AdaptiveLikelihood, best: Maximum, inaccurate: Mask) -> ModelFit:
     integral, quadrature, datasets = objective.likelihood.integrals[0], objective.quadratures[0], len(inaccurate)
-    fit = replace(ModelFit.at(integral.model, best, quadrature.modes.copy()), baselines=objective.baselines(best.x))
-    if integral.model.effects:
+    u = integral.effects_at(best.x, quadrature.modes)
+    fit = replace(ModelFit.at(integral.model, best, u), baselines=objective.baselines(best.x))
+    if objective.dimensions:
         nodes = np.array([rule.nodes for rule in quadrature.rules])
         fit.diagnostics["nodes"] = nodes[quadrature.rule.reshape(datasets, -1).max(axis=1)]
     if integral.needs_time_rule:
@@ -70,7 +72,7 @@ def _as_fit(objective: AdaptiveLikelihood, best: Maximum, inaccurate: Mask) -> M
 def _maximise_with_effects(objective: AdaptiveLikelihood, best: Maximum) -> tuple[Maximum, Array]:
     """On from a rough maximum, on rules that suit the place; with the error (dataset,) that the finest leave."""
     pending, (correction, unresolved) = np.arange(len(best.value)), np.zeros((2, len(best.value)))
-    usual = tolerable_error(objective.likelihood.model, objective.likelihood.batch.size)
+    usual = tolerable_error(objective.likelihood.integrals[0].integrand, objective.likelihood.batch.size)
     tolerance, graded = np.full(len(pending), usual), objective.quadratures[0].rules[-1].graded
     for round_ in range(_ROUNDS):
         theta = best.x[:, pending]
@@ -120,4 +122,4 @@ def _newton(
 ) -> Maximum:
     model = objective.likelihood.model
     of_these = with_rotations_fixed(lambda theta, active: objective(theta, datasets[active]), model.loadings)
-    return maximise(of_these, start, tolerance, noise, limit, _PATIENCE if model.effects else limit)
+    return maximise(of_these, start, tolerance, noise, limit, _PATIENCE if objective.dimensions else limit)

@@ -38,9 +38,10 @@ def check_needs(needs: Sequence[Need]) -> None:
 
 
 def information_matrices(model: JointModel, batch: Batch) -> Need:
-    """Arrays of (parameter, parameter, dataset), and a Python object for each second derivative."""
+    """Arrays of (parameter, parameter, dataset), and a Python object for each second derivative in the inputs."""
+    in_loadings = 12 * len(model.loadings) ** 2  # their Jacobians, for one group of subjects
     remedy = f"the model has {model.size:,} parameters, so use fewer knots, strata or terms"
-    return Need(model.size**2 * (14 * batch.datasets + 50), remedy)
+    return Need(14 * batch.datasets * model.size**2 + 50 * len(model.parameters) ** 2 + in_loadings, remedy)
 
 
 def marker_cross_products(model: JointModel, subjects: int) -> Need:
@@ -65,8 +66,11 @@ def risk_set_moments(model: JointModel, batch: Batch, varying: bool) -> Need:
 
 
 def check_nodes(model: JointModel, nodes: int | None) -> None:
-    """Subjects are integrated a few at a time, so one subject's derivatives at every node must fit in memory."""
-    effects, inputs = len(model.effects), len(model.inputs)
+    """Subjects are integrated a few at a time, so one subject's derivatives at every node must fit in memory.
+
+    `model` is the one whose effects the quadrature is over.
+    """
+    effects, inputs = model.dimensions, len(model.inputs)
     if not (nodes and effects):
         return
     # At each node: the Hessian by input, and four copies of the score by parameter.

@@ -36,6 +36,10 @@ class Lagged(Trajectory):
     trajectory: Trajectory
     lag: float
 
+    @property
+    def linear(self) -> bool:
+        return self.trajectory.linear
+
     def bind(self, t: Array, covariates: Covariates) -> Path:
         path = self.trajectory.bind(np.maximum(t - self.lag, 0.0), covariates)
         return lambda coefficients: path(coefficients).renamed(self)
@@ -49,6 +53,10 @@ class Area(Trajectory):
     """The integral of m from zero to t."""
 
     trajectory: Trajectory
+
+    @property
+    def linear(self) -> bool:
+        return self.trajectory.linear
 
     def bind(self, t: Array, covariates: Covariates) -> Path:
         breaks = self.trajectory.breaks(covariates)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, Self
 
 import numpy as np
@@ -127,6 +127,11 @@ class JointModel:
     def effects(self) -> tuple[Effect, ...]:
         return tuple(dict.fromkeys(item.effect for item in self.inputs if item.effect))
 
+    @property
+    def dimensions(self) -> int:
+        """Of u, and so the number of columns of L."""
+        return len(self.effects)
+
     @cached_property
     def loadings(self) -> tuple[tuple[int, int], ...]:
         """The row and column of each entry of L within the blocks."""
@@ -166,7 +171,7 @@ class JointModel:
 
     def covariance_factor(self, theta: Array) -> Array:
         """L (effect, effect, ...) from theta (parameter, ...)."""
-        factor = np.zeros((len(self.effects), len(self.effects), *theta.shape[1:]))
+        factor = np.zeros((len(self.effects), self.dimensions, *theta.shape[1:]))
         for (j, k), entry in zip(self.loadings, theta[len(self.parameters) :], strict=False):
             factor[j, k] = entry
         return factor
@@ -207,9 +212,9 @@ class JointModel:
         for target, source, multiple in self.margins:
             uncentred[target] = uncentred[target] + theta[source] * multiple
         values = {p: p.stored.back(value) for p, value in zip(self.parameters, uncentred, strict=True)}
+        sd = [np.sqrt(self._covariance(theta, j, j)) for j in range(len(self.effects))]
         for parameter, (j, k) in self._variance_components.items():
-            value = self.smooth_component(parameter, theta)
-            values[parameter] = np.sqrt(value) if j == k else value
+            values[parameter] = sd[j] if j == k else self._covariance(theta, j, k) / sd[j] / sd[k]
         if self.dependence:
             values |= self.dependence.variance_components(theta[len(self.parameters) :])
         return dict(sorted(values.items(), key=lambda item: self._place_in_table(item[0])))
@@ -218,13 +223,20 @@ class JointModel:
         """A variance component to its `smooth_power`: a variance or a correlation, from the covariance L L'."""
         if self.dependence:
             return self.dependence.variance_components(theta[len(self.parameters) :])[parameter]
-        factor = dict(zip(self.loadings, theta[len(self.parameters) :], strict=True))
-
-        def covariance(j: int, k: int) -> Quantity:
-            return sum(factor[j, i] * factor[k, i] for i in range(len(self.effects)) if (j, i) in factor)
-
-        j, k = self._variance_components[parameter]
+        (j, k), covariance = self._variance_components[parameter], partial(self._covariance, theta)
         return covariance(j, j) if j == k else covariance(j, k) / np.sqrt(covariance(j, j)) / np.sqrt(covariance(k, k))
+
+    def _covariance(self, theta: Sequence[Quantity], j: int, k: int) -> Quantity:
+        """Of two effects in one block: the sum over i of L_ji L_ki."""
+        return sum(theta[a] * theta[b] for a, b in zip(self._rows_of_l[j], self._rows_of_l[k], strict=True))
+
+    @cached_property
+    def _rows_of_l(self) -> list[list[int]]:
+        """The places in theta of each effect's loadings."""
+        rows: list[list[int]] = [[] for _ in self.effects]
+        for place, (j, _) in enumerate(self.loadings, len(self.parameters)):
+            rows[j].append(place)
+        return rows
 
     def standard_deviation(self, j: int) -> Parameter:
         return standard_deviation(self.effects[j].owner, self.effects[j].column)

@@ -1,6 +1,7 @@
 """Sums over consecutive runs of the last axis, such as the subjects of each data set."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -26,10 +27,21 @@ class Segments:
         """One group of them all."""
         return cls(np.zeros(1, np.intp), np.array([0, members]))
 
+    @classmethod
+    def singly(cls, members: int) -> Self:
+        """Each a group by itself."""
+        return cls(np.arange(members), np.arange(members + 1))
+
+    @property
+    def slices(self) -> list[slice]:
+        return [slice(low, high) for low, high in pairwise(self.edges.tolist())]
+
     def total(self, values: Array) -> Array:
         """(..., member) to (..., group); one member may stand for all."""
         if values.shape[-1] == 1:
             return values * np.diff(self.edges)
+        if values.shape[-1] == len(self.groups):
+            return values
         return np.add.reduceat(values, self.edges[:-1], axis=-1)
 
     def gram(self, a: Array, b: Array) -> Array:
@@ -39,6 +51,8 @@ class Segments:
             left = a.reshape(*a.shape[:2], count, -1).transpose(1, 2, 0, 3)
             right = b.reshape(*b.shape[:2], count, -1).transpose(1, 2, 3, 0)
             return (left @ right).sum(axis=0).transpose(1, 2, 0)
+        if count > 1 and sizes.max() == 1 and a.shape[1] > 1:
+            return (np.ascontiguousarray(a.transpose(2, 0, 1)) @ np.ascontiguousarray(b.T)).transpose(1, 2, 0)
         if len(a) * b.size < 20_000 * count:  # too little work to pay for a call a group
             return self.total(np.einsum("inm,jnm->ijm", a, b))
         sums = np.empty((len(a), len(b), count))

@@ -18,7 +18,7 @@ def draw_effects(posterior: Posterior, rng: np.random.Generator, draw: Index) ->
     assert posterior.axes is not None
     steps, wide = (48, 0.3) if has_skewed_posterior(posterior.model) else (10, 0.05)
     size, subjects = posterior.u.shape
-    narrow = 1.1 * posterior.axes + 1e-9 * np.eye(size)[..., None]
+    narrow = (1 + min(0.1, 0.3 / size**0.5)) * posterior.axes + 1e-9 * np.eye(size)[..., None]
     shape = steps, draw.max() + 1
     z = rng.standard_normal((size, *shape))[..., draw]
     shift = np.where(rng.random(shape)[:, draw] < wide, z, act(narrow[:, :, None], z))

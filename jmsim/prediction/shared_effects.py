@@ -12,10 +12,11 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch, FollowUp
-from jmsim.likelihood.marginal.integral import Integral, Quadrature
+from jmsim.likelihood.marginal.integral import Quadrature
 from jmsim.likelihood.marginal.posterior import Posterior
 from jmsim.likelihood.marginal.refinement import refined_in_time, refined_over_effects
 from jmsim.likelihood.marginal.rules import POINTS, EffectsRule, has_skewed_posterior, rule_sequence
+from jmsim.likelihood.reduced.integral import smallest_integral
 from jmsim.model.component import Values
 from jmsim.model.events.baselines.unspecified import DRAW
 from jmsim.model.events.event import EventModel
@@ -50,8 +51,8 @@ class PosteriorNodes:
         u, weights = (
             posterior.weighted_nodes(rules[0]) if rules else (posterior.u[:, None], np.ones((1, len(subjects))))
         )
-        values = posterior.model.values(posterior.theta, posterior.effects(u))
-        return cls(subjects, posterior.batch, posterior.near, values, weights, posterior, rules[1:])
+        values = posterior.whole_values(u)
+        return cls(subjects, posterior.batch, posterior.whole_near, values, weights, posterior, rules[1:])
 
     def finer(self, places: Index) -> Iterator[Self]:
         """The subjects at these places by the next rule, if one can be afforded."""
@@ -79,17 +80,18 @@ class SharedEffects(Predictor):
         """
         model, every = self.model.with_baselines(self.state.steps), np.arange(batch.size)
         theta = self.theta(batch, np.repeat(self.state.theta[:, None], batch.size, axis=1))
-        integral = Integral.of(model, batch.subset(slice(None), batch.size, 1))  # so that each may have a theta
+        integral = smallest_integral(model, batch.subset(slice(None), batch.size, 1))  # so that each may have a theta
         # The hazards to come are not those so far, so the rules favour no direction.
-        quadrature = replace(Quadrature.coarsest(model, batch.size), rules=rule_sequence(model, graded=False))
+        integrand = integral.integrand
+        quadrature = replace(Quadrature.coarsest(integrand, batch.size), rules=rule_sequence(integrand, graded=False))
         quadrature = refined_in_time(integral, theta, quadrature, every, 1e-7)
-        if rough and not has_skewed_posterior(model) and 0 < len(model.effects) < 3:
+        if rough and not has_skewed_posterior(integrand) and 0 < integrand.dimensions < 3:
             quadrature = replace(quadrature, rule=np.ones(batch.size, np.intp))
         elif not self.at_mode:
             quadrature, _ = refined_over_effects(integral, theta, quadrature, every, _ERROR)
         for subjects, rule, posterior in integral.groups(theta, quadrature, every):
             rules = quadrature.rules[quadrature.rules.index(rule) :]
-            yield PosteriorNodes.of(subjects, posterior, rules if model.effects and not self.at_mode else ())
+            yield PosteriorNodes.of(subjects, posterior, rules if integrand.dimensions and not self.at_mode else ())
 
     def expected(self, known: Batch, times: Array) -> Curves:
         """A rule that suits a posterior may be too coarse for survival far ahead, so it is refined on survival."""

@@ -13,7 +13,7 @@ from jmsim.fitting.maximum_likelihood import likelihood_for_profiles, maximum_li
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.results.profile import LogLikelihood
 from jmsim.fitting.results.variance_intervals import with_subject_intervals
-from jmsim.likelihood.marginal.rules import NODES
+from jmsim.likelihood.marginal.rules import MAX_EFFECTS
 from jmsim.model.events.event import EventModel
 from jmsim.model.joint import JointModel
 from jmsim.model.markers.marker import MarkerModel
@@ -21,9 +21,9 @@ from jmsim.model.markers.symmetry import relabel, swaps
 from jmsim.numerics.arrays import Array
 
 
-def check_effects(model: JointModel) -> None:
-    if len(model.effects) not in NODES:
-        raise InputError(f"integrates at most {max(NODES)} random effects, not {len(model.effects)}; drop some")
+def check_effects(model: JointModel, limit: int = MAX_EFFECTS) -> None:
+    if len(model.effects) > limit:
+        raise InputError(f"integrates at most {limit} random effects, not {len(model.effects)}; drop some")
 
 
 def check_marker_fit(model: JointModel, reml: bool, lindstrom_bates: bool) -> None:
@@ -47,13 +47,21 @@ def _linked(model: JointModel) -> bool:
     return any(model.effects[j].owner != model.effects[k].owner for j, k in model.loadings)
 
 
+def likelihood_cost(model: JointModel) -> float:
+    """Very roughly, seconds a subject to maximise the marginal likelihood."""
+    effects = len(model.effects)
+    others = sum(item.effect is not None for m in model.markers if not m.linear_gaussian for item in m.inputs)
+    dimensions = min(effects, others + 2 * len(model.events))
+    return 2e-6 * 3 ** min(dimensions, 7) * (6 if others else 1) + 3e-7 * effects**3 * (dimensions < effects)
+
+
 def marker_cost(model: JointModel) -> float:
     """Very roughly, seconds a subject for `fit_marker`."""
     costs = [
-        5e-7 if m.linear_gaussian else 2e-6 * 5 ** len(model.effects) if m.trajectory.linear else 1e-4
+        5e-7 if m.linear_gaussian else 2e-6 * 5 ** min(len(model.effects), 4) if m.trajectory.linear else 1e-4
         for m in model.markers
     ]
-    return sum(costs) + _linked(model) * 2e-6 * 3 ** len(model.effects)
+    return sum(costs) + _linked(model) * likelihood_cost(model)
 
 
 def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: ModelFit | None = None) -> ModelFit:

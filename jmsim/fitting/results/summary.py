@@ -73,7 +73,7 @@ def with_intervals(
 def delta_method(fit: ModelFit) -> tuple[Array, Array, Array, Mask]:
     """The reported parameters' estimates, standard errors and correlations, and which fits are on a boundary."""
     theta, boundary = fit.model.onto_boundary(fit.theta, fit.covariance)
-    natural = fit.model.natural([Jet.variable(value, number) for number, value in enumerate(theta)])
+    natural = fit.model.natural([Jet.variable(value, number, second_order=False) for number, value in enumerate(theta)])
     estimate, units = np.ones((2, len(natural), len(fit.status)))
     slopes = np.zeros((len(fit.status), len(natural), len(theta)))
     for row, (parameter, jet) in enumerate(natural.items()):

@@ -37,7 +37,7 @@ class WithinBetween:
     def of(cls, marker: MarkerModel, batch: Batch, coefficients: Sequence[Array]) -> Self:
         """For residuals from these coefficients, each (subject,)."""
         first = cls._split(marker, batch, marker.squares(batch, coefficients))
-        if not first.precise.any():
+        if not (len(first.r) and first.precise.any()):
             return first
         # The residuals from each subject's own least-squares fit are as small as the errors, and keep their digits.
         fitted = iter(first._least_squares().reshape(len(first.r), -1))

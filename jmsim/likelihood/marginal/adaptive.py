@@ -20,6 +20,11 @@ class AdaptiveLikelihood:
         self.likelihood, self.quadratures = likelihood, quadratures
         self.best = np.full((len(quadratures), likelihood.batch.datasets), -np.inf)  # each integral's, so far
 
+    @property
+    def dimensions(self) -> int:
+        """Of the quadrature over the effects."""
+        return self.likelihood.integrals[0].integrand.dimensions
+
     def __call__(self, theta: Array, datasets: Index) -> Derivatives:
         return self.derivatives(theta, datasets)
 

@@ -87,6 +87,7 @@ class PosteriorAverage:
     weights: Array  # (node, subject)
     centred_scores: Array  # (entry, node, subject) s - E[s]
     shift: NodeShift
+    chain: Array | None = None  # (subject, entry, parameter) where the entries are a reduced model's, their derivatives
 
 
 def subject_scores(

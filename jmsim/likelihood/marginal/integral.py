@@ -45,9 +45,9 @@ class Quadrature:
     @classmethod
     def coarsest(cls, model: JointModel, subjects: int, modes: Array | None = None, nodes: int | None = None) -> Self:
         """With `nodes`, there is only the one rule with so many a dimension."""
-        rules = (EffectsRule.of(model, nodes),) if nodes and model.effects else rule_sequence(model)
+        rules = (EffectsRule.of(model, nodes),) if nodes and model.dimensions else rule_sequence(model)
         first = np.zeros(subjects, np.intp)
-        start = np.zeros((len(model.effects), subjects)) if modes is None else modes
+        start = np.zeros((model.dimensions, subjects)) if modes is None else modes
         return cls(rules, fewest_nodes(model), first, first, start)
 
 
@@ -62,6 +62,40 @@ class Integral:
     @classmethod
     def of(cls, model: JointModel, batch: Batch) -> Self:
         return cls(model, batch, ParameterJacobian(model))
+
+    # What differs when part of the integral has a closed form (likelihood/reduced/)
+
+    @property
+    def integrand(self) -> JointModel:
+        """The model whose effects the quadrature is over."""
+        return self.model
+
+    def posterior(self, batch: Batch, theta: Array, modes: Array, points: int) -> Posterior:
+        """Of those effects for these subjects, from the model's theta (parameter, subject)."""
+        return Posterior(self.model, batch, theta, modes, points)
+
+    def start_of_search(self, theta: Array, u: Array) -> Array:
+        """A quadrature's `modes`, from a guess at everybody's standardised effects."""
+        return u
+
+    def effects_at(self, theta: Array, modes: Array) -> Array:
+        """Everybody's standardised effects, from a quadrature's `modes`."""
+        return modes.copy()
+
+    @property
+    def columns(self) -> int:
+        """The number of derivatives that an observer sums over subjects, before it applies `by_parameter`."""
+        return self.jacobian.entries
+
+    def by_parameter(self, by_column: Array) -> Array:
+        return self.jacobian.by_parameter(by_column)
+
+    def most_subjects(self, points: int) -> int:
+        """In hand at once, under a rule in time of this size."""
+        room = _NUMBERS // max((event.terms.bulk for event in self.model.events), default=1)
+        return room // self.model.time_points(points + 4 * self.needs_time_rule) + 1
+
+    # Its value and derivatives
 
     @property
     def needs_time_rule(self) -> bool:
@@ -128,22 +162,27 @@ class Integral:
         self, theta: Array, quadrature: Quadrature, subjects: Index, find_modes: bool = True
     ) -> Iterator[tuple[Index, Posterior]]:
         """Groups that share a rule in time: their places among `subjects`, and their posteriors."""
-        room = _NUMBERS // max((event.terms.bulk for event in self.model.events), default=1)
-        timed = self.needs_time_rule
+        for places, batch, by_subject, points in self.alike_in_time(theta, quadrature, subjects):
+            modes = select(quadrature.modes, compact(subjects[places]))
+            posterior = self.posterior(batch, by_subject, modes, points)
+            yield places, posterior.at_mode() if find_modes and len(modes) else posterior
+
+    def alike_in_time(
+        self, theta: Array, quadrature: Quadrature, subjects: Index
+    ) -> Iterator[tuple[Index, Batch, Array, int]]:
+        """The same groups: their places, their data, theta (parameter, subject), and the size of their rule."""
         for time_rule, group in _alike(quadrature.time_rule[compact(subjects)]):
-            points = POINTS[min(time_rule + self.finer_in_time, len(POINTS) - 1)] if timed else 1
-            for places in _parts(group, room // self.model.time_points(points + 4 * timed) + 1):
-                chosen, owners = compact(subjects[places]), Segments.of(places, self.batch.size)
+            points = POINTS[min(time_rule + self.finer_in_time, len(POINTS) - 1)] if self.needs_time_rule else 1
+            for places in _parts(group, self.most_subjects(points)):
+                owners = Segments.of(places, self.batch.size)
                 by_subject = np.repeat(theta[:, owners.groups], np.diff(owners.edges), axis=1)
-                batch = self.batch.subset(chosen, 1, len(places))
-                posterior = Posterior(self.model, batch, by_subject, select(quadrature.modes, chosen), points)
-                yield places, posterior.at_mode() if find_modes and self.model.effects else posterior
+                yield places, self.batch.subset(compact(subjects[places]), 1, len(places)), by_subject, points
 
     def by_rule(self, quadrature: Quadrature, numbers: Index) -> Iterator[tuple[EffectsRule, Index]]:
         """Groups of the positions at which these rules' `numbers` are equal, each small enough for memory."""
         for number, group in _alike(numbers):
             nodes = quadrature.rules[number].size
-            limit = max(1, _NODES // nodes, min(200, 4 * _NODES // nodes)) if self.model.effects else len(group)
+            limit = max(1, _NODES // nodes, min(200, 4 * _NODES // nodes)) if self.integrand.dimensions else len(group)
             limit = min(limit, max(1, _LARGEST // (nodes * (self.numbers_per_node + self.jacobian.inputs**2 // 2 + 1))))
             # NumPy loops over subjects innermost, which is slow for a few, unless there is only one.
             for part in _parts(group, 1 if nodes > 1000 and min(limit, len(group)) < 24 else limit):

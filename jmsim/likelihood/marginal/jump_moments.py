@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jmsim.likelihood.marginal.information import PosteriorAverage
-from jmsim.likelihood.marginal.jacobian import ParameterJacobian
+from jmsim.likelihood.marginal.integral import Integral
 from jmsim.likelihood.marginal.posterior import Posterior
 from jmsim.model.component import Values
 from jmsim.model.events.event import EventModel
@@ -38,8 +38,9 @@ _Support = tuple[_Sums, Index]  # and the support points (subject, slot) that so
 class JumpMoments:
     """An observer of one evaluation of an integral."""
 
-    def __init__(self, model: JointModel, jacobian: ParameterJacobian) -> None:
-        self.model, self.jacobian, self.rows = model, jacobian, jump_rows(model)
+    def __init__(self, integral: Integral) -> None:
+        self.integral, self.model, self.jacobian = integral, integral.integrand, integral.jacobian
+        self.rows = jump_rows(integral.model)
         self._sums: dict[tuple[str, int], _Sums] = {}  # by event and size of rule
         self._covariances: list[tuple[list[_Support], list[Array]]] = []  # each a product of matrices for each subject
 
@@ -54,8 +55,8 @@ class JumpMoments:
 
     def expected_events(self) -> Array:
         """(2 + parameter, jump) the sum of E[R], its derivatives in theta, and the complete-data information."""
-        total = self._at_jumps({sums: sums.moments for sums in self._sums.values()}, 2 + self.jacobian.entries)
-        return np.vstack([total[0], self.jacobian.by_parameter(total[1:-1]), total[-1]])
+        total = self._at_jumps({sums: sums.moments for sums in self._sums.values()}, 2 + self.integral.columns)
+        return np.vstack([total[0], self.integral.by_parameter(total[1:-1]), total[-1]])
 
     def covariance_times(self, v: Array) -> Array:
         """The sum over subjects of Cov[R] v, for vectors (vector, jump)."""
@@ -86,7 +87,7 @@ class JumpMoments:
         points, stratum = posterior.points if event.needs_time_rule else 1, event.stratum(batch)
         if (key := (event.name, points)) not in self._sums:
             blocks, rows = steps.blocks(points), self.rows[event.name].start + steps.ranking
-            self._sums[key] = _Sums(blocks, rows, np.zeros((len(blocks.times), 2 + self.jacobian.entries)))
+            self._sums[key] = _Sums(blocks, rows, np.zeros((len(blocks.times), 2 + self.integral.columns)))
         follow_up = batch.events[event.name]
         before_last = batch if follow_up.left is None else event.survival_until(batch, follow_up.left)
         t, support = steps.support(event.cuts(before_last), stratum, points)
@@ -112,6 +113,8 @@ class JumpMoments:
             moments[..., 1 + entries] += (
                 in_information if basis is ONE else in_information * _by_subject(basis)
             ) @ weighted.T
+        if average.chain is not None:
+            moments = np.concatenate([moments[..., :1], moments[..., 1:-1] @ average.chain, moments[..., -1:]], axis=-1)
         support = np.maximum(support.T, 0)  # An unused slot adds nothing, wherever it points.
         _add_to_rows(self._sums[key].moments, support, moments)
         return (self._sums[key], support), (in_score - moments[..., :1]) * np.sqrt(weights.T)[:, None]

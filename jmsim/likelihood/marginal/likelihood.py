@@ -18,6 +18,8 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.likelihood.marginal.integral import Integral, Quadrature
 from jmsim.likelihood.marginal.refinement import QuadratureError, refined_in_time, refined_over_effects
+from jmsim.likelihood.marginal.rules import NODES, PLACE
+from jmsim.likelihood.reduced.integral import smallest_integral
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.jet import Derivatives
@@ -34,10 +36,13 @@ class MarginalLikelihood:
 
     @classmethod
     def of(cls, model: JointModel, batch: Batch) -> Self:
+        if model.dimensions not in NODES:
+            places = np.tile(np.arange(batch.size, dtype=float), batch.datasets)
+            batch = replace(batch, covariates=batch.covariates.attaching({PLACE: places}))
         survival = replace(model, survival_only=True)
         if batch.entry is None or not survival.contributing:
-            return cls((Integral.of(model, batch),))
-        return cls((Integral.of(model, batch), Integral.of(survival, batch.surviving_to_entry())))
+            return cls((smallest_integral(model, batch),))
+        return cls((smallest_integral(model, batch), smallest_integral(survival, batch.surviving_to_entry())))
 
     @property
     def model(self) -> JointModel:
@@ -68,10 +73,13 @@ class MarginalLikelihood:
         """Each data set's log-likelihood, score and Hessian. The observed information is minus the Hessian."""
         return signed_sum([integral.derivatives(theta, q, datasets)[0] for _, integral, q in self.terms(quadratures)])
 
-    def coarsest(self, modes: Array | None = None, nodes: int | None = None) -> Quadratures:
-        """To start from. `modes` (effect, subject) are a guess at the posterior modes, and `nodes` fixes the rule."""
-        first = Quadrature.coarsest(self.model, self.batch.subjects, modes, nodes)
-        return first, *(Quadrature.coarsest(i.model, self.batch.subjects, None, nodes) for i in self.integrals[1:])
+    def coarsest(self, near: tuple[Array, Array] | None = None, nodes: int | None = None) -> Quadratures:
+        """To start from. `near` is a theta with a guess at the modes u (effect, subject). `nodes` fixes the rule."""
+        modes = [self.integrals[0].start_of_search(*near) if near else None, None]
+        return tuple(
+            Quadrature.coarsest(integral.integrand, self.batch.subjects, start, nodes)
+            for integral, start in zip(self.integrals, modes, strict=False)
+        )
 
     def refined_in_time(self, theta: Array, quadratures: Quadratures, datasets: Index, tolerance: float) -> Quadratures:
         return tuple(

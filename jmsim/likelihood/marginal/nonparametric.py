@@ -65,7 +65,7 @@ class ProfiledJumps(AdaptiveLikelihood):
     def bordered(self, theta: Array, datasets: Index, log_jumps: Array) -> Bordered:
         """The derivatives in theta and in the log jumps (1, jump)."""
         steps = self._use_jumps(log_jumps[0])
-        moments = [JumpMoments(integral.model, integral.jacobian) for integral in self.likelihood.integrals]
+        moments = [JumpMoments(integral) for integral in self.likelihood.integrals]
         value, score, hessian = self.derivatives(theta, datasets, moments)
         signed = list(zip(SIGNS, moments, strict=False))
         expected = sum((sign * part.expected_events() for sign, part in signed), np.zeros(1))

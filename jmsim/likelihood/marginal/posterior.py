@@ -90,6 +90,15 @@ class Posterior:
         """b = L u, for u (effect, node, subject)."""
         return act(self.covariance_factor[:, :, None], u)
 
+    def whole_values(self, u: Array) -> Values:
+        """The whole model's inputs at u (effect, node, subject)."""
+        return self.model.values(self.theta, self.effects(u))
+
+    @property
+    def whole_near(self) -> Values:
+        """The same at the mode, as (subject,)."""
+        return self.near
+
     def take(self, positions: Index) -> Self:
         """The subjects at these rising positions."""
         if len(positions) == self.theta.shape[-1]:
@@ -142,11 +151,12 @@ class Posterior:
             skewed_axes = rule.skewed * (rule.nodes > 1)
         else:  # Four nodes or fewer are too far apart to follow the skewness.
             skewed_axes = rule.effects * (has_skewed_posterior(self.model) and rule.nodes > 4)
-        u, log_weights = adapted_rule(rule.standard, self.u, self.axes, self.log_density, skewed_axes)
-        z, weights = rule.standard
-        for subjects, points, log_jacobians in self.on_ridges(z[..., None]):
+        z, weights = rule.for_subjects(self.batch.covariates)
+        u, log_weights = adapted_rule((z, weights), self.u, self.axes, self.log_density, skewed_axes)
+        z = z.reshape(*z.shape[:2], -1)
+        for subjects, points, log_jacobians in self.on_ridges(z):
             u[..., subjects] = points
-            log_weights[:, subjects] = log_jacobians + (np.log(weights) + inner(z, z) / 2)[:, None]
+            log_weights[:, subjects] = log_jacobians + np.log(weights)[:, None] + pick(inner(z, z), subjects) / 2
         return u, log_weights
 
     def on_ridges(self, z: Array) -> Iterator[tuple[Index, Array, Array]]:
@@ -223,7 +233,7 @@ class Posterior:
         factor = self.covariance_factor
         jet = as_jet(conditional(self.model.values(self.theta, act(factor, u)[:, None], "effects")))
         effect = [positions[1] for positions in self.model.input_positions]
-        gradient, hessian = np.zeros_like(u), np.zeros((len(u), *u.shape))
+        gradient, hessian = np.zeros((len(factor), u.shape[1])), np.zeros((len(factor), len(factor), u.shape[1]))
         for i, derivative in jet.grad.items():
             gradient[effect[i], None] += derivative
         for (i, j), entry in jet.hess.items():

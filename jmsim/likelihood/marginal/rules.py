@@ -1,12 +1,14 @@
 """The quadrature rules over a model's random effects and over time, each from the coarsest to the finest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from jmsim.data.covariates import Attachment, Covariates
 from jmsim.model.joint import JointModel
 from jmsim.numerics.quadrature.normal_rules import Rule, graded_rule, normal_rule
+from jmsim.numerics.quadrature.sampled import sampled_points
 
 POINTS = (6, 10, 18, 32, 56, 100, 180)  # of successive rules in time, in each piece of follow-up
 
@@ -19,35 +21,37 @@ NODES = {
     4: (1, 2, 3, 4, 6, 8, 12),
     5: (1, 2, 3, 4, 5, 7),
     6: (1, 2, 3, 4, 5),
-    7: (1, 2, 3, 4),
-    8: (1, 2, 3),
-    9: (1, 2, 3),
-    10: (1, 2, 3),
 }
+MAX_EFFECTS = 60
+PLACE = Attachment("place in the data set")  # which gives each subject points of their own in a sampled rule
+_SAMPLED = (256, 512, 1024, 2048, 4096, 8192)  # points in all, for more effects than the above
+_SAMPLED_ERROR = 0.01
 # A skewed posterior's derivatives need more nodes than its integral shows: the fewest that will do.
 _SKEWED = {1: 13, 2: 8, 3: 4, 4: 4}
 _GRADED = (7, 13, 21, 34, 55, 89, 144)  # on the first axis
-_MOST = {2: 144, 3: 55, 4: 34, 5: 34, 6: 21, 7: 21}  # of those, that can be afforded
+_MOST = {2: 144, 3: 55, 4: 34, 5: 34, 6: 21}  # of those, that can be afforded
 _BEFORE_GRADED = {2: (3, 5), 3: (3,)}  # product rules; with more effects, the sparse one
 
 
 @dataclass(frozen=True)
 class EffectsRule:
-    """A Gauss-Hermite rule over the random effects, of one of three kinds.
+    """A rule over the random effects, of one of four kinds.
 
-    Most have equal nodes on every axis. Where only a few effects are `skewed`, those get more. Where the markers are
-    Gaussian, only the hazards keep a posterior from being normal, and mostly along one direction: a `graded` rule puts
-    its nodes there.
+    Most are Gauss-Hermite's, with equal nodes on every axis. Where only a few effects are `skewed`, those get more.
+    Where the markers are Gaussian, only the hazards keep a posterior from being normal, and mostly along one direction:
+    a `graded` rule puts its nodes there. With many effects, a `sampled` rule has a number of points that does not
+    depend on theirs.
     """
 
     effects: int
-    nodes: int  # a dimension, or if graded on the first
+    nodes: int  # a dimension; if graded, on the first; if sampled, in all
     skewed: int = 0
     graded: bool = False
+    sampled: bool = False
 
     @classmethod
     def of(cls, model: JointModel, nodes: int) -> Self:
-        return cls(len(model.effects), nodes, len(skewed_effects(model)))
+        return cls(model.dimensions, nodes, len(skewed_effects(model)))
 
     @property
     def standard(self) -> Rule:
@@ -56,18 +60,27 @@ class EffectsRule:
             return graded_rule(self.effects, self.nodes)
         return normal_rule(self.effects, self.nodes, self.skewed)
 
+    def for_subjects(self, covariates: Covariates) -> Rule:
+        """The same, with nodes (dimension, node, subject) if each subject has their own."""
+        if not self.sampled:
+            return self.standard
+        places = covariates.attached.get(PLACE, np.zeros(1))
+        return sampled_points(self.effects, self.nodes, places), np.full(self.nodes, 1 / self.nodes)
+
     @property
     def size(self) -> int:
-        return len(self.standard[1])
+        return self.nodes if self.sampled else len(self.standard[1])
 
 
 def rule_sequence(model: JointModel, graded: bool = True) -> tuple[EffectsRule, ...]:
     """Three rules at least, and then only those of a size that can be afforded."""
-    effects = len(model.effects)
+    effects = model.dimensions
+    if effects not in NODES:
+        return tuple(replace(EffectsRule.of(model, count), sampled=True) for count in _SAMPLED)
     rules = [EffectsRule.of(model, nodes) for nodes in NODES[effects]]
     if graded and effects > 1 and _normal_but_for_hazards(model):
         first = [rule for rule in rules if rule.nodes in _BEFORE_GRADED.get(effects, (2,))]
-        return (*first, *(EffectsRule(effects, n, graded=True) for n in _GRADED if n <= _MOST.get(effects, 13)))
+        return (*first, *(EffectsRule(effects, n, graded=True) for n in _GRADED if n <= _MOST[effects]))
     return (*rules[:3], *(rule for rule in rules[3:] if not rule.skewed or rule.size < 20_000))
 
 
@@ -81,25 +94,28 @@ def skewed_effects(model: JointModel) -> list[int]:
     """The effects that need the most nodes, where there are enough others to save them on."""
     owners = {marker.name for marker in model.markers if not marker.family.bell_shaped}
     effects = [j for j, effect in enumerate(model.effects) if effect.owner in owners]
-    return effects if max(2, len(effects)) < len(model.effects) and not model.survival_only else []
+    return effects if max(2, len(effects)) < model.dimensions and not model.survival_only else []
 
 
 def fewest_nodes(model: JointModel) -> int:
     """In a rule whose derivatives can be trusted if its integral can."""
     if has_skewed_posterior(model):
-        return 2 if skewed_effects(model) else _SKEWED.get(len(model.effects), 3)
+        return 2 if skewed_effects(model) else _SKEWED.get(model.dimensions, 3)
     # Where the nodes do not move with the parameters, many events a subject leave a frailty's information as a
     # difference of large terms.
     still = any(event.frailty and event.baseline.unspecified for event in model.events)
-    return _GRADED[0] if still and (len(model.effects) == 1 or _normal_but_for_hazards(model)) else 2
+    return _GRADED[0] if still and (model.dimensions == 1 or _normal_but_for_hazards(model)) else 2
 
 
 def tolerable_error(model: JointModel, subjects: int) -> float:
     """The quadrature error to accept in a subject's log-likelihood, as strict as is cheap.
 
-    Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%.
+    Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%. Under a
+    sampled rule they are independent, so that is about the size of one.
     """
-    total = 0.015 if len(model.effects) > 4 else 0.003 if has_skewed_posterior(model) else 0.0004
+    if model.dimensions not in NODES:
+        return _SAMPLED_ERROR
+    total = 0.015 if model.dimensions > 4 else 0.003 if has_skewed_posterior(model) else 0.0004
     return total / np.sqrt(subjects)
 
 

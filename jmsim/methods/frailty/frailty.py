@@ -27,6 +27,8 @@ from jmsim.model.parameters import Parameter
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.model import Model
 
+_MAX_EFFECTS = 10  # A fit keeps each cluster's posterior on a product rule.
+
 
 class Clustered(WithRandomEffects):
     version: ClassVar[int] = 3
@@ -40,7 +42,7 @@ class Clustered(WithRandomEffects):
         if not model.has_unspecified_baseline and not all(c.stepwise for e in model.events for c in e.frailty):
             problem = "takes random terms that change smoothly in time only with an unspecified baseline"
             raise InputError(f"{problem}; use that, or steps such as I(t > 2)")
-        check_effects(model)
+        check_effects(model, _MAX_EFFECTS)
         return model.reported
 
     def cost(self, model: JointModel) -> float:

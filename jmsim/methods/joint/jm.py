@@ -17,10 +17,11 @@ from jmsim.errors import InputError
 from jmsim.fitting.joint.joint import Settings, fit_events, fit_joint
 from jmsim.fitting.joint.starting_values import check_start
 from jmsim.fitting.markers.linearised import check_linearisable, fit_linearised, working_batch, working_marker
-from jmsim.fitting.markers.marker import check_effects, fit_marker, rough_marker_fit
+from jmsim.fitting.markers.marker import check_effects, fit_marker, likelihood_cost, rough_marker_fit
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
+from jmsim.likelihood.reduced.integral import smallest_integral
 from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products, risk_set_moments
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require
@@ -43,17 +44,20 @@ class Jm(WithRandomEffects):
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         require(model, markers=False, events=not model.selections)
         check_effects(model)
-        check_nodes(model, self.nodes)
         check_start(model, self.start or {})
         return model.reported
+
+    def check_data(self, model: JointModel, batch: Batch) -> None:
+        if self.nodes:
+            check_nodes(self._integrand(model, batch), self.nodes)
+        super().check_data(model, batch)
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         markers = marker_cross_products(model, batch.datasets * batch.size)
         return [*super().memory(model, batch), markers, risk_set_moments(model, batch, varying=True)]
 
     def cost(self, model: JointModel) -> float:
-        each = 2e-6 * 3 ** len(model.effects) * (1 if all(marker.linear_gaussian for marker in model.markers) else 6)
-        return each * model.time_points(8) / 8 + 1e-3 * model.has_unspecified_baseline
+        return likelihood_cost(model) * model.time_points(8) / 8 + 1e-3 * model.has_unspecified_baseline
 
     def fit(self, model: JointModel, work: Work) -> Estimates:
         if not (model.markers or "grouped" in tie_rules(model.events, work.batch, self.ties) or model.effects):
@@ -75,6 +79,9 @@ class Jm(WithRandomEffects):
         if spec.markers:
             return ["jm", "two_stage"]
         return ["jm"] if any(event.random for event in spec.events.values()) else ["two_stage"]
+
+    def _integrand(self, model: JointModel, batch: Batch) -> JointModel:
+        return smallest_integral(model, batch).integrand
 
     def _settings(self, work: Work) -> Settings:
         return Settings(self.nodes, self.ties, self.profile_level(work), self.start)
@@ -116,6 +123,10 @@ class JmLinear(Jm):
 
     def likelihood_kind(self, spec: Model, outcomes: Collection[str], used: DataUsed) -> LikelihoodKind:
         return "working" if linearises(spec) else super().likelihood_kind(spec, outcomes, used)
+
+    def _integrand(self, model: JointModel, batch: Batch) -> JointModel:
+        """At most. The working markers cannot be evaluated until they have been fitted."""
+        return self._working(model)
 
     def _working(self, model: JointModel) -> JointModel:
         markers = tuple(working_marker(marker, self.dispersion == "estimated") for marker in model.markers)

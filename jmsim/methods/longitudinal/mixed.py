@@ -17,6 +17,7 @@ from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.sandwich import sandwich
 from jmsim.fitting.results.summary import summarise
 from jmsim.fitting.results.variance_intervals import with_subject_intervals
+from jmsim.likelihood.reduced.integral import smallest_integral
 from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require
@@ -42,13 +43,16 @@ class Mixed(WithRandomEffects):
         alone = model.only(model.markers)
         if not self.linearise:
             check_marker_fit(alone, self.reml, lindstrom_bates=False)
-            if not all(marker.linear_gaussian for marker in model.markers):
-                check_nodes(alone, self.nodes)
             return alone.reported
         check_linearisable(alone)
         if len(alone.markers) > 1 or self.se == "sandwich":
             raise InputError("takes one marker and model-based standard errors; remove it", ("linearise",))
         return model.only([working_marker(model.markers[0], self.dispersion == "estimated")]).reported
+
+    def check_data(self, model: JointModel, batch: Batch) -> None:
+        if self.nodes and not self.linearise:
+            check_nodes(smallest_integral(model.only(model.markers), batch).integrand, self.nodes)
+        super().check_data(model, batch)
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         alone = model.only(model.markers)

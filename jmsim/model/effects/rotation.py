@@ -5,6 +5,7 @@ the maximum far along a flat, curved valley. Here L stays full, and steps keep c
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -35,19 +36,27 @@ def with_rotations_fixed(objective: Objective, loadings: Loadings) -> Objective:
 
 
 def _penalised(loadings: Loadings, theta: Array, hessian: Array) -> Array:
-    place = {entry: position for position, entry in enumerate(loadings, len(theta) - len(loadings))}
-    effects = sorted({j for j, _ in loadings})
-    pairs = [pair for pair in combinations(effects, 2) if pair in place]
-    if not pairs:
+    rotation, row, by_k, by_m = _rotations(tuple(loadings))
+    if not len(rotation):
         return hessian
-    information = np.abs(diagonal(hessian))
-    rotations = np.zeros((len(pairs), *theta.shape))
-    for j in effects:
-        weight = information[[position for (row, _), position in place.items() if row == j]].mean(axis=0)
-        for rotation, (k, m) in zip(rotations, pairs, strict=True):
-            if (j, k) in place:
-                rotation[place[j, m]], rotation[place[j, k]] = weight * theta[place[j, k]], -weight * theta[place[j, m]]
-    return hessian - np.einsum("rpd,rqd->pqd", rotations, rotations)
+    first, rows = len(theta) - len(loadings), np.array(loadings)[:, 0]
+    in_row = (rows == np.arange(rows.max() + 1)[:, None]) / np.bincount(rows)[:, None]
+    weight, entries = (in_row @ np.abs(diagonal(hessian))[first:])[row].T, theta[first:].T
+    columns = np.zeros((theta.shape[1], rotation[-1] + 1, len(loadings)))
+    columns[:, rotation, by_m], columns[:, rotation, by_k] = weight * entries[:, by_k], -weight * entries[:, by_m]
+    penalised = hessian.copy()
+    penalised[first:, first:] -= (columns.mT @ columns).transpose(1, 2, 0)
+    return penalised
+
+
+@cache
+def _rotations(loadings: tuple[tuple[int, int], ...]) -> Index:
+    """For each row j that each rotation (k, m) changes: the rotation's number, j, and the places of L_jk and L_jm."""
+    place = {entry: position for position, entry in enumerate(loadings)}
+    effects = sorted({j for j, _ in loadings})
+    pairs = enumerate(pair for pair in combinations(effects, 2) if pair in place)
+    changes = [(number, j, place[j, k], place[j, m]) for number, (k, m) in pairs for j in effects if (j, k) in place]
+    return np.array(changes, np.intp).reshape(-1, 4).T
 
 
 def on_boundary(loadings: Loadings, entries: Array, covariance: Array) -> tuple[Array, Mask]:

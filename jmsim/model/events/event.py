@@ -115,7 +115,8 @@ class EventModel:
 
     def baseline_values(self, values: Values, covariates: Covariates) -> BaselineValues:
         """The baseline's parameters for each subject: those of their stratum."""
-        inputs, count = values[self.name][len(self.terms.columns) :], len(self.baseline.parameters)
+        count = len(self.baseline.parameters)
+        inputs = values[self.name][len(self.inputs) - count * len(self.baselines) :]
         if not self.strata:
             return inputs
         members = [stratum.weight(covariates) for stratum in self.strata]

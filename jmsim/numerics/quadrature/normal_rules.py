@@ -86,12 +86,14 @@ def adapted_rule(
     error tenfold or more when one side falls abruptly.
     """
     z, weights = rule
+    z = z if z.ndim == 3 else z[..., None]
     volume = 0.5 * np.log(invert(product(factor, transpose(factor)))[1]).sum(axis=0)
-    log_weights = (np.log(weights) + 0.5 * inner(z, z))[:, None] + volume
-    points = mode[:, None] + np.matmul(z[skewed_axes:].T, factor[:, skewed_axes:])
+    log_weights = np.log(weights)[:, None] + 0.5 * inner(z, z) + volume
+    straight, axes = z[skewed_axes:], factor[:, skewed_axes:]
+    points = mode[:, None] + (straight[..., 0].T @ axes if z.shape[-1] == 1 else act(axes[:, :, None], straight))
     if not skewed_axes:
         return points, log_weights
-    axes, z = factor[:, :skewed_axes], z[:skewed_axes, :, None]
+    axes, z = factor[:, :skewed_axes], z[:skewed_axes]
     values = log_density(mode[:, None] + _PROBE * np.concatenate([0 * axes[:, :1], -axes, axes], axis=1))
     # The z at which a normal falls as far; x = scale z + skew (hyperbola in z) maps them to the probes.
     fallen = np.sqrt(2 * np.fmax(np.fmin(values[0] - values[1:], 200), 0.02)).reshape(2, skewed_axes, 1, -1)
