@@ -50,7 +50,7 @@ def command(folder: Path, compare: Path | None, names: Path | None, **options: A
 
     def text() -> str:
         if published is None:
-            return render(results, request.format, request.selection.shown)
+            return render(results, request.format, request.selection.shown, request.selection.every_row)
         return render_comparison(results, published, request.format)
 
     request.write(views, None if request.format == "html" and published is None else text)

@@ -43,7 +43,9 @@ def command(table: Path, by: tuple[str, ...] | None, renamed: tuple[str, ...], l
     view = view_table(table.stem, estimates, keys, level, selection)
 
     def text() -> str:
-        return render_summary(view.summary, level, request.format, selection.shown, selection.notes)
+        return render_summary(
+            view.summary, level, request.format, selection.shown, selection.notes, selection.every_row
+        )
 
     words = ["jmsim", "summarize", str(table), *(f"--column={pair}" for pair in renamed), f"--level={level}"]
     words += [f"--by={','.join(by)}"] if by else []

@@ -6,6 +6,7 @@ from itertools import pairwise
 from jmsim.errors import suggest
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import LAGGED, AsFactor, Association, Spline
+from jmsim.formula.marker_lists import is_marker_list, listed_markers
 from jmsim.formula.syntax import Parser
 
 MAX_COLUMNS = 30
@@ -20,14 +21,26 @@ _LISTS = ("knots", "bounds")
 class CallParser(Parser):
     """The rules for a call's arguments. Each starts after the opening parenthesis."""
 
-    def association(self, kind: str) -> Association:
-        owner = self.atom()
-        if not owner.name or self.peek() not in (",", ")", ""):
+    def associations(self, kind: str) -> list[Association]:
+        markers = self.marker_list(kind) if self.peek() == "[" or self.peek(1) == "." else [self.atom().name]
+        if not all(markers) or self.peek() not in (",", ")", ""):
             raise self.error(f"cannot read {kind}()", f"it names one marker, as in {kind}(z)")
+        if self.peek() == "," and self.tokens[self.position + 1][0] == "name" and self.peek(2) in (",", ")"):
+            raise self.error(f"cannot read {kind}()", f"put several markers in brackets, as in {kind}([y, z])")
         (lag,) = self.options(kind, ["lag"] * (kind in LAGGED)).get("lag", (0.0,))
         if lag < 0:
             raise self.error("a hazard cannot depend on the future", "give a lag of zero or more")
-        return Association(kind, owner.name, lag)
+        return [Association(kind, marker, lag) for marker in markers]
+
+    def marker_list(self, kind: str) -> list[str]:
+        start, ends = self.position, ("]", "") if self.peek() == "[" else (",", ")", "")
+        while self.peek() not in ends:
+            self.position += 1
+        self.accept("]")
+        first, last = self.matches[start], self.matches[self.position - 1]
+        if not is_marker_list(text := first.string[first.start() : last.end()]):
+            raise self.error(f"cannot read {kind}()", f"write several markers as {kind}(y1..y3) or {kind}([y, z])")
+        return listed_markers(text)
 
     def spline(self, kind: str) -> Spline:
         argument = Expression(self.nested(self.expression))

@@ -1,6 +1,6 @@
 """Model formulas in R's notation: terms joined by `+`, `-`, `:`, `*` and `^`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,6 +12,7 @@ from jmsim.formula.factors import ASSOCIATIONS, SPLINES
 from jmsim.formula.factors import AsFactor as AsFactor
 from jmsim.formula.factors import Association as Association
 from jmsim.formula.factors import Spline as Spline
+from jmsim.formula.marker_lists import is_marker_list, listed_markers, split_at_dots
 from jmsim.formula.syntax import Node, split
 
 MAX_TERMS = 200
@@ -139,30 +140,32 @@ class _FormulaParser(CallParser):
             self.expect(")")
             return self.power(terms) if len(terms) > 1 and self.accept("^") else terms
         if self.at_call():
-            return (Term((self.call(),)),)
+            return tuple(Term((factor,)) for factor in self.call())
         node = self.atom()
         if not node.names:
             remedy = "1 and 0 stand alone, arithmetic goes inside I(), and random effects under `random`"
             raise self.error(f"'{node.source}' is not a term", remedy)
         return (Term((Expression(node),)),)
 
-    def call(self) -> Factor:
+    def call(self) -> Sequence[Factor]:
+        """One factor, or one for each marker of an association such as `value(y1..y3)`."""
         kind = self.peek()
         self.position += 2
         if kind == "factor":
-            return self.as_factor()
+            return [self.as_factor()]
         if kind == "effect":
-            return self.effect()
-        return self.spline(kind) if kind in SPLINES else self.association(kind)
+            return self.effects()
+        return [self.spline(kind)] if kind in SPLINES else self.associations(kind)
 
-    def effect(self) -> Association:
+    def effects(self) -> list[Association]:
         """The random effect in `effect(z.I(t^2))` is named by a term, so this rule needs the whole grammar."""
-        owner, *column = split(self.enclosed(), ".")
+        owner, *column = split_at_dots(self.enclosed())
         if not (owner.strip(" `") and column):
             raise self.error("cannot read effect()", "it names one random effect, as in effect(z.Intercept)")
         if not (name := spelling(".".join(column))):
             raise self.error("effect() names no column", "write one, as in effect(z.Intercept)")
-        return Association("effect", owner.strip().strip("`"), column=name)
+        markers = listed_markers(owner.strip()) if is_marker_list(owner.strip()) else [owner.strip().strip("`")]
+        return [Association("effect", marker, column=name) for marker in markers]
 
     def power(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
         """(a + b + c)^2 is the terms and their interactions in pairs."""

@@ -12,6 +12,7 @@ from jmsim.model.parameters import Role, Scale
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky
 from jmsim.spec.study.scenario import Scenario
+from jmsim.spec.study.truth import RhoPattern
 
 
 def true_theta(model: JointModel, scenario: Scenario, correlated: bool) -> tuple[Array, dict[str, float]]:
@@ -49,6 +50,8 @@ def _with_dependence(model: JointModel, dependence: Dependence, scenario: Scenar
     correlations, variances = list(pairs), [p.name for p in dependence.roots if p.role is Role.VARIANCE]
     if scenario.covariance is not None:
         raise InputError("this model takes its variances by name; remove it", ("truth", "covariance"))
+    if scenario.rho_pattern and correlations:
+        raise InputError("this model takes one number or named pairs; remove the pattern", ("truth", "rho"))
     given = replace(scenario, rho=None) if correlations else scenario
     _check_names([p.name for p in model.parameters] + variances, [], given)
     for name in variances:
@@ -104,13 +107,27 @@ def _correlation(model: JointModel, scenario: Scenario, needed: bool) -> Array:
         raise InputError("has no value for rho, the random effects' correlation; add `rho: 0` for none", ("truth",))
     if not isinstance(rho, dict):
         return np.where(np.eye(len(names)), 1.0, rho or 0.0)
-    matrix = np.eye(len(names))
+    matrix = _patterned(model, scenario.rho_pattern or RhoPattern())
     for pair, value in rho.items():
         for name in pair:
             if name not in names:
                 raise InputError(f"'{name}' is not a random effect; {suggest(name, names)}", ("truth", "rho"))
         j, k = map(names.index, pair)
         matrix[j, k] = matrix[k, j] = value
+    return matrix
+
+
+def _patterned(model: JointModel, pattern: RhoPattern) -> Array:
+    effects = [(effect.owner, effect.column) for effect in model.effects]
+    terms = [term for _, term in effects]
+    shared = [term for term in dict.fromkeys(terms) if terms.count(term) > 1]
+    for term in pattern.same_term if isinstance(pattern.same_term, dict) else ():
+        if term not in shared:
+            problem = f"no two markers have a random effect of this term; {suggest(term, shared)}"
+            raise InputError(problem, ("truth", "rho", "same_term", term))
+    matrix = np.eye(len(effects))
+    for j, k in combinations(range(len(effects)), 2):
+        matrix[j, k] = matrix[k, j] = pattern.correlation(effects[j], effects[k])
     return matrix
 
 

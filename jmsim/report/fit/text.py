@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jmsim.inference.fit import Estimate, Fit, Ratio
 from jmsim.report.fit import words as fit_words
+from jmsim.report.fit.covariance import covariance_tables, in_matrices
 from jmsim.report.fit.grid import grid
 from jmsim.report.writers import text
 from jmsim.report.writers.layout import Element, Entry, Items, Paragraph, Parenthetical, Row, RowGroup, Table
@@ -18,12 +19,21 @@ def describe(fits: Sequence[Fit]) -> str:
         sections += [section for section in (_reading(fit), _model(fit)) if section not in sections]
         sections.append(text.write(list(_method(fit))))
         if fit.ok:
-            sections += [estimates_table(fit.parameters, fit.level), *ratio_tables(fit.ratios, fit.level)]
+            sections.append(estimates_table(_in_rows(fit), fit.level))
+            sections += [
+                *(text.write([table]) for table in covariance_tables(fit)),
+                *ratio_tables(fit.ratios, fit.level),
+            ]
             sections += [estimates_table(fit.estimands, fit.level, "Estimand")] if fit.estimands else []
         sections.append(text.write([Items([*fit_words.outcome(fit), *fit.unreached])]))
     if len(usable := [fit for fit in fits if fit.ok]) > 1:
         sections.append(text.write([_side_by_side(usable)]))
     return "\n".join(filter(None, sections))
+
+
+def _in_rows(fit: Fit) -> dict[str, Estimate]:
+    elsewhere = in_matrices(fit)
+    return {name: estimate for name, estimate in fit.parameters.items() if name not in elsewhere}
 
 
 def _reading(fit: Fit) -> str:
@@ -70,7 +80,7 @@ def ratio_tables(ratios: Mapping[str, Ratio], level: float) -> Iterator[str]:
 
 def _side_by_side(fits: Sequence[Fit]) -> Table:
     rows = []
-    for name in dict.fromkeys(name for fit in fits for name in fit.parameters):
+    for name in dict.fromkeys(name for fit in fits for name in _in_rows(fit)):
         estimates = [fit.parameters.get(name) for fit in fits]
         decimals = places(parameter.se or parameter.estimate for parameter in estimates if parameter)
         rows.append(Row(name, [_entry(parameter, decimals) for parameter in estimates]))

@@ -12,6 +12,7 @@ import yaml
 
 from jmsim.methods.registry import METHODS
 from jmsim.report.study.cells import factors, value_in
+from jmsim.report.study.correlations import count_in_words
 from jmsim.report.study.gallery import plan_of
 from jmsim.report.study.records import as_typed
 from jmsim.report.study.selection import ResultSelection
@@ -36,8 +37,8 @@ WITHHELD = (
 )
 
 
-def design(view: View, level: int) -> Iterator[Part]:
-    """The five ADEMP sections, under headings of this `level`."""
+def design(view: View, level: int, correlations: Sequence[Record] = ()) -> Iterator[Part]:
+    """The five ADEMP sections, under headings of this `level`. The `correlations` share one line."""
     document = withheld((), plan_of(view, next(iter(view.cells))).document) if view.stored else {}
     varied = factors(view.cells)
     aim = f"To {'compare' if len(view.methods) > 1 else 'assess'} {_listed(view.methods)}"
@@ -56,7 +57,9 @@ def design(view: View, level: int) -> Iterator[Part]:
         yield from _cells(view, list(varied))
     yield Heading("Estimands", level)
     yield Paragraph("The parameters and their true values:")
-    yield Facts([(name, _truths(records)) for name, records in view.parameters.items()])
+    together = {record["parameter"] for record in correlations}
+    truths = [(name, _truths(records)) for name, records in view.parameters.items() if name not in together]
+    yield Facts(truths + ([(count_in_words(correlations), _truths(correlations))] if together else []))
     if estimands := document.get("estimands"):
         yield Paragraph(f"Defined from other parameters are {_flow(estimands)}.")
     yield Heading("Methods", level)

@@ -1,8 +1,10 @@
 """The whole report of studies, or of another program's estimates, as one page."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from jmsim.report.study import ademp
+from jmsim.report.study.correlations import set_apart
 from jmsim.report.study.gallery import Drawing, Gallery
 from jmsim.report.study.measures import (
     LABELS,
@@ -12,7 +14,7 @@ from jmsim.report.study.measures import (
     common_records,
     with_both_rates,
 )
-from jmsim.report.study.performance import MARKS, failure_parts, overview, performance_table
+from jmsim.report.study.performance import MARKS, correlation_parts, failure_parts, overview, performance_table
 from jmsim.report.study.records import grouped
 from jmsim.report.study.selection import ResultSelection
 from jmsim.report.study.study import warnings
@@ -49,13 +51,16 @@ def _study(view: View, gallery: Gallery, selection: ResultSelection, level: int)
     yield from notes[:NOTES]
     if notes[NOTES:]:
         yield Folded(f"More notes ({len(notes) - NOTES:,})", notes[NOTES:])
-    yield from ademp.design(view, level + 1)
+    in_rows, correlations = set_apart(view.records, selection.every_row)
+    yield from ademp.design(view, level + 1, correlations)
     if view.records:
         yield Heading("Failures", level)
         yield from failure_parts(view)
         yield Heading("Performance", level)
         yield from map(Paragraph, [*selection.notes, MARKS, REJECTION_RATES])
-        yield from _tables(view, gallery, selection)
+        if in_rows:
+            yield from _tables(replace(view, records=in_rows), gallery, selection)
+        yield from correlation_parts(view, correlations, selection.shown)
     if any(gallery.parameters.values()):
         yield Heading("Plots", level)
         if len(gallery.parameters) < len(view.parameters):

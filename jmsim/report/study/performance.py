@@ -4,8 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from jmsim.fitting.results.estimates import STATUSES
+from jmsim.report.study.correlations import count_in_words, matrices, summary_rows
 from jmsim.report.study.counts import CountLabel, failures, failures_last, replicate_counts
-from jmsim.report.study.measures import against_entry, by_label, decimals_for, defined, label_of, measure_entry
+from jmsim.report.study.measures import (
+    ON_COMMON,
+    against_entry,
+    by_label,
+    common_measures,
+    common_records,
+    decimals_for,
+    defined,
+    label_of,
+    measure_entry,
+)
 from jmsim.report.study.records import grouped
 from jmsim.report.study.view import View
 from jmsim.report.writers.html import Facts, Folded, Part
@@ -91,6 +102,20 @@ def performance_table(
 
     blocks = [RowGroup(name, list(map(row, group))) for name, group in grouped(records, title).items()]
     return Table("", ["Truth", *["Against"] * tested, *(label for _, label in columns), "Used"], blocks)
+
+
+def correlation_parts(view: View, correlations: Sequence[Record], shown: Sequence[str]) -> list[Part]:
+    """For each cell, the summary of a large covariance's correlations, and their matrices."""
+    parts: list[Part] = []
+    for cell, records in grouped(correlations, lambda record: record["cell"]).items():
+        methods = list(grouped(records, lambda record: record["method"]))
+        tables = [Table("", methods, summary_rows(records, methods, shown))]
+        if compared := common_records(records):
+            tables.append(Table(ON_COMMON, methods, summary_rows(compared, methods, common_measures(shown))))
+        tables += matrices(records, shown, lambda record, measure: _marked(view, record, measure))
+        where = f", in the cell {view.names[cell]}" if len(view.cells) > 1 else ""
+        parts.append(Folded(count_in_words(records) + where, tables, len(view.cells) == 1))
+    return parts
 
 
 def _marked(view: View, record: Record, measure: str) -> bool:

@@ -38,6 +38,11 @@ class ResultSelection:
         return list(dict.fromkeys([*named, *([GAIN] if self.reference else [])]))
 
     @property
+    def every_row(self) -> bool:
+        """Whether each correlation has rows of its own, however many there are."""
+        return bool(self.parameters)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         common = "Only replicates on which every method in the report succeeded are used."
         gain = f"Precision gain is over {self.reference}, on the replicates that both methods used."

@@ -11,14 +11,14 @@ from jmsim.study.measures.measures import Record
 from jmsim.study.results.results import Results
 
 
-def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN) -> str:
-    """The studies' tables, where `format` is text, markdown, latex or csv."""
+def render(results: Sequence[Results], format: str, shown: Sequence[str] = SHOWN, every_row: bool = False) -> str:
+    """The studies' tables, where `format` is text, markdown, latex or csv. `every_row` is as for `cell_tables`."""
     if format == "csv":
         return _tidy(results)
     elements, records = warnings(results), []
     for study in results:
         rows = study.summary.to_pylist()
-        elements += _study(study, rows, shown)
+        elements += _study(study, rows, shown, every_row)
         records += rows
     return WRITERS[format](elements + legend(records, shown))
 
@@ -34,7 +34,7 @@ def _common_notes(study: Results, cells: Sequence[str]) -> list[str]:
     return [note for first in lists[:1] for note in first if all(note in other for other in lists)]
 
 
-def _study(study: Results, records: Sequence[Record], shown: Sequence[str]) -> list[Element]:
+def _study(study: Results, records: Sequence[Record], shown: Sequence[str], every_row: bool) -> list[Element]:
     cells = grouped(records, lambda record: record["cell"])
     common = _common_notes(study, list(cells))
     elements: list[Element] = [Heading(study.name), *map(Paragraph, common)]
@@ -46,7 +46,7 @@ def _study(study: Results, records: Sequence[Record], shown: Sequence[str]) -> l
             caption += f", {info.censored:.1%} censored"
         caption += f", {100 * info.level:g}% intervals"
         notes = [note for note in info.notes if note not in common]
-        elements += cell_tables(" ".join([f"{caption}.", *notes]), rows, shown)
+        elements += cell_tables(" ".join([f"{caption}.", *notes]), rows, shown, every_row)
     return elements
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import pyarrow as pa
 
 from jmsim.fitting.results.estimates import STATUSES
+from jmsim.report.study.correlations import matrices, set_apart, summary_rows
 from jmsim.report.study.counts import CountLabel, failures, failures_last, replicate_counts
 from jmsim.report.study.measures import (
     ON_COMMON,
@@ -31,7 +32,12 @@ WRITERS = {"text": text.write, "markdown": markdown.write, "latex": latex.write}
 
 
 def render_summary(
-    summary: pa.Table, level: float, format: str, shown: Sequence[str] = SHOWN, notes: Sequence[str] = ()
+    summary: pa.Table,
+    level: float,
+    format: str,
+    shown: Sequence[str] = SHOWN,
+    notes: Sequence[str] = (),
+    every_row: bool = False,
 ) -> str:
     """Report a summary that belongs to no stored study: a table for each value of its other keys."""
     if format == "csv":
@@ -43,23 +49,31 @@ def render_summary(
     tables = [
         table
         for cell, rows in cells.items()
-        for table in cell_tables(f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows, shown)
+        for table in cell_tables(f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows, shown, every_row)
     ]
     return WRITERS[format]([*map(Paragraph, notes), *tables, *legend(records, shown)])
 
 
-def cell_tables(caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN) -> list[Table]:
-    """One cell's table, and then any on common replicates. It has one record for each method and parameter."""
-    compared = common_records(records)
-    return [_all_used(caption, records, shown), *([_on_common(compared, shown)] if compared else [])]
+def cell_tables(
+    caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN, every_row: bool = False
+) -> list[Table]:
+    """One cell's table, and then any on common replicates. It has one record for each method and parameter.
+
+    The correlations of a large covariance are summarised, and follow as matrices, unless `every_row` is asked for.
+    """
+    tables = [_all_used(caption, records, shown, every_row)]
+    if compared := common_records(records):
+        tables.append(_on_common(compared, shown, every_row))
+    return tables + matrices(set_apart(records, every_row)[1], shown)
 
 
-def _on_common(records: Sequence[Record], shown: Sequence[str]) -> Table:
+def _on_common(records: Sequence[Record], shown: Sequence[str], every_row: bool) -> Table:
     methods, blocks = list(grouped(records, lambda record: record["method"])), []
-    for name, of_parameter in _by_parameter(records, methods).items():
+    in_rows, correlations = set_apart(records, every_row)
+    for name, of_parameter in _by_parameter(in_rows, methods).items():
         title, rows = _measure_rows(name, of_parameter, common_measures(shown))
         blocks.append(RowGroup(title, [*rows, _row("Used", of_parameter, lambda record: (str(record["used"]),))]))
-    return Table(ON_COMMON, methods, blocks)
+    return Table(ON_COMMON, methods, blocks + summary_rows(correlations, methods, common_measures(shown)))
 
 
 def _by_parameter(records: Sequence[Record], methods: Iterable[str]) -> dict[str, list[Record | None]]:
@@ -68,12 +82,14 @@ def _by_parameter(records: Sequence[Record], methods: Iterable[str]) -> dict[str
     return {name: [keyed.get((name, method)) for method in methods] for name in in_order(name for name, _ in keyed)}
 
 
-def _all_used(caption: str, records: Sequence[Record], shown: Sequence[str]) -> Table:
+def _all_used(caption: str, records: Sequence[Record], shown: Sequence[str], every_row: bool) -> Table:
+    in_rows, correlations = set_apart(records, every_row)
     methods = grouped(records, lambda record: record["method"])
     totals = [replicate_counts(max(rows, key=lambda record: record["replicates"])) for rows in methods.values()]
     blocks = [
-        _block(name, of_parameter, totals, shown) for name, of_parameter in _by_parameter(records, methods).items()
+        _block(name, of_parameter, totals, shown) for name, of_parameter in _by_parameter(in_rows, methods).items()
     ]
+    blocks += summary_rows(correlations, list(methods), shown)
     labels = failures_last(label for total in totals for label in total)
     counts = [Row(label.text, [(str(total.get(label, 0)),) for total in totals]) for label in labels]
     return Table(caption, list(methods), [*blocks, RowGroup("Replicates", counts)])

@@ -13,13 +13,14 @@ from jmsim.formula.calls import MAX_COLUMNS
 from jmsim.formula.expression import Expression
 from jmsim.formula.factors import AsFactor, Spline
 from jmsim.formula.formula import Formula, spelling
+from jmsim.formula.marker_lists import MAX_MARKERS
 from jmsim.spec.clusters import Twins
 from jmsim.spec.fields import Block, Invalid, Number, Rising, Text, check_removal, one_or_many
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.marker import REVIVAL_NAMES, TRAJECTORIES, Marker
 
 RESERVED = ("rho", "covariance", "t")
-MAX_PARTS = 20  # markers, and likewise events
+MAX_EVENTS = 20
 
 
 class Model(Block):
@@ -55,9 +56,9 @@ class Model(Block):
     def _check(self) -> Self:
         if not self.markers and not self.events:
             raise Invalid("needs `markers`, `events` or both")
-        for key, names in ("markers", list(self.markers)), ("events", list(self.events)):
-            if len(names) > MAX_PARTS:
-                raise Invalid(f"has {len(names)}; the limit is {MAX_PARTS}", key)
+        for key, names, most in ("markers", [*self.markers], MAX_MARKERS), ("events", [*self.events], MAX_EVENTS):
+            if len(names) > most:
+                raise Invalid(f"has {len(names)}; the limit is {most}", key)
             if reserved := [name for name in names if name in RESERVED or not name.strip() or "`" in name]:
                 raise Invalid("this name is reserved; choose another", key, reserved[0])
         for name, event in self.events.items():
@@ -122,7 +123,10 @@ class Model(Block):
                 if not self.events[association.marker].random:
                     raise Invalid(f"{association.marker} has no frailty; give it `random: 1`", *key)
             elif association.marker not in owners:
-                raise Invalid(f"{association.text} names no marker; {suggest(association.marker, owners)}", *key)
+                remedy = suggest(association.marker, owners)
+                if joined := [name for name in owners if association.marker in map(str.strip, name.split(","))]:
+                    remedy = f"to define several at once, write their key in brackets, as [{joined[0]}]"
+                raise Invalid(f"{association.text} names no marker; {remedy}", *key)
         if name := min(self._variables(formula, key) & self.markers.keys(), default=None):
             if key[2] in ("terms", "missing"):
                 raise Invalid(f"'{name}' is a marker; did you mean 'value({name})'?", *key)
@@ -288,18 +292,23 @@ class Model(Block):
         return {key: value for key, value in data.items() if key != "knots" or value}
 
 
+def inheritable(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """What of a block outlives these changes. A trajectory of another kind inherits nothing from the old one."""
+    if any(changes.get(new) and old in base for new, old in permutations(TRAJECTORIES, 2)):
+        replaced = (*TRAJECTORIES, "parameters", "random", "range", "parts")
+        return {k: v for k, v in base.items() if k not in replaced}
+    if "curve" in changes and "parameters" in changes:
+        return {k: v for k, v in base.items() if k != "parameters"}
+    return base
+
+
 def override(base: Any, changes: Any) -> Any:
     """The data of a model block with `changes` laid over it; an empty value removes a key."""
     if not isinstance(base, dict) or not isinstance(changes, dict):
         return changes
     for key in (key for key, value in changes.items() if value is None):
         check_removal(key, base)
-    # A trajectory of another kind inherits nothing from the old one.
-    if any(changes.get(new) and old in base for new, old in permutations(TRAJECTORIES, 2)):
-        replaced = (*TRAJECTORIES, "parameters", "random", "range", "parts")
-        base = {k: v for k, v in base.items() if k not in replaced}
-    elif "curve" in changes and "parameters" in changes:
-        base = {k: v for k, v in base.items() if k != "parameters"}
+    base = inheritable(base, changes)
     merged = dict(base)
     for key, value in changes.items():
         with under(key):

@@ -5,6 +5,7 @@ from typing import Any
 
 from jmsim.errors import InputError, Key, under
 from jmsim.formula.formula import spelling
+from jmsim.formula.marker_lists import split_at_dots
 from jmsim.formula.syntax import split as split
 from jmsim.spec.fields import check_removal, show
 from jmsim.spec.yaml.document import MAX_NESTING, parse_yaml, plain
@@ -13,7 +14,7 @@ KeyPath = tuple[str, ...]
 
 
 def parse_path(text: str) -> KeyPath:
-    path = tuple(_unquoted(part.strip()) for part in split(text, "."))
+    path = tuple(_unquoted(part.strip()) for part in split_at_dots(text))
     if not all(path) or len(path) > MAX_NESTING:
         raise InputError(f"{show(text)} is not a path; write keys joined by dots, as in design.N")
     return path
@@ -24,7 +25,7 @@ def _unquoted(part: str) -> str:
 
 
 def path_text(path: KeyPath) -> str:
-    return ".".join(f"`{part}`" if len(split(part, ".")) > 1 else part for part in path)
+    return ".".join(f"`{part}`" if len(split_at_dots(part)) > 1 else part for part in path)
 
 
 def starts_with(key: Key, prefix: Key) -> bool:

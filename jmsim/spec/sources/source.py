@@ -3,14 +3,15 @@
 import os
 import pathlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from jmsim.errors import InputError, Key
 from jmsim.spec.fields import one_or_many
 from jmsim.spec.sources.paths import KeyPath, path_text, starts_with, written_depth
 from jmsim.spec.sources.pool_file import with_pools
+from jmsim.spec.sources.shorthand import Expansion
 from jmsim.spec.yaml.document import MAX_BYTES, MAX_VALUES, count_values, plain, read_yaml
 from jmsim.spec.yaml.dumper import as_yaml
 
@@ -30,18 +31,24 @@ class Change:
         """The path as a key of `vary`, whose keys are themselves whole paths; None if it is not below `vary`."""
         return ("vary", path_text(self.path[1:])) if self.path[0] == "vary" and self.path[1:] else None
 
+    def written_out(self, document: Mapping[str, Any]) -> list[Self]:
+        """A change with plain names for each marker that this one lists."""
+        settings = Expansion(document).setting(self.path, self.value)
+        return [replace(self, path=path, value=value) for path, value in settings]
+
 
 @dataclass(frozen=True)
 class ScenarioSource:
     file: pathlib.Path | None
-    data: dict[str, Any]
-    lines: dict[Key, int]
+    data: dict[str, Any]  # with a plain key for each marker of a list
+    lines: dict[Key, int]  # by the keys as written
+    expansion: Expansion = field(default_factory=lambda: Expansion({}), compare=False, repr=False)
 
     @classmethod
     def open(cls, source: FileOrMapping) -> Self:
         """Read a file or a mapping, with the content of the pools that it names."""
         if isinstance(source, Mapping):
-            return cls(None, with_pools((), plain(source), None), {})
+            return cls(None, with_pools((), plain(source), None), {})._written_out()
         data, lines = read_yaml(file := pathlib.Path(source))
         if not isinstance(data, dict):
             raise InputError(f"{file}:1: is not a scenario or model file; `jmsim init` writes an example")
@@ -49,7 +56,12 @@ class ScenarioSource:
         if whole != data and not _fits_in_a_file(whole):  # Its stored copy is one file, which jobs must read.
             limits = f"{MAX_VALUES:,} values or {MAX_BYTES:,} bytes"
             raise InputError(f"{file}: with its pools it holds over {limits}; give each pool a scenario of its own")
-        return cls(file, whole, _lines_by_label(data.get("methods"), lines) | lines)
+        return cls(file, whole, _lines_by_label(data.get("methods"), lines) | lines)._written_out()
+
+    def _written_out(self) -> Self:
+        expansion = Expansion(self.data)
+        with self.blame():
+            return replace(self, data=expansion.whole(self.data), expansion=expansion)
 
     @contextmanager
     def blame(self, changes: Sequence[Change] = (), suffix: str = "", method: str | None = None) -> Iterator[None]:
@@ -63,7 +75,8 @@ class ScenarioSource:
             if not error.key:
                 raise
             located = ("methods", method, *error.key) if method and error.key[0] == "model" else error.key
-            located, context = self._inherited(located, changes)
+            located, context = self._inherited(located, list(self._plain(changes)))
+            located = self._with_lists(located, changes)
             key = self._as_written(located, changes)
             was_set = any(starts_with(located, c.path) and not starts_with(key, c.path) for c in changes)
             (place, option), path = self._place(located if was_set else key, changes), ".".join(map(str, key))
@@ -72,6 +85,20 @@ class ScenarioSource:
             error.message, error.key = ": ".join(filter(None, parts)), ()  # It keeps its class, for callers to catch.
             error.args = (error.message,)
             raise
+
+    def _plain(self, changes: Sequence[Change]) -> Iterator[Change]:
+        for change in changes:
+            with suppress(InputError):  # That may be the very error that is being placed.
+                yield from change.written_out(self.data)
+
+    def _with_lists(self, key: Key, changes: Sequence[Change]) -> Key:
+        """The key with any list of markers that it came from, in the last change to set it or else in the file."""
+        for change in reversed(changes):
+            expansion = Expansion(self.data)
+            with suppress(InputError):
+                if any(starts_with(key, path) for path, _ in expansion.setting(change.path, change.value)):
+                    return expansion.as_written(key)
+        return self.expansion.as_written(key)
 
     def _inherited(self, key: Key, changes: Sequence[Change]) -> tuple[Key, str]:
         """The key under `model`, if `generate` or a method's own model takes it from there; and words to add.

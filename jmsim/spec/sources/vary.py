@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from jmsim.errors import InputError, Key, under
@@ -53,8 +54,19 @@ def _outer_first(paths: list[KeyPath]) -> list[KeyPath]:
     return sorted(paths, key=lambda path: sum(path[:length] in paths for length in range(1, len(path))))
 
 
-def override_axis(axis: Axis, setting: Change) -> Axis:
-    """Make an axis give way to `--set`. Setting its one path replaces its values."""
+def override_axis(axis: Axis, setting: Change, document: dict[str, Any]) -> Axis:
+    """Make an axis give way to `--set`. Setting its one path replaces its values.
+
+    Where either lists markers and they have some in common, the axis is written out marker by marker.
+    """
+    if is_axis_of(axis, setting.path):
+        return _give_way(axis, setting)
+    plain = [tuple(part for change in choice for part in change.written_out(document)) for choice in axis]
+    overridden = reduce(_give_way, setting.written_out(document), plain)
+    return axis if overridden is plain else overridden
+
+
+def _give_way(axis: Axis, setting: Change) -> Axis:
     changes = [change for choice in axis for change in choice]
     if not any(_overlap(change.path, setting.path) for change in changes):
         return axis

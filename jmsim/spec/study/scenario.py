@@ -13,7 +13,7 @@ from jmsim.spec.study.methods import MethodSpec, as_model, overridden, read_meth
 from jmsim.spec.study.prediction import Prediction
 from jmsim.spec.study.size import check_size, check_widths
 from jmsim.spec.study.suitability import check_columns, check_design, check_suited, with_clusters
-from jmsim.spec.study.truth import Rho, flatten, read_covariance, read_rho
+from jmsim.spec.study.truth import Rho, RhoPattern, flatten, read_correlations, read_covariance
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Scenario:
     data: Data
     departures: Departures
     prediction: Prediction | None = None
+    rho_pattern: RhoPattern | None = None  # for the pairs that `rho` does not name
 
     @classmethod
     def read(cls, document: dict[str, Any]) -> Self:
@@ -57,6 +58,7 @@ class Scenario:
         truth = dict(file.truth)
         rho, covariance = truth.pop("rho", None), truth.pop("covariance", None)
         values, keys = flatten(truth, ("truth",))
+        rho, pattern = read_correlations(rho, ("truth", "rho"))
         return cls(
             seed=file.seed,
             replicates=file.replicates,
@@ -67,12 +69,13 @@ class Scenario:
             design=design,
             truth=values,
             truth_keys=keys,
-            rho=None if rho is None else read_rho(rho, ("truth", "rho")),
+            rho=rho,
             covariance=None if covariance is None else read_covariance(covariance, ("truth", "covariance")),
             methods=methods,
             data=file.data,
             departures=file.departures,
             prediction=file.prediction,
+            rho_pattern=pattern,
         )
 
     def data_settings(self) -> dict[str, Any]:
@@ -94,7 +97,11 @@ class Scenario:
             name: {key: value for key, value in asdict(s).items() if value is not None} | {"times": list(s.times)}
             for name, s in schedules.items()
         }
-        rho, departures = self.rho, self.departures.canonical()
+        rho = self.rho
+        optional = {
+            "departures": self.departures.canonical(),
+            "rho_pattern": self.rho_pattern and asdict(self.rho_pattern),
+        }
         return {
             "seed": self.seed,
             "independent_cells": self.independent_cells,
@@ -103,7 +110,7 @@ class Scenario:
             "truth": dict(sorted(self.truth.items())),
             "rho": sorted([*sorted(pair), r] for pair, r in rho.items()) if isinstance(rho, dict) else rho,
             "covariance": self.covariance and [list(row) for row in self.covariance],
-        } | ({"departures": departures} if departures else {})
+        } | {key: value for key, value in optional.items() if value}
 
 
 def _check_model(model: Model, design: Design) -> None:

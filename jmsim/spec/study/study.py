@@ -85,7 +85,8 @@ def apply(document: dict[str, Any], changes: Sequence[Change]) -> dict[str, Any]
     for change in changes:
         if change.path[0] == "methods" and len(change.path) > 1:
             document = document | {"methods": method_entries(document.get("methods"))}
-        document = assign(document, change.path, change.value)
+        for part in change.written_out(document):
+            document = assign(document, part.path, part.value)
     return document
 
 
@@ -103,7 +104,7 @@ def _resolve(data: dict[str, Any], changes: Sequence[Change]) -> tuple[dict[str,
     base = {key: value for key, value in data.items() if key != "vary"}
     for change in changes:
         if change.path[0] != "vary":
-            axes = [override_axis(axis, change) for axis in axes]
+            axes = [override_axis(axis, change, base) for axis in axes]
             if not any(is_axis_of(axis, change.path) for axis in axes):
                 base = apply(base, [change])
     return base, cross(axes)

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from jmsim.errors import InputError, Key
+from jmsim.errors import InputError, Key, meant
 from jmsim.formula.factors import SPLINES
 from jmsim.formula.formula import spelling
 from jmsim.formula.syntax import split
@@ -16,6 +17,25 @@ Rho = float | dict[tuple[str, str], float]
 
 _SPLINE = re.compile(rf"({'|'.join(SPLINES)})\(.*\)")
 _spelling = lru_cache(maxsize=1024)(spelling)  # Every cell repeats the same few names.
+
+_PATTERN_KEYS = ("within", "between", "same_term")
+
+
+@dataclass(frozen=True)
+class RhoPattern:
+    """The correlations of the pairs of random effects that `rho` does not name."""
+
+    within: float = 0.0  # of one marker's effects
+    between: float = 0.0  # of different markers' effects
+    same_term: float | dict[str, float] | None = None  # of different markers' effects of one term: any, or by term
+
+    def correlation(self, first: tuple[str, str], second: tuple[str, str]) -> float:
+        """That of two different effects, each given as its marker and term."""
+        if first[0] == second[0]:
+            return self.within
+        if first[1] != second[1] or self.same_term is None:
+            return self.between
+        return self.same_term.get(first[1], self.between) if isinstance(self.same_term, dict) else self.same_term
 
 
 def flatten(block: Any, key: Key) -> tuple[dict[str, float], dict[str, Key]]:
@@ -56,6 +76,28 @@ def _number(value: Any, key: Key) -> float:
     if not is_number(value := as_number(value)):
         raise InputError(f"must be a number, not {show(value)}", key)
     return float(value) + 0.0  # Adding zero turns -0.0 into 0.0, which names the same cell.
+
+
+def read_correlations(rho: Any, key: Key) -> tuple[Rho | None, RhoPattern | None]:
+    """`truth.rho`: its one number or its named pairs, and any pattern for the other pairs."""
+    if not isinstance(rho, dict):
+        return None if rho is None else read_rho(rho, key), None
+    for text in rho:
+        if text not in _PATTERN_KEYS and not {*text} & {*",."}:
+            name = meant(text, _PATTERN_KEYS)
+            remedy = f"did you mean '{name}'?" if name else f"use {', '.join(_PATTERN_KEYS)}"
+            raise InputError(
+                f'must be a pattern or two random effects in quotes, as in "z.Intercept, z.t"; {remedy}', (*key, text)
+            )
+    pattern: dict[str, Any] = {}
+    for name in (name for name in _PATTERN_KEYS if rho.get(name) is not None):
+        if name == "same_term" and isinstance(rho[name], dict):
+            terms = rho[name].items()
+            pattern[name] = {_spelling(term): _correlation(value, (*key, name, term)) for term, value in terms}
+        else:
+            pattern[name] = _correlation(rho[name], (*key, name))
+    pairs = read_rho({text: value for text, value in rho.items() if text not in _PATTERN_KEYS}, key)
+    return pairs, RhoPattern(**pattern) if pattern else None
 
 
 def read_rho(rho: Any, key: Key) -> Rho:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -95,7 +95,8 @@ class _Builder:
         inherited: dict[str, Any] = {}
         written: dict[str, Any] = {}
         # Merges go first, so that a key's line is that of the entry that wins.
-        for name, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
+        pairs = ((_list_as_text(name), value) for name, value in node.value)
+        for name, value in sorted(pairs, key=lambda pair: pair[0].value != "<<"):
             if not isinstance(name, yaml.ScalarNode):
                 raise _Fault(f"a key must be text; {_QUOTE}", name.start_mark, key)
             path = (*key, name.value)
@@ -124,6 +125,16 @@ class _Builder:
                 raise _Fault("<< takes an alias of a mapping, as in <<: *name", node.start_mark, key)
             merged |= self.build(source, key, depth + 1)
         return merged
+
+
+def _list_as_text(key: yaml.Node) -> yaml.Node:
+    """A key that lists markers, `[a, b]`, is the same as that text in quotes."""
+    if not isinstance(key, yaml.SequenceNode) or not all(isinstance(item, yaml.ScalarNode) for item in key.value):
+        return key
+    if len(key.value) == 1:
+        return cast(yaml.Node, key.value[0])
+    names = (f"`{item.value}`" if "," in item.value else item.value for item in key.value)
+    return yaml.ScalarNode(_TAG + "str", f"[{', '.join(names)}]", key.start_mark, key.end_mark)
 
 
 def _scalar(text: str) -> Any:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from jmsim.formula.syntax import split
 from jmsim.model.parameters import Role
 
 _COEFFICIENT = re.compile(r"(?P<owner>.*?)\.coef\.(?P<term>.*)")
@@ -21,6 +22,13 @@ class NamedParameter:
     role: Role = Role.OTHER  # COEFFICIENT, or else OTHER
     is_intercept: bool = False
     is_association: bool = False  # whether it multiplies a feature of a marker, or a random effect
+
+
+def correlated_pairs(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """The two random effects of each name that has the form `rho(<effect>, <effect>)`."""
+    inside = {name: name[4:-1] for name in names if name.startswith("rho(") and name.endswith(")")}
+    effects = {name: tuple(map(str.strip, split(text, ","))) for name, text in inside.items()}
+    return {name: pair for name, pair in effects.items() if len(pair) == len(set(pair)) == 2}
 
 
 def parameters_named(names: Iterable[str]) -> list[NamedParameter]:
