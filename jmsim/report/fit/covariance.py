@@ -27,9 +27,14 @@ def covariance_tables(fit: Fit) -> list[Table]:
         correlations = {name: fit.parameters[name] for name in matrix.names.values()}
         decimals = max(2, places(correlation.se for correlation in correlations.values()) - 2)
         entries = {name: _entry(correlation, decimals) for name, correlation in correlations.items()}
-        diagonal = {effect: _entry(sd, places([sd.estimate])) for effect, sd in sds.items()}
+        diagonal = {effect: _entry(sd, _decimals(sd)) for effect, sd in sds.items()}
         tables.append(matrix.table(_CAPTION, "Estimate (SE)", entries, diagonal))
     return tables
+
+
+def _decimals(sd: Estimate) -> int:
+    """Enough for two digits of the SD and one of its SE. The table of estimates has more."""
+    return max(places([sd.estimate]) - 1, places([sd.se]) - 2)
 
 
 def _entry(parameter: Estimate, decimals: int) -> Entry:

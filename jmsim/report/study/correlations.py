@@ -48,7 +48,10 @@ def summary_rows(correlations: Sequence[Record], methods: Sequence[str], shown: 
 
 
 def matrices(
-    correlations: Sequence[Record], shown: Sequence[str], marked: Callable[[Record, str], bool] | None = None
+    correlations: Sequence[Record],
+    shown: Sequence[str],
+    cell: str = "",
+    marked: Callable[[Record, str], bool] | None = None,
 ) -> list[Table]:
     """For each method of one cell, a matrix of each measure. With no truth there is no bias, so one of estimates."""
 
@@ -64,7 +67,7 @@ def matrices(
         for measure in (name for name in measures if any(record.get(name) is not None for record in records)):
             entries = {record["parameter"]: entry(record, measure, decimals) for record in records}
             title = LABELS[measure] + " (type I error where the true correlation is 0)" * (measure in REJECTIONS)
-            caption = f"{method}: the correlations of the random effects. Columns are numbered as the rows are."
+            caption = f"Correlations by {method}{f' ({cell})' if cell else ''}. Columns are numbered as the rows are."
             tables += [matrix.table(caption, title, entries) for matrix in _matrices_of(records)]
     return tables
 

@@ -112,7 +112,7 @@ def correlation_parts(view: View, correlations: Sequence[Record], shown: Sequenc
         tables = [Table("", methods, summary_rows(records, methods, shown))]
         if compared := common_records(records):
             tables.append(Table(ON_COMMON, methods, summary_rows(compared, methods, common_measures(shown))))
-        tables += matrices(records, shown, lambda record, measure: _marked(view, record, measure))
+        tables += matrices(records, shown, marked=lambda record, measure: _marked(view, record, measure))
         where = f", in the cell {view.names[cell]}" if len(view.cells) > 1 else ""
         parts.append(Folded(count_in_words(records) + where, tables, len(view.cells) == 1))
     return parts

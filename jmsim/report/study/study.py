@@ -40,13 +40,13 @@ def _study(study: Results, records: Sequence[Record], shown: Sequence[str], ever
     elements: list[Element] = [Heading(study.name), *map(Paragraph, common)]
     for cell, rows in cells.items():
         info = study.cells[cell]
-        caption = ", ".join(filter(None, [study.name, describe(info.settings)]))
-        caption += f": {max(row['replicates'] for row in rows):,} replicates"
+        name = ", ".join(filter(None, [study.name, describe(info.settings)]))
+        caption = f"{name}: {max(row['replicates'] for row in rows):,} replicates"
         if info.censored is not None:
             caption += f", {info.censored:.1%} censored"
         caption += f", {100 * info.level:g}% intervals"
         notes = [note for note in info.notes if note not in common]
-        elements += cell_tables(" ".join([f"{caption}.", *notes]), rows, shown, every_row)
+        elements += cell_tables(" ".join([f"{caption}.", *notes]), rows, shown, every_row, name)
     return elements
 
 

@@ -49,22 +49,25 @@ def render_summary(
     tables = [
         table
         for cell, rows in cells.items()
-        for table in cell_tables(f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows, shown, every_row)
+        for table in cell_tables(
+            f"{cell}{': ' if cell else ''}{100 * level:g}% intervals.", rows, shown, every_row, cell
+        )
     ]
     return WRITERS[format]([*map(Paragraph, notes), *tables, *legend(records, shown)])
 
 
 def cell_tables(
-    caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN, every_row: bool = False
+    caption: str, records: Sequence[Record], shown: Sequence[str] = SHOWN, every_row: bool = False, cell: str = ""
 ) -> list[Table]:
     """One cell's table, and then any on common replicates. It has one record for each method and parameter.
 
     The correlations of a large covariance are summarised, and follow as matrices, unless `every_row` is asked for.
+    `cell` names the cell in their captions.
     """
     tables = [_all_used(caption, records, shown, every_row)]
     if compared := common_records(records):
         tables.append(_on_common(compared, shown, every_row))
-    return tables + matrices(set_apart(records, every_row)[1], shown)
+    return tables + matrices(set_apart(records, every_row)[1], shown, cell)
 
 
 def _on_common(records: Sequence[Record], shown: Sequence[str], every_row: bool) -> Table:

@@ -59,13 +59,19 @@ def _pages(table: Table) -> Iterator[Table]:
     caption = table.caption
     for panel in _with_powers(table).panels(WIDTH):
         pages: list[list[RowGroup]] = [[]]
-        for block in panel.blocks:
+        for block in (piece for whole in panel.blocks for piece in _pieces(whole)):
             if pages[-1] and sum(1.5 + len(b.rows) for b in [*pages[-1], block]) > HEIGHT:
                 pages.append([])
             pages[-1].append(block)
         for blocks in pages:
             yield replace(panel, caption=caption, blocks=blocks)
             caption = f"{table.caption} (continued)".strip()
+
+
+def _pieces(block: RowGroup) -> list[RowGroup]:
+    """The block, cut if it alone is longer than a page, as a large matrix is."""
+    starts = range(0, max(len(block.rows), 1), HEIGHT)
+    return [RowGroup(block.title, block.rows[start : start + HEIGHT]) for start in starts]
 
 
 def _with_powers(table: Table) -> Table:

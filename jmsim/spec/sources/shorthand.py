@@ -19,7 +19,7 @@ from jmsim.formula.formula import spelling
 from jmsim.formula.marker_lists import is_marker_list, listed_markers, split_at_dots
 from jmsim.formula.syntax import split
 from jmsim.spec.model.model import inheritable
-from jmsim.spec.sources.paths import KeyPath
+from jmsim.spec.sources.paths import KeyPath, look_up
 from jmsim.spec.yaml.document import MAX_VALUES, count_values
 
 _ASSOCIATION = re.compile(rf"\b(?:{'|'.join(ASSOCIATIONS)})\(\s*(\[[^\]]*\]|\w+\.\.\w+)")
@@ -193,6 +193,12 @@ class Expansion:
         self.size += 1 + count_values(value)
         if self.size > MAX_VALUES:
             raise InputError(f"written out for each marker, the file holds over {MAX_VALUES:,} values; split the study")
+
+
+def shared_value(document: Mapping[str, Any], path: KeyPath) -> Any:
+    """The value at a path. Where that lists markers, it is the value that they all have, or else None."""
+    values = [look_up(document, plain) for plain, _ in Expansion(document).setting(path, None)]
+    return values[0] if values and all(value == values[0] for value in values) else None
 
 
 def _mapping(value: Any) -> dict[str, Any]:

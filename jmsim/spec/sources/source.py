@@ -76,7 +76,8 @@ class ScenarioSource:
                 raise
             located = ("methods", method, *error.key) if method and error.key[0] == "model" else error.key
             located, context = self._inherited(located, list(self._plain(changes)))
-            located = self._with_lists(located, changes)
+            one, located = located, self._with_lists(located, changes)
+            context = _which_of_list(one, located) + context
             key = self._as_written(located, changes)
             was_set = any(starts_with(located, c.path) and not starts_with(key, c.path) for c in changes)
             (place, option), path = self._place(located if was_set else key, changes), ".".join(map(str, key))
@@ -93,10 +94,12 @@ class ScenarioSource:
 
     def _with_lists(self, key: Key, changes: Sequence[Change]) -> Key:
         """The key with any list of markers that it came from, in the last change to set it or else in the file."""
+        is_new = written_depth(self.data, key) < len(key)
         for change in reversed(changes):
             expansion = Expansion(self.data)
             with suppress(InputError):
-                if any(starts_with(key, path) for path, _ in expansion.setting(change.path, change.value)):
+                paths = [path for path, _ in expansion.setting(change.path, change.value)]
+                if any(starts_with(key, path) or (is_new and starts_with(path, key)) for path in paths):
                     return expansion.as_written(key)
         return self.expansion.as_written(key)
 
@@ -152,6 +155,12 @@ class ScenarioSource:
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.file}:{self.lines.get(key, 1)}" if self.file else "", None
+
+
+def _which_of_list(key: Key, written: Key) -> str:
+    """Words to say which of a list's markers or terms is at fault."""
+    differing = [one for one, listed in zip(key, written, strict=False) if not str(listed).startswith(str(one))]
+    return f" (for {differing[0]})" if differing else ""
 
 
 def _lines_by_label(methods: Any, lines: dict[Key, int]) -> dict[Key, int]:

@@ -6,7 +6,8 @@ from typing import Any
 from jmsim.errors import InputError
 from jmsim.spec.design.design import MAX_MEASUREMENTS
 from jmsim.spec.fields import NotWholeError, is_number
-from jmsim.spec.sources.paths import KeyPath, look_up, parse_path
+from jmsim.spec.sources.paths import KeyPath, parse_path
+from jmsim.spec.sources.shorthand import shared_value
 from jmsim.spec.study.scenario import Scenario
 from jmsim.spec.study.study import Study, load_study
 from jmsim.study.power.axis import SearchRange
@@ -48,7 +49,7 @@ def read_axis(study: Study, over: str, between: Sequence[float] | None) -> tuple
         raise InputError(f"--over {over}: give a path under design or truth, such as design.N")
     if between is not None and not (len(between) == 2 and all(map(is_number, between)) and len(set(between)) > 1):
         raise InputError("--between needs two different numbers, as in --between 100 5000")
-    written = look_up(study.document, path)
+    written = shared_value(study.document, path)
     if not is_number(written) and (between is None or written is not None):
         remedy = "give its range with --between" if written is None else "give the path of one"
         raise InputError(f"--over {over}: the scenario has no number there; check the path, or {remedy}")
