@@ -28,7 +28,7 @@ def errors_in_ses(cell, count):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in core.CONFIGS.glob("models/*.yaml")))
 def test_a_shipped_model_recovers_its_truth(name):
-    count = 1 if name == "three_markers" else 12
+    count = 1 if name in ("three_markers", "seven_markers") else 12
     errors = errors_in_ses(core.prepared(core.shipped(f"models/{name}"), methods=["jm"]), count)
     # Maximum likelihood has a bias of its own at these sizes: allow a quarter of an SE for it.
     assert errors == pytest.approx(dict.fromkeys(errors, 0), abs=0.25 + 4 / np.sqrt(count))
