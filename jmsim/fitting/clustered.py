@@ -20,8 +20,7 @@ from jmsim.model.effects.rotation import with_rotations_fixed
 from jmsim.model.events.grouping import Grouping, tie_rules
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.autodiff.jet import Derivatives
-from jmsim.numerics.matrices import diagonal, transpose
+from jmsim.numerics.optimise.differences import differenced, with_covariance_of
 from jmsim.numerics.optimise.newton import Maximum, Objective, Outcome, maximise
 
 
@@ -56,7 +55,8 @@ def fit_clustered(
     objective = with_rotations_fixed(unrotated, model.loadings)
     best = _maximum(likelihood, objective, np.vstack([independent.usable_theta, likelihood.frailty.starting_values()]))
     if grouping and best.outcome[0] == Outcome.CONVERGED:
-        best = _with_differenced_covariance(best, with_rotations_fixed(_differenced(unrotated), model.loadings))
+        # The Hessian under working counts takes them as known.
+        best = with_covariance_of(with_rotations_fixed(differenced(unrotated), model.loadings), best)
     fit, effects = inheriting(ModelFit.at(model, best, np.zeros((0, batch.subjects))), independent), None
     if batch.datasets == 1:
         baselines = likelihood.baselines(fit.theta)
@@ -75,27 +75,6 @@ def _maximum(likelihood: ClusterLikelihood, objective: Objective, start: Array) 
     correction = likelihood.refine(theta, np.arange(start.shape[1]))
     best = maximise(objective, theta, tolerance=1e-6, noise=1e-3, limit=40)
     return replace(best, value=best.value + correction, evaluations=best.evaluations + rough.evaluations)
-
-
-def _with_differenced_covariance(best: Maximum, differenced: Objective) -> Maximum:
-    """The Hessian under working counts takes them as known, so the covariance is from the score's own changes."""
-    at_best = maximise(differenced, best.x, np.inf, limit=1)
-    return replace(best, covariance=at_best.covariance) if at_best.outcome[0] == Outcome.CONVERGED else best
-
-
-def _differenced(objective: Objective) -> Objective:
-    """For one data set, with the Hessian from central differences of the score, a quarter of a standard error apart."""
-
-    def evaluate(theta: Array, datasets: Index) -> Derivatives:
-        steps = np.minimum(0.25 / np.sqrt(np.abs(diagonal(objective(theta, datasets)[2])[:, 0])), 0.25)
-        ahead, behind = (
-            np.array([objective(theta + move[:, None], datasets)[1] for move in side * np.diag(steps)])
-            for side in (1, -1)
-        )
-        hessian = (ahead - behind) / (2 * steps[:, None, None])
-        return *objective(theta, datasets)[:2], (hessian + transpose(hessian)) / 2
-
-    return evaluate
 
 
 def _with_intervals(

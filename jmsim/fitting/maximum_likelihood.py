@@ -14,6 +14,7 @@ from jmsim.likelihood.marginal.rules import POINTS, tolerable_error
 from jmsim.model.effects.rotation import with_rotations_fixed
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.optimise.differences import differenced, with_covariance_of
 from jmsim.numerics.optimise.newton import Maximum, Outcome, maximise
 
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
@@ -33,6 +34,8 @@ def maximum_likelihood(
         best, unresolved = _maximise_with_effects(objective, _rough_maximum(objective, start))
     else:
         best, unresolved = _maximise_without_effects(objective, start), np.zeros(batch.datasets)
+    if objective.quadratures[0].laplace:  # Its Hessian lacks the fourth derivatives of the integrand.
+        best = with_covariance_of(with_rotations_fixed(differenced(objective), model.loadings), best)
     best = replace(best, value=best.value + batch.total(objective.likelihood.constants()))
     return _as_fit(objective, best, np.abs(unresolved) > _UNRESOLVED)
 
@@ -74,12 +77,14 @@ def _maximise_with_effects(objective: AdaptiveLikelihood, best: Maximum) -> tupl
     pending, (correction, unresolved) = np.arange(len(best.value)), np.zeros((2, len(best.value)))
     usual = tolerable_error(objective.likelihood.integrals[0].integrand, objective.likelihood.batch.size)
     tolerance, graded = np.full(len(pending), usual), objective.quadratures[0].rules[-1].graded
+    # Under Laplace's approximation the Hessian is rough, so the last step does not square the error.
+    decrement = 1e-8 if objective.quadratures[0].laplace else 1e-5 * np.clip(len(best.x), 10, 40)
     for round_ in range(_ROUNDS):
         theta = best.x[:, pending]
         # The nodes first, since comparing their rules needs no fine one in time.
         correction[pending], unresolved[pending] = objective.refine_over_effects(theta, pending, tolerance[pending])
         objective.refine_in_time(theta, pending, _TIME_ERROR)
-        new = _newton(objective, theta, pending, tolerance=1e-5 * np.clip(len(theta), 10, 40), noise=1e-3, limit=25)
+        new = _newton(objective, theta, pending, tolerance=decrement, noise=1e-3, limit=25)
         # Newton's method is slow only where the rule spoils the derivatives. Graded rules are cheap to refine.
         slow = (new.evaluations > _USUAL_EVALUATIONS) & (tolerance[pending] == usual) & graded
         tolerance[pending[slow]] /= 10

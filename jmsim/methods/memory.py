@@ -71,8 +71,9 @@ def check_nodes(model: JointModel, nodes: int | None) -> None:
     `model` is the one whose effects the quadrature is over.
     """
     effects, inputs = model.dimensions, len(model.inputs)
-    if not (nodes and effects):
+    if not effects or nodes in (None, 1):
         return
+    assert nodes is not None
     # At each node: the Hessian by input, and four copies of the score by parameter.
     per_node = inputs * (inputs // 2 + effects) + 4 * (inputs + effects * len(model.loadings) // 2)
     per_node += 1200 * any(event.baseline.unspecified for event in model.events)  # hazards at its jumps

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
@@ -19,14 +19,21 @@ from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter, Role
 from jmsim.numerics.arrays import Index, members, pick
 from jmsim.numerics.streams import Streams
-from jmsim.spec.fields import Block, Whole
+from jmsim.spec.fields import Block, Invalid, Whole
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.marker import Marker
 from jmsim.spec.model.model import Model
 
 T = TypeVar("T")
 
-Nodes = Annotated[Whole, Field(ge=3, le=200)] | None  # a dimension; None chooses them for each data set
+
+def _not_two(nodes: int) -> int:
+    if nodes == 2:
+        raise Invalid("must be 1, for Laplace's approximation, or 3 or more")
+    return nodes
+
+
+Nodes = Annotated[Whole, Field(ge=1, le=200), AfterValidator(_not_two)] | None  # a dimension; None chooses them
 Ties = Literal["efron", "breslow", "grouped"]
 Dispersion = Literal["estimated", "fixed"]
 

@@ -47,12 +47,12 @@ def steps(case, event, jumps):
     return Steps(times, strata, np.log(sizes), np.array([seen.count(row[:2]) for row in rows], float))
 
 
-def bound(case):
+def bound(case, nodes=None):
     """From the parameters, log jumps first, to value, gradient and Hessian; and their true values."""
     file = load_model(case.document())
     batch, _ = read_table(pa.table(table(PEOPLE)), table_layout(file.method.model, file.data))
     model = build_model(file.method.model, batch.known, {})
-    theta, one, nodes = core.theta_of(model, case.truth()), np.arange(1), 12 if len(model.effects) > 2 else 32
+    theta, one, nodes = core.theta_of(model, case.truth()), np.arange(1), nodes or (12 if len(model.effects) > 2 else 32)
     baselines = {e.name: steps(case, e.name, some_jumps(case)) for e in model.events if "jumps" in case}
     log_jumps = np.concatenate([[], *(found.log_jumps for found in baselines.values())])
     pure = MarginalLikelihood.of(model.with_baselines(baselines), batch)

@@ -1,6 +1,6 @@
 """log f(data | b) at quadrature nodes, with its gradient g and Hessian G in the inputs, as dense arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -59,6 +59,13 @@ class ConditionalDerivatives:
         for number, (i, j) in enumerate(self.sparse_entries, random * size):
             numbers[i, j] = numbers[j, i] = number
         return numbers
+
+    def with_hessian_averaged(self, weights: Array) -> Self:
+        """With a sum over the nodes in place of each node, for each row of weights (row, node, subject)."""
+        rows = np.zeros((len(self.rows), len(weights), self.rows.shape[-1]))
+        sums = np.ascontiguousarray(self.hessian_rows.transpose(2, 0, 1)) @ np.ascontiguousarray(weights.T)
+        rows[1 + self.jacobian.inputs :] = sums.transpose(1, 2, 0)
+        return replace(self, rows=rows)
 
     def fill(self, nodes: slice, jet: Jet) -> None:
         place, gradient = self.jacobian.place, self.gradient

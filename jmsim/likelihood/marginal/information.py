@@ -35,11 +35,10 @@ from typing import Self
 
 import numpy as np
 
-from jmsim.likelihood.louis import expected_scores, missing_information, posterior_weights
+from jmsim.likelihood.louis import expected_scores, missing_information
 from jmsim.likelihood.marginal.conditional import ConditionalDerivatives
 from jmsim.likelihood.marginal.jacobian import ParameterJacobian
 from jmsim.numerics.arrays import Array, Index
-from jmsim.numerics.autodiff.jet import Derivatives
 from jmsim.numerics.matrices import act, diagonal, invert, product, transpose
 from jmsim.numerics.segments import Segments
 
@@ -90,25 +89,21 @@ class PosteriorAverage:
     chain: Array | None = None  # (subject, entry, parameter) where the entries are a reduced model's, their derivatives
 
 
-def subject_scores(
-    conditional: ConditionalDerivatives, nodes: Array, log_weights: Array, shift: NodeShift
-) -> tuple[Array, Array]:
-    """Each subject's l, and their score E[s] (entry, subject). It needs no Hessian at the nodes."""
-    log_likelihood, weights = _posterior(conditional, log_weights)
+def subject_scores(conditional: ConditionalDerivatives, nodes: Array, weights: Array, shift: NodeShift) -> Array:
+    """Each subject's score E[s] (entry, subject). It needs no Hessian at the nodes."""
     jacobian, scores = conditional.jacobian, _node_scores(conditional, nodes, shift)
-    return log_likelihood, expected_scores(scores, weights) - shift.by_multiplier[jacobian.multiplier, jacobian.input]
+    return expected_scores(scores, weights) - shift.by_multiplier[jacobian.multiplier, jacobian.input]
 
 
 def score_and_hessian(
-    conditional: ConditionalDerivatives, nodes: Array, log_weights: Array, covariance_factor: Array, datasets: Segments
-) -> tuple[Derivatives, PosteriorAverage]:
-    """Each data set's sum of l, of E[s] (entry, dataset), and of E[H] + Var[s] (entry, entry, dataset).
+    conditional: ConditionalDerivatives, nodes: Array, weights: Array, covariance_factor: Array, datasets: Segments
+) -> tuple[Array, Array, PosteriorAverage]:
+    """Each data set's sum of E[s] (entry, dataset), and of E[H] + Var[s] (entry, entry, dataset).
 
-    `nodes` are u (effect, node, subject), and `log_weights` (node, subject) include the prior's -u'u / 2.
-    `covariance_factor` is L (effect, effect, subject). `conditional` is overwritten with g* and G*.
+    `nodes` are u (effect, node, subject), with their posterior `weights` (node, subject). `covariance_factor` is L
+    (effect, effect, subject). `conditional` is overwritten with g* and G*.
     """
     jacobian = conditional.jacobian
-    log_likelihood, weights = _posterior(conditional, log_weights)
     moments, moment_of_pair = _weighted_products(nodes, weights)
     gradient = conditional.gradient[: len(jacobian.effects)]
     # E[g_i m] (input with an effect, multiplier, subject), before g becomes g*
@@ -124,14 +119,7 @@ def score_and_hessian(
     hessian = missing_information(scores, weights, datasets)
     hessian += _expected_hessian(conditional, shift, curvature, moments, moment_of_pair, datasets)
     hessian -= _change_of_variables(jacobian, shift, gradient_moments, datasets)
-    return (datasets.total(log_likelihood), score, hessian), PosteriorAverage(nodes, weights, scores, shift)
-
-
-def _posterior(conditional: ConditionalDerivatives, log_weights: Array) -> tuple[Array, Array]:
-    log_likelihood, weights = posterior_weights(log_weights + conditional.value)
-    if not weights.min() > 0:  # A node with no weight may hold an overflow.
-        conditional.rows[:, ~(weights > 0)] = 0.0
-    return log_likelihood, weights
+    return score, hessian, PosteriorAverage(nodes, weights, scores, shift)
 
 
 def _node_scores(conditional: ConditionalDerivatives, nodes: Array, shift: NodeShift) -> Array:
@@ -169,13 +157,18 @@ def _expected_hessian(
     """
     jacobian, n_random = conditional.jacobian, len(conditional.jacobian.effects)
     i, m = jacobian.input, jacobian.multiplier
-    rows = conditional.hessian_with_effects  # (input with an effect, input, node, subject)
+    constant: Array | float = 1.0
+    if moments.shape[1] > 2 * len(moments):  # G* is linear in G, so with many nodes it is quicker to average first.
+        conditional, constant = conditional.with_hessian_averaged(moments), moments.sum(axis=1)
+    rows = conditional.hessian_with_effects  # (input with an effect, input, node or pair, subject)
     remaining, k = shift.remaining[:, :, None], shift.k[:, :, None]
     moved = product(rows[:, :n_random], transpose(remaining))  # those rows of G (I - LK)
     moved[:, n_random:] += rows[:, n_random:]
-    np.subtract(product(remaining[:n_random], moved), product(transpose(k)[:n_random], k), out=rows)
+    np.subtract(product(remaining[:n_random], moved), product(transpose(k)[:n_random], k) * constant, out=rows)
     numbers = conditional.hessian_row_numbers()[i][:, i]  # (entry, entry) where G*[i(p), i(q)] is held; -1 if it is 0
-    expected = datasets.gram(conditional.hessian_rows, moments)[numbers, moment_of_pair[m][:, m]]
+    hessian = conditional.hessian_rows
+    sums = datasets.total(hessian) if np.ndim(constant) else datasets.gram(hessian, moments)
+    expected = sums[numbers, moment_of_pair[m][:, m]]
     expected *= (numbers >= 0)[..., None]
     fixed = np.flatnonzero(i >= n_random)
     change = datasets.total(_mean_change_between_fixed_inputs(shift, curvature))

@@ -5,7 +5,7 @@ that are asked for, and results by subject are for those data sets' subjects in 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -44,11 +44,22 @@ class Quadrature:
 
     @classmethod
     def coarsest(cls, model: JointModel, subjects: int, modes: Array | None = None, nodes: int | None = None) -> Self:
-        """With `nodes`, there is only the one rule with so many a dimension."""
-        rules = (EffectsRule.of(model, nodes),) if nodes and model.dimensions else rule_sequence(model)
+        """With `nodes`, there is only the one rule with so many a dimension. One is Laplace's approximation."""
+        rules = rule_sequence(model)
+        if nodes and model.dimensions:
+            rules = (replace(EffectsRule.of(model, nodes), laplace=nodes == 1),)
         first = np.zeros(subjects, np.intp)
         start = np.zeros((model.dimensions, subjects)) if modes is None else modes
         return cls(rules, fewest_nodes(model), first, first, start)
+
+    @property
+    def laplace(self) -> bool:
+        return self.rules[0].laplace
+
+    @property
+    def mode_tolerance(self) -> float:
+        """Quadrature forgives a mode that is a little out, but Laplace's approximation rests on the curvature there."""
+        return 1e-14 if self.laplace else 1e-4
 
 
 @dataclass(frozen=True)
@@ -165,7 +176,7 @@ class Integral:
         for places, batch, by_subject, points in self.alike_in_time(theta, quadrature, subjects):
             modes = select(quadrature.modes, compact(subjects[places]))
             posterior = self.posterior(batch, by_subject, modes, points)
-            yield places, posterior.at_mode() if find_modes and len(modes) else posterior
+            yield places, posterior.at_mode(quadrature.mode_tolerance) if find_modes and len(modes) else posterior
 
     def alike_in_time(
         self, theta: Array, quadrature: Quadrature, subjects: Index

@@ -49,7 +49,7 @@ class JumpMoments:
         added = [self._add(e, posterior, values, average) for e in self.model.contributing_events if e.jumps]
         if added:
             factor = np.concatenate([deviations for _, deviations in added], axis=1)
-            transposed, few_nodes = factor.swapaxes(1, 2), 2 * factor.shape[2] < factor.shape[1]
+            transposed, few_nodes = factor.mT * average.weights.T[..., None], 2 * factor.shape[2] < factor.shape[1]
             matrices = [transposed, factor] if few_nodes else [factor @ transposed]
             self._covariances.append(([support for support, _ in added], matrices))
 
@@ -81,7 +81,7 @@ class JumpMoments:
     def _add(
         self, event: EventModel, posterior: Posterior, values: Values, average: PosteriorAverage
     ) -> tuple[_Support, Array]:
-        """Add these subjects' moments to the sums. Returns a factor (subject, slot, node) of their covariance."""
+        """Add these subjects' moments to the sums. Also returns R - E[R] (subject, slot, node)."""
         steps, batch, weights = event.jumps, posterior.batch, average.weights
         assert steps is not None
         points, stratum = posterior.points if event.needs_time_rule else 1, event.stratum(batch)
@@ -97,7 +97,7 @@ class JumpMoments:
             t, support = np.vstack([t, last_t]), np.vstack([support, last_support])
         log_hazard = PointSums(event.log_hazard(t[:, None], batch.covariates)(values))
         hazards = np.zeros((len(t), *weights.shape))
-        np.exp(log_hazard.values(t[:, None]), out=hazards, where=(weights > 0) & (support[:, None] >= 0))
+        np.exp(log_hazard.values(t[:, None]), out=hazards, where=(weights != 0) & (support[:, None] >= 0))
         in_score = in_information = np.ascontiguousarray(hazards.transpose(2, 0, 1))
         if follow_up.left is not None:
             jumps = _by_subject(steps.rule(interval, stratum, points, batch.covariates)[1][:-1])
@@ -117,7 +117,7 @@ class JumpMoments:
             moments = np.concatenate([moments[..., :1], moments[..., 1:-1] @ average.chain, moments[..., -1:]], axis=-1)
         support = np.maximum(support.T, 0)  # An unused slot adds nothing, wherever it points.
         _add_to_rows(self._sums[key].moments, support, moments)
-        return (self._sums[key], support), (in_score - moments[..., :1]) * np.sqrt(weights.T)[:, None]
+        return (self._sums[key], support), in_score - moments[..., :1]
 
     def _by_entry(self, gradient: Gradient, average: PosteriorAverage) -> tuple[Index, Array]:
         """A gradient by input as one (entry, node, subject) along the nodes' shift, times the weights.

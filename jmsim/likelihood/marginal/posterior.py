@@ -35,6 +35,7 @@ from jmsim.numerics.matrices import (
     triangular_for,
 )
 from jmsim.numerics.optimise.newton import maximise
+from jmsim.numerics.quadrature.laplace import laplace_points, laplace_weights
 from jmsim.numerics.quadrature.normal_rules import adapted_rule
 from jmsim.numerics.quadrature.ridges import along_ridge, outer_axes
 from jmsim.numerics.segments import Segments
@@ -143,6 +144,8 @@ class Posterior:
         if not len(self.u):
             return self.u[:, None], np.zeros((1, self.u.shape[-1]))
         assert self.axes is not None
+        if rule.laplace:
+            return adapted_rule((np.zeros((len(self.u), 1)), np.ones(1)), self.u, self.axes, self.log_density, 0)
         if rule.graded:  # Slight skewness is better left to nodes that are exact for polynomials.
             return adapted_rule(
                 rule.standard, self.u, self._by_hazards(self.axes), self.log_density, int(rule.nodes > 7)
@@ -192,17 +195,36 @@ class Posterior:
         """Each subject's marginal log-likelihood and its score (entry, subject). Only the mode needs a Hessian."""
         at_mode = self._conditional_derivatives(self.u[:, None], jacobian, hessian=True)
         shift = NodeShift.of(jacobian, -at_mode.hessian_with_effects[:, :, 0], self.covariance_factor)
-        u, log_weights = self.nodes(rule)
-        conditional = self._conditional_derivatives(u, jacobian, hessian=False)
-        return subject_scores(conditional, u, log_weights - 0.5 * inner(u, u), shift)
+        u, conditional, log_likelihood, weights = self._at_nodes(rule, jacobian, hessian=False)
+        return log_likelihood, subject_scores(conditional, u, weights, shift)
 
     def derivatives(
         self, rule: EffectsRule, jacobian: ParameterJacobian, datasets: Segments
     ) -> tuple[Derivatives, PosteriorAverage]:
         """Each data set's marginal log-likelihood, with its score and Hessian by entry of the Jacobian."""
+        u, conditional, log_likelihood, weights = self._at_nodes(rule, jacobian, hessian=True)
+        score, hessian, average = score_and_hessian(conditional, u, weights, self.covariance_factor, datasets)
+        return (datasets.total(log_likelihood), score, hessian), average
+
+    def _at_nodes(
+        self, rule: EffectsRule, jacobian: ParameterJacobian, hessian: bool
+    ) -> tuple[Array, ConditionalDerivatives, Array, Array]:
+        """The nodes u, the derivatives of log f there, each subject's log-likelihood, and the posterior weights."""
         u, log_weights = self.nodes(rule)
-        conditional = self._conditional_derivatives(u, jacobian, hessian=True)
-        return score_and_hessian(conditional, u, log_weights - 0.5 * inner(u, u), self.covariance_factor, datasets)
+        if rule.laplace:
+            assert self.axes is not None
+            u = self.u[:, None] + laplace_points(len(self.u)).T @ self.axes
+        conditional = self._conditional_derivatives(u, jacobian, hessian)
+        log_terms = log_weights + conditional.value - 0.5 * inner(u, u)
+        if rule.laplace:
+            assert self.axes is not None
+            loadings = transpose(self.covariance_factor[jacobian.effects])
+            in_u = act(loadings[:, :, None], conditional.gradient[: len(jacobian.effects)]) - u
+            return u, conditional, log_terms[0], laplace_weights(act(transpose(self.axes)[:, :, None], in_u))
+        log_likelihood, weights = posterior_weights(log_terms)
+        if not weights.min() > 0:  # A node with no weight may hold an overflow.
+            conditional.rows[:, ~(weights > 0)] = 0.0
+        return u, conditional, log_likelihood, weights
 
     def _conditional_derivatives(self, u: Array, jacobian: ParameterJacobian, hessian: bool) -> ConditionalDerivatives:
         b = self.effects(u)

@@ -35,7 +35,7 @@ _BEFORE_GRADED = {2: (3, 5), 3: (3,)}  # product rules; with more effects, the s
 
 @dataclass(frozen=True)
 class EffectsRule:
-    """A rule over the random effects, of one of four kinds.
+    """A rule over the random effects, of one of several kinds.
 
     Most are Gauss-Hermite's, with equal nodes on every axis. Where only a few effects are `skewed`, those get more.
     Where the markers are Gaussian, only the hazards keep a posterior from being normal, and mostly along one direction:
@@ -48,6 +48,7 @@ class EffectsRule:
     skewed: int = 0
     graded: bool = False
     sampled: bool = False
+    laplace: bool = False  # whether it is Laplace's approximation, which a user may ask for
 
     @classmethod
     def of(cls, model: JointModel, nodes: int) -> Self:
@@ -69,6 +70,8 @@ class EffectsRule:
 
     @property
     def size(self) -> int:
+        if self.laplace:
+            return 2 * self.effects + 1
         return self.nodes if self.sampled else len(self.standard[1])
 
 

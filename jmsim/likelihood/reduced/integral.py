@@ -150,7 +150,8 @@ class ReducedIntegral(Integral):
         for places, batch, by_subject, points in self.alike_in_time(theta, quadrature, subjects):
             given, chosen = GivenMarkers.of(self.model, self.reduction, batch, by_subject), subjects[places]
             posterior = Posterior(self.integrand, batch, given.theta, select(quadrature.modes, chosen), points)
-            yield places, quadrature.rule[chosen], given, posterior.at_mode() if len(posterior.u) else posterior
+            at_mode = posterior.at_mode(quadrature.mode_tolerance) if len(posterior.u) else posterior
+            yield places, quadrature.rule[chosen], given, at_mode
 
     def _everybody(self, theta: Array) -> Iterator[tuple[Index, GivenMarkers]]:
         subjects = np.arange(self.batch.subjects)

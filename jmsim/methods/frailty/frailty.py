@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
@@ -19,11 +21,12 @@ from jmsim.likelihood.clustered.twins import TwinIntegral
 from jmsim.likelihood.marginal.rules import EffectsRule
 from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_needs, check_nodes
-from jmsim.methods.method import Nodes, WithRandomEffects, Work, events_only
+from jmsim.methods.method import WithRandomEffects, Work, events_only
 from jmsim.model.effects.gamma import GammaFrailty
 from jmsim.model.effects.twins import TwinComponents
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
+from jmsim.spec.fields import Whole
 from jmsim.spec.model.event import Event
 from jmsim.spec.model.model import Model
 
@@ -80,7 +83,7 @@ class Clustered(WithRandomEffects):
 class Phmm(Clustered):
     summary: ClassVar[str] = "proportional hazards with normal random effects, by exact maximum likelihood"
 
-    nodes: Nodes = None
+    nodes: Annotated[Whole, Field(ge=3, le=200)] | None = None
 
     def parameters(self, model: JointModel) -> tuple[Parameter, ...]:
         reported = super().parameters(model)
