@@ -17,8 +17,8 @@ from jmsim.study.cells.cell import prepare
 from tests.study.support import SCENARIO, assert_same, counts, jmsim, rows, run, scenario
 
 THREE_MARKERS = [
-    *(f"model.markers.{name}={{fixed: 1 + t, random: 1 + t}}" for name in "zxy"),
-    *(f"truth.{name}={{coef: {{Intercept: 0, t: 1}}, tau: {{Intercept: 1, t: 0.3}}, sigma: 0.4}}" for name in "zxy"),
+    *(f"model.markers.{name}={{family: poisson, fixed: 1 + t, random: 1 + t}}" for name in "zxy"),
+    *(f"truth.{name}={{coef: {{Intercept: 0, t: 1}}, tau: {{Intercept: 1, t: 0.3}}}}" for name in "zxy"),
     "truth.rho=0",
 ]
 GROUPS = f"design.covariates.g={{type: balanced, levels: {[f'g{n}' for n in range(200)]}}}"
