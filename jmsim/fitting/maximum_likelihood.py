@@ -15,7 +15,7 @@ from jmsim.model.effects.rotation import with_rotations_fixed
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.optimise.differences import differenced, with_covariance_of
-from jmsim.numerics.optimise.newton import Maximum, Outcome, maximise
+from jmsim.numerics.optimise.newton import Maximum, Outcome, Runaways, maximise
 
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
 _FAR = 1.0  # standard errors of movement after which the rules are checked again
@@ -26,12 +26,17 @@ _PATIENCE = 4  # trials in vain, after which the rules over the effects are to b
 
 
 def maximum_likelihood(
-    model: JointModel, batch: Batch, start: Array, u: Array | None = None, nodes: int | None = None
+    model: JointModel,
+    batch: Batch,
+    start: Array,
+    u: Array | None = None,
+    nodes: int | None = None,
+    runaways: Runaways | None = None,
 ) -> ModelFit:
     """Fit from `start` (parameter, dataset) and modes `u`, with `nodes` a dimension if not left to choose."""
     objective = _objective(model, batch, start, u, nodes)
     if objective.dimensions:
-        best, unresolved = _maximise_with_effects(objective, _rough_maximum(objective, start))
+        best, unresolved = _maximise_with_effects(objective, _rough_maximum(objective, start, runaways), runaways)
     else:
         best, unresolved = _maximise_without_effects(objective, start), np.zeros(batch.datasets)
     if objective.quadratures[0].laplace:  # Its Hessian lacks the fourth derivatives of the integrand.
@@ -72,7 +77,9 @@ def _as_fit(objective: AdaptiveLikelihood, best: Maximum, inaccurate: Mask) -> M
     return fit.failing(fit.ok & inaccurate, "inaccurate")
 
 
-def _maximise_with_effects(objective: AdaptiveLikelihood, best: Maximum) -> tuple[Maximum, Array]:
+def _maximise_with_effects(
+    objective: AdaptiveLikelihood, best: Maximum, runaways: Runaways | None
+) -> tuple[Maximum, Array]:
     """On from a rough maximum, on rules that suit the place; with the error (dataset,) that the finest leave."""
     pending, (correction, unresolved) = np.arange(len(best.value)), np.zeros((2, len(best.value)))
     usual = tolerable_error(objective.likelihood.integrals[0].integrand, objective.likelihood.batch.size)
@@ -84,7 +91,7 @@ def _maximise_with_effects(objective: AdaptiveLikelihood, best: Maximum) -> tupl
         # The nodes first, since comparing their rules needs no fine one in time.
         correction[pending], unresolved[pending] = objective.refine_over_effects(theta, pending, tolerance[pending])
         objective.refine_in_time(theta, pending, _TIME_ERROR)
-        new = _newton(objective, theta, pending, tolerance=decrement, noise=1e-3, limit=25)
+        new = _newton(objective, theta, pending, tolerance=decrement, noise=1e-3, limit=25, runaways=runaways)
         # Newton's method is slow only where the rule spoils the derivatives. Graded rules are cheap to refine.
         slow = (new.evaluations > _USUAL_EVALUATIONS) & (tolerance[pending] == usual) & graded
         tolerance[pending[slow]] /= 10
@@ -114,17 +121,25 @@ def _maximise_without_effects(objective: AdaptiveLikelihood, start: Array) -> Ma
     return best
 
 
-def _rough_maximum(objective: AdaptiveLikelihood, start: Array) -> Maximum:
+def _rough_maximum(objective: AdaptiveLikelihood, start: Array, runaways: Runaways | None) -> Maximum:
     """Most of the way, on the coarsest nodes. Where those mislead, the search starts afresh."""
     datasets = np.arange(start.shape[-1])
     objective.refine_in_time(start, datasets, 1e-3)
-    rough = _newton(objective, start, datasets, tolerance=0.3, noise=0.05, limit=15)
+    rough = _newton(objective, start, datasets, tolerance=0.3, noise=0.05, limit=15, runaways=runaways)
     return replace(rough, x=np.where(rough.outcome == Outcome.CONVERGED, rough.x, start))
 
 
 def _newton(
-    objective: AdaptiveLikelihood, start: Array, datasets: Index, tolerance: float, noise: float, limit: int
+    objective: AdaptiveLikelihood,
+    start: Array,
+    datasets: Index,
+    tolerance: float,
+    noise: float,
+    limit: int,
+    runaways: Runaways | None = None,
 ) -> Maximum:
     model = objective.likelihood.model
     of_these = with_rotations_fixed(lambda theta, active: objective(theta, datasets[active]), model.loadings)
-    return maximise(of_these, start, tolerance, noise, limit, _PATIENCE if objective.dimensions else limit)
+    among_these = runaways and (lambda theta, covariance, active: runaways(theta, covariance, datasets[active]))
+    patience = _PATIENCE if objective.dimensions else limit
+    return maximise(of_these, start, tolerance, noise, limit, patience, runaways=among_these)

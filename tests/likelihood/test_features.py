@@ -52,7 +52,11 @@ def bound(case, nodes=None):
     file = load_model(case.document())
     batch, _ = read_table(pa.table(table(PEOPLE)), table_layout(file.method.model, file.data))
     model = build_model(file.method.model, batch.known, {})
-    theta, one, nodes = core.theta_of(model, case.truth()), np.arange(1), nodes or (12 if len(model.effects) > 2 else 32)
+    theta, one, nodes = (
+        core.theta_of(model, case.truth()),
+        np.arange(1),
+        nodes or (12 if len(model.effects) > 2 else 32),
+    )
     baselines = {e.name: steps(case, e.name, some_jumps(case)) for e in model.events if "jumps" in case}
     log_jumps = np.concatenate([[], *(found.log_jumps for found in baselines.values())])
     pure = MarginalLikelihood.of(model.with_baselines(baselines), batch)

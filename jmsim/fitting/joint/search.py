@@ -7,7 +7,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.fitting.joint.starting_values import with_start
-from jmsim.fitting.joint.weak_associations import mirrored, without_runaways
+from jmsim.fitting.joint.weak_associations import mirrored, runaways_from, without_runaways
 from jmsim.fitting.markers.marker import inheriting, screened
 from jmsim.fitting.maximum_likelihood import maximum_likelihood
 from jmsim.fitting.model_fit import ModelFit, assemble
@@ -60,14 +60,20 @@ def _two_stage(model: JointModel, batch: Batch, markers: ModelFit | None, associ
 
 def _maximum_from(start: ModelFit, batch: Batch, nodes: int | None) -> ModelFit:
     model, theta = start.model, start.usable_theta
+    runaways = runaways_from(start, batch)
     if start.baselines:  # subjects who are evaluated together then meet about the same jumps
         order = np.argsort(batch.end, kind="stable")
         fit = maximum_likelihood(
-            model.with_baselines(start.baselines), batch.subset(order, 1, batch.size), theta, start.u[:, order], nodes
+            model.with_baselines(start.baselines),
+            batch.subset(order, 1, batch.size),
+            theta,
+            start.u[:, order],
+            nodes,
+            runaways,
         )
         fit = replace(fit, u=fit.u[:, np.argsort(order)])
     else:
-        fit = maximum_likelihood(model, batch, theta, start.u, nodes)
+        fit = maximum_likelihood(model, batch, theta, start.u, nodes, runaways)
     return without_runaways(screened(inheriting(replace(fit, model=model), start), batch), batch)
 
 

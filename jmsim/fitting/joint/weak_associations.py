@@ -12,9 +12,10 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.fitting.model_fit import ModelFit
 from jmsim.model.events.event import EventModel
-from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.autodiff.jet import as_jet
 from jmsim.numerics.matrices import act, eigenvectors, inner, product, transpose
+from jmsim.numerics.optimise.newton import Runaways
 
 _VAGUE = 5.0  # standard error of a log hazard ratio for one SD of the term: an interval of e^-10 to e^10 times
 _RELIABLE = 0.35  # share of a term's variance that the data show, beyond which its coefficient's sign is certain
@@ -22,13 +23,30 @@ _RELIABLE = 0.35  # share of a term's variance that the data show, beyond which 
 
 def without_runaways(fit: ModelFit, batch: Batch) -> ModelFit:
     """With the status `unidentified` where the data all but say nothing of an association."""
-    for event in fit.model.events:
-        rows, loadings, _ = _associations(fit, event, batch)
-        for row, variance in zip(rows, batch.total((loadings**2).sum(axis=1)) / batch.size, strict=True):
-            vague = fit.ok & (fit.covariance[row, row] * variance > _VAGUE**2)
+    for row, vague in enumerate(_vague(fit, batch)):
+        if (vague := vague & fit.ok).any():
             named = np.where(vague, fit.model.labels[row], fit.diagnostics["unidentified"])
             fit = replace(fit, diagnostics=fit.diagnostics | {"unidentified": named}).failing(vague, "unidentified")
     return fit
+
+
+def runaways_from(start: ModelFit, batch: Batch) -> Runaways:
+    """The same test during a search, which would otherwise spend many times as long as a good fit takes."""
+
+    def vague(theta: Array, covariance: Array, datasets: Index) -> Mask:
+        return _vague(replace(start.take(datasets), theta=theta, covariance=covariance), batch.take(datasets))
+
+    return vague
+
+
+def _vague(fit: ModelFit, batch: Batch) -> Mask:
+    """(parameter, dataset) the associations of which the data all but say nothing."""
+    vague = np.zeros(fit.theta.shape, bool)
+    for event in fit.model.events:
+        rows, loadings, _ = _associations(fit, event, batch)
+        variances = batch.total((loadings**2).sum(axis=1)) / batch.size
+        vague[rows] = fit.covariance[rows, rows] * variances > _VAGUE**2
+    return vague
 
 
 def mirrored(fit: ModelFit, start: ModelFit, event: EventModel, batch: Batch) -> tuple[Index, Array]:

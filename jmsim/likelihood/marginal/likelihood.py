@@ -18,7 +18,7 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.likelihood.marginal.integral import Integral, Quadrature
 from jmsim.likelihood.marginal.refinement import QuadratureError, refined_in_time, refined_over_effects
-from jmsim.likelihood.marginal.rules import NODES, PLACE
+from jmsim.likelihood.marginal.rules import PLACE, is_sampled
 from jmsim.likelihood.reduced.integral import smallest_integral
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
@@ -36,7 +36,7 @@ class MarginalLikelihood:
 
     @classmethod
     def of(cls, model: JointModel, batch: Batch) -> Self:
-        if model.dimensions not in NODES:
+        if is_sampled(model):
             places = np.tile(np.arange(batch.size, dtype=float), batch.datasets)
             batch = replace(batch, covariates=batch.covariates.attaching({PLACE: places}))
         survival = replace(model, survival_only=True)

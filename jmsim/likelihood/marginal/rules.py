@@ -24,7 +24,9 @@ NODES = {
 }
 MAX_EFFECTS = 60
 PLACE = Attachment("place in the data set")  # which gives each subject points of their own in a sampled rule
-_SAMPLED = (256, 512, 1024, 2048, 4096, 8192)  # points in all, for more effects than the above
+_SAMPLED = (64, 128, 256, 512, 1024, 2048, 4096, 8192)  # points in all, in successive sampled rules
+_FEWEST_SAMPLED = 256
+_SAMPLED_IF_SKEWED = 5  # effects, from which that is more accurate than any product rule that can be afforded
 _SAMPLED_ERROR = 0.01
 # A skewed posterior's derivatives need more nodes than its integral shows: the fewest that will do.
 _SKEWED = {1: 13, 2: 8, 3: 4, 4: 4}
@@ -78,13 +80,17 @@ class EffectsRule:
 def rule_sequence(model: JointModel, graded: bool = True) -> tuple[EffectsRule, ...]:
     """Three rules at least, and then only those of a size that can be afforded."""
     effects = model.dimensions
-    if effects not in NODES:
-        return tuple(replace(EffectsRule.of(model, count), sampled=True) for count in _SAMPLED)
+    if is_sampled(model):
+        return tuple(replace(EffectsRule.of(model, count), sampled=True) for count in _SAMPLED if count > 4 * effects)
     rules = [EffectsRule.of(model, nodes) for nodes in NODES[effects]]
     if graded and effects > 1 and _normal_but_for_hazards(model):
         first = [rule for rule in rules if rule.nodes in _BEFORE_GRADED.get(effects, (2,))]
         return (*first, *(EffectsRule(effects, n, graded=True) for n in _GRADED if n <= _MOST[effects]))
     return (*rules[:3], *(rule for rule in rules[3:] if not rule.skewed or rule.size < 20_000))
+
+
+def is_sampled(model: JointModel) -> bool:
+    return model.dimensions not in NODES or (model.dimensions >= _SAMPLED_IF_SKEWED and has_skewed_posterior(model))
 
 
 def has_skewed_posterior(model: JointModel) -> bool:
@@ -102,6 +108,8 @@ def skewed_effects(model: JointModel) -> list[int]:
 
 def fewest_nodes(model: JointModel) -> int:
     """In a rule whose derivatives can be trusted if its integral can."""
+    if is_sampled(model):
+        return _FEWEST_SAMPLED
     if has_skewed_posterior(model):
         return 2 if skewed_effects(model) else _SKEWED.get(model.dimensions, 3)
     # Where the nodes do not move with the parameters, many events a subject leave a frailty's information as a
@@ -116,7 +124,7 @@ def tolerable_error(model: JointModel, subjects: int) -> float:
     Such errors move an estimate by about their sum over sqrt(N) standard errors, which must stay below 2%. Under a
     sampled rule they are independent, so that is about the size of one.
     """
-    if model.dimensions not in NODES:
+    if is_sampled(model):
         return _SAMPLED_ERROR
     total = 0.015 if model.dimensions > 4 else 0.003 if has_skewed_posterior(model) else 0.0004
     return total / np.sqrt(subjects)

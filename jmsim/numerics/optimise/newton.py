@@ -16,7 +16,11 @@ from jmsim.numerics.matrices import act, diagonal, inner, invert
 
 # From points (parameter, problem) and those problems' numbers to value, gradient and Hessian.
 Objective = Callable[[Array, Index], tuple[Array, Array, Array]]
+# From points, their covariances and their problems' numbers, to the parameters (parameter, problem) that have run off.
+Runaways = Callable[[Array, Array, Index], Mask]
 
+_BEFORE_RUNAWAYS = 6  # evaluations, within which most searches end without anyone's looking
+_RUNAWAY_STEPS = 3  # in a row, after which a search is given up
 _SINGULAR = 1e-12  # the smallest pivot or eigenvalue, relative to the diagonal, that is not rounding
 _FLAT = 1e-8  # a decrement below which curvature that is still vanishing means a maximum at infinity
 _OVERSHOT = 10.0  # a fall in value that shows only that a step was too long, and so costs no patience
@@ -86,6 +90,7 @@ def maximise(
     limit: int = 100,
     patience: int = 100,
     longest_step: Array | None = None,
+    runaways: Runaways | None = None,
 ) -> Maximum:
     """Maximise from `start` (parameter, problem) until the decrement is below `tolerance`.
 
@@ -93,18 +98,22 @@ def maximise(
     standard errors. `noise` is the fall in value that an inexact objective may show on a good step,
     and the decrement below which a search that stops improving has ended. A search is also given up after
     `patience` trials that better neither the value nor the decrement, as when the two disagree.
-    `longest_step` (parameter, 1) limits how far each parameter may move at once.
+    `longest_step` (parameter, 1) limits how far each parameter may move at once. A search ends as FLAT once a
+    parameter has been among the `runaways` for several steps.
     """
     size, count = start.shape
     active = np.arange(count)
     result = Maximum.empty(size, count)
     point = _propose(start.copy(), *objective(start, active))
-    length, idle = np.ones(count), np.zeros(count, np.intp)
+    length, idle, running = np.ones(count), np.zeros(count, np.intp), np.zeros((size, count), np.intp)
     highest, nearest = point.value.copy(), point.decrement.copy()
     for evaluations in range(1, limit + 1):
         near, settled = (point.decrement < tolerance) | point.stalled, point.growth.max(axis=0, initial=0) < 1.5
         converged = near & point.concave & settled
         flat = (near & point.singular) | ((point.decrement < _FLAT) & point.concave & ~settled)
+        if runaways and evaluations > _BEFORE_RUNAWAYS:
+            running[:, active] = (running[:, active] + 1) * runaways(point.x, point.covariance, active)
+            flat |= (running[:, active] >= _RUNAWAY_STEPS).any(axis=0)
         stuck = ~np.isfinite(point.decrement) | (length < 1e-10) | (evaluations == limit) | (idle >= patience)
         done = converged | flat | stuck
         if done.any():
@@ -112,6 +121,7 @@ def maximise(
             which = np.flatnonzero(done)
             finished = point if len(which) == len(done) else point.take(which)
             last = _conclude(finished, outcome[which], evaluations)
+            last.flat |= running[:, active[which]] >= _RUNAWAY_STEPS
             if len(which) == count:
                 return last
             result.put(active[which], last)
