@@ -14,16 +14,17 @@ from jmsim.fitting.model_fit import ModelFit
 from jmsim.model.events.event import EventModel
 from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.autodiff.jet import as_jet
-from jmsim.numerics.matrices import act, eigenvectors, inner, product, transpose
+from jmsim.numerics.matrices import act, diagonal, eigenvectors, inner, product, transpose
 from jmsim.numerics.optimise.newton import Runaways
 
 _VAGUE = 5.0  # standard error of a log hazard ratio for one SD of the term: an interval of e^-10 to e^10 times
+_LARGE = 2.0  # a log hazard ratio for one SD of the term
 _RELIABLE = 0.35  # share of a term's variance that the data show, beyond which its coefficient's sign is certain
 
 
 def without_runaways(fit: ModelFit, batch: Batch) -> ModelFit:
     """With the status `unidentified` where the data all but say nothing of an association."""
-    for row, vague in enumerate(_vague(fit, batch)):
+    for row, vague in enumerate(diagonal(fit.covariance) * _term_deviations(fit, batch) ** 2 > _VAGUE**2):
         if (vague := vague & fit.ok).any():
             named = np.where(vague, fit.model.labels[row], fit.diagnostics["unidentified"])
             fit = replace(fit, diagnostics=fit.diagnostics | {"unidentified": named}).failing(vague, "unidentified")
@@ -31,22 +32,25 @@ def without_runaways(fit: ModelFit, batch: Batch) -> ModelFit:
 
 
 def runaways_from(start: ModelFit, batch: Batch) -> Runaways:
-    """The same test during a search, which would otherwise spend many times as long as a good fit takes."""
+    """The same test during a search, which would otherwise take many times as long as a good one.
 
-    def vague(theta: Array, covariance: Array, datasets: Index) -> Mask:
-        return _vague(replace(start.take(datasets), theta=theta, covariance=covariance), batch.take(datasets))
+    The association must also be large, since a search may pass through a flat region near zero on its way to a maximum.
+    """
 
-    return vague
+    def runaways(theta: Array, covariance: Array, datasets: Index) -> Mask:
+        sd = _term_deviations(replace(start.take(datasets), theta=theta), batch.take(datasets))
+        return (diagonal(covariance) * sd**2 > _VAGUE**2) & (np.abs(theta) * sd > _LARGE)
+
+    return runaways
 
 
-def _vague(fit: ModelFit, batch: Batch) -> Mask:
-    """(parameter, dataset) the associations of which the data all but say nothing."""
-    vague = np.zeros(fit.theta.shape, bool)
+def _term_deviations(fit: ModelFit, batch: Batch) -> Array:
+    """(parameter, dataset) the SD that the random effects give each association's term; zero for other parameters."""
+    deviations = np.zeros(fit.theta.shape)
     for event in fit.model.events:
         rows, loadings, _ = _associations(fit, event, batch)
-        variances = batch.total((loadings**2).sum(axis=1)) / batch.size
-        vague[rows] = fit.covariance[rows, rows] * variances > _VAGUE**2
-    return vague
+        deviations[rows] = np.sqrt(batch.total((loadings**2).sum(axis=1)) / batch.size)
+    return deviations
 
 
 def mirrored(fit: ModelFit, start: ModelFit, event: EventModel, batch: Batch) -> tuple[Index, Array]:
