@@ -100,6 +100,12 @@ class ModelFit:
         covariance = self.covariance[np.ix_(rows, rows)]
         return replace(self, model=model, theta=self.theta[rows], covariance=covariance, u=self.u[effects])
 
+    def with_part(self, part: "ModelFit") -> Self:
+        """With that part's estimates and modes in place of its own."""
+        (rows, effects), theta, u = _places(part.model, self.model), self.theta.copy(), self.u.copy()
+        theta[rows], u[effects] = part.theta, part.u
+        return replace(self, theta=theta, u=u)
+
     def natural(self) -> Array:
         """(reported parameter, dataset) estimates alone."""
         return np.array(list(self.model.natural(list(self.theta)).values())).reshape(-1, len(self.status))

@@ -8,6 +8,7 @@ import numpy as np
 from jmsim.data.batch import Batch
 from jmsim.fitting.joint.starting_values import with_start
 from jmsim.fitting.joint.weak_associations import mirrored, runaways_from, without_runaways
+from jmsim.fitting.markers.correlations import with_correlations
 from jmsim.fitting.markers.marker import inheriting, screened
 from jmsim.fitting.maximum_likelihood import maximum_likelihood
 from jmsim.fitting.model_fit import ModelFit, assemble
@@ -23,7 +24,7 @@ def highest_maximum(
     model: JointModel, batch: Batch, markers: ModelFit | None, nodes: int | None, given: Mapping[str, float] | None
 ) -> ModelFit:
     """From the two-stage fit; again where that fails or a second maximum is likely; and from a `given` start."""
-    start = _two_stage(model, batch, markers, associations=True)
+    start = _two_stage(model, batch, markers and with_correlations(markers, batch), associations=True)
     fit = _maximum_from(start, batch, nodes)
 
     def try_from(datasets: Index, other: ModelFit) -> None:

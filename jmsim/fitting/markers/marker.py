@@ -7,6 +7,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.errors import InputError
+from jmsim.fitting.markers.correlations import with_correlations
 from jmsim.fitting.markers.linear import fit_linear, linear_likelihood
 from jmsim.fitting.markers.linearised import first_round, fit_linearised, working_likelihood
 from jmsim.fitting.maximum_likelihood import likelihood_for_profiles, maximum_likelihood
@@ -105,7 +106,8 @@ def fit_exact(model: JointModel, batch: Batch, near: ModelFit | None = None, nod
 def rough_marker_fit(model: JointModel, batch: Batch) -> ModelFit:
     """Cheap, and good enough to start exact ML from. What a working model lacks starts at zero on its stored scale."""
     if len(model.markers) > 1:
-        return assemble(model, [fit_marker(model.only([marker]), batch) for marker in model.markers])
+        separate = [fit_marker(model.only([marker]), batch) for marker in model.markers]
+        return with_correlations(assemble(model, separate), batch)
     if model.markers[0].trajectory.linear:
         return assemble(model, [first_round(model, batch, dispersion=False)])
     fit = fit_linearised(model, batch, dispersion=False)[0]
