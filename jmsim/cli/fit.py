@@ -62,6 +62,7 @@ def command(
       jmsim fit model.yaml visits.csv --method jm,two_stage --out fit.json
     """
     from jmsim.api.fit import fit_methods
+    from jmsim.cli.progress import showing_progress
     from jmsim.report.fit.tables import baseline_table, cluster_table
 
     outputs = Outputs([file, data, subjects, *plugins], force)
@@ -70,9 +71,10 @@ def command(
     outputs.claim(baseline, output.BASELINE)
     outputs.claim(scenario, output.SCENARIO)
     outputs.claim(pool := scenario and _pool_beside(scenario), output.POOL)
-    fits = fit_methods(
-        file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
-    )
+    with showing_progress():
+        fits = fit_methods(
+            file, data, methods or [None], subjects=subjects, settings=settings, encoding=encoding, plugins=plugins
+        )
     if out:  # First, so that a long fit is not lost to a closed pipe.
         outputs.save(out, fits.to_json().encode())
     click.echo(fits.to_json() if style == "json" else str(fits), nl=False)

@@ -1,11 +1,13 @@
 """Maximum likelihood, with the quadrature refined until refining it further would change nothing."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.fitting.model_fit import ModelFit, distance
+from jmsim.fitting.progress import announce
 from jmsim.fitting.results.profile import LogLikelihood
 from jmsim.likelihood.marginal.adaptive import AdaptiveLikelihood
 from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
@@ -14,6 +16,7 @@ from jmsim.likelihood.marginal.rules import POINTS, tolerable_error
 from jmsim.model.effects.rotation import with_rotations_fixed
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, Mask
+from jmsim.numerics.autodiff.jet import Derivatives
 from jmsim.numerics.optimise.differences import differenced, with_covariance_of
 from jmsim.numerics.optimise.newton import Maximum, Outcome, Runaways, maximise
 
@@ -139,7 +142,13 @@ def _newton(
     runaways: Runaways | None = None,
 ) -> Maximum:
     model = objective.likelihood.model
-    of_these = with_rotations_fixed(lambda theta, active: objective(theta, datasets[active]), model.loadings)
+    steps = count(1)
+
+    def announced(theta: Array, active: Index) -> Derivatives:
+        announce(f"{'approaching' if tolerance > 0.1 else 'refining'} the maximum, step {next(steps)}")
+        return objective(theta, datasets[active])
+
+    of_these = with_rotations_fixed(announced, model.loadings)
     among_these = runaways and (lambda theta, covariance, active: runaways(theta, covariance, datasets[active]))
     patience = _PATIENCE if objective.dimensions else limit
     return maximise(of_these, start, tolerance, noise, limit, patience, runaways=among_these)

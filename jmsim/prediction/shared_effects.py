@@ -14,9 +14,9 @@ import numpy as np
 from jmsim.data.batch import Batch, FollowUp
 from jmsim.likelihood.marginal.integral import Quadrature
 from jmsim.likelihood.marginal.posterior import Posterior
+from jmsim.likelihood.marginal.reduced.integral import smallest_integral
 from jmsim.likelihood.marginal.refinement import refined_in_time, refined_over_effects
 from jmsim.likelihood.marginal.rules import POINTS, EffectsRule, has_skewed_posterior, rule_sequence
-from jmsim.likelihood.reduced.integral import smallest_integral
 from jmsim.model.component import Values
 from jmsim.model.events.baselines.unspecified import DRAW
 from jmsim.model.events.event import EventModel

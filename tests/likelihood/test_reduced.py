@@ -6,16 +6,22 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
+import jmsim
 from jmsim.api.layout import table_layout
 from jmsim.data.reading.table import read_table
 from jmsim.likelihood.marginal.integral import Integral
 from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
-from jmsim.likelihood.reduced.integral import ReducedIntegral
+from jmsim.likelihood.marginal.reduced.integral import ReducedIntegral
+from jmsim.numerics.quadrature.sampled import sampled_points
 from jmsim.spec.study.model_file import load_model
 from tests.likelihood import support as core
 
 ONLY = np.arange(1)
 LINE, LEVEL = {"fixed": "1 + t + x", "random": "1 + t"}, {"fixed": "1 + t", "random": "1"}
+TWO_LINES = (
+    "model.markers.lesions={fixed: 1 + t, random: 1 + t}",
+    "truth.lesions={coef: {Intercept: 0.5, t: -0.1}, tau: {Intercept: 0.7, t: 0.2}, sigma: 0.5}",
+)
 
 
 def case(markers, terms="", dimensions=2, event=None, **others):
@@ -125,3 +131,38 @@ def test_twelve_markers_have_the_likelihood_of_a_slow_version():
         expected.append(stats.multivariate_normal.logpdf(y, z @ beta, v) + logsumexp(event + prior) - logsumexp(prior))
     likelihood = MarginalLikelihood.of(model, batch)
     np.testing.assert_allclose(evaluated(likelihood, theta, 15)[0] + likelihood.constants(), expected, atol=1e-7)
+
+
+def test_sampled_points_match_gauss_hermite_in_five_dimensions():
+    counts = {"family": "poisson", "fixed": "1 + t", "random": "1 + t"}
+    spec = case([counts, counts, LEVEL | {"limit": 0.5}], "value(a) + value(b) + value(c)")[0]
+    model, batch, theta = bound(spec)
+    likelihood = MarginalLikelihood.of(model, batch)
+    quadratures = likelihood.refined_in_time(theta, likelihood.coarsest(), ONLY, 1e-8)
+    quadratures, _ = likelihood.refined_over_effects(theta, quadratures, ONLY, 1e-5)
+    assert quadratures[0].rules[0].sampled
+    sampled, exact = likelihood.derivatives(theta, quadratures, ONLY), evaluated(likelihood, theta, 7)[-3:]
+    for ours, reference, tolerance in zip(sampled, exact, (1e-4, 1e-3, 5e-3), strict=True):
+        np.testing.assert_allclose(ours, reference, atol=tolerance * np.abs(reference).max())
+
+
+@pytest.mark.parametrize("dimensions", [7, 60])
+def test_each_subjects_sampled_points_have_the_first_three_moments_of_a_normal(dimensions):
+    z = sampled_points(dimensions, 256, np.arange(3.0))
+    np.testing.assert_allclose([z.mean(axis=1), (z**3).mean(axis=1)], 0, atol=1e-12)
+    np.testing.assert_allclose(np.einsum("ins,jns->sij", z, z) / 256, [np.eye(dimensions)] * 3, atol=1e-10)
+    assert np.abs(z[..., 0] - z[..., 1]).mean() > 0.5
+
+
+def test_predictions_are_those_of_quadrature_over_every_effect(monkeypatch):
+    file, settings = core.CONFIGS / "models/two_markers.yaml", ["design.N=80", *TWO_LINES]
+    table = jmsim.simulate(file, settings=settings)
+    fit = jmsim.fit(file, table, settings=settings)
+
+    def predicted():
+        curves = jmsim.predict(fit, table.slice(0, 60), landmark=1, times=[2, 4], draws=0).table.to_pydict()
+        return [curves[name] for name in ("survival", "lesions.value")]
+
+    reduced = predicted()
+    monkeypatch.setattr("jmsim.prediction.shared_effects.smallest_integral", Integral.of)
+    np.testing.assert_allclose(reduced, predicted(), atol=3e-4)

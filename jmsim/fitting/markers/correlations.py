@@ -10,8 +10,8 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.fitting.model_fit import ModelFit
-from jmsim.likelihood.reduced.gaussian import GaussianMarkers
-from jmsim.likelihood.reduced.integral import smallest_integral
+from jmsim.likelihood.marginal.reduced.gaussian import GaussianMarkers
+from jmsim.likelihood.marginal.reduced.integral import smallest_integral
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.matrices import cholesky

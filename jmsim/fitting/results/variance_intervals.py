@@ -17,6 +17,7 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.fitting.model_fit import ModelFit
+from jmsim.fitting.progress import announce
 from jmsim.fitting.results.profile import LogLikelihood, profile_limit
 from jmsim.fitting.results.summary import delta_method
 from jmsim.model.parameters import Parameter, Scale
@@ -54,7 +55,10 @@ def with_variance_intervals(
         near[parameter] = close & fit.ok
     datasets = np.flatnonzero(np.any(list(near.values()), axis=0))
     likelihood = cache(lambda: likelihood_of(datasets))
-    for parameter, close in near.items():
+    profiled = [parameter for parameter, close in near.items() if close.any()]
+    for number, parameter in enumerate(profiled, 1):
+        announce(f"profile interval {number} of {len(profiled)}, for {parameter.name}")
+        close = near[parameter]
         # A correlation with a variance that may be zero may be anything.
         free = np.any([np.zeros_like(close), *(limits[other][0] == 0 for other in parameter.between)], axis=0)
         for row, end in enumerate(_ENDS[parameter.scale]):

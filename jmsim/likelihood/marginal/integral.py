@@ -74,7 +74,7 @@ class Integral:
     def of(cls, model: JointModel, batch: Batch) -> Self:
         return cls(model, batch, ParameterJacobian(model))
 
-    # What differs when part of the integral has a closed form (likelihood/reduced/)
+    # What differs when part of the integral has a closed form (likelihood/marginal/reduced/)
 
     @property
     def integrand(self) -> JointModel:

@@ -17,9 +17,9 @@ import numpy as np
 
 from jmsim.data.batch import Batch
 from jmsim.likelihood.marginal.integral import Integral, Quadrature
+from jmsim.likelihood.marginal.reduced.integral import smallest_integral
 from jmsim.likelihood.marginal.refinement import QuadratureError, refined_in_time, refined_over_effects
 from jmsim.likelihood.marginal.rules import PLACE, is_sampled
-from jmsim.likelihood.reduced.integral import smallest_integral
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index
 from jmsim.numerics.autodiff.jet import Derivatives

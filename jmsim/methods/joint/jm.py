@@ -21,7 +21,7 @@ from jmsim.fitting.markers.marker import check_effects, fit_marker, likelihood_c
 from jmsim.fitting.model_fit import ModelFit, assemble
 from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.summary import summarise
-from jmsim.likelihood.reduced.integral import smallest_integral
+from jmsim.likelihood.marginal.reduced.integral import smallest_integral
 from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products, risk_set_moments
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require

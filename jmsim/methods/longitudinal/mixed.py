@@ -17,7 +17,7 @@ from jmsim.fitting.results.estimates import Estimates
 from jmsim.fitting.results.sandwich import sandwich
 from jmsim.fitting.results.summary import summarise
 from jmsim.fitting.results.variance_intervals import with_subject_intervals
-from jmsim.likelihood.reduced.integral import smallest_integral
+from jmsim.likelihood.marginal.reduced.integral import smallest_integral
 from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products
 from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require

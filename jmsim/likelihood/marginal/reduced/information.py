@@ -25,7 +25,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jmsim.likelihood.reduced.given import GivenMarkers
+from jmsim.likelihood.marginal.reduced.given import GivenMarkers
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.segments import Segments
 
@@ -108,9 +108,10 @@ class _ClosedForm:
         blocks = np.zeros((len(self.datasets.groups), size, size))
 
         def add(rows: list[int], columns: list[int], block: Array) -> None:
-            blocks[:, *np.ix_(rows, columns)] += block
+            down, across = np.ix_(rows, columns)
+            blocks[:, down, across] += block
             if rows is not columns:
-                blocks[:, *np.ix_(columns, rows)] += block.mT
+                blocks[:, across, down] += block
 
         dv = 2 * markers.sigma[..., None] ** 2 * markers.has_sigma  # (subject, row, sigma) the diagonal of V_p
         inverse_x = markers.inverse @ markers.x
@@ -167,4 +168,5 @@ class _ClosedForm:
         in_l = (factor.mT[:, None] @ right).reshape(len(factor), effects**2, effects**2)
         j, k = np.transpose(given.model.loadings)
         second = self.total(o - information / 2)[:, j[:, None], j] * (k[:, None] == k)
-        return second - in_l[:, *np.ix_(j * effects + k, j * effects + k)]
+        places = j * effects + k
+        return second - in_l[:, places[:, None], places]

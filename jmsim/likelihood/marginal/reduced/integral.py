@@ -16,9 +16,9 @@ from jmsim.data.batch import Batch
 from jmsim.likelihood.marginal.integral import Integral, Observer, Quadrature
 from jmsim.likelihood.marginal.jacobian import ParameterJacobian
 from jmsim.likelihood.marginal.posterior import Posterior
-from jmsim.likelihood.reduced.given import GivenMarkers
-from jmsim.likelihood.reduced.information import hessian_by_dataset
-from jmsim.likelihood.reduced.model import Reduction
+from jmsim.likelihood.marginal.reduced.given import GivenMarkers
+from jmsim.likelihood.marginal.reduced.information import hessian_by_dataset
+from jmsim.likelihood.marginal.reduced.model import Reduction
 from jmsim.model.component import Values
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, members, select
@@ -130,8 +130,8 @@ class ReducedIntegral(Integral):
     def posterior(self, batch: Batch, theta: Array, modes: Array, points: int) -> Posterior:
         given = GivenMarkers.of(self.model, self.reduction, batch, theta)
         mean = (given.markers.covariance_factor @ given.markers.mean_of_u)[..., 0].T
-        whole = {"whole": self.model, "whole_theta": theta, "mean": mean, "slopes": given.lf.transpose(1, 2, 0)}
-        return ReducedPosterior(self.integrand, batch, given.theta, modes, points, **whole)
+        of_z, slopes = (self.integrand, batch, given.theta, modes, points), given.lf.transpose(1, 2, 0)
+        return ReducedPosterior(*of_z, whole=self.model, whole_theta=theta, mean=mean, slopes=slopes)
 
     def most_subjects(self, points: int) -> int:
         """Each group costs a few arrays of the Hessian's size, so a large model takes larger groups."""

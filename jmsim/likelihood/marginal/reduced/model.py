@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.covariates import Covariates
-from jmsim.likelihood.reduced.collected import CollectedEvent
+from jmsim.likelihood.marginal.reduced.collected import CollectedEvent
 from jmsim.model.component import Effect, Values
 from jmsim.model.joint import JointModel
 from jmsim.model.markers.marker import MarkerModel

@@ -25,8 +25,8 @@ from typing import Self
 import numpy as np
 
 from jmsim.data.batch import Batch
-from jmsim.likelihood.reduced.gaussian import GaussianMarkers
-from jmsim.likelihood.reduced.model import Reduction
+from jmsim.likelihood.marginal.reduced.gaussian import GaussianMarkers
+from jmsim.likelihood.marginal.reduced.model import Reduction
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array
 from jmsim.numerics.autodiff.jet import Jet
