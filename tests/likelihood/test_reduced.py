@@ -134,6 +134,7 @@ def test_twelve_markers_have_the_likelihood_of_a_slow_version():
 
 
 def test_sampled_points_match_gauss_hermite_in_five_dimensions():
+    """The Hessian rests on fourth moments, which five subjects' points give to about 1%."""
     counts = {"family": "poisson", "fixed": "1 + t", "random": "1 + t"}
     spec = case([counts, counts, LEVEL | {"limit": 0.5}], "value(a) + value(b) + value(c)")[0]
     model, batch, theta = bound(spec)
@@ -142,7 +143,7 @@ def test_sampled_points_match_gauss_hermite_in_five_dimensions():
     quadratures, _ = likelihood.refined_over_effects(theta, quadratures, ONLY, 1e-5)
     assert quadratures[0].rules[0].sampled
     sampled, exact = likelihood.derivatives(theta, quadratures, ONLY), evaluated(likelihood, theta, 7)[-3:]
-    for ours, reference, tolerance in zip(sampled, exact, (1e-4, 1e-3, 5e-3), strict=True):
+    for ours, reference, tolerance in zip(sampled, exact, (1e-4, 1e-3, 1e-2), strict=True):
         np.testing.assert_allclose(ours, reference, atol=tolerance * np.abs(reference).max())
 
 
