@@ -21,14 +21,16 @@ class ConditionalDerivatives:
     jacobian: ParameterJacobian
     rows: Array
     sparse_entries: list[tuple[int, int]]
+    entries: Index  # (2, entry) the pairs of inputs for which G is not zero
 
     @classmethod
     def allocate(cls, jacobian: ParameterJacobian, like: Jet, nodes: int, subjects: int) -> Self:
         """Zeros, with room for the derivatives that this jet has."""
-        pairs = ((jacobian.place[i], jacobian.place[j]) for i, j in like.hess)
+        pairs = [(jacobian.place[i], jacobian.place[j]) for i, j in like.hess]
         sparse = [pair for pair in pairs if min(pair) >= len(jacobian.effects)]
         hessian = len(jacobian.effects) * jacobian.inputs + len(sparse) if like.second_order else 0
-        return cls(jacobian, np.zeros((1 + jacobian.inputs + hessian, nodes, subjects)), sparse)
+        rows = np.zeros((1 + jacobian.inputs + hessian, nodes, subjects))
+        return cls(jacobian, rows, sparse, np.array(pairs, np.intp).reshape(-1, 2).T)
 
     @property
     def value(self) -> Array:
@@ -62,10 +64,14 @@ class ConditionalDerivatives:
 
     def with_hessian_averaged(self, weights: Array) -> Self:
         """With a sum over the nodes in place of each node, for each row of weights (row, node, subject)."""
-        rows = np.zeros((len(self.rows), len(weights), self.rows.shape[-1]))
-        sums = np.ascontiguousarray(self.hessian_rows.transpose(2, 0, 1)) @ np.ascontiguousarray(weights.T)
-        rows[1 + self.jacobian.inputs :] = sums.transpose(1, 2, 0)
-        return replace(self, rows=rows)
+        averaged = replace(self, rows=np.zeros((len(self.rows), len(weights), self.rows.shape[-1])))
+        numbers, (i, j) = self.hessian_row_numbers(), self.entries
+        by_subject = np.empty((self.rows.shape[-1], len(i), self.rows.shape[1]))
+        for place, number in enumerate(numbers[i, j].tolist()):  # Row by row, the transposition stays in the cache.
+            by_subject[:, place] = self.hessian_rows[number].T
+        sums = (by_subject @ np.ascontiguousarray(weights.T)).transpose(1, 2, 0)
+        averaged.hessian_rows[numbers[i, j]] = averaged.hessian_rows[numbers[j, i]] = sums
+        return averaged
 
     def fill(self, nodes: slice, jet: Jet) -> None:
         place, gradient = self.jacobian.place, self.gradient
