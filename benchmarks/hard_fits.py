@@ -1,6 +1,7 @@
-"""Two checks of `make validate` that no scenario can state: times rounded up to years, and starts from the truth."""
+"""Checks of `make validate` that no one scenario can state: times on a grid, starts from the truth, many markers."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import yaml
 from threadpoolctl import threadpool_limits
 
 import jmsim
+from benchmarks.many_markers import MIXED, scenario
 from benchmarks.process import ROOT
 from jmsim.spec.study.study import load_study
 from jmsim.study.cells.cell import prepare
@@ -63,3 +65,14 @@ def starts_from_the_truth() -> str:
         f"Of {file['replicates']} fits, a further start from the truth finds a higher maximum in {higher}. "
         f"{failed[0]} fail without it, and {failed[1]} with it."
     )
+
+
+def many_markers(out: Path, jobs: int | None) -> Iterator[tuple[str, ...]]:
+    """For each design: its replicates and usable fits, its parameters, and their mean, lowest and highest coverage."""
+    designs = {f"{k} Gaussian": ((["gaussian"] * k, 500, "unspecified", 0.5, 0.0), REPLICATES) for k in (1, 2, 3, 5, 7)}
+    for title, (design, replicates) in (designs | {"9 mixed": (MIXED, 60)}).items():
+        document = scenario(*design) | {"name": title.replace(" ", "_")}
+        summary = jmsim.run(document, out=out, replicates=replicates, jobs=jobs).summary.to_pydict()
+        coverage = 100 * np.array(summary["coverage"])
+        counts = map(str, (replicates, min(summary["used"]), len(coverage)))
+        yield title, *counts, f"{coverage.mean():.1f}", f"{coverage.min():.1f}-{coverage.max():.1f}"

@@ -209,9 +209,9 @@ REFERENCES = [
 ]
 
 ROWS = {
-    "jm": Study("`jm` in `lme_cox`", "lme_cox", "jm", 3000, "joint", 15, 100),
+    "jm": Study("`jm` in `lme_cox`", "lme_cox", "jm", 3000, "joint", 15, 700),
     "study": Study("All of `lme_cox`, 500 bootstraps", "lme_cox", None, 500, "study", 7, 250),
-    "jm-500": Study("`jm`, N = 500", "lme_cox", "jm", 300, "joint", 5, 40, ("design.N=500",)),
+    "jm-500": Study("`jm`, N = 500", "lme_cox", "jm", 300, "joint", 5, 200, ("design.N=500",)),
     "nts-poisson": Study("`nts`, Poisson", "poisson_aft", "nts", 10000, "poisson", 31, 100, POISSON),
     "jm-poisson": Study("`jm`, Poisson", "poisson_aft", "jm", 3000, "poisson", 31, 25, POISSON),
     "nts-bernoulli": Study("`nts`, Bernoulli", "bernoulli_aft", "nts", 6000, "bernoulli", 31, 100),
@@ -219,8 +219,8 @@ ROWS = {
     "jm_linear-curve": Study("`jm_linear`, nonlinear", "nlme_aft", "jm_linear", 200, "decay", 11, 15),
     "jm-curve": Study("`jm`, nonlinear", "nlme_aft", "jm", 30, "decay", 11, 2),
     "trial": Study("`jm` in `trial`", "trial", "jm", 100, "trial", 3),
-    "locf": Study("`locf` in `lme_cox`, Cox", "lme_cox", "locf", 10000, "locf", 15, 10, DROPOUT_COX),
-    "locf-trial": Study("`locf` in `trial`, Cox", "trial", "locf", 1000, "locf_trial", 15, 10, COX),
+    "locf": Study("`locf` in `lme_cox`, Cox", "lme_cox", "locf", 10000, "locf", 15, None, DROPOUT_COX),
+    "locf-trial": Study("`locf` in `trial`, Cox", "trial", "locf", 1000, "locf_trial", 15, None, COX),
     "two_stage": Study("`two_stage` in `trial`, Cox", "trial", "two_stage", 1000, "two_stage", 15, 10, COX),
     "eortc": Table("`phmm`, `eortc`, random intercepts", "eortc", "eortc", 5, (INTERCEPTS,)),
     "eortc-slope": Table("`phmm`, `eortc.yaml`, with slopes", "eortc", "eortc_slope", 5),

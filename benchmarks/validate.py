@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jmsim
-from benchmarks.hard_fits import starts_from_the_truth, yearly_grids
+from benchmarks.hard_fits import many_markers, starts_from_the_truth, yearly_grids
 from benchmarks.process import ROOT
 
 CONFIGS = ROOT / "configs"
@@ -34,7 +34,7 @@ TWINS = {
 
 NOISY = {"truth.z.sigma": 1.2, "design.visits": {"rate": 2.5, "to": 5}, "departures.effects": {"type": "normal"}}
 FEW_CENTRES = {"model.events.relapse.random": "1", "truth.rho": None, "design.N": 200, "design.clusters.count": 20}
-FURTHER = ("yearly_grids", "two_maxima")  # checks in hard_fits.py
+FURTHER = ("yearly_grids", "two_maxima", "many_markers")  # checks in hard_fits.py
 
 Row = dict[str, Any]  # of a study's summary
 
@@ -187,6 +187,9 @@ def main() -> None:
         print(*(line(*cells) for cells in yearly_grids()), sep="\n")
     if "two_maxima" in (options.names or names):
         print("\n" + starts_from_the_truth())
+    if "many_markers" in (options.names or names):
+        print("\n" + header("Markers", "Replicates", "Usable", "Parameters", "Mean cover %", "Range"))
+        print(*(line(*cells) for cells in many_markers(options.out, options.jobs)), sep="\n")
 
 
 if __name__ == "__main__":
