@@ -75,4 +75,4 @@ def many_markers(out: Path, jobs: int | None) -> Iterator[tuple[str, ...]]:
         summary = jmsim.run(document, out=out, replicates=replicates, jobs=jobs).summary.to_pydict()
         coverage = 100 * np.array(summary["coverage"])
         counts = map(str, (replicates, min(summary["used"]), len(coverage)))
-        yield title, *counts, f"{coverage.mean():.1f}", f"{coverage.min():.1f}-{coverage.max():.1f}"
+        yield title, *counts, f"{coverage.mean():.1f}", f"{coverage.min():.0f}-{coverage.max():.0f}"

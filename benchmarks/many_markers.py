@@ -85,7 +85,11 @@ def pbc_markers(folder: Path) -> list[list[str]]:
     for count in 1, 5, 6:
         names = list(PBC_MARKERS)[:count]
         markers = {name: {"response": PBC_MARKERS[name], "fixed": "1 + t", "random": "1 + t"} for name in names}
-        death = {"time": "years", "status": "status2", "terms": f"drug + value([{', '.join(names)}])"}
+        death = {
+            "time": "years",
+            "status": "status2",
+            "terms": " + ".join(["drug", *(f"value({name})" for name in names)]),
+        }
         file.write_text(json.dumps({"data": {"t": "year"}, "model": {"markers": markers, "events": {"death": death}}}))
         seconds[count] = in_process("one_fit", scenario=str(file), data=data)["seconds"]
     growth = seconds[6] / seconds[1]
