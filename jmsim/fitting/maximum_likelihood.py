@@ -89,15 +89,19 @@ def _maximise_with_effects(
     tolerance, graded = np.full(len(pending), usual), objective.quadratures[0].rules[-1].graded
     # Under Laplace's approximation the Hessian is rough, so the last step does not square the error.
     decrement = 1e-8 if objective.quadratures[0].laplace else 1e-5 * np.clip(len(best.x), 10, 40)
+    sampled = objective.quadratures[0].rules[0].sampled
+    noise = 5e-3 if sampled else 1e-3  # Sampled points turn with L, which leaves a floor under the decrement.
     for round_ in range(_ROUNDS):
         theta = best.x[:, pending]
         # The nodes first, since comparing their rules needs no fine one in time.
         correction[pending], unresolved[pending] = objective.refine_over_effects(theta, pending, tolerance[pending])
         objective.refine_in_time(theta, pending, _TIME_ERROR)
-        new = _newton(objective, theta, pending, tolerance=decrement, noise=1e-3, limit=25, runaways=runaways)
+        new = _newton(objective, theta, pending, tolerance=decrement, noise=noise, limit=25, runaways=runaways)
         # Newton's method is slow only where the rule spoils the derivatives. Graded rules are cheap to refine.
         slow = (new.evaluations > _USUAL_EVALUATIONS) & (tolerance[pending] == usual) & graded
         tolerance[pending[slow]] /= 10
+        if sampled:
+            objective.double_points(pending[new.outcome == Outcome.UNFINISHED])
         new.evaluations += best.evaluations[pending]
         best.put(pending, new)
         # A search that has not ended goes on only while the rules are up to it.

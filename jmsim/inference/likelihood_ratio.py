@@ -105,6 +105,8 @@ def _unlike_methods(small: Fit, large: Fit, joint: bool) -> Iterator[str]:
     ties = {fit.diagnostics.get("ties") or fit.fitted_by.tie_rule for fit in (small, large)}
     if len(ties) > 1 and (small.baselines or "grouped" in ties):
         yield "treat ties differently; give both the same method and `ties`"
+    if len({fit.options.get("nodes") == 1 for fit in (small, large) if "nodes" in fit.diagnostics}) > 1:
+        yield "integrate differently, as only one is by Laplace's approximation; give both the same `nodes`"
     if small.diagnostics.get("dropped", 0) != large.diagnostics.get("dropped", 0):
         yield "left out different subjects; remove those without a measurement from the table"
 

@@ -236,6 +236,10 @@ class WithRandomEffects(Method):
         return work.level if self.intervals == "profile" else None
 
 
+def laplace_note(nodes: int | None) -> tuple[str, ...]:
+    return ("With `nodes: 1` the likelihood is Laplace's approximation, which can bias estimates.",) * (nodes == 1)
+
+
 def require(model: JointModel, markers: bool = True, events: bool = True) -> None:
     if markers and not model.markers:
         raise InputError(f"needs a marker; add one to the model, or for the event alone use {method_for_events(model)}")

@@ -83,7 +83,9 @@ class SharedEffects(Predictor):
         integral = smallest_integral(model, batch.subset(slice(None), batch.size, 1))  # so that each may have a theta
         # The hazards to come are not those so far, so the rules favour no direction.
         integrand = integral.integrand
-        quadrature = replace(Quadrature.coarsest(integrand, batch.size), rules=rule_sequence(integrand, graded=False))
+        quadrature = replace(
+            Quadrature.coarsest(integrand, integral.batch), rules=rule_sequence(integrand, graded=False)
+        )
         quadrature = refined_in_time(integral, theta, quadrature, every, 1e-7)
         if rough and not has_skewed_posterior(integrand) and 0 < integrand.dimensions < 3:
             quadrature = replace(quadrature, rule=np.ones(batch.size, np.intp))

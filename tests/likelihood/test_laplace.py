@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import jmsim
 from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
 from tests.likelihood import support as core
 from tests.likelihood import test_features
@@ -70,3 +71,12 @@ def test_with_a_well_measured_marker_and_an_unspecified_baseline_it_is_nearly_ex
     exact, laplace = core.fit(model, columns), core.fit(model, columns, nodes=1)
     core.assert_within_se(laplace, core.estimates(exact), 0.005)
     assert core.errors(laplace) == pytest.approx(core.errors(exact), rel=0.002)
+
+
+def test_it_says_what_it_is_and_is_tested_only_against_its_like():
+    level = {"markers": {"z": BINARY["markers"]["z"] | {"fixed": "1"}}}
+    small, large = core.fit(level, TABLE, "mixed", nodes=1), core.fit(BINARY, TABLE, "mixed", nodes=1)
+    assert "Laplace's approximation" in " ".join(str(small).split())
+    assert jmsim.lrt(small, large).df == 1
+    with pytest.raises(jmsim.InputError, match="only one is by Laplace's approximation"):
+        jmsim.lrt(small, core.fit(BINARY, TABLE, "mixed"))

@@ -51,6 +51,13 @@ class AdaptiveLikelihood:
         self.quadratures, error = self.likelihood.refined_over_effects(theta, self.quadratures, datasets, tolerance)
         return error
 
+    def double_points(self, datasets: Index) -> None:
+        """Give these data sets' subjects the next sampled rule. Near a boundary the score needs more than the value."""
+        first, *others = self.quadratures
+        rule, subjects = first.rule.copy(), members(datasets, self.likelihood.batch.size)
+        rule[subjects] = np.minimum(rule[subjects] + 1, len(first.rules) - 1)
+        self.quadratures = replace(first, rule=rule), *others
+
     def baselines(self, theta: Array) -> dict[str, Steps]:
         """By event, the estimates of any unspecified ones."""
         return {}

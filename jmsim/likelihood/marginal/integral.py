@@ -43,14 +43,14 @@ class Quadrature:
     modes: Array  # (effect, subject) where the search for each posterior mode starts
 
     @classmethod
-    def coarsest(cls, model: JointModel, subjects: int, modes: Array | None = None, nodes: int | None = None) -> Self:
+    def coarsest(cls, model: JointModel, batch: Batch, modes: Array | None = None, nodes: int | None = None) -> Self:
         """With `nodes`, there is only the one rule with so many a dimension. One is Laplace's approximation."""
         rules = rule_sequence(model)
         if nodes and model.dimensions:
             rules = (replace(EffectsRule.of(model, nodes), laplace=nodes == 1),)
-        first = np.zeros(subjects, np.intp)
-        start = np.zeros((model.dimensions, subjects)) if modes is None else modes
-        return cls(rules, fewest_nodes(model), first, first, start)
+        first = np.zeros(batch.subjects, np.intp)
+        start = np.zeros((model.dimensions, batch.subjects)) if modes is None else modes
+        return cls(rules, fewest_nodes(model, batch.size), first, first, start)
 
     @property
     def laplace(self) -> bool:

@@ -77,7 +77,7 @@ class MarginalLikelihood:
         """To start from. `near` is a theta with a guess at the modes u (effect, subject). `nodes` fixes the rule."""
         modes = [self.integrals[0].start_of_search(*near) if near else None, None]
         return tuple(
-            Quadrature.coarsest(integral.integrand, self.batch.subjects, start, nodes)
+            Quadrature.coarsest(integral.integrand, self.batch, start, nodes)
             for integral, start in zip(self.integrals, modes, strict=False)
         )
 

@@ -25,7 +25,7 @@ NODES = {
 MAX_EFFECTS = 60
 PLACE = Attachment("place in the data set")  # which gives each subject points of their own in a sampled rule
 _SAMPLED = (64, 128, 256, 512, 1024, 2048, 4096, 8192)  # points in all, in successive sampled rules
-_FEWEST_SAMPLED = 256
+_FEWEST_SAMPLED = 120_000  # over a data set's subjects, each of whom gets from 256 to 1,024 at least
 _SAMPLED_IF_SKEWED = 5  # effects, from which that is more accurate than any product rule that can be afforded
 _SAMPLED_ERROR = 0.01
 # A skewed posterior's derivatives need more nodes than its integral shows: the fewest that will do.
@@ -106,10 +106,10 @@ def skewed_effects(model: JointModel) -> list[int]:
     return effects if max(2, len(effects)) < model.dimensions and not model.survival_only else []
 
 
-def fewest_nodes(model: JointModel) -> int:
+def fewest_nodes(model: JointModel, subjects: int) -> int:
     """In a rule whose derivatives can be trusted if its integral can."""
     if is_sampled(model):
-        return _FEWEST_SAMPLED
+        return int(np.clip(_FEWEST_SAMPLED / subjects, 256, 1024))
     if has_skewed_posterior(model):
         return 2 if skewed_effects(model) else _SKEWED.get(model.dimensions, 3)
     # Where the nodes do not move with the parameters, many events a subject leave a frailty's information as a

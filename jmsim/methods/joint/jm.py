@@ -24,7 +24,7 @@ from jmsim.fitting.results.summary import summarise
 from jmsim.likelihood.marginal.reduced.integral import smallest_integral
 from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products, risk_set_moments
-from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require
+from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, laplace_note, linearises, require
 from jmsim.model.events.grouping import tie_rules
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
@@ -51,6 +51,9 @@ class Jm(WithRandomEffects):
         if self.nodes:
             check_nodes(self._integrand(model, batch), self.nodes)
         super().check_data(model, batch)
+
+    def notes(self, model: JointModel) -> tuple[str, ...]:
+        return laplace_note(self.nodes)
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         markers = marker_cross_products(model, batch.datasets * batch.size)

@@ -20,7 +20,7 @@ from jmsim.fitting.results.variance_intervals import with_subject_intervals
 from jmsim.likelihood.marginal.reduced.integral import smallest_integral
 from jmsim.methods.likelihood_scope import DataUsed, LikelihoodKind
 from jmsim.methods.memory import Need, check_nodes, marker_cross_products
-from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, linearises, require
+from jmsim.methods.method import Dispersion, Nodes, WithRandomEffects, Work, laplace_note, linearises, require
 from jmsim.model.joint import JointModel
 from jmsim.model.parameters import Parameter
 from jmsim.spec.fields import Flag
@@ -53,6 +53,9 @@ class Mixed(WithRandomEffects):
         if self.nodes and not self.linearise:
             check_nodes(smallest_integral(model.only(model.markers), batch).integrand, self.nodes)
         super().check_data(model, batch)
+
+    def notes(self, model: JointModel) -> tuple[str, ...]:
+        return laplace_note(self.nodes)
 
     def memory(self, model: JointModel, batch: Batch) -> list[Need]:
         alone = model.only(model.markers)
