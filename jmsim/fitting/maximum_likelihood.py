@@ -13,12 +13,12 @@ from jmsim.likelihood.marginal.adaptive import AdaptiveLikelihood
 from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
 from jmsim.likelihood.marginal.nonparametric import ProfiledJumps
 from jmsim.likelihood.marginal.rules import POINTS, tolerable_error
-from jmsim.model.effects.rotation import with_rotations_fixed
+from jmsim.model.effects.rotation import with_rotations_fixed, without_rotation_in_score
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, Mask
 from jmsim.numerics.autodiff.jet import Derivatives
 from jmsim.numerics.optimise.differences import differenced, with_covariance_of
-from jmsim.numerics.optimise.newton import Maximum, Outcome, Runaways, maximise
+from jmsim.numerics.optimise.newton import Maximum, Objective, Outcome, Runaways, maximise
 
 _TIME_ERROR = 1e-6  # in a subject's log-likelihood
 _FAR = 1.0  # standard errors of movement after which the rules are checked again
@@ -57,7 +57,7 @@ def likelihood_for_profiles(fit: ModelFit, batch: Batch, nodes: int | None = Non
         objective.quadratures = replace(first, fewest_nodes=min(3, first.fewest_nodes)), *others
     objective.refine_over_effects(fit.theta, datasets, 0.15 / np.sqrt(batch.size))
     objective.refine_in_time(fit.theta, datasets, 1e-4)
-    return LogLikelihood(with_rotations_fixed(objective, model.loadings), fit.theta)
+    return LogLikelihood(_identified(objective, objective), fit.theta)
 
 
 def _objective(model: JointModel, batch: Batch, theta: Array, u: Array | None, nodes: int | None) -> AdaptiveLikelihood:
@@ -66,6 +66,12 @@ def _objective(model: JointModel, batch: Batch, theta: Array, u: Array | None, n
     if any(event.jumps for event in model.events):
         return ProfiledJumps(likelihood, quadratures, theta)
     return AdaptiveLikelihood(likelihood, quadratures)
+
+
+def _identified(function: Objective, likelihood: AdaptiveLikelihood) -> Objective:
+    """A function that evaluates that likelihood, made fit for Newton's method although L may rotate."""
+    loadings, sampled = likelihood.likelihood.model.loadings, likelihood.quadratures[0].rules[0].sampled
+    return with_rotations_fixed(without_rotation_in_score(function, loadings) if sampled else function, loadings)
 
 
 def _as_fit(objective: AdaptiveLikelihood, best: Maximum, inaccurate: Mask) -> ModelFit:
@@ -90,12 +96,12 @@ def _maximise_with_effects(
     # Under Laplace's approximation the Hessian is rough, so the last step does not square the error.
     decrement = 1e-8 if objective.quadratures[0].laplace else 1e-5 * np.clip(len(best.x), 10, 40)
     sampled = objective.quadratures[0].rules[0].sampled
-    noise = 5e-3 if sampled else 1e-3  # Sampled points turn with L, which leaves a floor under the decrement.
     for round_ in range(_ROUNDS):
         theta = best.x[:, pending]
         # The nodes first, since comparing their rules needs no fine one in time.
         correction[pending], unresolved[pending] = objective.refine_over_effects(theta, pending, tolerance[pending])
         objective.refine_in_time(theta, pending, _TIME_ERROR)
+        noise = 5e-3 if sampled and round_ > 1 else 1e-3  # In a flat direction a sampled Hessian may never settle.
         new = _newton(objective, theta, pending, tolerance=decrement, noise=noise, limit=25, runaways=runaways)
         # Newton's method is slow only where the rule spoils the derivatives. Graded rules are cheap to refine.
         slow = (new.evaluations > _USUAL_EVALUATIONS) & (tolerance[pending] == usual) & graded
@@ -145,14 +151,13 @@ def _newton(
     limit: int,
     runaways: Runaways | None = None,
 ) -> Maximum:
-    model = objective.likelihood.model
     steps = count(1)
 
     def announced(theta: Array, active: Index) -> Derivatives:
         announce(f"{'approaching' if tolerance > 0.1 else 'refining'} the maximum, step {next(steps)}")
         return objective(theta, datasets[active])
 
-    of_these = with_rotations_fixed(announced, model.loadings)
+    of_these = _identified(announced, objective)
     among_these = runaways and (lambda theta, covariance, active: runaways(theta, covariance, datasets[active]))
     patience = _PATIENCE if objective.dimensions else limit
     return maximise(of_these, start, tolerance, noise, limit, patience, runaways=among_these)

@@ -82,6 +82,11 @@ def triangular_for(rows: Array, factor: Array) -> Array:
     return product(factor, np.linalg.qr(stack, mode="complete")[0].transpose(1, 2, 0))
 
 
+def with_positive_diagonal(rows: Array, factor: Array) -> Array:
+    """`factor` with the signs of its columns chosen so that `rows` times it has no negative diagonal entry."""
+    return factor * np.where(diagonal(product(rows, factor)) < 0, -1.0, 1.0)
+
+
 def eigenvectors(matrix: Array) -> tuple[Array, Array]:
     """Rising eigenvalues (column, problem) of a symmetric matrix, and their vectors. What is not finite is zero."""
     stack = matrix.transpose(2, 0, 1)

@@ -12,6 +12,7 @@ from jmsim.data.reading.table import read_table
 from jmsim.likelihood.marginal.integral import Integral
 from jmsim.likelihood.marginal.likelihood import MarginalLikelihood
 from jmsim.likelihood.marginal.reduced.integral import ReducedIntegral
+from jmsim.model.effects.rotation import without_rotation_in_score
 from jmsim.numerics.quadrature.sampled import sampled_points
 from jmsim.spec.study.model_file import load_model
 from tests.likelihood import support as core
@@ -167,3 +168,18 @@ def test_predictions_are_those_of_quadrature_over_every_effect(monkeypatch):
     reduced = predicted()
     monkeypatch.setattr("jmsim.prediction.shared_effects.smallest_integral", Integral.of)
     np.testing.assert_allclose(reduced, predicted(), atol=3e-4)
+
+
+def test_the_part_of_a_score_along_the_rotations_is_removed_and_a_true_score_is_kept():
+    rng, loadings = np.random.default_rng(1), [(j, k) for j in range(3) for k in range(3)]
+    factor, noise, half = rng.normal(size=(3, 3, 3))
+    true = (half + half.T) @ factor  # that of any function of L L'
+
+    def kept(score):
+        hessian = -np.diag(np.arange(1.0, 10))[..., None]
+        objective = without_rotation_in_score(lambda *_: (np.zeros(1), score.reshape(9, 1), hessian), loadings)
+        return objective(factor.reshape(9, 1), ONLY)[1].reshape(3, 3)
+
+    np.testing.assert_allclose(kept(true), true, atol=1e-9)
+    moment = factor.T @ kept(true + noise)
+    np.testing.assert_allclose(moment, moment.T, atol=1e-6)

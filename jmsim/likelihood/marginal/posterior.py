@@ -18,7 +18,7 @@ from jmsim.likelihood.louis import posterior_weights
 from jmsim.likelihood.marginal.conditional import ConditionalDerivatives
 from jmsim.likelihood.marginal.information import NodeShift, PosteriorAverage, score_and_hessian, subject_scores
 from jmsim.likelihood.marginal.jacobian import ParameterJacobian
-from jmsim.likelihood.marginal.rules import EffectsRule, has_skewed_posterior, skewed_effects
+from jmsim.likelihood.marginal.rules import EffectsRule, has_skewed_posterior, is_sampled, skewed_effects
 from jmsim.model.component import Component, Conditional, Values
 from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, compact, pick, select
@@ -33,6 +33,7 @@ from jmsim.numerics.matrices import (
     product,
     transpose,
     triangular_for,
+    with_positive_diagonal,
 )
 from jmsim.numerics.optimise.newton import maximise
 from jmsim.numerics.quadrature.laplace import laplace_points, laplace_weights
@@ -120,7 +121,11 @@ class Posterior:
             return searching._derivatives_in_u(searching.conditional, u)
 
         mode = maximise(objective, self.u, tolerance, limit=50)
-        if skewed := skewed_effects(self.model):
+        if is_sampled(self.model):  # Its points have no symmetry, so the axes must change smoothly with theta.
+            order = list(dict.fromkeys([*skewed_effects(self.model), *range(len(self.model.effects))]))
+            rows = self.covariance_factor[order[: len(self.u)]]
+            axes = with_positive_diagonal(rows, triangular_for(rows, cholesky(mode.covariance)))
+        elif skewed := skewed_effects(self.model):
             axes = triangular_for(self.covariance_factor[skewed], cholesky(mode.covariance))
         elif has_skewed_posterior(self.model) and len(self.u) > 1:
             axes = principal_axes(mode.covariance)  # It is skewed along the directions that the data say least about.

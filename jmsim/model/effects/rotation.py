@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from jmsim.numerics.arrays import Array, Index, Mask
-from jmsim.numerics.matrices import diagonal
+from jmsim.numerics.matrices import diagonal, eigenvectors, product, transpose
 from jmsim.numerics.optimise.newton import Objective
 
 Loadings = Sequence[tuple[int, int]]
@@ -33,6 +33,30 @@ def with_rotations_fixed(objective: Objective, loadings: Loadings) -> Objective:
         return value, gradient, _penalised(loadings, theta, hessian)
 
     return without_rotations
+
+
+def without_rotation_in_score(objective: Objective, loadings: Loadings) -> Objective:
+    """For an objective whose quadrature leaves a score along the rotations, on which Newton would never settle.
+
+    The true score G in L makes L'G symmetric. So W L S is taken from it, where W holds each row's mean information and
+    the skew-symmetric S solves A S + S A = L'G - G'L, for A = L'W L.
+    """
+    rows, columns = np.array(loadings, np.intp).T
+
+    def projected(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
+        value, gradient, hessian = objective(theta, datasets)
+        first, size = len(theta) - len(loadings), rows.max() + 1
+        factor, score, information = np.zeros((3, size, size, theta.shape[1]))
+        for matrix, entries in (factor, theta), (score, gradient), (information, np.abs(diagonal(hessian))):
+            matrix[rows, columns] = entries[first:]
+        weighted = factor * (information.sum(axis=1) / np.bincount(rows)[:, None])[:, None]
+        sizes, axes = eigenvectors(product(transpose(factor), weighted))
+        moment = product(transpose(product(factor, axes)), product(score, axes))
+        skew = (moment - transpose(moment)) / (sizes + sizes[:, None] + 1e-9)
+        removed = product(weighted, product(axes, product(skew, transpose(axes))))
+        return value, np.vstack([gradient[:first], gradient[first:] - removed[rows, columns]]), hessian
+
+    return projected
 
 
 def _penalised(loadings: Loadings, theta: Array, hessian: Array) -> Array:
