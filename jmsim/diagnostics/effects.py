@@ -14,14 +14,15 @@ from jmsim.model.joint import JointModel
 from jmsim.numerics.arrays import Array, Index, pick
 from jmsim.numerics.matrices import act
 from jmsim.numerics.quadrature.normal_rules import Rule, normal_rule
-from jmsim.numerics.quadrature.sampled import sampled_points
+from jmsim.numerics.quadrature.sampled import sampled_rule
 from jmsim.prediction.forecast import Draws, among
 from jmsim.prediction.sampling import draw_effects
 from jmsim.prediction.shared_effects import SharedEffects
 
 _NUMBERS = 1_000_000  # in the largest array
 _NODES = {1: 21, 2: 11, 3: 7, 4: 5, 5: 4}  # a dimension, for the prior
-_MOST_FOR_SPARSE, _POINTS = 10, 1024  # Beyond so many effects, the prior has so many sampled points.
+_MOST_FOR_SPARSE = 10  # effects, beyond which the prior is integrated by sampling
+_POINTS = 1024  # that are then sampled
 _MARKER_NODES = _NODES | {1: 101, 2: 21}  # a binary marker's chance can be all but a step
 
 
@@ -87,7 +88,8 @@ def prior(complete: CompleteData, owner: str | None = None) -> Rule:
     factor = model.covariance_factor(complete.theta[:, 0])[rows]
     axes, sizes, _ = np.linalg.svd(factor, full_matrices=False)
     if len(rows) > _MOST_FOR_SPARSE:
-        z, weights = sampled_points(len(rows), _POINTS, np.zeros(1))[..., 0], np.full(_POINTS, 1 / _POINTS)
+        z, weights = sampled_rule(len(rows), _POINTS, np.zeros(1))
+        z = z[..., 0]
     else:
         z, weights = normal_rule(len(rows), (_MARKER_NODES if owner else _NODES).get(len(rows), 1))
     b = np.zeros((len(model.effects), len(weights)))

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import ndtri
 
 from jmsim.data.batch import Batch
 from jmsim.diagnostics.bands import cuts, group_means
@@ -24,6 +24,7 @@ from jmsim.formula.formula import Formula
 from jmsim.likelihood.partial.risk_sets import RiskSets
 from jmsim.model.columns.column import Column
 from jmsim.numerics.arrays import Array, Index
+from jmsim.numerics.boundary_test import chi_square_tail
 from jmsim.numerics.optimise.newton import Outcome, maximise
 from jmsim.spec.model.event import Event
 
@@ -159,7 +160,7 @@ def _tests(residuals: SchoenfeldResiduals, g: Array, terms: dict[str | None, Arr
         sizes, axes = np.linalg.eigh(basis.T @ information @ basis)
         if (kept := sizes > _LEAST * np.mean(g**2) + 1e-20).any():
             statistic, df = float(np.sum((score @ basis @ axes[:, kept]) ** 2 / sizes[kept])), int(kept.sum())
-            tests.append(ScoreTest(term, statistic, df, float(chdtrc(df, statistic))))
+            tests.append(ScoreTest(term, statistic, df, float(chi_square_tail(df, statistic))))
     return tests
 
 

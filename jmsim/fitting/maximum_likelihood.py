@@ -69,8 +69,8 @@ def _objective(model: JointModel, batch: Batch, theta: Array, u: Array | None, n
 
 
 def _identified(function: Objective, likelihood: AdaptiveLikelihood) -> Objective:
-    """A function that evaluates that likelihood, made fit for Newton's method although L may rotate."""
-    loadings, sampled = likelihood.likelihood.model.loadings, likelihood.quadratures[0].rules[0].sampled
+    """`function`, which evaluates that likelihood, with the constraint that identifies L."""
+    loadings, sampled = likelihood.likelihood.model.loadings, likelihood.quadratures[0].sampled
     return with_rotations_fixed(without_rotation_in_score(function, loadings) if sampled else function, loadings)
 
 
@@ -95,7 +95,7 @@ def _maximise_with_effects(
     tolerance, graded = np.full(len(pending), usual), objective.quadratures[0].rules[-1].graded
     # Under Laplace's approximation the Hessian is rough, so the last step does not square the error.
     decrement = 1e-8 if objective.quadratures[0].laplace else 1e-5 * np.clip(len(best.x), 10, 40)
-    sampled = objective.quadratures[0].rules[0].sampled
+    sampled = objective.quadratures[0].sampled
     for round_ in range(_ROUNDS):
         theta = best.x[:, pending]
         # The nodes first, since comparing their rules needs no fine one in time.
@@ -138,7 +138,9 @@ def _rough_maximum(objective: AdaptiveLikelihood, start: Array, runaways: Runawa
     """Most of the way, on the coarsest nodes. Where those mislead, the search starts afresh."""
     datasets = np.arange(start.shape[-1])
     objective.refine_in_time(start, datasets, 1e-3)
-    rough = _newton(objective, start, datasets, tolerance=0.3, noise=0.05, limit=15, runaways=runaways)
+    rough = _newton(
+        objective, start, datasets, tolerance=0.3, noise=0.05, limit=15, runaways=runaways, stage="approaching"
+    )
     return replace(rough, x=np.where(rough.outcome == Outcome.CONVERGED, rough.x, start))
 
 
@@ -150,11 +152,12 @@ def _newton(
     noise: float,
     limit: int,
     runaways: Runaways | None = None,
+    stage: str = "refining",
 ) -> Maximum:
     steps = count(1)
 
     def announced(theta: Array, active: Index) -> Derivatives:
-        announce(f"{'approaching' if tolerance > 0.1 else 'refining'} the maximum, step {next(steps)}")
+        announce(f"{stage} the maximum, step {next(steps)}")
         return objective(theta, datasets[active])
 
     of_these = _identified(announced, objective)

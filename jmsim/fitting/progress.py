@@ -1,4 +1,4 @@
-"""Telling whoever listens how far a fit has come. By default nobody does."""
+"""Messages on how far a fit has come. They are dropped unless the command line has set a listener."""
 
 from collections.abc import Callable
 from contextvars import ContextVar

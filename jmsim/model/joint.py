@@ -78,6 +78,11 @@ class JointModel:
     def has_unspecified_baseline(self) -> bool:
         return any(event.baseline.unspecified for event in self.events)
 
+    @property
+    def has_correlated_markers(self) -> bool:
+        """Whether effects of two different owners are correlated."""
+        return any(self.effects[j].owner != self.effects[k].owner for j, k in self.loadings)
+
     def clusters(self, batch: Batch) -> Index:
         """(dataset, subject) the cluster that each is in."""
         return batch.covariates[self.cluster or ""].astype(np.intp).reshape(batch.datasets, batch.size)

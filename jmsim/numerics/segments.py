@@ -56,6 +56,6 @@ class Segments:
         if len(a) * b.size < 20_000 * count:  # too little work to pay for a call a group
             return self.total(np.einsum("inm,jnm->ijm", a, b))
         sums = np.empty((len(a), len(b), count))
-        for group, (low, high) in enumerate(zip(self.edges, self.edges[1:], strict=False)):
-            sums[..., group] = a[..., low:high].reshape(len(a), -1) @ b[..., low:high].reshape(len(b), -1).T
+        for group, members in enumerate(self.slices):
+            sums[..., group] = a[..., members].reshape(len(a), -1) @ b[..., members].reshape(len(b), -1).T
         return sums

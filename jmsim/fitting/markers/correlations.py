@@ -24,7 +24,7 @@ _MOST_SUBJECTS = 2000  # of a data set, which are plenty for a start
 def with_correlations(markers: ModelFit, batch: Batch) -> ModelFit:
     """`markers` is the separate fits, assembled."""
     gaussian = markers.model.only([marker for marker in markers.model.markers if marker.linear_gaussian])
-    if all(gaussian.effects[j].owner == gaussian.effects[k].owner for j, k in gaussian.loadings):
+    if not gaussian.has_correlated_markers:
         return markers
     part = markers.part(gaussian)
     theta = np.column_stack([_em(gaussian, *one) for one in zip(batch.each(), part.usable_theta.T, strict=True)])

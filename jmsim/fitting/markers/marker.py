@@ -30,22 +30,17 @@ def check_effects(model: JointModel, limit: int = MAX_EFFECTS) -> None:
 def check_marker_fit(model: JointModel, reml: bool, lindstrom_bates: bool) -> None:
     """`lindstrom_bates` is whether a Gaussian curve is fitted that way."""
     direct = all(m.linear_gaussian or (lindstrom_bates and _linearised(m)) for m in model.markers)
-    if reml and _linked(model):
+    if reml and model.has_correlated_markers:
         raise InputError("needs uncorrelated markers; list each by itself in `correlated`, or remove it", ("reml",))
     if reml and not direct:
         raise InputError("needs a Gaussian marker, or a linearised fit; remove it", ("reml",))
-    if _linked(model) or not direct:
+    if model.has_correlated_markers or not direct:
         check_effects(model)
 
 
 def _linearised(marker: MarkerModel) -> bool:
     """Whether it is a curve whose working model has the same parameters."""
     return not marker.trajectory.linear and (marker.family.least_squares or not marker.family.parameters)
-
-
-def _linked(model: JointModel) -> bool:
-    """Whether the effects of two markers are correlated."""
-    return any(model.effects[j].owner != model.effects[k].owner for j, k in model.loadings)
 
 
 def likelihood_cost(model: JointModel) -> float:
@@ -62,12 +57,12 @@ def marker_cost(model: JointModel) -> float:
         5e-7 if m.linear_gaussian else 2e-6 * 5 ** min(len(model.effects), 4) if m.trajectory.linear else 1e-4
         for m in model.markers
     ]
-    return sum(costs) + _linked(model) * likelihood_cost(model)
+    return sum(costs) + model.has_correlated_markers * likelihood_cost(model)
 
 
 def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: ModelFit | None = None) -> ModelFit:
     """Exact ML, but Lindstrom-Bates for a curve by itself. `near` is a fit to similar data."""
-    if _linked(model):
+    if model.has_correlated_markers:
         return fit_exact(model, batch, near)
     if len(model.markers) > 1:
         return assemble(model, [fit_marker(model.only([marker]), batch, reml) for marker in model.markers])
@@ -83,11 +78,11 @@ def fit_marker(model: JointModel, batch: Batch, reml: bool = False, near: ModelF
 def with_marker_intervals(fit: ModelFit, batch: Batch, reml: bool, level: float | None) -> ModelFit:
     """A fit by `fit_marker`, with intervals from the likelihood that it maximised."""
     model, limits = fit.model, dict[str, Array]()
-    for part in [fit] if _linked(model) else [fit.part(model.only([marker])) for marker in model.markers]:
+    for part in [fit] if model.has_correlated_markers else [fit.part(model.only([marker])) for marker in model.markers]:
         marker, likelihood = part.model.markers[0], partial(likelihood_for_profiles)
-        if marker.linear_gaussian and not _linked(model):
+        if marker.linear_gaussian and not model.has_correlated_markers:
             likelihood = partial(linear_likelihood, reml=reml)
-        elif _linearised(marker) and not _linked(model):
+        elif _linearised(marker) and not model.has_correlated_markers:
             likelihood = partial(_lindstrom_bates_likelihood, reml=reml)
         limits |= with_subject_intervals(part, batch, level, likelihood).limits
     return replace(fit, limits=limits)

@@ -21,7 +21,7 @@ class ConditionalDerivatives:
     jacobian: ParameterJacobian
     rows: Array
     sparse_entries: list[tuple[int, int]]
-    entries: Index  # (2, entry) the pairs of inputs for which G is not zero
+    nonzero: Index  # (2, pair) the pairs of inputs for which G is not zero
 
     @classmethod
     def allocate(cls, jacobian: ParameterJacobian, like: Jet, nodes: int, subjects: int) -> Self:
@@ -65,7 +65,7 @@ class ConditionalDerivatives:
     def with_hessian_averaged(self, weights: Array) -> Self:
         """With a sum over the nodes in place of each node, for each row of weights (row, node, subject)."""
         averaged = replace(self, rows=np.zeros((len(self.rows), len(weights), self.rows.shape[-1])))
-        numbers, (i, j) = self.hessian_row_numbers(), self.entries
+        numbers, (i, j) = self.hessian_row_numbers(), self.nonzero
         by_subject = np.empty((self.rows.shape[-1], len(i), self.rows.shape[1]))
         for place, number in enumerate(numbers[i, j].tolist()):  # Row by row, the transposition stays in the cache.
             by_subject[:, place] = self.hessian_rows[number].T

@@ -86,7 +86,8 @@ class PosteriorAverage:
     weights: Array  # (node, subject)
     centred_scores: Array  # (entry, node, subject) s - E[s]
     shift: NodeShift
-    chain: Array | None = None  # (subject, entry, parameter) where the entries are a reduced model's, their derivatives
+    # (subject, entry, parameter) for a reduced model, the derivatives of its parameters in the whole model's
+    chain: Array | None = None
 
 
 def subject_scores(conditional: ConditionalDerivatives, nodes: Array, weights: Array, shift: NodeShift) -> Array:
@@ -157,17 +158,18 @@ def _expected_hessian(
     """
     jacobian, n_random = conditional.jacobian, len(conditional.jacobian.effects)
     i, m = jacobian.input, jacobian.multiplier
-    constant: Array | float = 1.0
-    if moments.shape[1] > 2 * len(moments):  # G* is linear in G, so with many nodes it is quicker to average first.
-        conditional, constant = conditional.with_hessian_averaged(moments), moments.sum(axis=1)
+    averaged = moments.shape[1] > 2 * len(moments)  # G* is linear in G, so with many nodes averaging first is quicker.
+    if averaged:
+        conditional = conditional.with_hessian_averaged(moments)
+    weight_of_kk = moments.sum(axis=1) if averaged else 1.0  # K'K is the same at every node.
     rows = conditional.hessian_with_effects  # (input with an effect, input, node or pair, subject)
     remaining, k = shift.remaining[:, :, None], shift.k[:, :, None]
     moved = product(rows[:, :n_random], transpose(remaining))  # those rows of G (I - LK)
     moved[:, n_random:] += rows[:, n_random:]
-    np.subtract(product(remaining[:n_random], moved), product(transpose(k)[:n_random], k) * constant, out=rows)
+    np.subtract(product(remaining[:n_random], moved), product(transpose(k)[:n_random], k) * weight_of_kk, out=rows)
     numbers = conditional.hessian_row_numbers()[i][:, i]  # (entry, entry) where G*[i(p), i(q)] is held; -1 if it is 0
     hessian = conditional.hessian_rows
-    sums = datasets.total(hessian) if np.ndim(constant) else datasets.gram(hessian, moments)
+    sums = datasets.total(hessian) if averaged else datasets.gram(hessian, moments)
     expected = sums[numbers, moment_of_pair[m][:, m]]
     expected *= (numbers >= 0)[..., None]
     fixed = np.flatnonzero(i >= n_random)

@@ -45,12 +45,17 @@ class Quadrature:
     @classmethod
     def coarsest(cls, model: JointModel, batch: Batch, modes: Array | None = None, nodes: int | None = None) -> Self:
         """With `nodes`, there is only the one rule with so many a dimension. One is Laplace's approximation."""
-        rules = rule_sequence(model)
         if nodes and model.dimensions:
-            rules = (replace(EffectsRule.of(model, nodes), laplace=nodes == 1),)
+            rules: tuple[EffectsRule, ...] = (replace(EffectsRule.of(model, nodes), laplace=nodes == 1),)
+        else:
+            rules = rule_sequence(model)
         first = np.zeros(batch.subjects, np.intp)
         start = np.zeros((model.dimensions, batch.subjects)) if modes is None else modes
         return cls(rules, fewest_nodes(model, batch.size), first, first, start)
+
+    @property
+    def sampled(self) -> bool:
+        return self.rules[0].sampled
 
     @property
     def laplace(self) -> bool:

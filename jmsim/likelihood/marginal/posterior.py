@@ -217,19 +217,24 @@ class Posterior:
         """The nodes u, the derivatives of log f there, each subject's log-likelihood, and the posterior weights."""
         u, log_weights = self.nodes(rule)
         if rule.laplace:
-            assert self.axes is not None
-            u = self.u[:, None] + laplace_points(len(self.u)).T @ self.axes
+            return self._at_laplace_points(log_weights[0], jacobian, hessian)
         conditional = self._conditional_derivatives(u, jacobian, hessian)
-        log_terms = log_weights + conditional.value - 0.5 * inner(u, u)
-        if rule.laplace:
-            assert self.axes is not None
-            loadings = transpose(self.covariance_factor[jacobian.effects])
-            in_u = act(loadings[:, :, None], conditional.gradient[: len(jacobian.effects)]) - u
-            return u, conditional, log_terms[0], laplace_weights(act(transpose(self.axes)[:, :, None], in_u))
-        log_likelihood, weights = posterior_weights(log_terms)
+        log_likelihood, weights = posterior_weights(log_weights + conditional.value - 0.5 * inner(u, u))
         if not weights.min() > 0:  # A node with no weight may hold an overflow.
             conditional.rows[:, ~(weights > 0)] = 0.0
         return u, conditional, log_likelihood, weights
+
+    def _at_laplace_points(
+        self, log_volume: Array, jacobian: ParameterJacobian, hessian: bool
+    ) -> tuple[Array, ConditionalDerivatives, Array, Array]:
+        """The same for Laplace's approximation, whose log-likelihood is h at the mode plus log det C."""
+        assert self.axes is not None
+        u = self.u[:, None] + laplace_points(len(self.u)).T @ self.axes
+        conditional = self._conditional_derivatives(u, jacobian, hessian)
+        loadings = transpose(self.covariance_factor[jacobian.effects])
+        gradient_in_u = act(loadings[:, :, None], conditional.gradient[: len(jacobian.effects)]) - u
+        weights = laplace_weights(act(transpose(self.axes)[:, :, None], gradient_in_u))
+        return u, conditional, log_volume + conditional.value[0] - 0.5 * inner(self.u, self.u), weights
 
     def _conditional_derivatives(self, u: Array, jacobian: ParameterJacobian, hessian: bool) -> ConditionalDerivatives:
         b = self.effects(u)

@@ -8,7 +8,7 @@ import numpy as np
 from jmsim.data.covariates import Attachment, Covariates
 from jmsim.model.joint import JointModel
 from jmsim.numerics.quadrature.normal_rules import Rule, graded_rule, normal_rule
-from jmsim.numerics.quadrature.sampled import sampled_points
+from jmsim.numerics.quadrature.sampled import sampled_rule
 
 POINTS = (6, 10, 18, 32, 56, 100, 180)  # of successive rules in time, in each piece of follow-up
 
@@ -68,7 +68,7 @@ class EffectsRule:
         if not self.sampled:
             return self.standard
         places = covariates.attached.get(PLACE, np.zeros(1))
-        return sampled_points(self.effects, self.nodes, places), np.full(self.nodes, 1 / self.nodes)
+        return sampled_rule(self.effects, self.nodes, places)
 
     @property
     def size(self) -> int:

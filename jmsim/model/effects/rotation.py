@@ -46,10 +46,9 @@ def without_rotation_in_score(objective: Objective, loadings: Loadings) -> Objec
     def projected(theta: Array, datasets: Index) -> tuple[Array, Array, Array]:
         value, gradient, hessian = objective(theta, datasets)
         first, size = len(theta) - len(loadings), rows.max() + 1
-        factor, score, information = np.zeros((3, size, size, theta.shape[1]))
-        for matrix, entries in (factor, theta), (score, gradient), (information, np.abs(diagonal(hessian))):
-            matrix[rows, columns] = entries[first:]
-        weighted = factor * (information.sum(axis=1) / np.bincount(rows)[:, None])[:, None]
+        factor, score = np.zeros((2, size, size, theta.shape[1]))
+        factor[rows, columns], score[rows, columns] = theta[first:], gradient[first:]
+        weighted = factor * _information_by_row(loadings, hessian)[:, None]
         sizes, axes = eigenvectors(product(transpose(factor), weighted))
         moment = product(transpose(product(factor, axes)), product(score, axes))
         skew = (moment - transpose(moment)) / (sizes + sizes[:, None] + 1e-9)
@@ -59,13 +58,19 @@ def without_rotation_in_score(objective: Objective, loadings: Loadings) -> Objec
     return projected
 
 
+def _information_by_row(loadings: Loadings, hessian: Array) -> Array:
+    """(effect, dataset) the mean size of the Hessian's diagonal over each row of L."""
+    rows = np.array(loadings)[:, 0]
+    in_row = (rows == np.arange(rows.max() + 1)[:, None]) / np.bincount(rows)[:, None]
+    return in_row @ np.abs(diagonal(hessian))[-len(loadings) :]
+
+
 def _penalised(loadings: Loadings, theta: Array, hessian: Array) -> Array:
     rotation, row, by_k, by_m = _rotations(tuple(loadings))
     if not len(rotation):
         return hessian
-    first, rows = len(theta) - len(loadings), np.array(loadings)[:, 0]
-    in_row = (rows == np.arange(rows.max() + 1)[:, None]) / np.bincount(rows)[:, None]
-    weight, entries = (in_row @ np.abs(diagonal(hessian))[first:])[row].T, theta[first:].T
+    first = len(theta) - len(loadings)
+    weight, entries = _information_by_row(loadings, hessian)[row].T, theta[first:].T
     columns = np.zeros((theta.shape[1], rotation[-1] + 1, len(loadings)))
     columns[:, rotation, by_m], columns[:, rotation, by_k] = weight * entries[:, by_k], -weight * entries[:, by_m]
     penalised = hessian.copy()

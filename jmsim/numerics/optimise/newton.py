@@ -19,7 +19,7 @@ Objective = Callable[[Array, Index], tuple[Array, Array, Array]]
 # From points, their covariances and their problems' numbers, to the parameters (parameter, problem) that have run off.
 Runaways = Callable[[Array, Array, Index], Mask]
 
-_BEFORE_RUNAWAYS = 6  # evaluations, within which most searches end without anyone's looking
+_BEFORE_RUNAWAYS = 6  # evaluations. Most searches end sooner, and are spared the test.
 _RUNAWAY_STEPS = 3  # in a row, after which a search is given up
 _SINGULAR = 1e-12  # the smallest pivot or eigenvalue, relative to the diagonal, that is not rounding
 _FLAT = 1e-8  # a decrement below which curvature that is still vanishing means a maximum at infinity

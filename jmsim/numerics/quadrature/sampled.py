@@ -10,8 +10,14 @@ from functools import cache
 import numpy as np
 
 from jmsim.numerics.arrays import Array
+from jmsim.numerics.quadrature.normal_rules import Rule
 
 _EDGE = 1e-10  # of the unit interval, beyond which a normal quantile is absurd
+
+
+def sampled_rule(dimensions: int, count: int, places: Array) -> Rule:
+    """The `sampled_points`, with their equal weights."""
+    return sampled_points(dimensions, count, places), np.full(count, 1 / count)
 
 
 def sampled_points(dimensions: int, count: int, places: Array) -> Array:

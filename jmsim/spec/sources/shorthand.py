@@ -29,7 +29,7 @@ Entries = list[tuple[KeyPath, Any]] | None
 
 
 @dataclass
-class Expansion:
+class Shorthand:
     """The writing out of one document, or of one value that is to be put into it."""
 
     document: Mapping[str, Any]
@@ -93,7 +93,7 @@ class Expansion:
             names = self._names(text)
             return None if names is None else [((name,), value) for name in names]
 
-        return _rewritten(block, key, {"markers": lambda markers, place: self._spread(markers, place, entries)})
+        return _rewritten(block, key, {"markers": lambda markers, place: self._written_out(markers, place, entries)})
 
     def _correlated(self, blocks: Any, key: Key) -> Any:
         def written_out(block: Any) -> Any:
@@ -122,8 +122,8 @@ class Expansion:
             names = self._names(owner) or ([owner] if owner in shared and rest else None)
             return None if names is None else [((name, *below), value) for name in names]
 
-        truth = _rewritten(truth, key, {"rho": lambda rho, place: self._spread(rho, place, self._pairs, _pair)})
-        return self._terms(self._spread(truth, key, entries), key)
+        truth = _rewritten(truth, key, {"rho": lambda rho, place: self._written_out(rho, place, self._pairs, _pair)})
+        return self._terms(self._written_out(truth, key, entries), key)
 
     def _owners(self, text: str) -> list[str]:
         with under(text):
@@ -144,7 +144,7 @@ class Expansion:
 
     def _terms(self, block: Any, key: Key) -> Any:
         """The block with each key such as `value(y1..y3)`, at any depth, written out."""
-        return _each(self._spread(block, key, self._associations, spelling), key, self._terms)
+        return _each(self._written_out(block, key, self._associations, spelling), key, self._terms)
 
     def _associations(self, text: str, value: Any) -> Entries:
         lists = [(match, names) for match in _ASSOCIATION.finditer(text) if (names := self._names(match[1]))]
@@ -160,7 +160,7 @@ class Expansion:
         terms = (before + Expression.named(name).source + after for name in names)
         return [((term,), each) for term, each in zip(terms, values, strict=True)]
 
-    def _spread(
+    def _written_out(
         self, block: Any, key: Key, entries: Callable[[str, Any], Entries], same: Callable[[str], Hashable] = str
     ) -> Any:
         """The mapping with plain keys, in order of first mention. Keys are one if `same` gives them one value.
@@ -197,7 +197,7 @@ class Expansion:
 
 def shared_value(document: Mapping[str, Any], path: KeyPath) -> Any:
     """The value at a path. Where that lists markers, it is the value that they all have, or else None."""
-    values = [look_up(document, plain) for plain, _ in Expansion(document).setting(path, None)]
+    values = [look_up(document, plain) for plain, _ in Shorthand(document).setting(path, None)]
     return values[0] if values and all(value == values[0] for value in values) else None
 
 

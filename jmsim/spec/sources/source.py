@@ -11,7 +11,7 @@ from jmsim.errors import InputError, Key
 from jmsim.spec.fields import one_or_many
 from jmsim.spec.sources.paths import KeyPath, path_text, starts_with, written_depth
 from jmsim.spec.sources.pool_file import with_pools
-from jmsim.spec.sources.shorthand import Expansion
+from jmsim.spec.sources.shorthand import Shorthand
 from jmsim.spec.yaml.document import MAX_BYTES, MAX_VALUES, count_values, plain, read_yaml
 from jmsim.spec.yaml.dumper import as_yaml
 
@@ -33,7 +33,7 @@ class Change:
 
     def written_out(self, document: Mapping[str, Any]) -> list[Self]:
         """A change with plain names for each marker that this one lists."""
-        settings = Expansion(document).setting(self.path, self.value)
+        settings = Shorthand(document).setting(self.path, self.value)
         return [replace(self, path=path, value=value) for path, value in settings]
 
 
@@ -42,7 +42,7 @@ class ScenarioSource:
     file: pathlib.Path | None
     data: dict[str, Any]  # with a plain key for each marker of a list
     lines: dict[Key, int]  # by the keys as written
-    expansion: Expansion = field(default_factory=lambda: Expansion({}), compare=False, repr=False)
+    expansion: Shorthand = field(default_factory=lambda: Shorthand({}), compare=False, repr=False)
 
     @classmethod
     def open(cls, source: FileOrMapping) -> Self:
@@ -59,7 +59,7 @@ class ScenarioSource:
         return cls(file, whole, _lines_by_label(data.get("methods"), lines) | lines)._written_out()
 
     def _written_out(self) -> Self:
-        expansion = Expansion(self.data)
+        expansion = Shorthand(self.data)
         with self.blame():
             return replace(self, data=expansion.whole(self.data), expansion=expansion)
 
@@ -96,7 +96,7 @@ class ScenarioSource:
         """The key with any list of markers that it came from, in the last change to set it or else in the file."""
         is_new = written_depth(self.data, key) < len(key)
         for change in reversed(changes):
-            expansion = Expansion(self.data)
+            expansion = Shorthand(self.data)
             with suppress(InputError):
                 paths = [path for path, _ in expansion.setting(change.path, change.value)]
                 if any(starts_with(key, path) or (is_new and starts_with(path, key)) for path in paths):

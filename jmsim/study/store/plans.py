@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from jmsim.spec.sources.paths import parse_path, parse_settings
-from jmsim.spec.sources.shorthand import Expansion, shared_value
+from jmsim.spec.sources.shorthand import Shorthand, shared_value
 from jmsim.spec.sources.subject_data import withheld_setting
 from jmsim.spec.study.methods import method_entries
 from jmsim.study.store.code import CodeVersion
@@ -88,7 +88,7 @@ class Plan(BaseModel):
         settings = self.cells[cell].settings
         if path in settings or any(other.startswith(f"{path}.") for other in settings):
             return settings.get(path)
-        if len(Expansion(self.document).setting(parse_path(path), None)) > 1:  # It lists markers.
+        if len(Shorthand(self.document).setting(parse_path(path), None)) > 1:  # It lists markers.
             return shared_value(self.document, parse_path(path))
         parent = max((other for other in settings if path.startswith(f"{other}.")), key=len, default=None)
         value, rest = (settings[parent], path[len(parent) + 1 :]) if parent else (self.document, path)

@@ -156,6 +156,11 @@ class GaussianMarkers:
         """(subject, effect, 1) given the markers: L'Z'V^-1 r."""
         return self.covariance_factor.mT @ self.effect_score
 
+    @cached_property
+    def mean_of_b(self) -> Array:
+        """(effect, subject) given the markers, with the subject last as a model takes it."""
+        return (self.covariance_factor @ self.mean_of_u)[..., 0].T
+
     @property
     def log_likelihood(self) -> Array:
         """(subject,) without its constant."""

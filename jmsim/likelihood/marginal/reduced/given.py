@@ -43,8 +43,8 @@ class GivenMarkers:
     def of(cls, model: JointModel, reduction: Reduction, batch: Batch, theta: Array) -> Self:
         """theta is (parameter, subject)."""
         markers = GaussianMarkers.of(reduction.gaussian, model, batch, theta)
-        mean = (markers.covariance_factor @ markers.mean_of_u)[..., 0].T
-        return cls(model, reduction, markers, reduction.inputs(batch.covariates, model.values(theta, mean, "all")))
+        at_mean = model.values(theta, markers.mean_of_b, "all")
+        return cls(model, reduction, markers, reduction.inputs(batch.covariates, at_mean))
 
     @property
     def subjects(self) -> int:

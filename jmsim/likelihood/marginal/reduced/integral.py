@@ -30,7 +30,7 @@ _NUMBERS = 4_000_000  # in the Jacobians that are in hand at once
 
 
 def smallest_integral(model: JointModel, batch: Batch) -> Integral:
-    """Reduced, unless what has no closed form sees every direction anyway."""
+    """With the Gaussian markers in closed form, unless that would leave the quadrature as many dimensions."""
     if model.effects:
         reduction = Reduction.of(model, batch.covariates.take(slice(1)))
         if reduction.rest.dimensions < len(model.effects):
@@ -40,7 +40,7 @@ def smallest_integral(model: JointModel, batch: Batch) -> Integral:
 
 @dataclass(frozen=True, kw_only=True)
 class ReducedPosterior(Posterior):
-    """That of z. The whole model's effects are given at their mean for each z, which is b = mean + slopes z.
+    """The posterior of z. The whole model's effects are given at their mean for each z, which is b = mean + slopes z.
 
     That is exact for the hazards, which see no other direction, and for whatever is linear in b, such as a trajectory.
     """
@@ -91,7 +91,7 @@ class ReducedIntegral(Integral):
 
     def log_likelihoods(self, theta: Array, quadrature: Quadrature, datasets: Index) -> Array:
         values = np.empty(len(datasets) * self.batch.size)
-        for places, rules, given, posterior in self._given(theta, quadrature, datasets):
+        for places, rules, given, posterior in self._posteriors_given_markers(theta, quadrature, datasets):
             values[places] = given.markers.log_likelihood
             for rule, group in self.by_rule(quadrature, rules) if self.integrand.components else ():
                 values[places[group]] += posterior.take(group).log_likelihood(rule)
@@ -100,11 +100,14 @@ class ReducedIntegral(Integral):
     def scores(self, theta: Array, quadrature: Quadrature, datasets: Index) -> tuple[Array, Array]:
         subjects = len(datasets) * self.batch.size
         values, scores = np.empty(subjects), np.empty((self.model.size, subjects))
-        for places, rules, given, posterior in self._given(theta, quadrature, datasets):
+        for places, rules, given, posterior in self._posteriors_given_markers(theta, quadrature, datasets):
             value, score = np.zeros(len(places)), np.zeros((self.jacobian.entries, len(places)))
             for rule, group in self.by_rule(quadrature, rules) if self.integrand.components else ():
                 value[group], score[:, group] = posterior.take(group).scores(rule, self.jacobian)
-            values[places], scores[:, places] = value + given.markers.log_likelihood, self._whole(given, score.T).T
+            values[places], scores[:, places] = (
+                value + given.markers.log_likelihood,
+                self._subject_scores(given, score.T).T,
+            )
         return values, scores
 
     def derivatives(
@@ -113,7 +116,7 @@ class ReducedIntegral(Integral):
         size, count, entries = self.model.size, len(datasets), self.jacobian.entries
         values, scores, hessians = np.zeros(count), np.zeros((size, count)), np.zeros((count, size, size))
         modes = np.empty((self.integrand.dimensions, count * self.batch.size))
-        for places, rules, given, posterior in self._given(theta, quadrature, datasets):
+        for places, rules, given, posterior in self._posteriors_given_markers(theta, quadrature, datasets):
             modes[:, places], owners = posterior.u, Segments.of(places, self.batch.size)
             value, score, hessian = (np.zeros((len(places), *(entries,) * axes)) for axes in range(3))
             for rule, group in self.by_rule(quadrature, rules) if self.integrand.components else ():
@@ -123,26 +126,25 @@ class ReducedIntegral(Integral):
                 if observer:
                     observer(places[group], part, replace(average, chain=given.jacobian[group]))
             values[owners.groups] += owners.total(value + given.markers.log_likelihood)
-            scores[:, owners.groups] += owners.total(self._whole(given, score).T)
+            scores[:, owners.groups] += owners.total(self._subject_scores(given, score).T)
             hessians[owners.groups] += hessian_by_dataset(given, score, hessian, owners)
         return (values, scores, hessians.transpose(1, 2, 0)), modes
 
     def posterior(self, batch: Batch, theta: Array, modes: Array, points: int) -> Posterior:
         given = GivenMarkers.of(self.model, self.reduction, batch, theta)
-        mean = (given.markers.covariance_factor @ given.markers.mean_of_u)[..., 0].T
         of_z, slopes = (self.integrand, batch, given.theta, modes, points), given.lf.transpose(1, 2, 0)
-        return ReducedPosterior(*of_z, whole=self.model, whole_theta=theta, mean=mean, slopes=slopes)
+        return ReducedPosterior(*of_z, whole=self.model, whole_theta=theta, mean=given.markers.mean_of_b, slopes=slopes)
 
     def most_subjects(self, points: int) -> int:
         """Each group costs a few arrays of the Hessian's size, so a large model takes larger groups."""
         room = (self.jacobian.entries + 2) * self.model.size + 30 * len(self.model.effects) ** 2
         return min(super().most_subjects(points), max(_NUMBERS, 12 * self.model.size**2) // room + 1)
 
-    def _whole(self, given: GivenMarkers, score: Array) -> Array:
+    def _subject_scores(self, given: GivenMarkers, score: Array) -> Array:
         """(subject, parameter) each one's score, from that of the rest in its own parameters."""
         return given.markers.scores(self.model) + (score[:, None] @ given.jacobian)[:, 0]
 
-    def _given(
+    def _posteriors_given_markers(
         self, theta: Array, quadrature: Quadrature, datasets: Index
     ) -> Iterator[tuple[Index, Index, GivenMarkers, Posterior]]:
         """Groups of subjects: their places, the numbers of their rules, and the two stages of their posteriors."""
